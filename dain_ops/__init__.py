@@ -1,0 +1,1 @@
+"""Differentiable ops for frame interpolation, with CUDA, CPU and PyTorch back ends."""

@@ -1,0 +1,47 @@
+// The CPU half of kernel.h: a plain C interface, threaded by torch's own pool.
+#pragma once
+
+#include <math.h>
+#include <string.h>
+
+#define DEVICE inline __attribute__((always_inline))
+#define UNROLL _Pragma("GCC unroll 16")
+#define EXPORT extern "C" __attribute__((visibility("default")))
+
+// One binary serves every x86-64 processor: the loader picks the AVX2 clone where it can run.
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12
+#define VECTORISED __attribute__((target_clones("arch=x86-64-v3", "default")))
+#else
+#define VECTORISED
+#endif
+
+// Not atomic: a scatter runs with `whole_planes`, so that one thread owns each z, and the order of its sums is fixed.
+template <class T> DEVICE void scatter_add(T* target, T value) { *target += value; }
+
+struct CpuLaunch {
+    int (*parallel_for)(int64 begin, int64 end, int64 grain, void (*body)(int64, int64, void*), void* context);
+    const void* arguments;
+    int64 argument_bytes;
+    Extent extent;
+    int64 whole_planes;
+};
+
+// Threads share out whole rows, so no value depends on how many threads there are.
+#define CPU_KERNEL(name, Kernel)                                                            \
+    VECTORISED static void name##_rows(int64 begin, int64 end, void* context) {             \
+        const CpuLaunch& launch = *static_cast<const CpuLaunch*>(context);                  \
+        const Kernel kernel = *static_cast<const Kernel*>(launch.arguments);                \
+        const Extent extent = launch.extent;                                                \
+        const int64 rows_per_item = launch.whole_planes ? extent.y : 1;                     \
+        for (int64 row = begin * rows_per_item; row < end * rows_per_item; ++row) {         \
+            const int y = int(row % extent.y), z = int(row / extent.y);                     \
+            for (int x = 0; x < int(extent.x); ++x) kernel(x, y, z);                        \
+        }                                                                                   \
+    }                                                                                       \
+    EXPORT int name(CpuLaunch* launch) {                                                    \
+        if (launch->argument_bytes != int64(sizeof(Kernel))) return -1;                     \
+        const int64 items = launch->extent.z * (launch->whole_planes ? 1 : launch->extent.y); \
+        return launch->parallel_for(0, items, 1, name##_rows, launch);                      \
+    }
+
+#define GRID_KERNEL(name, Kernel) CPU_KERNEL(name##_float32, Kernel<float>) CPU_KERNEL(name##_float64, Kernel<double>)

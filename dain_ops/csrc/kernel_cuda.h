@@ -1,0 +1,38 @@
+// The CUDA half of kernel.h. Python defines SCALAR, the one type that this compilation is for.
+#pragma once
+
+#define DEVICE __device__ __forceinline__
+#define UNROLL _Pragma("unroll")
+
+struct float16 {
+    uint16 bits;
+    float16() = default;
+    DEVICE float16(float value) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value)); }
+    DEVICE operator float() const {
+        float value;
+        asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+        return value;
+    }
+};
+
+struct bfloat16 {
+    uint16 bits;
+    bfloat16() = default;
+    DEVICE bfloat16(float value) {
+        const uint32 word = __float_as_uint(value);
+        bits = value != value ? 0x7fc0 : (word + 0x7fff + ((word >> 16) & 1)) >> 16;  // Round to nearest, ties to even.
+    }
+    DEVICE operator float() const { return __uint_as_float(uint32(bits) << 16); }
+};
+
+template <class T> DEVICE void scatter_add(T* target, T value) { atomicAdd(target, value); }
+
+// A grid holds only 65,535 blocks along y and z, so the launch folds z into the grid's first axis.
+#define GRID_KERNEL(name, Kernel)                                                                        \
+    extern "C" __global__ void __launch_bounds__(256) name(const Kernel<SCALAR> kernel, const Extent extent) { \
+        const uint32 blocks_across = (uint32(extent.x) + blockDim.x - 1) / blockDim.x;                   \
+        const uint32 z = extent.z == 1 ? 0 : blockIdx.x / blocks_across;                                 \
+        const int x = (blockIdx.x - z * blocks_across) * blockDim.x + threadIdx.x;                       \
+        const int y = (blockIdx.z * gridDim.y + blockIdx.y) * blockDim.y + threadIdx.y;                  \
+        if (x < int(extent.x) && y < int(extent.y)) kernel(x, y, int(z));                                \
+    }

@@ -1,0 +1,101 @@
+"""Loads compiled kernels through the CUDA driver, and launches them on torch's current stream."""
+
+import contextlib
+import ctypes
+import functools
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from . import nvrtc
+from .errors import KernelError
+
+_MAX_DYNAMIC_SHARED_BYTES = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+_DEFAULT_SHARED_BYTES = 48 * 1024
+_OUT_OF_MEMORY = 2
+
+
+@functools.cache
+def _driver() -> ctypes.CDLL:
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError as error:
+        raise KernelError("the NVIDIA driver's library was not found; the CUDA kernels need an NVIDIA card") from error
+    driver.cuLaunchKernel.argtypes = [ctypes.c_void_p, *[ctypes.c_uint] * 7, *[ctypes.c_void_p] * 3]
+    return driver
+
+
+def _call(name: str, *arguments: Any) -> None:
+    if status := getattr(_driver(), name)(*arguments):
+        text = ctypes.c_char_p()
+        _driver().cuGetErrorString(status, ctypes.byref(text))
+        kind = torch.OutOfMemoryError if status == _OUT_OF_MEMORY else KernelError
+        raise kind(f"{name}: {(text.value or b'unknown error').decode()} (CUDA error {status})")
+
+
+@functools.cache
+def _primary_context(device_index: int) -> ctypes.c_void_p:
+    device, context = ctypes.c_int(), ctypes.c_void_p()
+    _call("cuInit", 0)
+    _call("cuDeviceGet", ctypes.byref(device), device_index)
+    _call("cuDevicePrimaryCtxRetain", ctypes.byref(context), device)
+    return context
+
+
+@contextlib.contextmanager
+def _on_device(device_index: int) -> Iterator[None]:
+    # Autograd's threads may have no current context, and any thread may have another device's.
+    _call("cuCtxPushCurrent_v2", _primary_context(device_index))
+    try:
+        yield
+    finally:
+        _call("cuCtxPopCurrent_v2", ctypes.byref(ctypes.c_void_p()))
+
+
+def architecture(device_index: int) -> int:
+    major, minor = torch.cuda.get_device_capability(device_index)
+    return 10 * major + minor
+
+
+def describe(device_index: int) -> str:
+    """Says how kernels reach this device, or raises KernelError with the reason that they cannot."""
+    _primary_context(device_index)
+    return f"compiled by NVRTC {nvrtc.version()} for {nvrtc.target_for(architecture(device_index))}"
+
+
+@functools.cache
+def _module(source: Path, defines: tuple[str, ...], device_index: int) -> ctypes.c_void_p:
+    image = nvrtc.compile_cached(source, architecture(device_index), defines)
+    module = ctypes.c_void_p()
+    with _on_device(device_index):
+        _call("cuModuleLoadData", ctypes.byref(module), image)
+    return module
+
+
+class CudaFunction:
+    """One kernel, compiled with one set of defines, on one device."""
+
+    def __init__(self, source: Path, name: str, defines: tuple[str, ...], device_index: int) -> None:
+        self._device_index = device_index
+        self._context = _primary_context(device_index)
+        self._handle = ctypes.c_void_p()
+        self._shared_limit = _DEFAULT_SHARED_BYTES
+        module = _module(source, defines, device_index)
+        with _on_device(device_index):
+            _call("cuModuleGetFunction", ctypes.byref(self._handle), module, name.encode())
+
+    def launch(
+        self, grid: tuple[int, int, int], block: tuple[int, int, int], shared_bytes: int, *parameters: bytes
+    ) -> None:
+        current = ctypes.c_void_p()
+        _call("cuCtxGetCurrent", ctypes.byref(current))
+        with contextlib.nullcontext() if current.value == self._context.value else _on_device(self._device_index):
+            if shared_bytes > self._shared_limit:
+                _call("cuFuncSetAttribute", self._handle, _MAX_DYNAMIC_SHARED_BYTES, shared_bytes)
+                self._shared_limit = shared_bytes
+            stream = torch._C._cuda_getCurrentRawStream(self._device_index)
+            pointers = (ctypes.c_char_p * len(parameters))(*parameters)
+            _call("cuLaunchKernel", self._handle, *grid, *block, shared_bytes, stream, pointers, None)

@@ -1,0 +1,160 @@
+"""A folder of kernels: which back end serves a device, and one way to launch on either."""
+
+import os
+import struct
+import threading
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import torch
+
+from . import cuda
+from .cpu import CpuLibrary
+from .errors import KernelError, ReferenceBackendWarning
+
+Argument = torch.Tensor | int | float | None
+Defines = Mapping[str, int | str]
+
+CUDA_TYPE_NAMES = {
+    torch.float16: "float16",
+    torch.bfloat16: "bfloat16",
+    torch.float32: "float",
+    torch.float64: "double",
+}
+_CPU_SUFFIXES = {torch.float32: "float32", torch.float64: "float64"}
+_MAX_GRID_ROWS = 65535
+
+# Several libraries fail for the same cause, and one warning tells the user all there is to know.
+_warned_device_types: set[str] = set()
+
+
+@dataclass(frozen=True)
+class BackendStatus:
+    backend: Literal["cuda", "cpu", "reference"]
+    reason: str
+
+
+def requested_backend() -> str:
+    requested = os.environ.get("DAIN_OPS_BACKEND") or "auto"
+    if requested not in ("auto", "native", "reference"):
+        raise KernelError(f"DAIN_OPS_BACKEND must be auto, native or reference, not {requested!r}")
+    return requested
+
+
+class KernelLibrary:
+    """The kernels in one csrc folder. Its .cpp files form the CPU library; NVRTC compiles any file on demand."""
+
+    def __init__(self, csrc: Path) -> None:
+        self.csrc = csrc
+        self._cpu: CpuLibrary | None = None
+        self._statuses: dict[torch.device, BackendStatus] = {}
+        self._lock = threading.Lock()
+
+    def cpu(self) -> CpuLibrary:
+        with self._lock:
+            if self._cpu is None:
+                self._cpu = CpuLibrary(self.csrc)
+            return self._cpu
+
+    def status(self, device: torch.device) -> BackendStatus:
+        """Which back end runs on this device, and why. The first call for the CPU may compile."""
+        if requested_backend() == "reference":
+            return BackendStatus("reference", "DAIN_OPS_BACKEND=reference asks for it")
+        if device not in self._statuses:
+            self._statuses[device] = self._probe(device)
+        return self._statuses[device]
+
+    def _probe(self, device: torch.device) -> BackendStatus:
+        try:
+            if device.type == "cpu":
+                return BackendStatus("cpu", f"loaded from {self.cpu().path}")
+            if device.type == "cuda" and torch.version.hip is None:
+                index = torch.cuda.current_device() if device.index is None else device.index
+                return BackendStatus("cuda", cuda.describe(index))
+        except KernelError as error:
+            return BackendStatus("reference", str(error))
+        return BackendStatus("reference", "native kernels exist only for CPUs and NVIDIA GPUs")
+
+    def is_native(self, device: torch.device) -> bool:
+        """Whether to launch kernels. If the reference must stand in unasked, this warns once or raises."""
+        status = self.status(device)
+        if status.backend != "reference":
+            return True
+        if requested_backend() == "native":
+            raise KernelError(f"DAIN_OPS_BACKEND=native, but there are no kernels for {device}: {status.reason}")
+        if requested_backend() == "auto" and device.type not in _warned_device_types:
+            _warned_device_types.add(device.type)
+            message = f"using the slower PyTorch reference on {device.type}: {status.reason}"
+            warnings.warn(message, ReferenceBackendWarning, stacklevel=2)
+        return False
+
+    def kernel(self, source: str, name: str) -> "Kernel":
+        """The kernel `name`. `source` is the file that NVRTC compiles for it."""
+        return Kernel(self, self.csrc / source, name)
+
+
+def _pack(arguments: Sequence[Argument]) -> bytes:
+    layout = "".join(["d" if isinstance(argument, float) else "q" for argument in arguments])
+    values = [argument.data_ptr() if isinstance(argument, torch.Tensor) else argument or 0 for argument in arguments]
+    return struct.pack(layout, *values)
+
+
+class Kernel:
+    """Launches a kernel struct (see kernel.h). The caller answers for each tensor's layout, type and size."""
+
+    def __init__(self, library: KernelLibrary, source: Path, name: str) -> None:
+        self._library = library
+        self.source = source
+        self.name = name
+        self._cuda_functions: dict[tuple[object, ...], cuda.CudaFunction] = {}
+
+    def __call__(
+        self,
+        like: torch.Tensor,
+        extent: tuple[int, int, int],
+        *arguments: Argument,
+        defines: Defines | None = None,
+        whole_planes: bool = False,
+    ) -> None:
+        """Runs a GRID_KERNEL over an (x, y, z) extent, on the device and for the scalar type of `like`.
+
+        `defines` are compile-time constants on CUDA. `whole_planes` gives each z to one CPU thread.
+        """
+        width, height, depth = extent
+        if width * height * depth == 0:
+            return
+        if not like.is_cuda:
+            self._library.cpu().launch(
+                f"{self.name}_{_CPU_SUFFIXES[like.dtype]}", _pack(arguments), extent, whole_planes
+            )
+            return
+        block_rows = 8 if height >= 8 else 1
+        block_columns = 256 // block_rows
+        rows = -(-height // block_rows)
+        grid = (-(-width // block_columns) * depth, min(rows, _MAX_GRID_ROWS), -(-rows // _MAX_GRID_ROWS))
+        function = self._cuda_function(like, defines)
+        function.launch(grid, (block_columns, block_rows, 1), 0, _pack(arguments), struct.pack("3q", *extent))
+
+    def launch_blocks(
+        self,
+        like: torch.Tensor,
+        grid: tuple[int, int, int],
+        block: tuple[int, int, int],
+        *arguments: Argument,
+        defines: Defines | None = None,
+        shared_bytes: int = 0,
+    ) -> None:
+        """Runs a CUDA-only `extern "C" __global__` function, whose one parameter is the struct of arguments."""
+        if all(grid):
+            self._cuda_function(like, defines).launch(grid, block, shared_bytes, _pack(arguments))
+
+    def _cuda_function(self, like: torch.Tensor, defines: Defines | None) -> cuda.CudaFunction:
+        key = (like.get_device(), like.dtype, *(defines or {}).items())
+        if key not in self._cuda_functions:
+            settings = {"SCALAR": CUDA_TYPE_NAMES[like.dtype], **(defines or {})}
+            options = tuple(f"{name}={value}" for name, value in settings.items())
+            self._cuda_functions[key] = cuda.CudaFunction(self.source, self.name, options, like.get_device())
+        return self._cuda_functions[key]

@@ -1,0 +1,8 @@
+"""`python interpolate.py ...` is `dain interpolate ...`."""
+
+import sys
+
+from dain.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(["interpolate", *sys.argv[1:]]))

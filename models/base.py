@@ -1,0 +1,82 @@
+"""What every model offers: encode a frame, estimate a pair's motion, render a time."""
+
+from abc import ABC, abstractmethod
+from typing import Generic, TypeVar
+
+import torch
+from torch import Tensor, nn
+
+Encoded = TypeVar("Encoded")
+Motion = TypeVar("Motion")
+
+
+class Interpolator(nn.Module, ABC, Generic[Encoded, Motion]):
+    """Frames are float (B,3,H,W) RGB in 0..1, of any size. A fourth channel, alpha, moves with the picture.
+
+    The three steps leave values outside 0..1 alone, because video holds colours beyond that range.
+    """
+
+    @abstractmethod
+    def encode(self, frame: Tensor) -> Encoded:
+        """The work that depends on one frame alone."""
+
+    @abstractmethod
+    def estimate(self, first: Encoded, second: Encoded) -> Motion:
+        """The work that all times between two frames share."""
+
+    @abstractmethod
+    def render(self, motion: Motion, t: float | Tensor) -> Tensor:
+        """The frame at time t in 0..1, which is a number or one per batch item."""
+
+    @abstractmethod
+    def flow_and_depth(self, motion: Motion) -> tuple[Tensor, Tensor]:
+        """The first frame's flow to the second in pixels, (B,2,H,W), and its relative inverse depth, (B,1,H,W)."""
+
+    def forward(self, frame0: Tensor, frame1: Tensor, t: float | Tensor = 0.5) -> Tensor:
+        _check_pair(frame0, frame1, t)
+        motion = self.estimate(self.encode(frame0), self.encode(frame1))
+        return self.render(motion, t).clamp(0, 1).to(frame0.dtype)
+
+    def stream(self) -> "FrameStream":
+        """The fastest way to run this model over consecutive frames of one size."""
+        return FrameStream(self)
+
+
+class FrameStream:
+    """Inference over consecutive frames. Each frame is encoded once, and each pair's motion estimated once.
+
+    Frames are float32 (1,C,H,W) on the model's device, and all work is queued on its current CUDA stream.
+    """
+
+    def __init__(self, model: Interpolator) -> None:
+        self._model = model
+        self._encoded: list[object] = []
+        self._motion: object | None = None
+
+    @torch.inference_mode()
+    def push(self, frame: Tensor) -> None:
+        """Makes `frame` the second of the pair. The caller may reuse its memory afterwards."""
+        self._motion = None
+        self._encoded = [*self._encoded[-1:], self._model.encode(frame.clone())]
+
+    @torch.inference_mode()
+    def render(self, t: float) -> Tensor:
+        """The frame at time t between the last two pushed. It is valid until the next call of either method."""
+        if len(self._encoded) < 2:
+            raise ValueError("push two frames before rendering between them")
+        if self._motion is None:
+            self._motion = self._model.estimate(*self._encoded)
+        return self._model.render(self._motion, t)
+
+
+def _check_pair(frame0: Tensor, frame1: Tensor, t: float | Tensor) -> None:
+    for name, frame in (("frame0", frame0), ("frame1", frame1)):
+        if frame.ndim != 4 or frame.shape[1] not in (3, 4) or frame.numel() == 0:
+            raise ValueError(f"{name} must be (B,3,H,W) or (B,4,H,W) and not empty, but is {tuple(frame.shape)}")
+        if not frame.is_floating_point():
+            raise TypeError(f"{name} must hold floats in 0..1, but is {frame.dtype}")
+    if frame0.shape != frame1.shape:
+        raise ValueError(f"frame0 is {tuple(frame0.shape)} but frame1 is {tuple(frame1.shape)}")
+    times = torch.as_tensor(t)
+    if times.numel() not in (1, len(frame0)) or not ((times >= 0) & (times <= 1)).all():
+        raise ValueError(f"t must be one time in 0..1, or one for each batch item, but is {t}")

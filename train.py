@@ -1,0 +1,8 @@
+"""`python train.py ...` is `dain train ...`."""
+
+import sys
+
+from dain.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(["train", *sys.argv[1:]]))

@@ -1,0 +1,1 @@
+"""The shipped weights, found through importlib.resources."""
