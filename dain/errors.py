@@ -7,3 +7,9 @@ class DainError(Exception):
 
 class InputError(DainError, ValueError):
     """An option or an input cannot be used. The exit status is 2."""
+
+
+def one_line(message: object) -> str:
+    """Text that is safe to print: a file's name or title can neither break the line nor drive the terminal."""
+    text = " ".join(str(message).splitlines())
+    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

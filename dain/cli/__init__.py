@@ -1,0 +1,104 @@
+"""The command line. Each subcommand is a module here with `add_arguments(parser)` and `run(arguments) -> int`."""
+
+import argparse
+import contextlib
+import importlib
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Iterator, Sequence
+from typing import NoReturn
+
+from dain import __version__
+from dain.errors import DainError, InputError, one_line
+
+COMMANDS = {
+    "interpolate": "raise the frame rate of videos or images, or slow them down",
+    "train": "train or fine-tune a model",
+    "evaluate": "score a model on frame triplets",
+    "compare": "make a web page that plays a clip beside its result",
+    "doctor": "say which kernels run here, and why",
+}
+FAILURE, BAD_INPUT, INTERRUPTED, TERMINATED = 1, 2, 130, 143
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message} (see `{self.prog} --help`)")
+
+
+class _Terminated(BaseException):
+    """SIGTERM, as an exception, so that it cleans up as Ctrl-C does."""
+
+
+def say(kind: str, message: object) -> None:
+    """Writes one line to standard error, above the progress bar if there is one."""
+    from tqdm import tqdm
+
+    with contextlib.suppress(OSError):
+        tqdm.write(f"dain: {kind}: {one_line(message)}", file=sys.stderr)
+
+
+def _run(argv: Sequence[str]) -> int:
+    parser = _Parser(prog="dain", description="Video frame interpolation.")
+    parser.add_argument("--version", action="version", version=f"dain {__version__}")
+    subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    parsers = {name: subparsers.add_parser(name, help=text, description=text) for name, text in COMMANDS.items()}
+    if not argv or argv[0] not in COMMANDS:
+        parser.parse_args(argv)
+        parser.error("the command must come first")
+    # Only the chosen module is imported, so that no command pays for another's libraries.
+    command = importlib.import_module(f"{__name__}.{argv[0]}")
+    command.add_arguments(parsers[argv[0]])
+    arguments = parsers[argv[0]].parse_intermixed_args(argv[1:])
+    status = command.run(arguments)
+    sys.stdout.flush()
+    return status
+
+
+@contextlib.contextmanager
+def _sigterm_raises() -> Iterator[None]:
+    def terminate(*_: object) -> None:
+        raise _Terminated
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, terminate)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _expected_failures() -> tuple[type[BaseException], ...]:
+    """Failures whose message says it all. Those of a library can only occur once it has been imported."""
+    optional = [("dain_ops.runtime.errors", "KernelError"), ("torch", "OutOfMemoryError")]
+    loaded = [getattr(sys.modules[module], name) for module, name in optional if module in sys.modules]
+    return (DainError, OSError, MemoryError, *loaded)
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Runs a command, and returns 0 on success, 2 for bad usage or input, 130 on Ctrl-C and 1 for other failures."""
+    with warnings.catch_warnings(), _sigterm_raises():
+        warnings.showwarning = lambda message, *_, **__: say("warning", message)
+        try:
+            return _run(sys.argv[1:] if argv is None else list(argv))
+        except SystemExit as request:  # --help and --version
+            return int(request.code or 0)
+        except KeyboardInterrupt:
+            say("stopped", "interrupted")
+            return INTERRUPTED
+        except _Terminated:
+            say("stopped", "terminated")
+            return TERMINATED
+        except BrokenPipeError:
+            # Python flushes standard output as it exits, and would complain a second time.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            say("error", "the program reading the output closed the pipe")
+            return FAILURE
+        except _expected_failures() as error:
+            say("error", str(error) or "out of memory")
+            return BAD_INPUT if isinstance(error, InputError) else FAILURE
