@@ -1,0 +1,167 @@
+"""Turns a reference and a pair of kernel launchers into a torch op with a fake kernel and gradients."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from .checks import autocast_is_on, check_indexable
+from .runtime import KernelLibrary
+
+KERNELS = KernelLibrary(Path(__file__).parent / "csrc")
+_LIBRARY = torch.library.Library("dain_ops", "DEF")
+
+Gradients = Sequence[Tensor | None]
+
+
+def wide(dtype: torch.dtype) -> torch.dtype:
+    """The type of coordinates and sums: Wide<T> in kernel.h."""
+    return torch.float64 if dtype == torch.float64 else torch.float32
+
+
+def _runs_natively(device: torch.device) -> bool:
+    return device.type == "meta" or KERNELS.is_native(device)
+
+
+# What torch.compiler.assume_constant_result does, without the two seconds that it takes to import dynamo.
+_runs_natively._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+class Op:
+    """Registers torch.ops.dain_ops.<name> and _<name>_backward. Call it with checked arguments, by position.
+
+    `tensors` names the inputs, and `options` is the schema of what follows them, such as "int size, bool flag".
+    The result has the first input's dtype. The launchers get contiguous tensors of fewer than 2**31 elements,
+    which are float32 or float64 on the CPU:
+
+    - `reference(*inputs, *options)` is the op in plain PyTorch. It gets float32 or float64, with autocast off.
+    - `allocate(*inputs, *options)` returns the empty, contiguous result, and then `extras` more tensors that
+      backward needs. It is the fake kernel too, so it must not read values.
+    - `forward(*outputs, *inputs, *options)` fills them in. It is skipped if the result is empty.
+    - `backward(needs, grad, *inputs, *kept, *options)` returns a contiguous gradient, in the input's dtype, for each
+      input whose flag in `needs` is set, and anything for the others. `kept` is the result if `keeps_result`, and
+      then the extras. It is skipped if the result is empty.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        tensors: Sequence[str],
+        options: str = "",
+        *,
+        reference: Callable[..., Tensor],
+        allocate: Callable[..., Sequence[Tensor]],
+        forward: Callable[..., None],
+        backward: Callable[..., Gradients],
+        extras: int = 0,
+        keeps_result: bool = False,
+    ) -> None:
+        self.name = name
+        self._names = tuple(tensors)
+        self._count = len(tensors)
+        self._first_kept = 0 if keeps_result else 1
+        self._kept_count = extras + keeps_result
+        self._has_extras = extras > 0
+        self._reference, self._allocate, self._forward, self._backward = reference, allocate, forward, backward
+
+        inputs = [f"Tensor {tensor}" for tensor in tensors]
+        kept = [f"Tensor kept{index}" for index in range(self._kept_count)]
+        rest = [options] if options else []
+        outputs = f"({', '.join(['Tensor'] * (1 + extras))})" if extras else "Tensor"
+        self.forward_op = _define(name, [*inputs, *rest], outputs, self._run_forward, self._fake_forward)
+        self.backward_op = _define(
+            f"_{name}_backward",
+            ["bool[] needs", "Tensor grad", *inputs, *kept, *rest],
+            "Tensor[]",
+            self._run_backward,
+            self._fake_backward,
+        )
+        torch.library.register_autograd(self.forward_op, self._differentiate, setup_context=self._save, lib=_LIBRARY)
+
+    def __call__(self, *arguments: Any) -> Tensor:
+        first = arguments[0]
+        if not _runs_natively(first.device):
+            return self.reference(*arguments)
+        widen = first.is_cpu and first.dtype != wide(first.dtype)
+        outputs = self.forward_op(*(self._widened(arguments) if widen else arguments))
+        result = outputs[0] if self._has_extras else outputs
+        return result.to(first.dtype) if widen else result
+
+    def reference(self, *arguments: Any) -> Tensor:
+        """The same result from plain PyTorch, on any device."""
+        first = arguments[0]
+        if autocast_is_on(first):
+            with torch.autocast(first.device.type, enabled=False):
+                return self._reference(*self._widened(arguments)).to(first.dtype)
+        return self._reference(*self._widened(arguments)).to(first.dtype)
+
+    def _widened(self, arguments: Sequence[Any]) -> list[Any]:
+        return [*(tensor.to(wide(tensor.dtype)) for tensor in arguments[: self._count]), *arguments[self._count :]]
+
+    def _fake_forward(self, *arguments: Any) -> Any:
+        outputs = self._allocate(*arguments)
+        return tuple(outputs) if self._has_extras else outputs[0]
+
+    def _run_forward(self, *arguments: Any) -> Any:
+        for name, tensor in zip(self._names, arguments, strict=False):
+            check_indexable(name, tensor)
+        outputs = self._allocate(*arguments)
+        for output in outputs:
+            check_indexable("the result", output)
+        if outputs[0].numel():
+            inputs = [tensor.contiguous() for tensor in arguments[: self._count]]
+            self._forward(*outputs, *inputs, *arguments[self._count :])
+        else:
+            for extra in outputs[1:]:
+                extra.zero_()
+        return tuple(outputs) if self._has_extras else outputs[0]
+
+    def _fake_backward(self, needs: list[bool], grad: Tensor, *arguments: Any) -> list[Tensor]:
+        return [tensor.new_zeros(tensor.shape) for tensor, needed in zip(arguments, needs, strict=False) if needed]
+
+    def _run_backward(self, needs: list[bool], grad: Tensor, *arguments: Any) -> list[Tensor]:
+        if not grad.numel():
+            return self._fake_backward(needs, grad, *arguments)
+        count = self._count + self._kept_count
+        tensors = [tensor.contiguous() for tensor in arguments[:count]]
+        gradients = self._backward(needs, grad.contiguous(), *tensors, *arguments[count:])
+        return [gradient for gradient, needed in zip(gradients, needs, strict=True) if needed and gradient is not None]
+
+    def _save(self, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
+        outputs = output if self._has_extras else (output,)
+        ctx.save_for_backward(*inputs[: self._count], *outputs[self._first_kept :])
+        ctx.options = inputs[self._count :]
+        if self._has_extras:
+            ctx.mark_non_differentiable(*outputs[1:])
+            ctx.set_materialize_grads(False)
+
+    def _differentiate(self, ctx: Any, grad: Tensor | None, *unused: Tensor | None) -> tuple[Tensor | None, ...]:
+        if grad is None:
+            return (None,) * (self._count + len(ctx.options))
+        needs = list(ctx.needs_input_grad[: self._count])
+        if torch.is_grad_enabled():
+            found = iter(self._differentiable_gradients(needs, grad, ctx.saved_tensors[: self._count], ctx.options))
+        else:
+            found = iter(self.backward_op(needs, grad, *ctx.saved_tensors, *ctx.options))
+        return (*[next(found) if needed else None for needed in needs], *[None] * len(ctx.options))
+
+    def _differentiable_gradients(
+        self, needs: list[bool], grad: Tensor, inputs: Sequence[Tensor], options: Sequence[Any]
+    ) -> Sequence[Tensor]:
+        """For create_graph=True: the kernels give first derivatives only, and the reference gives any order."""
+        aliases = [tensor.view_as(tensor) for tensor in inputs]  # Keeps apart a tensor that was passed twice.
+        wanted = [tensor for tensor, needed in zip(aliases, needs, strict=True) if needed]
+        result = self.reference(*aliases, *options)
+        if not result.requires_grad:
+            return [torch.zeros_like(tensor) for tensor in wanted]
+        return torch.autograd.grad(result, wanted, grad, create_graph=True, materialize_grads=True)
+
+
+def _define(name: str, arguments: list[str], outputs: str, real: Callable[..., Any], fake: Callable[..., Any]) -> Any:
+    _LIBRARY.define(f"{name}({', '.join(arguments)}) -> {outputs}", tags=(torch.Tag.pt2_compliant_tag,))
+    for key in ("CPU", "CUDA"):
+        _LIBRARY.impl(name, real, key)
+    torch.library.register_fake(f"dain_ops::{name}", fake, lib=_LIBRARY)
+    return getattr(torch.ops.dain_ops, name).default
