@@ -1,0 +1,117 @@
+"""Scores cut detection on spliced shots: `python benchmarks/cuts.py FOOTAGE`.
+
+FOOTAGE holds one shot per video, and a MANIFEST.tsv with the columns `file` and `source_id`. Sources are dealt into a
+half for tuning and a half for reporting, and each half gets its own splices, flashes, fades and pans.
+"""
+
+import argparse
+import csv
+import itertools
+import random
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+from dain.video import cuts
+
+WIDTH, HEIGHT = 448, 252
+SPLICES, SAME_SOURCE_SPLICES, EFFECTS = 500, 100, 150
+# These show the same film or the same set, so they count as one source.
+RELATED = {"266": "113", "106": "105", "291": "105", "118": "117", "119": "117"}
+
+Shot = list[np.ndarray]
+Pair = tuple[str, np.ndarray, np.ndarray]
+
+
+def read_shot(path: Path) -> Shot:
+    capture, frames = cv2.VideoCapture(str(path)), []
+    while (frame := capture.read()[1]) is not None:
+        scale = max(WIDTH / frame.shape[1], HEIGHT / frame.shape[0])
+        frame = cv2.resize(frame, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+        top, left = (frame.shape[0] - HEIGHT) // 2, (frame.shape[1] - WIDTH) // 2
+        frames.append(frame[top : top + HEIGHT, left : left + WIDTH, ::-1].copy())
+    return frames
+
+
+def halves(folder: Path) -> list[list[list[Path]]]:
+    """Each half as a list of sources. Dealing by size gives both halves sources that have several shots."""
+    sources = defaultdict(list)
+    with open(folder / "MANIFEST.tsv", encoding="utf-8") as manifest:
+        for row in csv.DictReader(manifest, delimiter="\t"):
+            sources[RELATED.get(row["source_id"], row["source_id"])].append(folder / row["file"])
+    by_size = sorted(sources.values(), key=len, reverse=True)
+    return [by_size[1::2], by_size[0::2]]
+
+
+def relight(frame: np.ndarray, gain: float, offset: float = 0) -> np.ndarray:
+    return (frame * gain + offset).clip(0, 255).astype(np.uint8)
+
+
+def pan(first: np.ndarray, second: np.ndarray, rng: random.Random) -> tuple[np.ndarray, np.ndarray]:
+    """Two windows that lie 8 to 30 % of their size apart, smeared as a shutter would smear them."""
+    width, height = WIDTH * 3 // 4, HEIGHT * 3 // 4
+    across, down = int(width * rng.uniform(0.08, 0.3)), int(height * rng.uniform(0, 0.1))
+    smear = (1 + int(across * rng.uniform(0, 0.5)), 1)
+    windows = (first[:height, :width], second[down : down + height, across : across + width])
+    first, second = (cv2.resize(cv2.blur(window, smear), (WIDTH, HEIGHT)) for window in windows)
+    return first, second
+
+
+def pairs(sources: list[list[Shot]], rng: random.Random) -> Iterator[Pair]:
+    shots = [shot for source in sources for shot in source]
+    siblings = [pair for source in sources for pair in itertools.permutations(source, 2)]
+    for index in range(SPLICES):
+        if index < SAME_SOURCE_SPLICES:
+            kind, (before, after) = "cut, same source", rng.choice(siblings)
+        else:
+            kind, (before, after) = "cut, other source", map(rng.choice, rng.sample(sources, 2))
+        yield kind, rng.choice(before), rng.choice(after)
+    neighbours = [pair for shot in shots for pair in itertools.pairwise(shot)]
+    yield from (("plain", *pair) for pair in neighbours)
+    for first, second in rng.sample(neighbours, EFFECTS):
+        yield "flash", first, relight(second, rng.uniform(1.2, 2.5), rng.uniform(0, 100))
+    for first, second in rng.sample(neighbours, EFFECTS):
+        level = rng.randrange(8) / 8
+        yield "fade", relight(first, level + 1 / 8), relight(second, level)
+    for first, second in rng.sample(neighbours, EFFECTS):
+        yield "fast pan", *pan(first, second, rng)
+
+
+def score(paths: list[list[Path]]) -> tuple[dict[str, np.ndarray], float]:
+    """Each kind of pair's continuities, and the milliseconds that a plain pair takes."""
+    scores, seconds = defaultdict(list), 0.0
+    for kind, first, second in pairs([[read_shot(path) for path in source] for source in paths], random.Random(0)):
+        a, b = cuts.thumbnail(first), cuts.thumbnail(second)
+        started = time.perf_counter()
+        scores[kind].append(cuts.continuity(a, b))
+        seconds += (time.perf_counter() - started) * (kind == "plain")
+    return {kind: np.array(values) for kind, values in scores.items()}, 1000 * seconds / len(scores["plain"])
+
+
+def rates(scores: dict[str, np.ndarray], threshold: float) -> str:
+    real = np.concatenate([values for kind, values in scores.items() if kind.startswith("cut")]) < threshold
+    other = np.concatenate([values for kind, values in scores.items() if not kind.startswith("cut")]) < threshold
+    return f"{real.mean():.1%} of {len(real)} cuts found, {other.mean():.2%} of {len(other)} other pairs taken for cuts"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("footage", type=Path)
+    parser.add_argument("--tune", action="store_true", help="try thresholds on the tuning half instead")
+    arguments = parser.parse_args()
+    scores, milliseconds = score(halves(arguments.footage)[0 if arguments.tune else 1])
+    for threshold in np.arange(0.2, 0.7, 0.025) if arguments.tune else ():
+        print(f"below {threshold:.3f}: {rates(scores, threshold)}")
+    for kind, values in scores.items():
+        print(f"{kind:18} {(values < cuts.CUT_BELOW).sum():4} of {len(values):4} called cuts")
+    print(f"{rates(scores, cuts.CUT_BELOW)}; {milliseconds:.2f} ms a plain pair")
+
+
+if __name__ == "__main__":
+    main()
