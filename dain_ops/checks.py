@@ -1,5 +1,7 @@
 """Argument checks and the dtype rules. Every error names the argument, and all of it traces under torch.compile."""
 
+from numbers import Real
+
 import torch
 from torch import Tensor
 
@@ -70,3 +72,13 @@ def as_coordinates(name: str, flow: Tensor, image: Tensor) -> Tensor:
     if flow.dtype == torch.float64 or (flow.dtype not in (torch.float32, image.dtype) and not autocast_is_on(flow)):
         raise TypeError(f"{name} must be float32 or have the image's dtype ({image.dtype}), but it is {flow.dtype}")
     return flow.to(target)
+
+
+def as_flow_result(flow: Tensor, dtype: torch.dtype) -> Tensor:
+    """A flow that an op computed, in its inputs' dtype. Under autocast it keeps its full precision."""
+    return flow if flow.dtype == dtype or autocast_is_on(flow) else flow.to(dtype)
+
+
+def check_number(name: str, value: float) -> None:
+    if not isinstance(value, (float, int, Real)):
+        raise TypeError(f"{name} must be a number, not {type(value).__name__}")

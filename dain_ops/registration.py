@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from .checks import autocast_is_on, check_indexable
-from .runtime import KernelLibrary
+from .runtime import BackendStatus, KernelLibrary
 
 KERNELS = KernelLibrary(Path(__file__).parent / "csrc")
 _LIBRARY = torch.library.Library("dain_ops", "DEF")
@@ -19,6 +19,11 @@ Gradients = Sequence[Tensor | None]
 def wide(dtype: torch.dtype) -> torch.dtype:
     """The type of coordinates and sums: Wide<T> in kernel.h."""
     return torch.float64 if dtype == torch.float64 else torch.float32
+
+
+def backend(device: torch.device | str = "cpu") -> BackendStatus:
+    """Which back end runs the ops on this device, and why. The first call for the CPU may compile."""
+    return KERNELS.status(torch.device(device))
 
 
 def _runs_natively(device: torch.device) -> bool:
@@ -33,8 +38,8 @@ class Op:
     """Registers torch.ops.dain_ops.<name> and _<name>_backward. Call it with checked arguments, by position.
 
     `tensors` names the inputs, and `options` is the schema of what follows them, such as "int size, bool flag".
-    The result has the first input's dtype. The launchers get contiguous tensors of fewer than 2**31 elements,
-    which are float32 or float64 on the CPU:
+    The result has the first input's dtype, or its wide form if `wide_result`. The launchers get contiguous tensors
+    of fewer than 2**31 elements, which are float32 or float64 on the CPU:
 
     - `reference(*inputs, *options)` is the op in plain PyTorch. It gets float32 or float64, with autocast off.
     - `allocate(*inputs, *options)` returns the empty, contiguous result, and then `extras` more tensors that
@@ -57,6 +62,7 @@ class Op:
         backward: Callable[..., Gradients],
         extras: int = 0,
         keeps_result: bool = False,
+        wide_result: bool = False,
     ) -> None:
         self.name = name
         self._names = tuple(tensors)
@@ -64,6 +70,7 @@ class Op:
         self._first_kept = 0 if keeps_result else 1
         self._kept_count = extras + keeps_result
         self._has_extras = extras > 0
+        self._wide_result = wide_result
         self._reference, self._allocate, self._forward, self._backward = reference, allocate, forward, backward
 
         inputs = [f"Tensor {tensor}" for tensor in tensors]
@@ -84,18 +91,21 @@ class Op:
         first = arguments[0]
         if not _runs_natively(first.device):
             return self.reference(*arguments)
-        widen = first.is_cpu and first.dtype != wide(first.dtype)
+        widen = first.is_cpu and any(tensor.dtype.itemsize == 2 for tensor in arguments[: self._count])
         outputs = self.forward_op(*(self._widened(arguments) if widen else arguments))
         result = outputs[0] if self._has_extras else outputs
-        return result.to(first.dtype) if widen else result
+        return self._narrowed(result, first) if widen else result
 
     def reference(self, *arguments: Any) -> Tensor:
         """The same result from plain PyTorch, on any device."""
         first = arguments[0]
         if autocast_is_on(first):
             with torch.autocast(first.device.type, enabled=False):
-                return self._reference(*self._widened(arguments)).to(first.dtype)
-        return self._reference(*self._widened(arguments)).to(first.dtype)
+                return self._narrowed(self._reference(*self._widened(arguments)), first)
+        return self._narrowed(self._reference(*self._widened(arguments)), first)
+
+    def _narrowed(self, result: Tensor, first: Tensor) -> Tensor:
+        return result if self._wide_result else result.to(first.dtype)
 
     def _widened(self, arguments: Sequence[Any]) -> list[Any]:
         return [*(tensor.to(wide(tensor.dtype)) for tensor in arguments[: self._count]), *arguments[self._count :]]

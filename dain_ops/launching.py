@@ -1,0 +1,43 @@
+"""What the launchers of lane and scatter kernels share (see csrc/lanes.h and csrc/sums.h)."""
+
+import torch
+from torch import Tensor
+
+from .registration import KERNELS
+from .runtime import Kernel
+from .runtime.library import Argument, Defines
+
+_finish_sums = KERNELS.kernel("sums.cu", "finish_sums")
+
+
+def pixels(tensor: Tensor) -> tuple[int, int, int]:
+    """The extent that covers each pixel of each image."""
+    batch, _, height, width = tensor.shape
+    return width, height, batch
+
+
+def empty_planes(like: Tensor, channels: int, dtype: torch.dtype | None = None) -> Tensor:
+    batch, _, height, width = like.shape
+    return like.new_empty((batch, channels, height, width), dtype=dtype)
+
+
+def channel_group(image: Tensor) -> int:
+    """GROUP in lanes.h: how many channels one thread handles at once."""
+    channels = image.shape[1]
+    return next(group for group in (4, 3, 2, 1) if channels % group == 0) if image.is_cuda else 1
+
+
+def scatter(
+    kernel: Kernel, like: Tensor, sums: Tensor, terms: int, *arguments: Argument, defines: Defines | None = None
+) -> None:
+    """Adds to `sums` from each pixel of `like`. A pixel gives at most `terms` terms to any one target."""
+    extent = pixels(like)
+    if not (like.is_cuda and torch.are_deterministic_algorithms_enabled()):
+        kernel(like, extent, sums, None, None, 0, *arguments, defines=defines)
+        return
+    plane = extent[0] * extent[1]
+    fraction_bits = 62 - (terms * plane).bit_length()  # No overflow, even if every pixel lands on one target.
+    target = (sums, torch.zeros_like(sums, dtype=torch.int32), torch.zeros_like(sums, dtype=torch.int64), fraction_bits)
+    for step in (1, 2):
+        kernel(like, extent, *target, *arguments, defines={**(defines or {}), "SCATTER_PASS": step})
+    _finish_sums(sums, (plane, 1, sums.numel() // plane), *target, plane)
