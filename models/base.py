@@ -50,23 +50,40 @@ class FrameStream:
 
     def __init__(self, model: Interpolator) -> None:
         self._model = model
+        self._shape: torch.Size | None = None
         self._encoded: list[object] = []
         self._motion: object | None = None
 
     @torch.inference_mode()
     def push(self, frame: Tensor) -> None:
         """Makes `frame` the second of the pair. The caller may reuse its memory afterwards."""
-        self._motion = None
+        check_stream_frame(frame, self._shape, frame.device)
+        self._shape, self._motion = frame.shape, None
         self._encoded = [*self._encoded[-1:], self._model.encode(frame.clone())]
 
     @torch.inference_mode()
     def render(self, t: float) -> Tensor:
         """The frame at time t between the last two pushed. It is valid until the next call of either method."""
-        if len(self._encoded) < 2:
-            raise ValueError("push two frames before rendering between them")
+        check_stream_time(t, len(self._encoded))
         if self._motion is None:
             self._motion = self._model.estimate(*self._encoded)
         return self._model.render(self._motion, t)
+
+
+def check_stream_frame(frame: Tensor, earlier_shape: torch.Size | None, device: torch.device) -> None:
+    if frame.ndim != 4 or len(frame) != 1 or frame.shape[1] not in (3, 4) or frame.numel() == 0:
+        raise ValueError(f"frame must be (1,3,H,W) or (1,4,H,W) and not empty, but is {tuple(frame.shape)}")
+    if earlier_shape is not None and frame.shape != earlier_shape:
+        raise ValueError(f"frame is {tuple(frame.shape)}, but the earlier ones were {tuple(earlier_shape)}")
+    if frame.dtype != torch.float32 or frame.device != device:
+        raise ValueError(f"frame must be float32 on {device}, but is {frame.dtype} on {frame.device}")
+
+
+def check_stream_time(t: float, frames_pushed: int) -> None:
+    if frames_pushed < 2:
+        raise ValueError("push two frames before rendering between them")
+    if not 0 <= t <= 1:
+        raise ValueError(f"t must be in 0..1, but is {t}")
 
 
 def _check_pair(frame0: Tensor, frame1: Tensor, t: float | Tensor) -> None:

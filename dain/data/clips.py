@@ -1,0 +1,139 @@
+"""Runs of frames on disk, and the triplets in them."""
+
+import itertools
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from dain.errors import InputError
+from dain.video import cuts
+
+Frame = NDArray[np.uint8]  # (H,W,3) RGB
+
+
+@dataclass(frozen=True)
+class Clip:
+    """Frames `start` up to `stop` of a video, or of the `images` in a folder."""
+
+    path: Path
+    start: int
+    stop: int
+    width: int
+    height: int
+    group: Path  # Clips that share a group are related, so they stay on one side of a validation split.
+    images: tuple[str, ...] = ()
+
+    @property
+    def frames(self) -> int:
+        return self.stop - self.start
+
+    @property
+    def frame_bytes(self) -> int:
+        return 3 * self.width * self.height
+
+    @property
+    def is_triplet(self) -> bool:
+        return len(self.images) == 3
+
+    def pieces(self, most_frames: int) -> Iterator["Clip"]:
+        """Shorter clips that overlap by two frames, so that no triplet is lost."""
+        for start in range(self.start, self.stop - 2, most_frames - 2):
+            yield replace(self, start=start, stop=min(start + most_frames, self.stop))
+
+
+class Triplet(NamedTuple):
+    name: str
+    first: Frame
+    middle: Frame
+    last: Frame
+
+
+class Shot(NamedTuple):
+    """Frames with no cut or repeat among them, and their places in the source."""
+
+    numbers: list[int]
+    frames: list[Frame]
+
+
+def open_video(path: Path) -> cv2.VideoCapture:
+    # An absolute path cannot be taken for a protocol such as `take1:`.
+    capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
+    if not capture.isOpened():
+        raise InputError(f"{path} is not a video that OpenCV can read")
+    return capture
+
+
+def read_image(path: Path) -> Frame:
+    try:
+        content = np.fromfile(path, np.uint8)
+    except OSError as error:
+        raise InputError(f"broken triplet {path.parent}: cannot read {path.name} ({error.strerror})") from error
+    image = cv2.imdecode(content, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION) if content.size else None
+    if image is None:
+        raise InputError(f"broken triplet {path.parent}: {path.name} is damaged, or is not an image")
+    return np.asarray(cv2.cvtColor(image, cv2.COLOR_BGR2RGB), np.uint8)
+
+
+def read_frames(clip: Clip) -> list[Frame]:
+    if not clip.images:
+        return _decode(clip)
+    frames = []
+    for name in clip.images[clip.start : clip.stop]:
+        frames.append(read_image(clip.path / name))
+        height, width = frames[-1].shape[:2]
+        if (width, height) != (clip.width, clip.height):
+            raise InputError(
+                f"broken triplet {clip.path}: {name} is {width}x{height}, "
+                f"but {clip.images[0]} is {clip.width}x{clip.height}"
+            )
+    return frames
+
+
+def _decode(clip: Clip) -> list[Frame]:
+    capture = open_video(clip.path)
+    if clip.start:
+        capture.set(cv2.CAP_PROP_POS_FRAMES, clip.start)
+    frames = []
+    for number in range(clip.start, clip.stop):
+        found, image = capture.read()
+        if not found:
+            warnings.warn(
+                f"{clip.path}: frames {number} to {clip.stop - 1} cannot be read, and are left out", stacklevel=2
+            )
+            break
+        if image.shape[:2] != (clip.height, clip.width):
+            raise InputError(f"{clip.path} changes size at frame {number}")
+        frames.append(np.asarray(cv2.cvtColor(image, cv2.COLOR_BGR2RGB), np.uint8))
+    return frames
+
+
+def read_shots(clip: Clip) -> list[Shot]:
+    """Splits a clip at its cuts and drops its repeated frames. A ready-made triplet is taken as it is."""
+    frames = read_frames(clip)
+    if clip.is_triplet:
+        return [Shot([0, 1, 2], frames)]
+    shots: list[Shot] = []
+    previous = None
+    for number, frame in enumerate(frames, clip.start):
+        thumbnail = cuts.thumbnail(frame)
+        if previous is not None and cuts.is_repeat(previous, thumbnail):
+            continue
+        if previous is None or cuts.is_cut(previous, thumbnail):
+            shots.append(Shot([], []))
+        shots[-1].numbers.append(number)
+        shots[-1].frames.append(frame)
+        previous = thumbnail
+    return [shot for shot in shots if len(shot.frames) >= 3]
+
+
+def read_triplets(clip: Clip) -> Iterator[Triplet]:
+    for numbers, frames in itertools.chain.from_iterable(map(read_shots, clip.pieces(48))):
+        for middle in range(1, len(frames) - 1):
+            name = str(clip.path) if clip.is_triplet else f"{clip.path} frame {numbers[middle]}"
+            yield Triplet(name, *frames[middle - 1 : middle + 2])

@@ -1,0 +1,1 @@
+"""Training on real triplets mixed with generated scenes."""

@@ -1,0 +1,111 @@
+"""Cuts and renders training batches on the device: generated scenes first, then real triplets."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from dain.training.chance import Chance
+from dain.training.pool import FramePool
+from dain.training.scenes import SceneMaker
+from dain.training.settings import Settings
+from dain.training.shapes import draw_shapes
+
+
+class Batch(NamedTuple):
+    frames: Tensor  # (B,3,3,H,W): first, middle and last
+    t: Tensor  # (B,)
+    velocities: Tensor  # (scenes,3,2,H,W) in pixels per frame, known only for the generated scenes
+
+
+class BatchMaker:
+    def __init__(self, pool: FramePool, settings: Settings) -> None:
+        device = pool.pixels.device
+        self._pool = pool
+        self._size = settings.crop
+        self._real = settings.real_per_batch
+        self._generated = settings.batch_size - self._real
+        self._chance = Chance(device)
+        # The choice of shapes grows with the batch, which keeps start-up short for small runs.
+        shapes, overlays = draw_shapes(min(24 * settings.batch_size, 384), settings.crop * 5 // 4, settings.seed)
+        self._scenes = SceneMaker(pool, torch.from_numpy(shapes).to(device), settings.crop)
+        self._overlays = torch.from_numpy(overlays).to(device)
+        self._cosines = _cosine_basis().to(device)
+
+    def __call__(self) -> Batch:
+        chance, scenes = self._chance, self._generated
+        t = torch.where(chance.happens(0.6, scenes), 0.5, chance.uniform(0.04, 0.96, scenes))
+        parts, velocities = [], t.new_zeros(0, 3, 2, self._size, self._size)
+        if scenes:
+            frames, velocities = self._scenes(t)
+            noise = chance.happens(0.5, scenes, 1, 1, 1, 1) * chance.log_uniform(0.3, 3, scenes, 1, 1, 1, 1) / 255
+            grey, coloured = torch.randn_like(frames[:, :, :1]), torch.randn_like(frames)
+            parts.append(frames + noise * (0.8 * grey + 0.6 * coloured))
+        if self._real:
+            parts.append(self._real_triplets())
+        frames, covered = self._add_overlays(torch.cat(parts))
+        compressed = (scenes + 2) // 6
+        frames = torch.cat([self._compress(frames[:compressed]), frames[compressed:]]) if compressed else frames
+        t = torch.cat([t, t.new_full((self._real,), 0.5)])
+        return Batch((frames.clamp(0, 1) * 255).round() / 255, t, velocities * ~covered[:scenes])
+
+    def _real_triplets(self) -> Tensor:
+        """Whole-pixel crops, so that no resampling softens the truth."""
+        chance, size, each = self._chance, self._size, (self._real, 1, 1, 1)
+        rows = self._pool.draw(self._real)[..., None, None]
+        offsets = torch.where(chance.happens(0.5, *each), rows[:, :3], rows[:, :3].flip(1))
+        height, width = rows[:, 3:4], rows[:, 4:5]
+        order = torch.arange(-1, 2, device=rows.device)[:, None, None]
+        panned = chance.happens(0.4, *each) * order
+
+        def coordinates(length: Tensor) -> Tensor:
+            steps = torch.arange(size, device=rows.device)
+            start = (chance.uniform(0, 1, *each) * (length - size + 1).clamp(min=1)).long()
+            pan = panned * (size / 64 * chance.normal(*each)).round().long()
+            return start + pan + torch.where(chance.happens(0.5, *each), steps, size - 1 - steps)
+
+        frames = self._pool.crop(offsets, height, width, coordinates(width), coordinates(height).transpose(2, 3))
+        return (
+            frames
+            * chance.uniform(0.8, 1.15, self._real, 1, 1, 1, 1)
+            * chance.uniform(0.93, 1.07, self._real, 1, 3, 1, 1)
+        )
+
+    def _add_overlays(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        """Lays captions, logos and bars over some samples. Returns the frames and where they are covered."""
+        chance, count, size = self._chance, len(frames), self._size
+        steps = torch.arange(size, device=frames.device)
+        x, y = (chance.below(size // 4, count, 1, 1) + steps for _ in range(2))
+        drawing = self._overlays[chance.below(len(self._overlays), count, 1, 1), y.transpose(1, 2), x][:, None] / 127
+        opacity = drawing.clamp(max=1) * chance.happens(0.15, count, 1, 1, 1)
+
+        def ink() -> Tensor:
+            return torch.where(
+                chance.happens(0.6, count, 1, 1, 1),
+                chance.below(2, count, 1, 1, 1),
+                chance.uniform(0, 1, count, 3, 1, 1),
+            )
+
+        base = torch.where(chance.happens(0.25, count, 1, 1, 1), self._scenes.textures(count, size), ink())
+        colour = torch.lerp(base, ink(), (drawing - 1).clamp(0, 1))
+        return torch.lerp(frames, colour[:, None], opacity[:, None]), opacity[:, None] > 0.5
+
+    def _compress(self, frames: Tensor) -> Tensor:
+        """Rounds 8x8 cosine transforms, coarsely for colour and for fine detail, as codecs do."""
+        grey = frames.mean(2, keepdim=True)
+        blocks = torch.cat([grey, frames - grey], 2).unflatten(4, (-1, 8)).unflatten(3, (-1, 8)).transpose(4, 5)
+        index = torch.arange(8, device=frames.device)
+        coarseness = (1 + (index + index[:, None]) / 6).flatten()
+        is_colour = torch.arange(4, device=frames.device).view(4, 1, 1, 1) > 0
+        step = self._chance.log_uniform(2, 12, len(frames), 1, 1, 1, 1, 1) / 255 * coarseness * (1 + is_colour)
+        rounded = (blocks.flatten(5) @ self._cosines.T / step).round() * step @ self._cosines
+        planes = rounded.unflatten(5, (8, 8)).transpose(4, 5).flatten(5).flatten(3, 4)
+        return planes[:, :, :1] + planes[:, :, 1:]
+
+
+def _cosine_basis() -> Tensor:
+    index = torch.arange(8)
+    basis = torch.cos(index[:, None] * (2 * index + 1) * math.pi / 16)
+    basis /= basis.norm(dim=1, keepdim=True)
+    return torch.kron(basis, basis)

@@ -1,0 +1,68 @@
+"""A run's folder: the weights for users, and a checkpoint with all that resuming needs."""
+
+import dataclasses
+import hashlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from torch import Tensor
+
+from dain.data.clips import Clip
+from dain.errors import InputError
+from dain.loading import describe_model, model_from_state, save_weights
+from dain.models import Interpolator
+from dain.storage import read_tensors, write_tensors
+from dain.training.settings import Settings
+
+CHECKPOINT_VERSION = 1
+CHECKPOINT_NAME = "checkpoint.safetensors"
+WEIGHTS_NAME = "model.safetensors"
+
+
+@dataclass
+class Checkpoint:
+    settings: Settings
+    model: Interpolator
+    optimizer_state: dict[str, Tensor]
+    footage: str  # from footage_digest
+    processes: int
+    step: int = 0
+    seconds: float = 0.0  # spent on steps
+
+    @property
+    def progress(self) -> float:
+        if self.settings.steps is not None:
+            return self.step / self.settings.steps
+        assert self.settings.minutes is not None
+        return min(1, self.seconds / 60 / self.settings.minutes)
+
+    def save(self, folder: Path) -> None:
+        tensors = {f"model.{key}": value for key, value in self.model.state_dict().items()}
+        tensors |= {f"optimizer.{key}": value for key, value in self.optimizer_state.items()}
+        run = {"settings": dataclasses.asdict(self.settings), "step": self.step, "seconds": self.seconds}
+        record = {**run, **describe_model(self.model), "footage": self.footage, "processes": self.processes}
+        # The weights go first: a checkpoint that says "finished" must never lie beside older weights.
+        save_weights(self.model, folder / WEIGHTS_NAME, run)
+        write_tensors(folder / CHECKPOINT_NAME, "checkpoint", CHECKPOINT_VERSION, tensors, record)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Checkpoint":
+        path = folder / CHECKPOINT_NAME
+        tensors, record = read_tensors(path, "checkpoint", CHECKPOINT_VERSION)
+
+        def section(prefix: str) -> dict[str, Tensor]:
+            return {key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)}
+
+        model = model_from_state(record, section("model."), path)
+        try:
+            facts = [record[key] for key in ("footage", "processes", "step", "seconds")]
+            return cls(Settings(**record["settings"]), model, section("optimizer."), *facts)
+        except (KeyError, TypeError) as error:
+            raise InputError(f"{path} is damaged ({error})") from error
+
+
+def footage_digest(clips: Sequence[Clip]) -> str:
+    """Notices added, removed or recut footage. Moving the data folder does not change it."""
+    facts = [(clip.path.name, clip.start, clip.stop, clip.width, clip.height) for clip in clips]
+    return hashlib.sha256(repr(facts).encode()).hexdigest()

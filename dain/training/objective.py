@@ -1,0 +1,91 @@
+"""The training loss."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from dain.models import Interpolator, Network
+from dain.models.motion import CELL
+from dain.training.batches import Batch
+
+_DRAFT_WEIGHT = 0.15
+_DETAIL_WEIGHT = 0.1
+_FIELD_WEIGHT = 0.006
+_PATH_WEIGHT = 0.002
+
+
+class Objective(nn.Module):
+    """A module, so that DistributedDataParallel and torch.compile can wrap the whole forward pass."""
+
+    def __init__(self, model: Interpolator, sharpness_weight: float) -> None:
+        super().__init__()
+        self.model = model
+        self._sharpness_weight = sharpness_weight
+
+    def forward(self, batch: Batch, guidance: Tensor) -> Tensor:
+        """`guidance` scales the losses on known flow, which matter most early on."""
+        model = self.model
+        first, truth, last = (frame.contiguous() for frame in batch.frames.unbind(1))
+        if not isinstance(model, Network):
+            return charbonnier(model.render(model.estimate(model.encode(first), model.encode(last)), batch.t) - truth)
+
+        with torch.autocast(
+            truth.device.type, torch.bfloat16, enabled=_has_bfloat16(truth.device), cache_enabled=False
+        ):
+            motion = model.estimate(*model.encode(torch.cat([first, last])).halves())
+            rendering = model.rendering(motion, batch.t.view(-1, 1, 1, 1))
+        loss = self._picture_loss(rendering.frame, truth)
+        loss = loss + _DRAFT_WEIGHT * sum(charbonnier(draft - truth) for draft in rendering.drafts)
+        if len(batch.velocities):
+            flow_loss = _FIELD_WEIGHT * _field_loss(motion.fields, batch) + _PATH_WEIGHT * _path_loss(
+                rendering.paths, batch
+            )
+            loss = loss + guidance * flow_loss
+        return loss
+
+    def _picture_loss(self, result: Tensor, truth: Tensor) -> Tensor:
+        detail, true_detail = _laplacian(result), _laplacian(truth)
+        # An error per pixel rewards blur wherever the network is unsure. This term asks for as much detail as the
+        # truth has, wherever exactly it lies.
+        lost_detail = F.avg_pool2d(detail.abs() - true_detail.abs(), 8).abs().mean()
+        error = charbonnier(result - truth) + _DETAIL_WEIGHT * charbonnier(detail - true_detail)
+        return error + self._sharpness_weight * lost_detail
+
+
+@torch.compiler.assume_constant_result
+def _has_bfloat16(device: torch.device) -> bool:
+    return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+
+
+def charbonnier(error: Tensor) -> Tensor:
+    return (error.square() + 1e-6).sqrt().mean()
+
+
+def _laplacian(image: Tensor) -> Tensor:
+    around = image[..., :-2, 1:-1] + image[..., 2:, 1:-1] + image[..., 1:-1, :-2] + image[..., 1:-1, 2:]
+    return around - 4 * image[..., 1:-1, 1:-1]
+
+
+def _distance(estimate: Tensor, truth: Tensor, cell: int) -> Tensor:
+    # The flow at a cell's centre, because its mean would blend the two sides of an edge.
+    return ((estimate - truth[..., cell // 2 :: cell, cell // 2 :: cell]).square().sum(-3) + 1e-3).sqrt()
+
+
+def _field_loss(fields: list[Tensor], batch: Batch) -> Tensor:
+    truth = torch.stack([batch.velocities[:, 0], -batch.velocities[:, 2]])
+    losses = []
+    for level, field in enumerate(fields):
+        cell = CELL << level
+        if truth.shape[-1] % cell == 0:
+            flow = cell * field.unflatten(0, (2, -1))[:, : len(batch.velocities), :2]
+            losses.append((_distance(flow, truth, cell) / cell + 0.1).pow(0.7).mean())
+    return torch.stack(losses).sum()
+
+
+def _path_loss(all_paths: list[Tensor], batch: Batch) -> Tensor:
+    truth = batch.velocities[:, 1:2]
+    losses = []
+    for paths in all_paths:
+        velocities = paths[: len(truth), :4].unflatten(1, (2, 2))
+        losses.append(_distance(velocities, truth, truth.shape[-1] // paths.shape[-1]).log1p().mean())
+    return torch.stack(losses).sum()

@@ -1,0 +1,84 @@
+"""A Block's convolutions with bias, residual and ReLU fused, on (B,H,W,C) tensors."""
+
+import torch
+from dain.models.fused.kernels import MATCH_ROWS, MATCHES_AT, activation_type
+from dain.models.layers import Block
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+class _Convolution:
+    def __init__(self, layer: nn.Conv2d, weight: Tensor | None = None) -> None:
+        assert layer.bias is not None
+        weight = layer.weight if weight is None else weight
+        dtype = activation_type(weight.device)
+        self._weight = weight.detach().to(dtype).clone(memory_format=torch.channels_last)
+        self._bias = layer.bias.detach().to(dtype).clone()
+        self._stride, self._padding = list(layer.stride), [weight.shape[-1] // 2] * 2
+        self._packed: dict[torch.Size, Tensor] = {}
+
+    def linear(self, x: Tensor) -> Tensor:
+        """Without the bias."""
+        if _has_onednn(x):
+            return torch.ops.mkldnn._convolution_pointwise(x, self._pack(x), None, *self._geometry(), "none", [], None)
+        return F.conv2d(x, self._weight, None, self._stride, self._padding)
+
+    def relu(self, x: Tensor) -> Tensor:
+        if x.is_cuda:
+            return torch.cudnn_convolution_relu(x, self._weight, self._bias, self._stride, self._padding, (1, 1), 1)
+        if _has_onednn(x):
+            fused = torch.ops.mkldnn._convolution_pointwise
+            return fused(x, self._pack(x), self._bias, *self._geometry(), "relu", [], None)
+        return F.conv2d(x, self._weight, self._bias, self._stride, self._padding).relu_()
+
+    def add_relu(self, x: Tensor, skip: Tensor) -> Tensor:
+        """May overwrite `skip`."""
+        if x.is_cuda:
+            geometry = self._stride, self._padding, (1, 1), 1
+            return torch.cudnn_convolution_add_relu(x, self._weight, skip, 1.0, self._bias, *geometry)
+        if _has_onednn(x):
+            fused = torch.ops.mkldnn._convolution_pointwise_.binary
+            return fused(skip, x, self._pack(x), self._bias, *self._geometry(), "add", None, "relu", [], None)
+        return skip.add_(F.conv2d(x, self._weight, self._bias, self._stride, self._padding)).relu_()
+
+    def _geometry(self) -> tuple[list[int], list[int], list[int], int]:
+        return self._padding, self._stride, [1, 1], 1
+
+    def _pack(self, x: Tensor) -> Tensor:
+        """The weights in the order that oneDNN wants for this input."""
+        if x.shape not in self._packed:
+            reorder = torch.ops.mkldnn._reorder_convolution_weight
+            self._packed[x.shape] = reorder(self._weight, *self._geometry(), list(x.shape))
+        return self._packed[x.shape]
+
+
+def _has_onednn(x: Tensor) -> bool:
+    return not x.is_cuda and torch.backends.mkldnn.is_available()
+
+
+class FusedBlock:
+    """Returns the head's output without `bias`, which the next kernel adds.
+
+    `inputs` is the width of the input as the kernels write it: padded to whole vectors, and so is each row of matches.
+    """
+
+    def __init__(self, block: Block, has_matches: bool = False) -> None:
+        weight = block.stem.weight.detach()
+        if has_matches:
+            before, matches, after = weight.tensor_split([MATCHES_AT, MATCHES_AT + MATCH_ROWS**2], 1)
+            rows = F.pad(matches.view(-1, MATCH_ROWS, MATCH_ROWS), (0, 1))
+            weight = torch.cat([before, rows.view(len(weight), -1, 1, 1), after], 1)
+        if weight.shape[-1] == 1:
+            weight = F.pad(weight, (0, 0, 0, 0, 0, -weight.shape[1] % 8))
+        self.inputs = weight.shape[1]
+        self._stem = _Convolution(block.stem, weight)
+        layers = [_Convolution(layer) for layer in block.pairs.modules() if isinstance(layer, nn.Conv2d)]
+        self._pairs = list(zip(layers[::2], layers[1::2], strict=True))
+        self._head = None if block.head is None else _Convolution(block.head)
+        self.bias = None if block.head is None or block.head.bias is None else block.head.bias.detach().float().clone()
+
+    def __call__(self, cells: Tensor) -> Tensor:
+        x = self._stem.relu(cells.permute(0, 3, 1, 2))
+        for first, second in self._pairs:
+            x = second.add_relu(first.relu(x), x)
+        return (x if self._head is None else self._head.linear(x)).permute(0, 2, 3, 1).contiguous()

@@ -1,0 +1,2 @@
+// The CPU build of the fused kernels. NVRTC compiles the same header for a GPU.
+#include "rendering.h"

@@ -1,0 +1,191 @@
+// Projection to time t and refinement of the paths (paths.py). The time lies in memory, so one graph serves every t.
+#pragma once
+
+#include "motion.h"
+
+constexpr int EIGHTH_INPUTS = CLUES_AT + 2 * 8 + 16;
+constexpr int QUAD_CLUES = 32, QUARTER_INPUTS = 4 * QUAD_CLUES + 32, HALF_INPUTS = QUAD_CLUES + 16;
+// For each finer cell, a refinement predicts 14 channels for the paths, then its memory for the next block.
+constexpr int MEMORY_AT = 14, EIGHTH_OUTPUTS = 32, QUARTER_OUTPUTS = 24;
+
+struct Paths {
+    float* velocities;  // four for each cell
+    float* favour;
+    Size size;
+
+    DEVICE Float4 at(int x, int y) const { return load4(velocities + 4 * int64(size.clamped(x, y))); }
+};
+
+DEVICE Float4 flows(Float4 velocities, float t) { return velocities * Float4{-t, -t, 1 - t, 1 - t}; }
+
+// Which of its coarse cell's four predictions belongs to the finer cell (x, y), counted over the whole grid.
+DEVICE int64 finer_cell(Size finer, int x, int y) { return 4 * ((y / 2) * (finer.width / 2) + x / 2) + 2 * (y % 2) + x % 2; }
+
+template <int N, class T>
+DEVICE void load_finer_prediction(float (&values)[N], const T* prediction, const float* bias, Size finer, int x, int y) {
+    load_prediction(values, prediction + N * finer_cell(finer, x, y), bias + N * (2 * (y % 2) + x % 2));
+}
+
+// The first four of path_clues, which need no neighbours.
+template <int CELL> DEVICE void local_clues(float* clues, Paths paths, int x, int y, float t) {
+    const Float4 flow = flows(paths.at(x, y), t) * (1.0f / CELL);
+    clues[0] = paths.favour[paths.size.at(x, y)] / 2;
+    clues[1] = 2 * t - 1;
+    clues[2] = paths.size.outside(x + flow[0], y + flow[1]);
+    clues[3] = paths.size.outside(x + flow[2], y + flow[3]);
+}
+
+template <int CELL> DEVICE void path_clues(float* clues, Paths paths, int x, int y, float t) {
+    local_clues<CELL>(clues, paths, x, y, t);
+    const Float4 own = paths.at(x, y);
+    const Float4 dx = paths.at(x + 1, y) - paths.at(x - 1, y), dy = paths.at(x, y + 1) - paths.at(x, y - 1);
+    const Float4 slopes = squash(Float4{dx[0] + dx[2], dx[1] + dx[3], dy[0] + dy[2], dy[1] + dy[3]} * 0.5f);
+    const Float4 speeds = squash(Float4{(own[0] + own[2]) / 2, (own[1] + own[3]) / 2, own[0] - own[2], own[1] - own[3]});
+    UNROLL for (int i = 0; i < 2; ++i) clues[4 + i] = speeds[i] / 4, clues[10 + i] = speeds[2 + i] / 2;
+    UNROLL for (int i = 0; i < 4; ++i) clues[6 + i] = slopes[i] / 2;
+}
+
+// The sums are fixed-point integers, whose order does not matter, so a GPU gives the same bits on every run.
+constexpr float FIXED_POINT = 1 << 28;
+#ifdef __CUDACC_RTC__
+DEVICE void accumulate(int64* total, int64 value) { atomicAdd(reinterpret_cast<unsigned long long*>(total), value); }
+#else
+DEVICE void accumulate(int64* total, int64 value) { *total += value; }
+#endif
+
+template <class T> struct ProjectField {
+    const float* field;
+    const float* time;
+    Size size;
+    int64* sums;  // (2, rows, columns, 3): weighted flow and weight
+
+    DEVICE void operator()(int x, int y, int direction) const {
+        const Float4 own = load4(field + 8 * (direction * size.cells() + size.at(x, y)));
+        const float reach = 2 * greater(direction ? 1 - *time : *time, 1e-3f);
+        const float weight = exponential(3 - 6 * inverse(1 + exponential(2 * clamp(own[2], -20.0f, 20.0f)))) * FIXED_POINT;
+        // A cell travels as four quarters, each to the cell that it lands in.
+        UNROLL for (int i = 0; i < 4; ++i) {
+            const float across = float(2 * x + i % 2) + (reach * own[0] - 0.5f);
+            const float down = float(2 * y + i / 2) + (reach * own[1] - 0.5f);
+            if (!(across >= 0 && across < float(2 * int(size.width) - 1) && down >= 0 && down < float(2 * int(size.height) - 1)))
+                continue;
+            int64* target = sums + 3 * (direction * size.cells() + size.at((int(across) + 1) / 2, (int(down) + 1) / 2));
+            accumulate(target, int64(weight * own[0]));
+            accumulate(target + 1, int64(weight * own[1]));
+            accumulate(target + 2, int64(weight));
+        }
+    }
+};
+FUSED_KERNEL(project_field, ProjectField)
+
+template <class T> struct ResolvePaths {
+    const int64* sums;
+    const float* field;
+    Paths paths;
+
+    DEVICE void operator()(int x, int y, int) const {
+        const int cell = paths.size.at(x, y), other = cell + paths.size.cells();
+        const int64 *forward = sums + 3 * cell, *backward = sums + 3 * other;
+        float velocities[4];
+        UNROLL for (int axis = 0; axis < 2; ++axis) {
+            float from_first = 4 * (field[8 * cell + axis] - field[8 * other + axis]);
+            if (forward[2]) from_first = 8 * float(forward[axis]) / float(forward[2]);
+            const float from_second = backward[2] ? -8 * float(backward[axis]) / float(backward[2]) : from_first;
+            velocities[axis] = forward[2] ? from_first : from_second;
+            velocities[2 + axis] = from_second;
+        }
+        store(paths.velocities + 4 * cell, Float4{velocities[0], velocities[1], velocities[2], velocities[3]});
+        paths.favour[cell] = 0;
+    }
+};
+FUSED_KERNEL(resolve_paths, ResolvePaths)
+
+// z counts, for each frame, the chunks of features and then its motion field. The last z writes the clues.
+template <class T> struct EighthInput {
+    const T *first, *second;
+    const float* field;
+    const int64* sums;
+    const float* time;
+    Paths paths;
+    T* input;
+    T* warped;
+
+    DEVICE void operator()(int x, int y, int z) const {
+        const Size size = paths.size;
+        const int side = z / (CHUNKS + 1), chunk = z % (CHUNKS + 1), cell = size.at(x, y);
+        T* target = input + int64(cell) * EIGHTH_INPUTS;
+        if (side == 2) {
+            float clues[16] = {};
+            path_clues<8>(clues, paths, x, y, *time);
+            UNROLL for (int i = 0; i < 2; ++i) clues[12 + i] = sums[3 * (i * size.cells() + cell) + 2] == 0;
+            store_channels(target + CLUES_AT + 16, clues);
+            return;
+        }
+        // The velocity as this frame's own flow would have it, and the way back along it to this frame.
+        const Float4 both = paths.at(x, y);
+        const float u = side ? -both[2] : both[0], v = side ? -both[3] : both[1];
+        const float reach = (side ? 1 - *time : *time) * (-1.0f / 8);
+        const Bilinear landing(size, x + reach * u, y + reach * v);
+        if (chunk < CHUNKS) {
+            const int plane = 8 * chunk * size.cells();
+            const float kept = 1 - size.outside(x + reach * u, y + reach * v);
+            const Float8 features = landing.eight((side ? second : first) + plane) * kept;
+            store(target + side * FEATURES + 8 * chunk, features);
+            store(warped + side * FEATURES * size.cells() + plane + 8 * cell, features);
+            return;
+        }
+        Float8 found = landing.eight(field + 8 * side * size.cells());
+        found[0] = squash(8 * found[0] - u) / 2;
+        found[1] = squash(8 * found[1] - v) / 2;
+        store(target + CLUES_AT + 8 * side, found);
+    }
+};
+FUSED_KERNEL(eighth_input, EighthInput)
+
+template <class T> struct RefinePaths {
+    Paths coarse;
+    const T* prediction;
+    const float* bias;
+    int64 channels;  // for each finer cell
+    double step;
+    Paths fine;
+
+    DEVICE void operator()(int x, int y, int) const {
+        float values[16];
+        load_prediction(values, prediction + channels * finer_cell(fine.size, x, y), bias + channels * (2 * (y % 2) + x % 2));
+        float largest = values[0], total = 0, favour = 0;
+        UNROLL for (int i = 1; i < 9; ++i) largest = greater(largest, values[i]);
+        Float4 velocities = {};
+        UNROLL for (int i = 0; i < 9; ++i) {
+            const int neighbour = coarse.size.clamped(x / 2 + i % 3 - 1, y / 2 + i / 3 - 1);
+            const float weight = exponential(values[i] - largest);
+            total += weight;
+            velocities = velocities + load4(coarse.velocities + 4 * int64(neighbour)) * weight;
+            favour += coarse.favour[neighbour] * weight;
+        }
+        const Float4 shared = {values[9], values[10], values[9], values[10]};
+        const Float4 apart = {values[11], values[12], -values[11], -values[12]};
+        const int cell = fine.size.at(x, y);
+        store(fine.velocities + 4 * int64(cell), velocities * inverse(total) + (shared + apart * 0.5f) * float(step));
+        fine.favour[cell] = favour * inverse(total) + values[13];
+    }
+};
+FUSED_KERNEL(refine_paths, RefinePaths)
+
+// What follows the quads in the input at a quarter of the size.
+template <class T> struct QuarterClues {
+    const T* prediction;
+    const float* bias;
+    const float* time;
+    Paths paths;
+    T* input;
+
+    DEVICE void operator()(int x, int y, int) const {
+        float values[EIGHTH_OUTPUTS], clues[32] = {};
+        load_finer_prediction(values, prediction, bias, paths.size, x, y);
+        for (int i = 0; i < EIGHTH_OUTPUTS - MEMORY_AT; ++i) clues[i] = values[MEMORY_AT + i];
+        path_clues<4>(clues + EIGHTH_OUTPUTS - MEMORY_AT, paths, x, y, *time);
+        store_channels(input + int64(paths.size.at(x, y)) * QUARTER_INPUTS + 4 * QUAD_CLUES, clues);
+    }
+};
+FUSED_KERNEL(quarter_clues, QuarterClues)

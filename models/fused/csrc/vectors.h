@@ -1,0 +1,126 @@
+// Short float vectors with one spelling for both back ends: registers on a GPU, SSE and AVX2 lanes on a CPU.
+// T, the type of the convolutions' inputs and outputs, is float16 on a GPU and float on a CPU.
+#pragma once
+
+#include "kernel.h"
+
+#ifdef __CUDACC_RTC__
+
+#define FUSED_KERNEL GRID_KERNEL
+#define EACH_LANE UNROLL
+
+template <int N> struct __align__(16) Vector {
+    float lanes[N];
+    DEVICE float& operator[](int i) { return lanes[i]; }
+    DEVICE float operator[](int i) const { return lanes[i]; }
+};
+typedef Vector<4> Float4;
+typedef Vector<8> Float8;
+
+#define LANEWISE(op)                                                                                      \
+    template <int N> DEVICE Vector<N> operator op(Vector<N> a, Vector<N> b) {                             \
+        UNROLL for (int i = 0; i < N; ++i) a[i] = a[i] op b[i];                                           \
+        return a;                                                                                         \
+    }                                                                                                     \
+    template <int N> DEVICE Vector<N> operator op(Vector<N> a, float b) {                                 \
+        UNROLL for (int i = 0; i < N; ++i) a[i] = a[i] op b;                                              \
+        return a;                                                                                         \
+    }
+LANEWISE(+) LANEWISE(-) LANEWISE(*)
+
+DEVICE float inverse_root(float x) { return rsqrtf(x); }
+DEVICE float inverse(float x) { return __fdividef(1.0f, x); }
+DEVICE float exponential(float x) { return __expf(x); }
+
+DEVICE Float4 load4(const float* source) {
+    const float4 raw = __ldg(reinterpret_cast<const float4*>(source));
+    return Float4{raw.x, raw.y, raw.z, raw.w};
+}
+DEVICE void store(float* target, Float4 v) { *reinterpret_cast<float4*>(target) = make_float4(v[0], v[1], v[2], v[3]); }
+
+DEVICE Float8 load8(const float* source) {
+    const Float4 low = load4(source), high = load4(source + 4);
+    return Float8{low[0], low[1], low[2], low[3], high[0], high[1], high[2], high[3]};
+}
+DEVICE void store(float* target, Float8 v) {
+    store(target, Float4{v[0], v[1], v[2], v[3]});
+    store(target + 4, Float4{v[4], v[5], v[6], v[7]});
+}
+
+DEVICE Float8 load8(const float16* source) {
+    const uint4 raw = __ldg(reinterpret_cast<const uint4*>(source));
+    const uint32 words[4] = {raw.x, raw.y, raw.z, raw.w};
+    Float8 v;
+    UNROLL for (int i = 0; i < 4; ++i)
+        asm("{.reg .f16 a, b; mov.b32 {a, b}, %2; cvt.f32.f16 %0, a; cvt.f32.f16 %1, b;}"
+            : "=f"(v[2 * i]), "=f"(v[2 * i + 1]) : "r"(words[i]));
+    return v;
+}
+DEVICE void store(float16* target, Float8 v) {
+    uint32 words[4];
+    UNROLL for (int i = 0; i < 4; ++i)
+        asm("{.reg .f16 a, b; cvt.rn.f16.f32 a, %1; cvt.rn.f16.f32 b, %2; mov.b32 %0, {a, b};}"
+            : "=r"(words[i]) : "f"(v[2 * i]), "f"(v[2 * i + 1]));
+    *reinterpret_cast<uint4*>(target) = make_uint4(words[0], words[1], words[2], words[3]);
+}
+
+#else
+
+#pragma GCC diagnostic ignored "-Wpsabi"  // Every function that passes a vector is inlined.
+#define FUSED_KERNEL(name, Kernel) CPU_KERNEL(name##_float32, Kernel<float>)
+#define EACH_LANE _Pragma("omp simd")
+
+typedef float Float4 __attribute__((vector_size(16)));
+typedef float Float8 __attribute__((vector_size(32)));
+
+DEVICE float inverse_root(float x) { return 1.0f / sqrtf(x); }
+DEVICE float inverse(float x) { return 1.0f / x; }
+
+// Within 4e-6 of expf. Unlike a library call it inlines, so the vector registers need not be saved around it.
+DEVICE float exponential(float x) {
+    const float power = clamp(x * 1.44269504f, -125.0f, 125.0f);
+    const int whole = int(power + 127.5f);  // the biased exponent
+    const float f = (power - float(whole - 127)) * 0.69314718f;
+    const int bits = whole << 23;
+    float scale;
+    memcpy(&scale, &bits, sizeof scale);
+    return scale * (1 + f * (1 + f * (0.5f + f * (1 / 6.0f + f * (1 / 24.0f + f * (1 / 120.0f))))));
+}
+
+template <class V> DEVICE V load(const float* source) {
+    V v;
+    memcpy(&v, source, sizeof v);
+    return v;
+}
+DEVICE Float4 load4(const float* source) { return load<Float4>(source); }
+DEVICE Float8 load8(const float* source) { return load<Float8>(source); }
+template <class V> DEVICE void store(float* target, const V& v) { memcpy(target, &v, sizeof v); }
+
+#endif
+
+template <class V> DEVICE V mix(const V& a, const V& b, float share) { return a + (b - a) * share; }
+// As torch.lerp: exact at both ends.
+DEVICE Float4 exact_mix(Float4 a, Float4 b, float share) { return share < 0.5f ? mix(a, b, share) : mix(b, a, 1 - share); }
+DEVICE float sum(const Float8& v) { return ((v[0] + v[4]) + (v[1] + v[5])) + ((v[2] + v[6]) + (v[3] + v[7])); }
+DEVICE float dot3(Float4 a, Float4 b) { return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]; }
+
+DEVICE float squash(float x) { return x * inverse_root(1 + fabsf(x)); }
+DEVICE Float4 squash(Float4 v) {
+    float lanes[4];
+    EACH_LANE for (int i = 0; i < 4; ++i) lanes[i] = squash(v[i]);
+    return Float4{lanes[0], lanes[1], lanes[2], lanes[3]};
+}
+
+// Writes N channels, a multiple of 8, as whole vectors.
+template <int N, class T> DEVICE void store_channels(T* target, const float (&v)[N]) {
+    UNROLL for (int i = 0; i < N; i += 8)
+        store(target + i, Float8{v[i], v[i + 1], v[i + 2], v[i + 3], v[i + 4], v[i + 5], v[i + 6], v[i + 7]});
+}
+
+// Reads N channels of a block's head, which leaves its bias to the kernel that follows it.
+template <int N, class T> DEVICE void load_prediction(float (&v)[N], const T* source, const float* bias) {
+    UNROLL for (int i = 0; i < N; i += 8) {
+        const Float8 chunk = load8(source + i) + load8(bias + i);
+        UNROLL for (int j = 0; j < 8; ++j) v[i + j] = chunk[j];
+    }
+}

@@ -1,0 +1,77 @@
+"""Replays steps as CUDA graphs, and runs independent parts of a step side by side."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator
+
+import torch
+
+# torch allows one capture at a time in a process.
+_capturing = threading.Lock()
+
+
+def _side_stream(device: torch.device) -> torch.cuda.Stream:
+    # torch deals streams from a small pool for each priority. This one is apart from the streams that copy frames.
+    return torch.cuda.Stream(device, priority=-1)
+
+
+class Replayer:
+    """On a CPU it simply runs what it is given."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+        self._warm: set[str] = set()
+        self._graphs: dict[tuple[str, int], torch.cuda.CUDAGraph] = {}
+        self._branches: list[torch.cuda.Stream] = []
+        self._open_branches = 0
+        if device.type == "cuda":
+            # The graphs can share their memory: none runs beside another, and none leaves a result in it.
+            self._pool = torch.cuda.graph_pool_handle()
+            self._capture_stream = _side_stream(device)
+
+    def run(self, step: Callable[[int], None], slot: int) -> None:
+        """A step first runs as it is, which loads its kernels. Later calls replay one graph for each slot."""
+        if self._device.type != "cuda":
+            step(slot)
+            return
+        with torch.cuda.device(self._device):
+            if step.__name__ not in self._warm:
+                self._run_joined(step, slot)
+                self._warm.add(step.__name__)
+                return
+            if (step.__name__, slot) not in self._graphs:
+                self._graphs[step.__name__, slot] = self._capture(step, slot)
+            self._graphs[step.__name__, slot].replay()
+
+    @contextlib.contextmanager
+    def branch(self) -> Iterator[None]:
+        """What runs inside follows all earlier work of the step, and overlaps all later work."""
+        if self._device.type != "cuda" or not torch.cuda.is_current_stream_capturing():
+            yield
+            return
+        if self._open_branches == len(self._branches):
+            self._branches.append(_side_stream(self._device))
+        stream = self._branches[self._open_branches]
+        stream.wait_stream(torch.cuda.current_stream())
+        self._open_branches += 1
+        with torch.cuda.stream(stream):
+            yield
+
+    def _run_joined(self, step: Callable[[int], None], slot: int) -> None:
+        try:
+            step(slot)
+        finally:
+            for stream in self._branches[: self._open_branches]:
+                torch.cuda.current_stream().wait_stream(stream)
+            self._open_branches = 0
+
+    def _capture(self, step: Callable[[int], None], slot: int) -> torch.cuda.CUDAGraph:
+        # torch.cuda.graph would wait for the whole device, which stalls the pipeline's other threads.
+        graph = torch.cuda.CUDAGraph()
+        with _capturing, torch.cuda.stream(self._capture_stream):
+            graph.capture_begin(self._pool, capture_error_mode="thread_local")
+            try:
+                self._run_joined(step, slot)
+            finally:
+                graph.capture_end()
+        return graph

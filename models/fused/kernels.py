@@ -1,0 +1,26 @@
+"""The fused kernels, and the facts about memory layout that Python shares with them."""
+
+import functools
+from pathlib import Path
+
+import torch
+from dain.models.motion import FEATURES, SEARCH_RADIUS
+
+from dain_ops.runtime import Kernel, KernelLibrary
+
+LIBRARY = KernelLibrary(Path(__file__).parent / "csrc")
+SOURCE = "rendering.h"  # It includes the other headers, so one compilation serves all kernels.
+
+CHUNKS = FEATURES // 8
+MATCH_ROWS = 2 * SEARCH_RADIUS + 1
+MATCHES_AT = 2 * FEATURES
+
+
+@functools.cache
+def kernel(name: str) -> Kernel:
+    return LIBRARY.kernel(SOURCE, name)
+
+
+def activation_type(device: torch.device) -> torch.dtype:
+    """The convolutions' type. Frames, flows and coordinates are float32 everywhere."""
+    return torch.float16 if device.type == "cuda" else torch.float32

@@ -1,0 +1,74 @@
+"""The motion stage over buffers of one frame size. It holds two frames, in slots 0 and 1."""
+
+import torch
+from dain.models.fused.blocks import FusedBlock
+from dain.models.fused.graphs import Replayer
+from dain.models.fused.kernels import CHUNKS, MATCH_ROWS, activation_type, kernel
+from dain.models.motion import CELL, FIELD_CHANNELS, MotionStage, pyramid_cells
+from torch import Tensor
+
+
+class _Level:
+    def __init__(self, rows: int, columns: int, encoder_inputs: int, motion_inputs: int, device: torch.device) -> None:
+        dtype = activation_type(device)
+        self.size = (columns, rows)
+        self.encoder_input = torch.empty(1, 2 * rows, 2 * columns, encoder_inputs, dtype=dtype, device=device)
+        self.next_picture = torch.empty(4 * rows, 4 * columns, 4, device=device)
+        self.features = torch.empty(2, CHUNKS, rows, columns, 8, dtype=dtype, device=device)
+        self.warped = torch.empty_like(self.features)
+        self.motion_input = torch.empty(2, rows, columns, motion_inputs, dtype=dtype, device=device)
+        self.field = torch.zeros(2, rows, columns, FIELD_CHANNELS, device=device)  # before this level's correction
+
+
+class FusedMotion:
+    def __init__(self, stage: MotionStage, shape: torch.Size, replayer: Replayer) -> None:
+        device = stage.update.stem.weight.device
+        _, self.channels, self.height, self.width = shape
+        self._replayer = replayer
+        self._encoder_quarter, self._encoder_eighth = (
+            FusedBlock(stage.encoder_quarter),
+            FusedBlock(stage.encoder_eighth),
+        )
+        self._update = FusedBlock(stage.update, has_matches=True)
+        inputs = self._encoder_quarter.inputs, self._update.inputs
+        self._levels = [_Level(*cells, *inputs, device) for cells in pyramid_cells(self.height, self.width)]
+        finest = self._levels[0]
+        columns, rows = self.cells = finest.size
+        self.padded = (CELL * columns, CELL * rows)
+        self.frames = torch.empty(2, CELL * rows, CELL * columns, 4, device=device)
+        self.features, self.warped = finest.features, finest.warped
+        self.field = torch.empty_like(finest.field)
+        self._changed, self.frozen = torch.empty(2, CELL * rows, columns, dtype=torch.uint8, device=device)
+
+    def load(self, frame: Tensor, slot: int) -> None:
+        source = (frame, self.channels, self.width, self.height)
+        kernel("import_frame")(self.features, (*self.padded, 1), *source, self.frames[slot], *self.padded)
+
+    def encode(self, slot: int) -> None:
+        picture = self.frames[slot]
+        for level in self._levels:
+            cells = tuple(level.encoder_input.shape[2:0:-1])
+            source = (picture, picture.shape[1], picture.shape[0], level is self._levels[0])
+            targets = (level.encoder_input, *cells, level.next_picture)
+            kernel("encoder_input")(self.features, (cells[0], cells[1], 1), *source, *targets)
+            picture = level.next_picture
+            with self._replayer.branch():
+                raw = self._encoder_eighth(self._encoder_quarter(level.encoder_input))
+                targets = (level.features[slot], *level.size)
+                kernel("normalise_features")(raw, (*level.size, 1), raw, self._encoder_eighth.bias, *targets)
+
+    def estimate(self, newer: int) -> None:
+        """The motion from the frame in the other slot to the one in `newer`."""
+        like = self.features
+        with self._replayer.branch():
+            masks = (self.cells[0], self.padded[1])
+            kernel("find_changes")(like, (*masks, 1), *self.frames, self._changed, *masks)
+            kernel("find_frozen")(like, (*masks, 1), self._changed, self.frozen, *masks)
+        for index, level in reversed(list(enumerate(self._levels))):
+            pair, size, joined = (level.features[1 - newer], level.features[newer]), level.size, level.motion_input
+            kernel("motion_input")(like, (*size, 2 * (CHUNKS + 1)), *pair, level.field, *size, joined, level.warped)
+            kernel("match_features")(like, (*size, 2 * MATCH_ROWS), *pair, level.warped, *size, joined, joined.shape[3])
+            correction = (self._update(joined), self._update.bias)
+            finer = self._levels[max(index - 1, 0)]
+            target = (index > 0, finer.field if index > 0 else self.field, *finer.size)
+            kernel("advance_field")(like, (*finer.size, 2), level.field, *correction, *size, *target)

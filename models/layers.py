@@ -1,0 +1,112 @@
+"""The convolution block and the small tensor helpers that every stage uses."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+
+class ResidualPair(nn.Module):
+    """Each ReLU follows a convolution or a sum, which cuDNN and oneDNN can fuse into one kernel."""
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.first = convolution(width, width, 3)
+        self.second = convolution(width, width, 3, gain=0.25)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return F.relu(x + self.second(F.relu(self.first(x))))
+
+
+class Block(nn.Module):
+    """A stem, residual pairs and an optional linear head. A stride of 2 halves the size at the stem."""
+
+    def __init__(
+        self, inputs: int, width: int, pairs: int, outputs: int | None, stride: int = 1, head_gain: float = 0.02
+    ) -> None:
+        super().__init__()
+        self.stem = convolution(inputs, width, 1 if stride == 1 else 3, stride=stride)
+        self.pairs = nn.Sequential(*(ResidualPair(width) for _ in range(pairs)))
+        self.head = None if outputs is None else convolution(width, outputs, 1, gain=head_gain)
+
+    def forward(self, *parts: Tensor) -> Tensor:
+        device = parts[0].device.type
+        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else self.stem.weight.dtype
+        # Joining along the last axis writes channels-last memory directly.
+        x = torch.cat([part.to(dtype).permute(0, 2, 3, 1) for part in parts], 3).permute(0, 3, 1, 2)
+        x = self.pairs(F.relu(self.stem(x)))
+        return x if self.head is None else self.head(x)
+
+
+def convolution(inputs: int, outputs: int, size: int, stride: int = 1, gain: float = 1.0) -> nn.Conv2d:
+    layer = nn.Conv2d(inputs, outputs, size, stride, size // 2)
+    nn.init.normal_(layer.weight, std=gain * (2 / (inputs * size * size)) ** 0.5)
+    assert layer.bias is not None
+    nn.init.zeros_(layer.bias)
+    return layer
+
+
+def pad_to_multiple(image: Tensor, multiple: int) -> Tensor:
+    height, width = image.shape[-2:]
+    if height % multiple == 0 and width % multiple == 0:
+        return image
+    return F.pad(image, (0, -width % multiple, 0, -height % multiple), mode="replicate")
+
+
+def upsample(field: Tensor, factor: int) -> Tensor:
+    return F.interpolate(field, scale_factor=factor, mode="bilinear")
+
+
+def split_cells(field: Tensor) -> Tensor:
+    """(B,4K,h,w) to (B,K,2h,2w). Unlike pixel_shuffle, each new cell's K channels start out adjacent."""
+    batch, channels, height, width = field.shape
+    cells = field.reshape(batch, 2, 2, channels // 4, height, width).permute(0, 3, 4, 1, 5, 2)
+    return cells.reshape(batch, channels // 4, 2 * height, 2 * width)
+
+
+def merge_cells(field: Tensor, size: int = 2) -> Tensor:
+    """Each size x size square of cells becomes one cell. At size 2 this undoes split_cells."""
+    batch, channels, height, width = field.shape
+    cells = field.reshape(batch, channels, height // size, size, width // size, size).permute(0, 3, 5, 1, 2, 4)
+    return cells.reshape(batch, size * size * channels, height // size, width // size)
+
+
+def landing_points(flow: Tensor) -> tuple[Tensor, Tensor]:
+    """Where each pixel's flow points, as two (B,H,W) tensors."""
+    height, width = flow.shape[-2:]
+    columns = torch.arange(width, device=flow.device, dtype=flow.dtype)
+    rows = torch.arange(height, device=flow.device, dtype=flow.dtype)
+    return columns + flow[:, 0], rows[:, None] + flow[:, 1]
+
+
+def warp(image: Tensor, flow: Tensor) -> Tensor:
+    """Samples bilinearly in float32 where the flow points. The border repeats."""
+    height, width = flow.shape[-2:]
+    x, y = landing_points(flow)
+    grid = torch.stack([x * (2 / max(width - 1, 1)) - 1, y * (2 / max(height - 1, 1)) - 1], 3)
+    return F.grid_sample(image.float(), grid, padding_mode="border", align_corners=True)
+
+
+def outside(flow: Tensor) -> Tensor:
+    """0 where the flow lands in the frame, rising to 1 a cell beyond its edge."""
+    height, width = flow.shape[-2:]
+    x, y = landing_points(flow)
+    beyond = torch.maximum(torch.maximum(-x, x - (width - 1)), torch.maximum(-y, y - (height - 1)))
+    return beyond.clamp(0, 1)[:, None]
+
+
+def squash(x: Tensor) -> Tensor:
+    """Linear near zero and a square root beyond, so that fast motion stays in the range that training saw."""
+    return x * (1 + x.abs()).rsqrt()
+
+
+def slopes(field: Tensor) -> Tensor:
+    """Differences between the two neighbours along x, then along y."""
+    padded = F.pad(field, (1, 1, 1, 1), mode="replicate")
+    along_x = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]
+    return torch.cat([along_x, padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]], 1)
+
+
+def visible_colour(frame: Tensor) -> Tensor:
+    """RGB around zero. A frame with alpha lies over grey, so that the network sees its outline move."""
+    colour = frame[:, :3] - 0.5
+    return colour if frame.shape[1] == 3 else colour * frame[:, 3:]

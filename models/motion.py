@@ -1,0 +1,121 @@
+"""Features of one frame, and the flow and depth of a pair, at an eighth of the size."""
+
+from typing import NamedTuple
+
+import torch
+from dain.models.config import NetworkSize
+from dain.models.layers import (
+    Block,
+    merge_cells,
+    outside,
+    pad_to_multiple,
+    slopes,
+    squash,
+    upsample,
+    visible_colour,
+    warp,
+)
+from dain.models.stillness import Stillness, find_stillness
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+import dain_ops
+
+CELL = 8  # pixels
+FEATURES = 48
+SEARCH_RADIUS = 3  # cells
+MATCHES = (2 * SEARCH_RADIUS + 1) ** 2
+# A motion field holds the flow in cells, the log inverse depth, and five channels that the network uses as it likes.
+FIELD_CHANNELS = 8
+_FIELD_CLUES = 15
+
+
+class EncodedFrame(NamedTuple):
+    frame: Tensor  # padded to whole cells
+    features: list[Tensor]  # one for each pyramid level, finest first
+    size: tuple[int, int]  # before padding
+
+    def halves(self) -> list["EncodedFrame"]:
+        """Splits the batch, for when both frames of each pair were encoded in one pass."""
+        parts = zip(self.frame.chunk(2), *(level.chunk(2) for level in self.features), strict=True)
+        return [EncodedFrame(frame, features, self.size) for frame, *features in parts]
+
+
+class PairMotion(NamedTuple):
+    first: EncodedFrame
+    second: EncodedFrame
+    # One for each level, finest first. The batch holds first-to-second, then second-to-first.
+    fields: list[Tensor]
+    stillness: Stillness
+
+
+def pyramid_cells(height: int, width: int) -> list[tuple[int, int]]:
+    """Each level's size in cells. Larger frames get more levels, so the search reaches a tenth of the frame."""
+    levels = [(-(-height // CELL), -(-width // CELL))]
+    while len(levels) < 3 or max(levels[-1]) > 32:
+        rows, columns = levels[-1]
+        levels.append((-(-rows // 2), -(-columns // 2)))
+    return levels
+
+
+def match(first: Tensor, second: Tensor) -> Tensor:
+    """The cosine between each cell of `first` and its neighbours in `second`, scaled up for the next layer."""
+    return 2 * dain_ops.correlation(first, second.to(first.dtype), SEARCH_RADIUS, 1, SEARCH_RADIUS, 1, 1)
+
+
+def inverse_depth(field: Tensor) -> Tensor:
+    return (3 * field[:, 2:3].tanh()).exp()
+
+
+class MotionStage(nn.Module):
+    """All levels share one encoder and one update block, so a frame of any size needs no scale setting."""
+
+    def __init__(self, size: NetworkSize) -> None:
+        super().__init__()
+        self.encoder_quarter = Block(48, *size.encoder_quarter, None)
+        self.encoder_eighth = Block(size.encoder_quarter[0], *size.encoder_eighth, FEATURES, stride=2, head_gain=1)
+        self.update = Block(2 * FEATURES + MATCHES + _FIELD_CLUES, *size.motion, FIELD_CHANNELS)
+
+    def encode(self, frame: Tensor) -> EncodedFrame:
+        height, width = frame.shape[-2:]
+        frame = pad_to_multiple(frame.float(), CELL)
+        picture = visible_colour(frame)
+        features = [self._features(picture)]
+        for _ in pyramid_cells(height, width)[1:]:
+            picture = pad_to_multiple(F.avg_pool2d(picture, 2), CELL)
+            features.append(self._features(picture))
+        return EncodedFrame(frame, features, (height, width))
+
+    def _features(self, picture: Tensor) -> Tensor:
+        # Detail is far weaker than the local mean, and matching depends on it.
+        cells = merge_cells(picture, 4).unflatten(1, (16, 3))
+        boosted = 4 * cells - 3 * cells.mean(1, keepdim=True)
+        raw = self.encoder_eighth(self.encoder_quarter(2 * boosted.flatten(1, 2)))
+        return (raw * (raw.float().square().mean(1, keepdim=True) + 1e-4).rsqrt()).to(raw.dtype)
+
+    def estimate(self, first: EncodedFrame, second: EncodedFrame) -> PairMotion:
+        fields: list[Tensor] = []
+        for features0, features1 in zip(first.features[::-1], second.features[::-1], strict=True):
+            own, other = torch.cat([features0, features1]), torch.cat([features1, features0])
+            batch, _, rows, columns = own.shape
+            if fields:
+                coarse = upsample(fields[0], 2)[..., :rows, :columns]
+                field = torch.cat([2 * coarse[:, :2], coarse[:, 2:]], 1)
+            else:
+                field = torch.zeros(batch, FIELD_CHANNELS, rows, columns, device=own.device)
+            fields.insert(0, field + self._correction(own, other, field).float())
+        return PairMotion(first, second, fields, find_stillness(first.frame, second.frame))
+
+    def _correction(self, own: Tensor, other: Tensor, field: Tensor) -> Tensor:
+        flow = field[:, :2].detach()
+        lost = outside(flow)
+        other = warp(other, flow) * (1 - lost)
+        round_trip = flow + warp(flow.roll(len(flow) // 2, 0), flow)
+        clues = [squash(4 * flow) / 4, squash(4 * slopes(flow)), squash(4 * round_trip), lost, field[:, 2:]]
+        return self.update(own, other, match(own, other), *clues)
+
+
+def full_size_flow_and_depth(motion: PairMotion) -> tuple[Tensor, Tensor]:
+    height, width = motion.first.size
+    field = upsample(motion.fields[0].chunk(2)[0], CELL)[..., :height, :width]
+    return CELL * field[:, :2], inverse_depth(field)

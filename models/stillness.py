@@ -1,0 +1,41 @@
+"""Keeps what does not move exactly as it is."""
+
+from typing import NamedTuple
+
+from dain.models.layers import landing_points
+from torch import Tensor
+from torch.nn import functional as F
+
+_EQUAL_WITHIN = 0.5 / 255
+_ALIKE_WITHIN = 6 / 255
+_PATCH = 5
+
+
+class Stillness(NamedTuple):
+    alike: Tensor  # 1 where a pixel is the same in both frames, falling to 0 as it changes
+    frozen: Tensor  # true in every 5x5 patch that did not change
+
+
+def find_stillness(frame0: Tensor, frame1: Tensor) -> Stillness:
+    change = (frame0 - frame1).abs().amax(1, keepdim=True)
+    alike = ((_ALIKE_WITHIN - change) / (_ALIKE_WITHIN - _EQUAL_WITHIN)).clamp(0, 1)
+    # Lone pixels are often equal by chance, as in scrolling text. Whole patches are not.
+    near_change = _dilate((change > _EQUAL_WITHIN).float())
+    return Stillness(alike, _dilate(1 - near_change) > 0)
+
+
+def _dilate(mask: Tensor) -> Tensor:
+    along_x = F.max_pool2d(mask, (1, _PATCH), 1, (0, _PATCH // 2))
+    return F.max_pool2d(along_x, (_PATCH, 1), 1, (_PATCH // 2, 0))
+
+
+def certainly_still(frozen: Tensor, flow0: Tensor, flow1: Tensor) -> Tensor:
+    """Frozen pixels that nothing crosses. An object that crossed one would change both ends of its path."""
+    return frozen & (_nearest(frozen, flow0) | _nearest(frozen, flow1))
+
+
+def _nearest(mask: Tensor, flow: Tensor) -> Tensor:
+    height, width = mask.shape[-2:]
+    x, y = landing_points(flow.detach().nan_to_num())
+    index = (y + 0.5).clamp(0, height - 1).long() * width + (x + 0.5).clamp(0, width - 1).long()
+    return mask.flatten(1).gather(1, index.flatten(1)).view_as(mask)

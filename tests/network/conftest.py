@@ -1,0 +1,34 @@
+import cv2
+import numpy as np
+import pytest
+import torch
+from dain.models import SIZES, Network
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return torch.device(request.param, 0) if request.param == "cuda" else torch.device("cpu")
+
+
+@pytest.fixture
+def restless_network():
+    """Random weights with large heads, so that every input of every block shows in the result."""
+    torch.manual_seed(0)
+    network = Network(SIZES["fast"]).eval().requires_grad_(False)
+    for name, parameter in network.named_parameters():
+        if ".head." in name or name.endswith(".bias"):
+            parameter += 0.04 * torch.randn_like(parameter)
+    return network
+
+
+@pytest.fixture(scope="session")
+def picture(request):
+    """picture(height, width) is a frame of the example clip at that size, rounded to 8 bits."""
+    found, frame = cv2.VideoCapture(str("/tmp/bunny.mp4")).read()
+    assert found
+
+    def resized(height, width):
+        rgb = cv2.resize(np.ascontiguousarray(frame[..., ::-1]), (width, height), interpolation=cv2.INTER_CUBIC)
+        return torch.from_numpy(rgb).permute(2, 0, 1)[None].contiguous() / 255
+
+    return resized

@@ -1,0 +1,112 @@
+"""The fused stream against the plain modules."""
+
+import pytest
+import torch
+from dain.models import Splat
+from dain.models.fused import kernels
+from dain.models.fused.motion import FusedMotion
+from dain.models.fused.stream import FusedStream
+
+import dain
+from dain_ops.runtime import nvrtc
+
+
+def psnr(a, b):
+    return -10 * float((a.cpu() - b.cpu()).square().mean().clamp(min=1e-20).log10())
+
+
+def moving_frames(picture, height, width, channels, count=5):
+    """A pan, with a patch that stays still."""
+    wide = picture(height + 2 * count, width + 3 * count)
+    wide = torch.cat([wide, wide[:, :1].flip(2)], 1)[:, :channels]
+    frames = [wide[..., 2 * i : 2 * i + height, 3 * i : 3 * i + width].clone() for i in range(count)]
+    for frame in frames:
+        frame[..., : height // 3, width // 2 :] = frames[0][..., : height // 3, width // 2 :]
+    return frames
+
+
+@pytest.mark.parametrize("shape", [(72, 104, 3), (45, 67, 4), (1, 1, 3), (9, 3, 3), (24, 1100, 3)])
+@pytest.mark.parametrize("renderer", ["network", "splat"])
+def test_stream_matches_the_plain_network(restless_network, picture, device, shape, renderer):
+    model = restless_network if renderer == "network" else Splat(restless_network.motion)
+    frames = moving_frames(picture, *shape)
+    times = [0.5, 0.2, 0.9, 0.5]
+    expected = [
+        model.render(model.estimate(model.encode(first), model.encode(second)), t)
+        for first, second, t in zip(frames, frames[1:], times, strict=False)
+    ]
+    stream = model.to(device).stream()
+    assert isinstance(stream, FusedStream)
+    stream.push(frames[0].to(device))
+    # Four pairs, so that on a GPU both slots' graphs are captured and one is replayed.
+    for frame, t, plain in zip(frames[1:], times, expected, strict=True):
+        stream.push(frame.to(device))
+        result = stream.render(t)
+        assert result.shape == plain.shape
+        assert psnr(result, plain) > (80 if device.type == "cpu" else 40)
+
+
+def test_shipped_weights_in_half_precision_stay_within_50_db(picture, device):
+    frames = moving_frames(picture, 270, 480, 3, count=2)
+    plain = dain.load_model("fast")(*frames, 0.5)
+    stream = dain.load_model("fast", device).stream()
+    for frame in frames:
+        stream.push(frame.to(device))
+    assert psnr(stream.render(0.5).clamp(0, 1), plain) > 50
+
+
+def test_a_pair_gives_the_same_bits_whatever_came_before(restless_network, picture, device):
+    first, second, third = (frame.to(device) for frame in moving_frames(picture, 64, 96, 3, count=3))
+    stream = restless_network.to(device).stream()
+    results = []
+    for frames in ([first, second], [third, first, second], [first, second]):
+        for frame in frames:
+            stream.push(frame)
+        results.append(stream.render(0.3).clone())
+        stream.render(0.8)
+    assert torch.equal(results[0], results[1]) and torch.equal(results[0], results[2])
+
+
+def test_each_frame_is_encoded_once_and_each_pair_estimated_once(restless_network, picture, monkeypatch):
+    calls = []
+    for name in ("encode", "estimate"):
+        step = getattr(FusedMotion, name)
+        monkeypatch.setattr(FusedMotion, name, lambda *a, step=step: (calls.append(step.__name__), step(*a)))
+    stream = restless_network.stream()
+    for index, frame in enumerate(moving_frames(picture, 32, 32, 3, count=4)):
+        stream.push(frame)
+        for eighth in range(1, 8) if index else ():
+            stream.render(eighth / 8)
+    assert (calls.count("encode"), calls.count("estimate")) == (4, 3)
+
+
+@pytest.mark.parametrize("value", [float("nan"), float("inf"), 1e30])
+def test_wild_values_do_not_outlive_their_frame(restless_network, picture, device, value):
+    first, second = (frame.to(device) for frame in moving_frames(picture, 40, 56, 3, count=2))
+    stream = restless_network.to(device).stream()
+    for frame in (first, torch.full_like(first, value)):
+        stream.push(frame)
+    stream.render(0.5)
+    for frame in (first, second):
+        stream.push(frame)
+    assert stream.render(0.5).isfinite().all()
+
+
+def test_misuse_is_named(restless_network):
+    stream = restless_network.stream()
+    stream.push(torch.rand(1, 3, 16, 16))
+    with pytest.raises(ValueError, match="two frames"):
+        stream.render(0.5)
+    with pytest.raises(ValueError, match="earlier ones"):
+        stream.push(torch.rand(1, 3, 16, 24))
+    with pytest.raises(ValueError, match="float32"):
+        stream.push(torch.rand(1, 3, 16, 16).double())
+    stream.push(torch.rand(1, 3, 16, 16))
+    with pytest.raises(ValueError, match="t must"):
+        stream.render(1.5)
+
+
+@pytest.mark.parametrize("architecture", [75, 90, 120])
+def test_kernels_compile_for_gpus(architecture):
+    cubin = nvrtc.compile_source(kernels.LIBRARY.csrc / kernels.SOURCE, architecture, ("SCALAR=float16",))
+    assert b"finish" in cubin
