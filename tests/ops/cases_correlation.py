@@ -6,6 +6,8 @@ import torch
 from op_case import Case, Example
 
 import dain_ops as ops
+from dain_ops.correlations.geometry import Axis
+from dain_ops.correlations.launch import tile_defines, window_defines
 
 
 def pair(first, second):
@@ -51,6 +53,12 @@ CASES = [
     similar("f_similar", 3, 4, main=True),
     weighting("f_weighting", 3, 4, main=True),
     weighting("f_weighting_tall", 10, 1),
+]
+
+STRIDED = Axis(taps=3, step=2, centre=1, window=3, stride=2)
+CUDA_BUILDS = [
+    ("correlation.cu", tile_defines(Axis(11, 1, 5), STRIDED, torch.float32, small_tiles=True)),
+    ("correlation_window.cpp", window_defines(STRIDED, STRIDED)),
 ]
 
 A, B = [1, 2, 3], [4, 5, 6]
