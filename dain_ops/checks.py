@@ -1,5 +1,6 @@
 """Argument checks and the dtype rules. Every error names the argument, and all of it traces under torch.compile."""
 
+import math
 from numbers import Real
 
 import torch
@@ -82,3 +83,5 @@ def as_flow_result(flow: Tensor, dtype: torch.dtype) -> Tensor:
 def check_number(name: str, value: float) -> None:
     if not isinstance(value, (float, int, Real)):
         raise TypeError(f"{name} must be a number, not {type(value).__name__}")
+    if not value <= math.inf:
+        raise ValueError(f"{name} must be a number, not NaN")

@@ -18,13 +18,15 @@ def pixels(tensor: Tensor) -> tuple[int, int, int]:
 
 def empty_planes(like: Tensor, channels: int, dtype: torch.dtype | None = None) -> Tensor:
     batch, _, height, width = like.shape
-    return like.new_empty((batch, channels, height, width), dtype=dtype)
+    return like.new_empty(batch, channels, height, width, dtype=dtype)
 
 
 def channel_group(image: Tensor) -> int:
     """GROUP in lanes.h: how many channels one thread handles at once."""
     channels = image.shape[1]
-    return next(group for group in (4, 3, 2, 1) if channels % group == 0) if image.is_cuda else 1
+    if not image.is_cuda:
+        return 1
+    return 4 if channels % 4 == 0 else 3 if channels % 3 == 0 else 2 if channels % 2 == 0 else 1
 
 
 def scatter(

@@ -8,6 +8,7 @@ from .checks import (
     as_coordinates,
     as_flow_result,
     check_flow,
+    check_indexable,
     check_number,
     check_planes,
     check_shape,
@@ -15,7 +16,7 @@ from .checks import (
     same_dtype,
 )
 from .launching import channel_group, empty_planes, pixels, scatter
-from .registration import KERNELS, Gradients, Op, wide
+from .registration import KERNELS, Gradients, Op, wide, widened
 
 _scatter = KERNELS.kernel("projection.cpp", "projection_scatter")
 _average = KERNELS.kernel("projection.cpp", "projection_average")
@@ -52,7 +53,8 @@ def _before_filling(grad: Tensor, totals: Tensor, fill_holes: bool) -> Tensor:
 
 def _depth_forward(result: Tensor, totals: Tensor, flow: Tensor, weight: Tensor | None, fill_holes: bool) -> None:
     batch, *shape = flow.shape
-    corners = flow.new_zeros((batch, 3, *shape[1:]))
+    corners = flow.new_zeros(batch, 3, *shape[1:])
+    check_indexable("the projection's sums", corners)
     scatter(_scatter, flow, corners, 1, flow, weight, *shape)
     _average(flow, pixels(flow), result, totals, corners, *shape)
     if fill_holes:
@@ -181,15 +183,14 @@ def _project_with_weight(op: Op, flow: Tensor, weight: Tensor, fill_holes: bool)
     given = flow.dtype
     if given != torch.float32 or wide(weight.dtype) != given:  # A float32 flow may stand beside a half weight.
         flow, weight = same_dtype(flow=flow, weight=weight)
-    dtype = wide(flow.dtype)
-    return as_flow_result(op(flow.to(dtype), weight.to(dtype), bool(fill_holes)), given)
+    return as_flow_result(op(widened(flow), widened(weight), bool(fill_holes)), given)
 
 
 def flow_projection(flow: Tensor, fill_holes: bool = False) -> Tensor:
     """`depth_flow_projection` with equal weights."""
     check_tensors(flow=flow)
     check_flow("flow", flow, flow)
-    return as_flow_result(_flow_projection(flow.to(wide(flow.dtype)), bool(fill_holes)), flow.dtype)
+    return as_flow_result(_flow_projection(widened(flow), bool(fill_holes)), flow.dtype)
 
 
 def depth_flow_projection(flow: Tensor, weight: Tensor, fill_holes: bool = False) -> Tensor:

@@ -13,12 +13,18 @@ from .runtime import BackendStatus, KernelLibrary
 KERNELS = KernelLibrary(Path(__file__).parent / "csrc")
 _LIBRARY = torch.library.Library("dain_ops", "DEF")
 
+_ORDINARY_TYPES = (Tensor, torch.nn.Parameter)
+
 Gradients = Sequence[Tensor | None]
 
 
 def wide(dtype: torch.dtype) -> torch.dtype:
     """The type of coordinates and sums: Wide<T> in kernel.h."""
     return torch.float64 if dtype == torch.float64 else torch.float32
+
+
+def widened(tensor: Tensor) -> Tensor:
+    return tensor.float() if tensor.dtype.itemsize == 2 else tensor
 
 
 def backend(device: torch.device | str = "cpu") -> BackendStatus:
@@ -32,6 +38,21 @@ def _runs_natively(device: torch.device) -> bool:
 
 # What torch.compiler.assume_constant_result does, without the two seconds that it takes to import dynamo.
 _runs_natively._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+def _nothing_is_tracing(tensors: Sequence[Tensor]) -> bool:
+    """Whether these are ordinary tensors in eager mode, so that nobody misses an op that skips the dispatcher."""
+    if torch.compiler.is_compiling():
+        return False
+    for tensor in tensors:
+        if type(tensor) not in _ORDINARY_TYPES or tensor.is_meta:
+            return False
+    return not (
+        torch._C._len_torch_dispatch_stack()
+        or torch._C._are_functorch_transforms_active()
+        or torch._C._get_tracing_state()
+        or torch._C._autograd._profiler_enabled()
+    )
 
 
 class Op:
@@ -86,13 +107,17 @@ class Op:
             self._fake_backward,
         )
         torch.library.register_autograd(self.forward_op, self._differentiate, setup_context=self._save, lib=_LIBRARY)
+        # The same steps without the dispatcher, which on a GPU takes longer than a small op's kernels.
+        steps = {"forward": staticmethod(self._run_and_save), "backward": staticmethod(self._differentiate)}
+        self._eager: Any = type(name, (torch.autograd.Function,), steps)
 
     def __call__(self, *arguments: Any) -> Tensor:
         first = arguments[0]
         if not _runs_natively(first.device):
             return self.reference(*arguments)
         widen = first.is_cpu and any(tensor.dtype.itemsize == 2 for tensor in arguments[: self._count])
-        outputs = self.forward_op(*(self._widened(arguments) if widen else arguments))
+        run = self._eager.apply if _nothing_is_tracing(arguments[: self._count]) else self.forward_op
+        outputs = run(*(self._widened(arguments) if widen else arguments))
         result = outputs[0] if self._has_extras else outputs
         return self._narrowed(result, first) if widen else result
 
@@ -108,7 +133,7 @@ class Op:
         return result if self._wide_result else result.to(first.dtype)
 
     def _widened(self, arguments: Sequence[Any]) -> list[Any]:
-        return [*(tensor.to(wide(tensor.dtype)) for tensor in arguments[: self._count]), *arguments[self._count :]]
+        return [*(widened(tensor) for tensor in arguments[: self._count]), *arguments[self._count :]]
 
     def _fake_forward(self, *arguments: Any) -> Any:
         outputs = self._allocate(*arguments)
@@ -139,6 +164,11 @@ class Op:
         gradients = self._backward(needs, grad.contiguous(), *tensors, *arguments[count:])
         return [gradient for gradient, needed in zip(gradients, needs, strict=True) if needed and gradient is not None]
 
+    def _run_and_save(self, ctx: Any, *arguments: Any) -> Any:
+        output = self._run_forward(*arguments)
+        self._save(ctx, arguments, output)
+        return output
+
     def _save(self, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         outputs = output if self._has_extras else (output,)
         ctx.save_for_backward(*inputs[: self._count], *outputs[self._first_kept :])
@@ -154,7 +184,9 @@ class Op:
         if torch.is_grad_enabled():
             found = iter(self._differentiable_gradients(needs, grad, ctx.saved_tensors[: self._count], ctx.options))
         else:
-            found = iter(self.backward_op(needs, grad, *ctx.saved_tensors, *ctx.options))
+            tensors = (grad, *ctx.saved_tensors)
+            run = self._run_backward if _nothing_is_tracing(tensors) else self.backward_op
+            found = iter(run(needs, *tensors, *ctx.options))
         return (*[next(found) if needed else None for needed in needs], *[None] * len(ctx.options))
 
     def _differentiable_gradients(

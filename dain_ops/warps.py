@@ -2,6 +2,7 @@
 
 import math
 
+import torch
 from torch import Tensor, nn
 
 from . import reference
@@ -12,6 +13,17 @@ from .registration import KERNELS, Gradients, Op
 _LARGEST_UNROLLED_SIZE = 6
 
 
+def _defines(image: Tensor, size: int) -> dict[str, int]:
+    defines = {"GROUP": channel_group(image)}
+    if size <= _LARGEST_UNROLLED_SIZE:
+        defines["FILTER_SIZE"] = size
+    if defines["GROUP"] == image.shape[1]:
+        defines["ONE_GROUP"] = 1
+        if size == 4 and image.dtype != torch.float64:
+            defines["RESIDENT_BLOCKS"] = 3  # 80 registers hold all of a pixel's taps.
+    return defines
+
+
 class _Launchers:
     """The three kernels of one warp. Plain interpolation has no filter."""
 
@@ -20,22 +32,15 @@ class _Launchers:
         self._backward = KERNELS.kernel("warp.cpp", f"{name}_backward")
         self._image_backward = KERNELS.kernel("warp.cpp", f"{name}_image_backward")
 
-    @staticmethod
-    def _defines(image: Tensor, size: int) -> dict[str, int]:
-        defines = {"GROUP": channel_group(image)}
-        if size <= _LARGEST_UNROLLED_SIZE:
-            defines["FILTER_SIZE"] = size
-        return defines
-
     def forward(self, result: Tensor, image: Tensor, flow: Tensor, filter: Tensor | None = None, size: int = 2) -> None:
         warp = (image, flow, filter, size, *image.shape[1:])
-        self._forward(image, pixels(image), result, *warp, defines=self._defines(image, size))
+        self._forward(image, pixels(image), result, *warp, defines=_defines(image, size))
 
     def backward(
         self, needs: list[bool], grad: Tensor, image: Tensor, flow: Tensor, filter: Tensor | None = None, size: int = 2
     ) -> Gradients:
         warp = (image, flow, filter, size, *image.shape[1:])
-        defines = self._defines(image, size)
+        defines = _defines(image, size)
         grad_image = None
         if needs[0]:
             sums = flow.new_zeros(image.shape)

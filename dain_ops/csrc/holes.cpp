@@ -30,7 +30,8 @@ template <class T> struct MarkDonors {
         const int count = lesser(32, (across ? width : height) - first), stride = across ? 1 : width;
         const Wide<T>* source = totals + z * shape.plane() + (across ? line * width + first : first * width + line);
         uint32 word = 0;
-        CUDA_UNROLL for (int bit = 0; bit < 32; ++bit) word |= uint32(source[lesser(bit, count - 1) * stride] > 0) << bit;
+        CUDA_UNROLL for (int bit = 0; bit < 32; ++bit)
+            word |= uint32(source[lesser(bit, count - 1) * stride] > 0) << bit;
         bits[z * all_words(shape) + x] = word & (~0u >> (32 - count));
     }
 };
@@ -69,7 +70,8 @@ template <class T> struct FillHoles {
         W* total = totals + z * shape.plane() + pixel;
         if (*total > 0) return;
         const uint32* words = bits + z * all_words(shape);
-        const Line row{words + y, height, words_for(width)}, column{words + row_words(shape) + x, width, words_for(height)};
+        const Line row{words + y, height, words_for(width)},
+            column{words + row_words(shape) + x, width, words_for(height)};
         const int found[4] = {row.before(x), row.after(x), column.before(y), column.after(y)};
         W *u = result + z * 2 * shape.plane(), *v = u + shape.plane();
         W sum_u = 0, sum_v = 0, donors = 0;

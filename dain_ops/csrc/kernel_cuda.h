@@ -27,9 +27,17 @@ struct bfloat16 {
 
 template <class T> DEVICE void scatter_add(T* target, T value) { atomicAdd(target, value); }
 
+// The compiler saves registers by waiting for each load soon after it. Asking for only a few resident blocks
+// lets it keep many loads in flight instead.
+#ifdef RESIDENT_BLOCKS
+#define GRID_BOUNDS __launch_bounds__(256, RESIDENT_BLOCKS)
+#else
+#define GRID_BOUNDS __launch_bounds__(256)
+#endif
+
 // A grid holds only 65,535 blocks along y and z, so the launch folds z into the grid's first axis.
 #define GRID_KERNEL(name, Kernel)                                                                        \
-    extern "C" __global__ void __launch_bounds__(256) name(const Kernel<SCALAR> kernel, const Extent extent) { \
+    extern "C" __global__ void GRID_BOUNDS name(const Kernel<SCALAR> kernel, const Extent extent) { \
         const uint32 blocks_across = (uint32(extent.x) + blockDim.x - 1) / blockDim.x;                   \
         const uint32 z = extent.z == 1 ? 0 : blockIdx.x / blocks_across;                                 \
         const int x = (blockIdx.x - z * blocks_across) * blockDim.x + threadIdx.x;                       \

@@ -44,7 +44,7 @@ template <class W> struct Landing {
         values[0] = W(plane[index(0, down, right)]);
     }
 
-    DEVICE void scatter(const Sums<W>& sums, int64 plane, Band, int down, int right, const W* terms) const {
+    DEVICE void scatter(const Sums<W>& sums, int plane, Band, int down, int right, const W* terms) const {
         if (valid[0]) sums.add(plane + index(0, down, right), terms[0]);
     }
 #else
@@ -56,8 +56,11 @@ template <class W> struct Landing {
         for (int lane = count; lane % BLOCK; ++lane) x0[lane] = y0[lane] = valid[lane] = 0;
         for (int first = 0; first < count; first += BLOCK) {
             int bent = 0;
-            _Pragma("omp simd reduction(|:bent)") for (int step = 0; step < BLOCK; ++step)
-                bent |= (x0[first + step] - step - x0[first]) | (y0[first + step] - y0[first]) | (valid[first + step] - 1);
+
+#pragma omp simd reduction(| : bent)
+            for (int step = 0; step < BLOCK; ++step)
+                bent |=
+                    (x0[first + step] - step - x0[first]) | (y0[first + step] - y0[first]) | (valid[first + step] - 1);
             straight[first / BLOCK] = !bent;
         }
     }
@@ -77,7 +80,7 @@ template <class W> struct Landing {
         }
     }
 
-    DEVICE void scatter(const Sums<W>& sums, int64 plane, Band band, int down, int right, const W* terms) const {
+    DEVICE void scatter(const Sums<W>& sums, int plane, Band band, int down, int right, const W* terms) const {
         for (int first = 0; first < count; first += BLOCK) {
             if (!is_contiguous(first, right)) {
                 int targets[BLOCK];

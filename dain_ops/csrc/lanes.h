@@ -9,18 +9,22 @@
 
 #include "kernel.h"
 
-// Three arguments that most kernels end with.
+// Three arguments that most kernels end with. No tensor has 2^31 elements, so an int holds any offset.
 struct Shape {
     int64 channels, height, width;
-    DEVICE int64 plane() const { return height * width; }
+    DEVICE int plane() const { return int(height) * int(width); }
 };
 
 struct Run {
     int x, y, z, count;
     DEVICE int pixel(const Shape& shape) const { return y * int(shape.width) + x; }
     // Where a plane of this run's image starts in a tensor of `planes` channels, and where the run starts in it.
-    DEVICE int64 plane_start(const Shape& shape, int64 planes, int plane) const { return (z * planes + plane) * shape.plane(); }
-    DEVICE int64 start(const Shape& shape, int64 planes, int plane) const { return plane_start(shape, planes, plane) + pixel(shape); }
+    DEVICE int plane_start(const Shape& shape, int64 planes, int plane) const {
+        return (z * int(planes) + plane) * shape.plane();
+    }
+    DEVICE int start(const Shape& shape, int64 planes, int plane) const {
+        return plane_start(shape, planes, plane) + pixel(shape);
+    }
 };
 
 // How many channels a thread handles at once, so that their loads overlap. It divides the channel count.
@@ -43,11 +47,11 @@ struct Band {
     template <class W> DEVICE bool is_near(const Run&, const W*, W, int) const { return true; }
 };
 
-#define CUDA_LANE_KERNEL(name, Kernel, ...)                                                             \
-    template <class T> struct name##_thread {                                                           \
-        Kernel<T> kernel;                                                                               \
-        DEVICE void operator()(int x, int y, int z) const { kernel(__VA_ARGS__); }                      \
-    };                                                                                                  \
+#define CUDA_LANE_KERNEL(name, Kernel, ...)                                        \
+    template <class T> struct name##_thread {                                      \
+        Kernel<T> kernel;                                                          \
+        DEVICE void operator()(int x, int y, int z) const { kernel(__VA_ARGS__); } \
+    };                                                                             \
     GRID_KERNEL(name, name##_thread)
 #define LANE_KERNEL(name, Kernel) CUDA_LANE_KERNEL(name, Kernel, Run{x, y, z, 1})
 #define SCATTER_KERNEL(name, Kernel) CUDA_LANE_KERNEL(name, Kernel, Run{x, y, z, 1}, Band{})
@@ -93,20 +97,21 @@ template <class Kernel> DEVICE void walk_bands(const Kernel& kernel, const Exten
     }
 }
 
-#define CPU_LANE_KERNEL(name, Kernel, walk, attributes)                                          \
-    attributes static void name##_rows(int64 begin, int64 end, void* context) {                  \
-        const CpuLaunch& launch = *static_cast<const CpuLaunch*>(context);                       \
-        const Kernel kernel = *static_cast<const Kernel*>(launch.arguments);                     \
-        walk(kernel, launch.extent, begin, end);                                                 \
-    }                                                                                            \
-    EXPORT int name(CpuLaunch* launch) {                                                         \
-        if (launch->argument_bytes != int64(sizeof(Kernel))) return -1;                          \
+#define CPU_LANE_KERNEL(name, Kernel, walk, attributes)                                              \
+    attributes static void name##_rows(int64 begin, int64 end, void* context) {                      \
+        const CpuLaunch& launch = *static_cast<const CpuLaunch*>(context);                           \
+        const Kernel kernel = *static_cast<const Kernel*>(launch.arguments);                         \
+        walk(kernel, launch.extent, begin, end);                                                     \
+    }                                                                                                \
+    EXPORT int name(CpuLaunch* launch) {                                                             \
+        if (launch->argument_bytes != int64(sizeof(Kernel))) return -1;                              \
         return launch->parallel_for(0, launch->extent.z * launch->extent.y, 1, name##_rows, launch); \
     }
 
 // float64 is for checking gradients. It gets no AVX2 clone, which takes a third off the time to compile.
-#define CPU_LANE_KERNELS(name, Kernel, walk) \
-    CPU_LANE_KERNEL(name##_float32, Kernel<float>, walk, VECTORISED) CPU_LANE_KERNEL(name##_float64, Kernel<double>, walk, )
+#define CPU_LANE_KERNELS(name, Kernel, walk)                         \
+    CPU_LANE_KERNEL(name##_float32, Kernel<float>, walk, VECTORISED) \
+    CPU_LANE_KERNEL(name##_float64, Kernel<double>, walk, )
 #define LANE_KERNEL(name, Kernel) CPU_LANE_KERNELS(name, Kernel, walk_runs)
 #define SCATTER_KERNEL(name, Kernel) CPU_LANE_KERNELS(name, Kernel, walk_bands)
 

@@ -12,18 +12,19 @@ template <class T> struct ProjectionScatter {
     Shape shape;
 
     DEVICE void operator()(const Run& run, const Band& band) const {
-        const int64 plane = shape.plane();
+        const int plane = shape.plane();
         const W* source = flow + run.z * 2 * plane + run.pixel(shape);
         if (!band.is_near(run, source + plane, W(1), 1)) return;
         const Landing<W> landing(run, shape, source, W(1), Inside<W>(shape));
         W terms[3][LANES];
         FOR_LANES(lane, run) terms[2][lane] = 1;
-        if (weight) FOR_LANES(lane, run) terms[2][lane] = weight[run.z * plane + run.pixel(shape) + lane];
+        if (weight)
+            FOR_LANES(lane, run) terms[2][lane] = weight[run.z * plane + run.pixel(shape) + lane];
         FOR_LANES(lane, run) {
             terms[0][lane] = -terms[2][lane] * source[lane];
             terms[1][lane] = -terms[2][lane] * source[plane + lane];
         }
-        CUDA_UNROLL for (int c = 0; c < 3; ++c) landing.scatter(corners, (run.z * int64(3) + c) * plane, band, 0, 0, terms[c]);
+        CUDA_UNROLL for (int c = 0; c < 3; ++c) landing.scatter(corners, (run.z * 3 + c) * plane, band, 0, 0, terms[c]);
     }
 };
 SCATTER_KERNEL(projection_scatter, ProjectionScatter)
@@ -35,20 +36,23 @@ template <class T> struct ProjectionAverage {
     const W* corners;
     Shape shape;
 
+    // A block in the last row folds onto that row, and so counts twice. Likewise in the last column.
+    DEVICE W column(const Run& run, W above, W own) const {
+        return (run.y ? above : W(0)) + (run.y == int(shape.height) - 1 ? 2 : 1) * own;
+    }
+
     DEVICE void operator()(const Run& run) const {
-        const int64 plane = shape.plane();
+        const int plane = shape.plane();
         const int pixel = run.pixel(shape), width = int(shape.width);
-        const W own_row = run.y == int(shape.height) - 1 ? 2 : 1;  // A block in the last row or column folds onto it.
         W sums[3][LANES];
         CUDA_UNROLL for (int c = 0; c < 3; ++c) {
-            FOR_LANES(lane, run) sums[c][lane] = 0;
-            CUDA_UNROLL for (int up = 1; up >= 0; --up) {
-                if (run.y < up) continue;
-                const W* row = corners + (run.z * int64(3) + c) * plane + pixel - up * width;
-                const W repeats = up ? W(1) : own_row;
-                FOR_LANES_BETWEEN(lane, run.x == 0, run.count) sums[c][lane] += repeats * row[lane - 1];
-                FOR_LANES(lane, run) sums[c][lane] += (run.x + lane == width - 1 ? 2 * repeats : repeats) * row[lane];
-            }
+            const W *row = corners + run.start(shape, 3, c), *above = run.y ? row - width : row;
+            FOR_LANES(lane, run)
+                sums[c][lane] = (run.x + lane == width - 1 ? 2 : 1) * column(run, above[lane], row[lane]);
+        }
+        CUDA_UNROLL for (int c = 0; c < 3; ++c) {
+            const W *row = corners + run.start(shape, 3, c), *above = run.y ? row - width : row;
+            FOR_LANES_BETWEEN(lane, run.x == 0, run.count) sums[c][lane] += column(run, above[lane - 1], row[lane - 1]);
         }
         W *u = result + run.z * 2 * plane + pixel, *v = u + plane, *total = totals + run.z * plane + pixel;
         FOR_LANES(lane, run) {
@@ -68,36 +72,48 @@ template <class T> struct ProjectionBackward {
     const W *grad, *flow, *weight, *result, *totals;
     Shape shape;
 
+    DEVICE static void gather_corners(const Landing<W>& landing, const W* plane, W (*values)[LANES]) {
+        CUDA_UNROLL for (int corner = 0; corner < 4; ++corner)
+            landing.gather(plane, corner / 2, corner % 2, values[corner]);
+    }
+
     DEVICE void operator()(const Run& run) const {
-        const int64 plane = shape.plane(), single = run.z * plane, pair = 2 * single;
+        const int plane = shape.plane(), single = run.z * plane, pair = 2 * single;
         const int pixel = run.pixel(shape);
         const Landing<W> landing(run, shape, flow + pair + pixel, W(1), Inside<W>(shape));
-        W pulls[2][LANES], drift[LANES], weights[LANES];  // The sums over targets of g / N, and of g . result / N.
-        FOR_LANES(lane, run) pulls[0][lane] = pulls[1][lane] = drift[lane] = 0, weights[lane] = 1;
-        if (weight) FOR_LANES(lane, run) weights[lane] = weight[single + pixel + lane];
+        W weights[LANES], total[4][LANES], grads[2][4][LANES], means[2][4][LANES];
+        FOR_LANES(lane, run) weights[lane] = 1;
+        if (weight)
+            FOR_LANES(lane, run) weights[lane] = weight[single + pixel + lane];
+        gather_corners(landing, totals + single, total);
+        CUDA_UNROLL for (int c = 0; c < 2; ++c) gather_corners(landing, grad + pair + c * plane, grads[c]);
+        if (grad_weight) {
+            CUDA_UNROLL for (int c = 0; c < 2; ++c) gather_corners(landing, result + pair + c * plane, means[c]);
+        }
+        W pulls[2][LANES], drift[LANES];  // The sums over targets of g / N, and of g . (flow + result) / N.
+        FOR_LANES(lane, run) pulls[0][lane] = pulls[1][lane] = drift[lane] = 0;
         CUDA_UNROLL for (int corner = 0; corner < 4; ++corner) {
-            W total[LANES], grads[LANES], means[LANES];
-            landing.gather(totals + single, corner / 2, corner % 2, total);
+            W inverse[LANES];
+            FOR_LANES(lane, run) inverse[lane] = 1 / (total[corner][lane] > 0 ? total[corner][lane] : infinity<W>());
             CUDA_UNROLL for (int c = 0; c < 2; ++c) {
-                landing.gather(grad + pair + c * plane, corner / 2, corner % 2, grads);
-                FOR_LANES(lane, run) {
-                    const W pull = grads[lane] / (total[lane] > 0 ? total[lane] : W(1));
-                    grads[lane] = total[lane] > 0 ? pull : W(0);
-                    pulls[c][lane] += grads[lane];
-                }
+                FOR_LANES(lane, run) pulls[c][lane] += grads[c][corner][lane] * inverse[lane];
                 if (!grad_weight) continue;
-                landing.gather(result + pair + c * plane, corner / 2, corner % 2, means);
-                FOR_LANES(lane, run) drift[lane] += grads[lane] * (means[lane] + flow[pair + c * plane + pixel + lane]);
+                const W* own = flow + pair + c * plane + pixel;
+                FOR_LANES(lane, run)
+                    drift[lane] += grads[c][corner][lane] * inverse[lane] * (means[c][corner][lane] + own[lane]);
             }
         }
-        if (grad_weight) FOR_LANES(lane, run) {
-            const W value = -drift[lane];
-            grad_weight[single + pixel + lane] = landing.valid[lane] ? value : W(0);
-        }
-        if (grad_flow) CUDA_UNROLL for (int c = 0; c < 2; ++c) FOR_LANES(lane, run) {
-            const W value = -pulls[c][lane] * weights[lane];
-            grad_flow[pair + c * plane + pixel + lane] = landing.valid[lane] ? value : W(0);
-        }
+        if (grad_weight)
+            FOR_LANES(lane, run) {
+                const W value = -drift[lane];
+                grad_weight[single + pixel + lane] = landing.valid[lane] ? value : W(0);
+            }
+        if (grad_flow)
+            CUDA_UNROLL for (int c = 0; c < 2; ++c)
+                FOR_LANES(lane, run) {
+                    const W value = -pulls[c][lane] * weights[lane];
+                    grad_flow[pair + c * plane + pixel + lane] = landing.valid[lane] ? value : W(0);
+                }
     }
 };
 LANE_KERNEL(projection_backward, ProjectionBackward)
@@ -112,7 +128,7 @@ template <class T> struct PhotometricGate {
     Shape shape;
 
     DEVICE void operator()(const Run& run) const {
-        const int64 plane = shape.plane();
+        const int plane = shape.plane();
         const int pixel = run.pixel(shape), width = int(shape.width), height = int(shape.height);
         const W* source = flow + run.z * 2 * plane + pixel;
         int targets[LANES];
@@ -122,11 +138,12 @@ template <class T> struct PhotometricGate {
             const int y = int(clamp(W(run.y) + 2 * source[plane + lane], W(0), W(height - 1)));
             targets[lane] = y * width + x, errors[lane] = 0;
         }
-        for (int channel = 0; channel < int(shape.channels); channel += GROUP) FOR_GROUP(c) {
-            const int64 first = (run.z * shape.channels + channel + c) * plane;
-            const T *own = image0 + first + pixel, *other = image1 + first;
-            FOR_LANES(lane, run) errors[lane] += fabs(W(own[lane]) - W(other[targets[lane]]));
-        }
+        for (int channel = 0; channel < int(shape.channels); channel += GROUP)
+            FOR_GROUP(c) {
+                const int first = run.plane_start(shape, shape.channels, channel + c);
+                const T *own = image0 + first + pixel, *other = image1 + first;
+                FOR_LANES(lane, run) errors[lane] += fabs(W(own[lane]) - W(other[targets[lane]]));
+            }
         const W channels = W(int(shape.channels)), limit = W(threshold);
         FOR_LANES(lane, run) gate[run.z * plane + pixel + lane] = errors[lane] / channels + W(1e-8) <= limit ? 1 : 0;
     }
@@ -141,7 +158,7 @@ template <class T> struct NearestContest {
     Shape shape;
 
     DEVICE void operator()(const Run& run, const Band& band) const {
-        const int64 plane = shape.plane();
+        const int plane = shape.plane();
         const W *source = flow + run.z * 2 * plane + run.pixel(shape), *weights = weight + run.z * plane;
         if (!band.is_near(run, source + plane, W(1), 1)) return;
         const Landing<W> landing(run, shape, source, W(1), Inside<W>(shape));
@@ -179,7 +196,7 @@ template <class T> struct NearestFlow {
     Shape shape;
 
     DEVICE void operator()(const Run& run) const {
-        const int64 plane = shape.plane(), single = run.z * plane + run.pixel(shape), pair = single + run.z * plane;
+        const int plane = shape.plane(), single = run.z * plane + run.pixel(shape), pair = single + run.z * plane;
         const W *flow_u = flow + run.z * 2 * plane, *flow_v = flow_u + plane;
         FOR_LANES(lane, run) {
             const int winner = winners[single + lane], source = winner < 0 ? 0 : winner;
@@ -200,7 +217,7 @@ template <class T> struct NearestBackward {
     Shape shape;
 
     DEVICE void operator()(const Run& run) const {
-        const int64 plane = shape.plane(), pair = run.z * 2 * plane;
+        const int plane = shape.plane(), pair = run.z * 2 * plane;
         const int pixel = run.pixel(shape);
         const Landing<W> landing(run, shape, flow + pair + pixel, W(1), Inside<W>(shape));
         const W *grad_u = grad + pair, *grad_v = grad_u + plane;

@@ -30,7 +30,8 @@ template <class T> struct Separable {
         const T* filter = (ROWS ? horizontal : vertical) + at(run, size(), 0);
         const T* window = image + image_at(run.z, channel, run.y, run.x) + first * across;
         const int last = size() % TAPS ? size() - 1 - first : TAPS - 1;  // Later lines repeat the last, and go unused.
-        UNROLL for (int line = 0; line < TAPS; ++line) FOR_LANES(lane, run) sums[line][lane] = 0;
+        UNROLL for (int line = 0; line < TAPS; ++line)
+            FOR_LANES(lane, run) sums[line][lane] = 0;
         for (int tap = 0; tap < size(); ++tap, filter += shape.plane(), window += along) {
             FOR_LANES(lane, run) {
                 const W weight = W(filter[lane]);
@@ -74,7 +75,8 @@ template <class T, bool VERTICAL> struct SeparableFilterBackward {
     DEVICE void operator()(const Run& run) const {
         for (int first = 0; first < conv.size(); first += TAPS) {
             W totals[TAPS][LANES], lines[TAPS][LANES];
-            UNROLL for (int line = 0; line < TAPS; ++line) FOR_LANES(lane, run) totals[line][lane] = 0;
+            UNROLL for (int line = 0; line < TAPS; ++line)
+                FOR_LANES(lane, run) totals[line][lane] = 0;
             for (int channel = 0; channel < int(conv.shape.channels); ++channel) {
                 conv.template filter_lines<VERTICAL>(run, channel, first, lines);
                 const T* grads = grad + conv.at(run, conv.shape.channels, channel);
@@ -109,25 +111,29 @@ template <class T> struct SeparableImageBackward {
         const int width = int(conv.shape.width), height = int(conv.shape.height);
         const int64 plane = conv.shape.plane();
         W sums[ROWS][GROUP][LANES];
-        CUDA_UNROLL for (int row = 0; row < ROWS; ++row) FOR_GROUP(c) FOR_LANES(lane, run) sums[row][c][lane] = 0;
+        CUDA_UNROLL for (int row = 0; row < ROWS; ++row)
+            FOR_GROUP(c)
+                FOR_LANES(lane, run) sums[row][c][lane] = 0;
         for (int y = greater(top - size + 1, 0); y < lesser(top + ROWS, height); ++y) {
             const T* grads = grad + (z * conv.shape.channels + channel) * plane + y * width;
-            const T *vertical = conv.vertical + z * size * plane + y * width;
-            const T *horizontal = conv.horizontal + z * size * plane + y * width;
+            const T* vertical = conv.vertical + z * size * plane + y * width;
+            const T* horizontal = conv.horizontal + z * size * plane + y * width;
             for (int i = 0; i < size; ++i, horizontal += plane) {
                 const int x = run.x - i, begin = greater(-x, 0), end = lesser(width - x, run.count);
                 if (begin >= end) continue;
                 W pulls[GROUP][LANES];
-                FOR_GROUP(c) FOR_LANES_BETWEEN(lane, begin, end)
-                    pulls[c][lane] = W(grads[c * plane + x + lane]) * W(horizontal[x + lane]);
+                FOR_GROUP(c)
+                    FOR_LANES_BETWEEN(lane, begin, end)
+                        pulls[c][lane] = W(grads[c * plane + x + lane]) * W(horizontal[x + lane]);
                 CUDA_UNROLL for (int row = 0; row < ROWS; ++row) {
                     // The load is unconditional, so that on CUDA those of all rows are in flight together.
                     const int j = top + row - y;
                     const T* weights = vertical + clamp(j, 0, size - 1) * plane;
-                    FOR_GROUP(c) FOR_LANES_BETWEEN(lane, begin, end) {
-                        const W sum = sums[row][c][lane] + pulls[c][lane] * W(weights[x + lane]);
-                        sums[row][c][lane] = 0 <= j && j < size ? sum : sums[row][c][lane];
-                    }
+                    FOR_GROUP(c)
+                        FOR_LANES_BETWEEN(lane, begin, end) {
+                            const W sum = sums[row][c][lane] + pulls[c][lane] * W(weights[x + lane]);
+                            sums[row][c][lane] = 0 <= j && j < size ? sum : sums[row][c][lane];
+                        }
                 }
             }
         }

@@ -1,6 +1,7 @@
 // AdaptiveWeightInterpolation. All but the two Blend kernels serve one direction, and are launched for each.
 //
-// A direction keeps two tensors: the root of each source's confidence, and its sums P (a plane for each channel), Q and R.
+// A direction keeps two tensors: the root of each source's confidence, and its sums P (a plane for each channel), Q and
+// R.
 #include "landing.h"
 
 // Compares each pixel's 3x3 window with the window where its full flow lands in the other image.
@@ -26,16 +27,17 @@ template <class T> struct Match {
         }
     };
 
-    DEVICE int64 at(const Run& run, int64 planes, int plane) const { return run.start(shape, planes, plane); }
-    DEVICE int64 plane_of(const Run& run, int channel) const { return run.plane_start(shape, shape.channels, channel); }
+    DEVICE int at(const Run& run, int64 planes, int plane) const { return run.start(shape, planes, plane); }
+    DEVICE int plane_of(const Run& run, int channel) const { return run.plane_start(shape, shape.channels, channel); }
     DEVICE Landing<W> land(const Run& run, W scale) const {
         return Landing<W>(run, shape, flow + at(run, 2, 0), scale, Inside<W>(shape));
     }
     // How much the confidence's root falls for each unit of absolute difference.
     DEVICE W gain() const { return 1 / (W(9 * int(shape.channels)) * W(error_scale)); }
 
-    DEVICE void read(const Run& run, const Landing<W>& still, const Landing<W>& landing, int channel, Windows& windows) const {
-        const int64 plane = plane_of(run, channel);
+    DEVICE void read(const Run& run, const Landing<W>& still, const Landing<W>& landing, int channel,
+                     Windows& windows) const {
+        const int plane = plane_of(run, channel);
         CUDA_UNROLL for (int tap = 0; tap < 9; ++tap)
             still.gather(own + plane, tap / 3 - 1, tap % 3 - 1, windows.own[tap / 3][tap % 3]);
         CUDA_UNROLL for (int tap = 0; tap < 16; ++tap)
@@ -87,7 +89,8 @@ template <class W> struct Footprint {
 };
 
 // What a source multiplies by G for one plane of the sums: its confidence times its colour, its confidence, or 1.
-template <class T> DEVICE void payload(const Run& run, const Match<T>& match, const Wide<T>* roots, int plane, Wide<T>* values) {
+template <class T>
+DEVICE void payload(const Run& run, const Match<T>& match, const Wide<T>* roots, int plane, Wide<T>* values) {
     const int channels = int(match.shape.channels);
     const Wide<T>* root = roots + match.at(run, 1, 0);
     if (plane < channels) {
@@ -118,7 +121,7 @@ template <class T> struct Splat {
         }
         for (int plane = 0; plane < planes; ++plane) {
             payload(run, match, roots, plane, values);
-            const int64 first = (int64(run.z) * planes + plane) * match.shape.plane();
+            const int first = (run.z * planes + plane) * match.shape.plane();
             // Column by column, so that on a CPU no load waits for the overlapping store just before it.
             CUDA_UNROLL for (int tap = 0; tap < 16; ++tap) {
                 FOR_LANES(lane, run) terms[lane] = weights[tap][lane] * values[lane];
@@ -143,8 +146,8 @@ template <class W> struct Mix {
 
     DEVICE const W* sums(int side) const { return side ? sums2 : sums1; }
     DEVICE W gain(int side) const { return 2 * (side ? W(time) : W(1 - time)); }
-    DEVICE int64 at(const Run& run, int64 plane) const { return run.start(shape, shape.channels + 2, int(plane)); }
-    DEVICE int64 colour_at(const Run& run, int channel) const { return run.start(shape, shape.channels, channel); }
+    DEVICE int at(const Run& run, int64 plane) const { return run.start(shape, shape.channels + 2, int(plane)); }
+    DEVICE int colour_at(const Run& run, int channel) const { return run.start(shape, shape.channels, channel); }
 
     DEVICE void weigh(const Run& run, Weights& weights) const {
         const W small = W(epsilon), hole_limit = training ? -infinity<W>() : W(10 * epsilon);
@@ -213,7 +216,8 @@ template <class T> struct BlendBackward {
             FOR_LANES(lane, run) {
                 // Written as a difference of colours, which does not cancel where one direction has all the weight.
                 const W lead = (dots[side][lane] - dots[1 - side][lane]) * weights.omega[1 - side][lane];
-                const W grad_ratio = (lead + dots[side][lane] * small) * weights.inverse_total[lane] / (r[lane] + small);
+                const W grad_ratio =
+                    (lead + dots[side][lane] * small) * weights.inverse_total[lane] / (r[lane] + small);
                 const W omega = weights.omega[side][lane];
                 grad_q[lane] = grad_ratio * gain - dots[side][lane] * omega * weights.colour_scale[side][lane];
                 grad_r[lane] = -grad_ratio * omega;
@@ -236,10 +240,11 @@ template <class T> struct SplatBackward {
         const int channels = int(match.shape.channels);
         const W* root = roots + match.at(run, 1, 0);
         W shapes[16][LANES], grad_confidence[LANES], grad_x[LANES], grad_y[LANES];
-        CUDA_UNROLL for (int tap = 0; tap < 16; ++tap) footprint.roots(run, landing, tap / 4 - 1, tap % 4 - 1, shapes[tap]);
+        CUDA_UNROLL for (int tap = 0; tap < 16; ++tap)
+            footprint.roots(run, landing, tap / 4 - 1, tap % 4 - 1, shapes[tap]);
         FOR_LANES(lane, run) grad_confidence[lane] = grad_x[lane] = grad_y[lane] = 0;
         for (int plane = 0; plane < channels + 2; ++plane) {
-            const W* grads = grad_sums + (run.z * int64(channels + 2) + plane) * match.shape.plane();
+            const W* grads = grad_sums + (run.z * (channels + 2) + plane) * match.shape.plane();
             W values[LANES], found[LANES], grad_value[LANES];
             payload(run, match, roots, plane, values);
             FOR_LANES(lane, run) grad_value[lane] = 0;
@@ -253,11 +258,13 @@ template <class T> struct SplatBackward {
                 }
             }
             FOR_LANES(lane, run) grad_value[lane] = landing.valid[lane] ? grad_value[lane] : W(0);
-            if (plane == channels) FOR_LANES(lane, run) grad_confidence[lane] += grad_value[lane];
+            if (plane == channels)
+                FOR_LANES(lane, run) grad_confidence[lane] += grad_value[lane];
             if (plane >= channels) continue;
-            const int64 colour = match.at(run, channels, plane);
+            const int colour = match.at(run, channels, plane);
             FOR_LANES(lane, run) grad_confidence[lane] += grad_value[lane] * W(match.own[colour + lane]);
-            if (grad_own) FOR_LANES(lane, run) grad_own[colour + lane] += grad_value[lane] * root[lane] * root[lane];
+            if (grad_own)
+                FOR_LANES(lane, run) grad_own[colour + lane] += grad_value[lane] * root[lane] * root[lane];
         }
         const W scale = 4 * footprint.curvature() * W(footprint.time);
         W *grad_root = grad_roots + match.at(run, 1, 0), *grad_u = grad_flow + match.at(run, 2, 0);
@@ -286,14 +293,16 @@ template <class T> struct ConfidenceFlowBackward {
         for (int channel = 0; channel < int(match.shape.channels); ++channel) {
             typename Match<T>::Windows windows;
             match.read(run, still, landing, channel, windows);
-            CUDA_UNROLL for (int tap = 0; tap < 9; ++tap) FOR_LANES(lane, run) {
-                const int m = tap / 3, n = tap % 3;
-                const W a = windows.other[m][n][lane], b = windows.other[m][n + 1][lane];
-                const W c = windows.other[m + 1][n][lane], d = windows.other[m + 1][n + 1][lane];
-                const W sign = windows.sign(landing, m, n, lane), alpha = landing.alpha[lane], beta = landing.beta[lane];
-                grad_x[lane] += sign * ((1 - beta) * (b - a) + beta * (d - c));
-                grad_y[lane] += sign * ((1 - alpha) * (c - a) + alpha * (d - b));
-            }
+            CUDA_UNROLL for (int tap = 0; tap < 9; ++tap)
+                FOR_LANES(lane, run) {
+                    const int m = tap / 3, n = tap % 3;
+                    const W a = windows.other[m][n][lane], b = windows.other[m][n + 1][lane];
+                    const W c = windows.other[m + 1][n][lane], d = windows.other[m + 1][n + 1][lane];
+                    const W sign = windows.sign(landing, m, n, lane), alpha = landing.alpha[lane],
+                            beta = landing.beta[lane];
+                    grad_x[lane] += sign * ((1 - beta) * (b - a) + beta * (d - c));
+                    grad_y[lane] += sign * ((1 - alpha) * (c - a) + alpha * (d - b));
+                }
         }
         const W *grad_root = grad_roots + match.at(run, 1, 0), gain = match.gain();
         W *grad_u = grad_flow + match.at(run, 2, 0), *grad_v = grad_u + match.shape.plane();
@@ -324,9 +333,10 @@ template <class T> struct ConfidenceImageBackward {
         for (int channel = 0; channel < int(match.shape.channels); ++channel) {
             typename Match<T>::Windows windows;
             match.read(run, still, landing, channel, windows);
-            const int64 plane = match.plane_of(run, channel);
+            const int plane = match.plane_of(run, channel);
             W terms[LANES], patch[4][4][LANES];
-            CUDA_UNROLL for (int tap = 0; tap < 16; ++tap) FOR_LANES(lane, run) patch[tap / 4][tap % 4][lane] = 0;
+            CUDA_UNROLL for (int tap = 0; tap < 16; ++tap)
+                FOR_LANES(lane, run) patch[tap / 4][tap % 4][lane] = 0;
             CUDA_UNROLL for (int tap = 0; tap < 9; ++tap) {
                 const int m = tap / 3, n = tap % 3;
                 FOR_LANES(lane, run) {

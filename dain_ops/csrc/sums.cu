@@ -6,7 +6,7 @@ template <class T> struct FinishSums {
     int64 plane;
 
     DEVICE void operator()(int x, int, int z) const {
-        const int64 index = z * plane + x;
+        const int index = z * int(plane) + x;
         sums.values[index] += Wide<T>(ldexp(double(sums.integers[index]), -sums.shift(index)));
     }
 };

@@ -19,7 +19,7 @@ template <class W> struct Sums {
     int64* integers;
     int64 fraction_bits;
 
-    DEVICE void add(int64 index, W term) const {
+    DEVICE void add(int index, W term) const {
 #if SCATTER_PASS == 0
         scatter_add(values + index, term);
 #else
@@ -34,5 +34,5 @@ template <class W> struct Sums {
 #endif
     }
 
-    DEVICE int shift(int64 index) const { return int(fraction_bits) - (exponents[index] - EXPONENT_BIAS); }
+    DEVICE int shift(int index) const { return int(fraction_bits) - (exponents[index] - EXPONENT_BIAS); }
 };

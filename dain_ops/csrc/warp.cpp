@@ -25,20 +25,27 @@ template <class T, bool FILTERED> struct Warp {
         return FILTERED ? int(filter_size) : 2;
 #endif
     }
+    DEVICE int channels() const {
+#ifdef ONE_GROUP
+        return GROUP;
+#else
+        return int(shape.channels);
+#endif
+    }
     DEVICE int offset(int tap) const { return tap + 1 - size() / 2; }
     // The bilinear weight of the half of the filter that holds this row or column, and its derivative.
     DEVICE W slope(int tap) const { return tap < size() / 2 ? W(-1) : W(1); }
     DEVICE W share(int tap, W fraction) const { return (tap < size() / 2 ? W(1) : W(0)) + slope(tap) * fraction; }
 
-    DEVICE int64 at(const Run& run, int64 planes, int plane) const { return run.start(shape, planes, plane); }
-    DEVICE int64 plane_of(const Run& run, int channel) const { return run.plane_start(shape, shape.channels, channel); }
+    DEVICE int at(const Run& run, int64 planes, int plane) const { return run.start(shape, planes, plane); }
+    DEVICE int plane_of(const Run& run, int channel) const { return run.plane_start(shape, channels(), channel); }
     DEVICE Landing<W> land(const Run& run) const {
         return Landing<W>(run, shape, flow + at(run, 2, 0), W(1), Rule{W(int(shape.width)), W(int(shape.height))});
     }
-    DEVICE W coefficient(int64 index) const { return FILTERED ? W(filter[index]) : W(1); }
+    DEVICE W coefficient(int index) const { return FILTERED ? W(filter[index]) : W(1); }
 
     DEVICE void weigh(const Run& run, const Landing<W>& landing, int j, int i, W* weights) const {
-        const int64 tap = at(run, size() * size(), j * size() + i);
+        const int tap = at(run, size() * size(), j * size() + i);
         FOR_LANES(lane, run)
             weights[lane] = share(j, landing.beta[lane]) * share(i, landing.alpha[lane]) * coefficient(tap + lane);
     }
@@ -51,24 +58,28 @@ template <class T, bool FILTERED> struct WarpForward {
 
     DEVICE void operator()(const Run& run) const {
         const Landing<W> landing = warp.land(run);
-        for (int channel = 0; channel < int(warp.shape.channels); channel += GROUP) {
+        for (int channel = 0; channel < warp.channels(); channel += GROUP) {
             W sums[GROUP][LANES], weights[LANES], values[LANES];
-            FOR_GROUP(c) FOR_LANES(lane, run) sums[c][lane] = 0;
+            FOR_GROUP(c)
+                FOR_LANES(lane, run) sums[c][lane] = 0;
             CUDA_UNROLL for (int j = 0; j < warp.size(); ++j) {
                 CUDA_UNROLL for (int i = 0; i < warp.size(); ++i) {
                     warp.weigh(run, landing, j, i, weights);
                     FOR_GROUP(c) {
-                        landing.gather(warp.image + warp.plane_of(run, channel + c), warp.offset(j), warp.offset(i), values);
+                        landing.gather(warp.image + warp.plane_of(run, channel + c), warp.offset(j), warp.offset(i),
+                                       values);
                         FOR_LANES(lane, run) sums[c][lane] += weights[lane] * values[lane];
                     }
                 }
             }
-            const int64 first = warp.at(run, warp.shape.channels, channel), plane = warp.shape.plane();
-            FOR_GROUP(c) FOR_LANES(lane, run) {
-                const W unmoved = FILTERED ? W(warp.image[first + c * plane + lane]) : W(0);
-                sums[c][lane] = landing.valid[lane] ? sums[c][lane] : unmoved;
-            }
-            FOR_GROUP(c) FOR_LANES(lane, run) result[first + c * plane + lane] = T(sums[c][lane]);
+            const int first = warp.at(run, warp.channels(), channel), plane = warp.shape.plane();
+            FOR_GROUP(c)
+                FOR_LANES(lane, run) {
+                    const W unmoved = FILTERED ? W(warp.image[first + c * plane + lane]) : W(0);
+                    sums[c][lane] = landing.valid[lane] ? sums[c][lane] : unmoved;
+                }
+            FOR_GROUP(c)
+                FOR_LANES(lane, run) result[first + c * plane + lane] = T(sums[c][lane]);
         }
     }
 };
@@ -95,7 +106,7 @@ template <class T, bool FILTERED> struct WarpBackward {
                 CUDA_UNROLL for (int step = 0; step < TAPS; ++step) {
                     if (first + step >= taps) break;
                     const int j = (first + step) / size, i = (first + step) % size;
-                    const int64 tap = warp.at(run, taps, first + step);
+                    const int tap = warp.at(run, taps, first + step);
                     FOR_LANES(lane, run) {
                         const W dot = dots[step][lane] * warp.coefficient(tap + lane);
                         grad_u[lane] += dot * warp.slope(i) * warp.share(j, landing.beta[lane]);
@@ -109,7 +120,8 @@ template <class T, bool FILTERED> struct WarpBackward {
                     const int j = (first + step) / size, i = (first + step) % size;
                     T* target = grad_filter + warp.at(run, taps, first + step);
                     FOR_LANES(lane, run) {
-                        const W dot = dots[step][lane] * warp.share(j, landing.beta[lane]) * warp.share(i, landing.alpha[lane]);
+                        const W dot =
+                            dots[step][lane] * warp.share(j, landing.beta[lane]) * warp.share(i, landing.alpha[lane]);
                         target[lane] = T(landing.valid[lane] ? dot : W(0));
                     }
                 }
@@ -127,15 +139,17 @@ template <class T, bool FILTERED> struct WarpBackward {
     // For each tap from `first` on, the sum over channels of the gradient times the image there.
     DEVICE void dot_with_taps(const Run& run, const Landing<W>& landing, int first, W (*dots)[LANES]) const {
         const int size = warp.size();
-        CUDA_UNROLL for (int step = 0; step < TAPS; ++step) FOR_LANES(lane, run) dots[step][lane] = 0;
-        for (int channel = 0; channel < int(warp.shape.channels); channel += GROUP) {
+        CUDA_UNROLL for (int step = 0; step < TAPS; ++step)
+            FOR_LANES(lane, run) dots[step][lane] = 0;
+        for (int channel = 0; channel < warp.channels(); channel += GROUP) {
             FOR_GROUP(c) {
                 const T* plane = warp.image + warp.plane_of(run, channel + c);
-                const T* grads = grad + warp.at(run, warp.shape.channels, channel + c);
+                const T* grads = grad + warp.at(run, warp.channels(), channel + c);
                 CUDA_UNROLL for (int step = 0; step < TAPS; ++step) {
                     if (first + step >= size * size) break;
                     W values[LANES];
-                    landing.gather(plane, warp.offset((first + step) / size), warp.offset((first + step) % size), values);
+                    landing.gather(plane, warp.offset((first + step) / size), warp.offset((first + step) % size),
+                                   values);
                     FOR_LANES(lane, run) dots[step][lane] += W(grads[lane]) * values[lane];
                 }
             }
@@ -153,26 +167,30 @@ template <class T, bool FILTERED> struct WarpImageBackward {
         const bool passes_through = FILTERED && band.owns(run.y);
         if (!passes_through && !band.is_near(run, warp.flow + warp.at(run, 2, 1), W(1), warp.size())) return;
         const Landing<W> landing = warp.land(run);
-        for (int channel = 0; channel < int(warp.shape.channels); channel += GROUP) {
-            const int64 first = warp.at(run, warp.shape.channels, channel), plane = warp.shape.plane();
+        for (int channel = 0; channel < warp.channels(); channel += GROUP) {
+            const int first = warp.at(run, warp.channels(), channel), plane = warp.shape.plane();
             W grads[GROUP][LANES], terms[LANES];
-            FOR_GROUP(c) FOR_LANES(lane, run) grads[c][lane] = W(grad[first + c * plane + lane]);
+            FOR_GROUP(c)
+                FOR_LANES(lane, run) grads[c][lane] = W(grad[first + c * plane + lane]);
             CUDA_UNROLL for (int j = 0; j < warp.size(); ++j) {
                 // A load cannot pass an atomic, so those of a whole row go first.
                 CUDA_UNROLL for (int left = 0; left < warp.size(); left += 4) {
                     W weights[4][LANES];
                     CUDA_UNROLL for (int i = 0; i < 4; ++i)
                         if (left + i < warp.size()) warp.weigh(run, landing, j, left + i, weights[i]);
-                    FOR_GROUP(c) CUDA_UNROLL for (int i = 0; i < 4; ++i) {
-                        if (left + i >= warp.size()) break;
-                        FOR_LANES(lane, run) terms[lane] = weights[i][lane] * grads[c][lane];
-                        landing.scatter(grad_image, warp.plane_of(run, channel + c), band, warp.offset(j), warp.offset(left + i), terms);
-                    }
+                    FOR_GROUP(c)
+                        CUDA_UNROLL for (int i = 0; i < 4; ++i) {
+                            if (left + i >= warp.size()) break;
+                            FOR_LANES(lane, run) terms[lane] = weights[i][lane] * grads[c][lane];
+                            landing.scatter(grad_image, warp.plane_of(run, channel + c), band, warp.offset(j),
+                                            warp.offset(left + i), terms);
+                        }
                 }
             }
             if (!passes_through) continue;
-            FOR_GROUP(c) FOR_LANES(lane, run)
-                if (!landing.valid[lane]) grad_image.add(first + c * plane + lane, grads[c][lane]);
+            FOR_GROUP(c)
+                FOR_LANES(lane, run)
+                    if (!landing.valid[lane]) grad_image.add(first + c * plane + lane, grads[c][lane]);
         }
     }
 };

@@ -31,9 +31,13 @@ def cache_folder() -> Path:
 
 def publish(content: bytes, target: Path) -> None:
     """Writes a cache entry so that other processes see all of it or none, even after a power cut."""
-    with tempfile.NamedTemporaryFile(dir=target.parent, delete=False) as scratch:
-        scratch.write(content)
-        scratch.flush()
-        os.fsync(scratch.fileno())
-    os.chmod(scratch.name, 0o755)
-    os.replace(scratch.name, target)
+    descriptor, scratch = tempfile.mkstemp(dir=target.parent)
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(descriptor)
+        os.chmod(scratch, 0o755)
+        os.replace(scratch, target)
+    finally:
+        Path(scratch).unlink(missing_ok=True)

@@ -16,24 +16,28 @@ from .errors import KernelError
 _MAX_DYNAMIC_SHARED_BYTES = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 _DEFAULT_SHARED_BYTES = 48 * 1024
 _OUT_OF_MEMORY = 2
+_POINTER_PAIR = ctypes.c_char_p * 2  # A kernel's parameters: its struct, and perhaps its extent.
 
 
 @functools.cache
 def _driver() -> ctypes.CDLL:
     try:
-        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
     except OSError as error:
         raise KernelError("the NVIDIA driver's library was not found; the CUDA kernels need an NVIDIA card") from error
-    driver.cuLaunchKernel.argtypes = [ctypes.c_void_p, *[ctypes.c_uint] * 7, *[ctypes.c_void_p] * 3]
-    return driver
+
+
+def _error(action: str, status: int) -> Exception:
+    text = ctypes.c_char_p()
+    _driver().cuGetErrorString(status, ctypes.byref(text))
+    kind = torch.OutOfMemoryError if status == _OUT_OF_MEMORY else KernelError
+    return kind(f"{action}: {(text.value or b'unknown error').decode()} (CUDA error {status})")
 
 
 def _call(name: str, *arguments: Any) -> None:
+    """Plain ints pass as C ints, so a pointer or a handle must be a ctypes object."""
     if status := getattr(_driver(), name)(*arguments):
-        text = ctypes.c_char_p()
-        _driver().cuGetErrorString(status, ctypes.byref(text))
-        kind = torch.OutOfMemoryError if status == _OUT_OF_MEMORY else KernelError
-        raise kind(f"{name}: {(text.value or b'unknown error').decode()} (CUDA error {status})")
+        raise _error(name, status)
 
 
 @functools.cache
@@ -81,6 +85,8 @@ class CudaFunction:
     def __init__(self, source: Path, name: str, defines: tuple[str, ...], device_index: int) -> None:
         self._device_index = device_index
         self._context = _primary_context(device_index)
+        self._name = name
+        self._get_context, self._launch_kernel = _driver().cuCtxGetCurrent, _driver().cuLaunchKernel
         self._handle = ctypes.c_void_p()
         self._shared_limit = _DEFAULT_SHARED_BYTES
         module = _module(source, defines, device_index)
@@ -90,12 +96,23 @@ class CudaFunction:
     def launch(
         self, grid: tuple[int, int, int], block: tuple[int, int, int], shared_bytes: int, *parameters: bytes
     ) -> None:
+        if not self._context_is_current():
+            with _on_device(self._device_index):
+                return self.launch(grid, block, shared_bytes, *parameters)
+        if shared_bytes > self._shared_limit:
+            _call("cuFuncSetAttribute", self._handle, _MAX_DYNAMIC_SHARED_BYTES, shared_bytes)
+            self._shared_limit = shared_bytes
+        stream = ctypes.c_void_p(torch._C._cuda_getCurrentRawStream(self._device_index))
+        pointers = _POINTER_PAIR(*parameters)
+        if status := self._launch_kernel(self._handle, *grid, *block, shared_bytes, stream, pointers, None):
+            raise _error(f"launching {self._name}", status)
+
+    def _context_is_current(self) -> bool:
         current = ctypes.c_void_p()
-        _call("cuCtxGetCurrent", ctypes.byref(current))
-        with contextlib.nullcontext() if current.value == self._context.value else _on_device(self._device_index):
-            if shared_bytes > self._shared_limit:
-                _call("cuFuncSetAttribute", self._handle, _MAX_DYNAMIC_SHARED_BYTES, shared_bytes)
-                self._shared_limit = shared_bytes
-            stream = torch._C._cuda_getCurrentRawStream(self._device_index)
-            pointers = (ctypes.c_char_p * len(parameters))(*parameters)
-            _call("cuLaunchKernel", self._handle, *grid, *block, shared_bytes, stream, pointers, None)
+        if status := self._get_context(ctypes.byref(current)):
+            raise _error("cuCtxGetCurrent", status)
+        if current.value is None and torch.cuda.current_device() == self._device_index:
+            # torch would bind this context to the thread too, so it can stay, and later launches skip the push.
+            _call("cuCtxSetCurrent", self._context)
+            return True
+        return current.value == self._context.value

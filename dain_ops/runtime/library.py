@@ -26,6 +26,7 @@ CUDA_TYPE_NAMES = {
 }
 _CPU_SUFFIXES = {torch.float32: "float32", torch.float64: "float64"}
 _MAX_GRID_ROWS = 65535
+_NUMBERS = (int, float)
 
 # Several libraries fail for the same cause, and one warning tells the user all there is to know.
 _warned_device_types: set[str] = set()
@@ -63,9 +64,10 @@ class KernelLibrary:
         """Which back end runs on this device, and why. The first call for the CPU may compile."""
         if requested_backend() == "reference":
             return BackendStatus("reference", "DAIN_OPS_BACKEND=reference asks for it")
-        if device not in self._statuses:
-            self._statuses[device] = self._probe(device)
-        return self._statuses[device]
+        status = self._statuses.get(device)
+        if status is None:
+            status = self._statuses[device] = self._probe(device)
+        return status
 
     def _probe(self, device: torch.device) -> BackendStatus:
         try:
@@ -97,8 +99,11 @@ class KernelLibrary:
 
 
 def _pack(arguments: Sequence[Argument]) -> bytes:
-    layout = "".join(["d" if isinstance(argument, float) else "q" for argument in arguments])
-    values = [argument.data_ptr() if isinstance(argument, torch.Tensor) else argument or 0 for argument in arguments]
+    layout = ""
+    values: list[int | float] = []
+    for argument in arguments:  # Tensors come last, because asking whether something is one is slow.
+        layout += "d" if isinstance(argument, float) else "q"
+        values.append(0 if argument is None else argument if isinstance(argument, _NUMBERS) else argument.data_ptr())
     return struct.pack(layout, *values)
 
 
@@ -153,8 +158,9 @@ class Kernel:
 
     def _cuda_function(self, like: torch.Tensor, defines: Defines | None) -> cuda.CudaFunction:
         key = (like.get_device(), like.dtype, *(defines or {}).items())
-        if key not in self._cuda_functions:
+        function = self._cuda_functions.get(key)
+        if function is None:
             settings = {"SCALAR": CUDA_TYPE_NAMES[like.dtype], **(defines or {})}
             options = tuple(f"{name}={value}" for name, value in settings.items())
-            self._cuda_functions[key] = cuda.CudaFunction(self.source, self.name, options, like.get_device())
-        return self._cuda_functions[key]
+            function = self._cuda_functions[key] = cuda.CudaFunction(self.source, self.name, options, like.get_device())
+        return function

@@ -93,6 +93,9 @@ def compile_source(source: Path, architecture: int, defines: tuple[str, ...]) ->
 def compile_cached(source: Path, architecture: int, defines: tuple[str, ...]) -> bytes:
     key = repr((source_digest(source.parent), source.name, architecture, defines, version()))
     entry = cache_folder() / f"{source.stem}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.cubin"
-    if not entry.exists():
-        publish(compile_source(source, architecture, defines), entry)
-    return entry.read_bytes()
+    with contextlib.suppress(OSError):
+        return entry.read_bytes()
+    image = compile_source(source, architecture, defines)
+    with contextlib.suppress(OSError):  # A full disk only costs the next run the same compilation.
+        publish(image, entry)
+    return image

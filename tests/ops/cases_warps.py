@@ -165,3 +165,14 @@ EXAMPLES = [
         [[[-0.3]], [[-2000]]],
     ),
 ]
+
+# Defines that the launchers pass, chosen to reach every conditional branch of each file.
+CUDA_BUILDS = [
+    ("warp.cpp", {"GROUP": 3, "FILTER_SIZE": 4, "ONE_GROUP": 1, "RESIDENT_BLOCKS": 3}),
+    ("warp.cpp", {"GROUP": 1, "SCATTER_PASS": 1}),
+    ("projection.cpp", {"GROUP": 3, "SCATTER_PASS": 2}),
+    ("holes.cpp", {}),
+    ("splat.cpp", {}),
+    ("separable.cpp", {"FILTER_SIZE": 51, "TAPS": 17, "GROUP": 3}),
+    ("sums.cu", {}),
+]

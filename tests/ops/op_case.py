@@ -1,4 +1,4 @@
-"""The case format of the op test matrix. Each cases_*.py beside this file lists CASES and EXAMPLES."""
+"""The case format of the op test matrix. Each cases_*.py beside this file lists CASES, EXAMPLES and CUDA_BUILDS."""
 
 import contextlib
 import importlib
@@ -88,6 +88,15 @@ def tensor4(values, device="cpu"):
 def backend(name):
     with mock.patch.dict(os.environ, DAIN_OPS_BACKEND=name):
         yield
+
+
+@contextlib.contextmanager
+def deterministic(enabled=True):
+    torch.use_deterministic_algorithms(enabled)
+    try:
+        yield
+    finally:
+        torch.use_deterministic_algorithms(False)
 
 
 def assert_agree(found, expected, tolerance):

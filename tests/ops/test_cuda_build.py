@@ -1,0 +1,50 @@
+"""NVRTC needs no GPU, so every CUDA kernel is compiled here for old, current and new cards."""
+
+import re
+
+import pytest
+from op_case import collect
+
+from dain_ops.registration import KERNELS
+from dain_ops.runtime import KernelError, nvrtc
+
+BUILDS = collect("CUDA_BUILDS")
+TARGETS = [(75, "float16"), (90, "float"), (90, "double"), (120, "bfloat16")]
+
+
+def kernel_names(path):
+    return re.findall(r"^(?:GRID|LANE|SCATTER)_KERNEL\((\w+),", path.read_text(), re.MULTILINE)
+
+
+def test_every_cuda_source_has_a_build():
+    sources = {path.name for path in KERNELS.csrc.glob("*.c*") if not path.stem.endswith("_cpu")}
+    assert sources == {source for source, _ in BUILDS}
+
+
+@pytest.mark.parametrize(("architecture", "scalar"), TARGETS)
+@pytest.mark.parametrize(("source", "defines"), BUILDS, ids=[source for source, _ in BUILDS])
+def test_compiles(source, defines, architecture, scalar):
+    options = tuple(f"{name}={value}" for name, value in {"SCALAR": scalar, **defines}.items())
+    image = nvrtc.compile_source(KERNELS.csrc / source, architecture, options)
+    assert image.startswith(b"\x7fELF")
+    for name in kernel_names(KERNELS.csrc / source):
+        assert f".text.{name}\0".encode() in image
+
+
+def test_a_card_newer_than_nvrtc_gets_ptx():
+    assert b".entry finish_sums" in nvrtc.compile_source(KERNELS.csrc / "sums.cu", 990, ("SCALAR=float",))
+
+
+def test_a_compile_error_shows_the_log(tmp_path):
+    (tmp_path / "broken.cu").write_text("int number = undeclared;\n")
+    with pytest.raises(KernelError, match=r"(?s)broken\.cu.*undeclared"):
+        nvrtc.compile_source(tmp_path / "broken.cu", 90, ())
+
+
+def test_the_cache_follows_the_defines(tmp_path, monkeypatch):
+    monkeypatch.setattr(nvrtc, "cache_folder", lambda: tmp_path)
+    source = KERNELS.csrc / "sums.cu"
+    single, double = (nvrtc.compile_cached(source, 90, (f"SCALAR={name}",)) for name in ("float", "double"))
+    assert single != double
+    monkeypatch.setattr(nvrtc, "compile_source", None)
+    assert nvrtc.compile_cached(source, 90, ("SCALAR=float",)) == single
