@@ -126,8 +126,9 @@ def _resumed(arguments: argparse.Namespace, training: list[Clip]) -> Checkpoint:
     checkpoint = Checkpoint.load(arguments.out)
     for name, value in _chosen_settings(arguments, training, checkpoint.settings.batch_size).items():
         if value != (stored := getattr(checkpoint.settings, name)):
+            flag = f"--{name.replace('_', '-')} {'unset' if stored is None else stored}"
             raise InputError(
-                f"the run in {arguments.out} has --{name.replace('_', '-')} {stored or 'unset'}, not {value}; "
+                f"the run in {arguments.out} has {flag}, not {value}; "
                 f"to change it, start a new run with --init {arguments.out / WEIGHTS_NAME}"
             )
     if checkpoint.footage != footage_digest(training):

@@ -1,0 +1,46 @@
+import cv2
+import numpy as np
+import pytest
+
+
+def pan(seed, count, width=64, height=48):
+    """Frames of a textured picture that moves two pixels a frame."""
+    random = np.random.default_rng(seed)
+    coarse = random.integers(0, 256, (height // 6, (width + 2 * count) // 6, 3), np.uint8)
+    picture = cv2.resize(coarse, (width + 2 * count, height), interpolation=cv2.INTER_CUBIC)
+    return [np.ascontiguousarray(picture[:, 2 * index : 2 * index + width]) for index in range(count)]
+
+
+@pytest.fixture(name="pan")
+def pan_fixture():
+    return pan
+
+
+@pytest.fixture
+def write_triplet():
+    def write(folder, seed=0):
+        folder.mkdir(parents=True)
+        for index, frame in enumerate(pan(seed, 3), 1):
+            cv2.imwrite(str(folder / f"im{index}.png"), frame)
+        return folder
+
+    return write
+
+
+@pytest.fixture
+def write_video():
+    def write(path, frames):
+        writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"FFV1"), 24, frames[0].shape[1::-1])
+        for frame in frames:
+            writer.write(frame)
+        writer.release()
+        return path
+
+    return write
+
+
+@pytest.fixture
+def triplets(tmp_path, write_triplet):
+    for index in range(6):
+        write_triplet(tmp_path / "triplets" / str(index), index)
+    return tmp_path / "triplets"

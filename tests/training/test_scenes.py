@@ -1,0 +1,41 @@
+import pytest
+import torch
+from dain.models.layers import warp
+
+from dain.data.discovery import find_clips
+from dain.training.batches import BatchMaker
+from dain.training.optimizer import orthogonalise
+from dain.training.pool import FramePool, plan_shards
+from dain.training.settings import Settings
+
+
+def make_batch(triplets, real_share):
+    pool = FramePool(plan_shards(find_clips([triplets], "train"), 10**8, 0), torch.device("cpu"), 1)
+    pool.prepare(0)
+    torch.manual_seed(0)
+    return BatchMaker(pool, Settings("fast", 1, None, 12, 64, 1e-3, real_share))()
+
+
+def test_known_velocities_explain_the_generated_frames(triplets):
+    frames, t, velocities = make_batch(triplets, 0)
+    t = t.view(-1, 1, 1, 1)
+    for source, target, time in [(1, 0, -t), (1, 2, 1 - t), (0, 2, 1), (2, 0, -1)]:
+        followed = (warp(frames[:, target], time * velocities[:, source]) - frames[:, source]).abs().median()
+        assert followed < 0.35 * (frames[:, target] - frames[:, source]).abs().median()
+
+
+@pytest.mark.parametrize(("real_share", "scenes"), [(0.25, 9), (1, 0)])
+def test_batches_hold_8_bit_pictures(triplets, real_share, scenes):
+    frames, t, velocities = make_batch(triplets, real_share)
+    assert frames.shape == (12, 3, 3, 64, 64) and len(velocities) == scenes
+    assert torch.equal(frames, (frames.clamp(0, 1) * 255).round() / 255)
+    assert (t[scenes:] == 0.5).all()
+
+
+def test_orthogonalising_evens_out_singular_values_and_ignores_padding():
+    torch.manual_seed(0)
+    matrices = torch.randn(2, 16, 40) * torch.logspace(0, 1, 16)[:, None]
+    result = orthogonalise(matrices)
+    assert ((torch.linalg.svdvals(result) - 1).abs() < 0.35).all()
+    padded = orthogonalise(torch.nn.functional.pad(matrices, (0, 24)))
+    torch.testing.assert_close(padded[..., :40], result, atol=1e-4, rtol=0)
