@@ -7,6 +7,8 @@ from .registration import KERNELS
 from .runtime import Kernel
 from .runtime.library import Argument, Defines
 
+Arguments = tuple[Argument, ...]
+
 _finish_sums = KERNELS.kernel("sums.cu", "finish_sums")
 
 

@@ -19,7 +19,7 @@ class _Landing(NamedTuple):
     alpha: Tensor
     beta: Tensor
 
-    def index(self, down: int = 0, right: int = 0) -> Tensor:
+    def pixel(self, down: int = 0, right: int = 0) -> Tensor:
         return _flat_index(self.y0 + down, self.x0 + right)
 
 
@@ -72,7 +72,7 @@ def interpolation(image: Tensor, flow: Tensor) -> Tensor:
     height, width = flow.shape[2:]
     x, y = _positions(flow)
     landing = _land_where((x >= 0) & (x < width) & (y >= 0) & (y < height), x, y)
-    return _mix(landing, *[_gather(image, landing.index(*corner)) for corner in _CORNERS]).where(landing.valid, 0)
+    return _mix(landing, *[_gather(image, landing.pixel(*corner)) for corner in _CORNERS]).where(landing.valid, 0)
 
 
 def filter_interpolation(image: Tensor, flow: Tensor, filter: Tensor, size: int) -> Tensor:
@@ -84,7 +84,7 @@ def filter_interpolation(image: Tensor, flow: Tensor, filter: Tensor, size: int)
     for tap, weights in enumerate(filter.split(1, dim=1)):
         j, i = tap // size, tap % size
         quadrant = 2 * int(j >= half) + int(i >= half)
-        values = _gather(image, landing.index(j + 1 - half, i + 1 - half))
+        values = _gather(image, landing.pixel(j + 1 - half, i + 1 - half))
         quadrants[quadrant] = torch.addcmul(quadrants[quadrant], values, weights)
     return _mix(landing, *quadrants).where(valid, image)
 
@@ -114,7 +114,7 @@ def depth_flow_projection(flow: Tensor, weight: Tensor, fill_holes: bool) -> Ten
     terms = torch.cat([-weight * flow.where(landing.valid, 0), weight], dim=1)
     sums = terms.new_zeros(terms.shape)
     for corner in _CORNERS:
-        sums = _scatter(sums, landing.index(*corner), terms)
+        sums = _scatter(sums, landing.pixel(*corner), terms)
     moved, totals = sums.split([2, 1], dim=1)
     found = totals > 0
     result = (moved / totals.where(found, 1)).where(found, 0)
@@ -137,7 +137,7 @@ def weighted_flow_projection(
 
 def min_depth_flow_projection(flow: Tensor, weight: Tensor, fill_holes: bool) -> Tensor:
     landing = _land_inside(flow.detach())
-    targets = landing.index()
+    targets = landing.pixel()
     count = targets.shape[2]
     bids = weight.detach().where(landing.valid & (weight > 0), 0).flatten(2)
     best = torch.zeros_like(bids).scatter_reduce(2, targets, bids, "amax")
@@ -155,12 +155,12 @@ def _confidence(own: Tensor, other: Tensor, flow: Tensor, lambda_e: float, clamp
     landing = landing._replace(
         alpha=landing.alpha.where(landing.x0 < width - 1, 0), beta=landing.beta.where(landing.y0 < height - 1, 0)
     )
-    patch = {(m, n): _gather(other, landing.index(m, n)) for m in range(-1, 3) for n in range(-1, 3)}
+    patch = {(m, n): _gather(other, landing.pixel(m, n)) for m in range(-1, 3) for n in range(-1, 3)}
     error = own.new_zeros(())
     for m in range(-1, 2):
         for n in range(-1, 2):
             matched = _mix(landing, *[patch[m + down, n + right] for down, right in _CORNERS])
-            error = error + (_gather(own, still.index(m, n)) - matched).abs()
+            error = error + (_gather(own, still.pixel(m, n)) - matched).abs()
     root = 1 - error.mean(1, keepdim=True) / (9 * lambda_e)
     return (root.relu() if clamp else root).square().where(landing.valid, 1e-4)
 
@@ -172,7 +172,7 @@ def _splat(image: Tensor, confidence: Tensor, flow: Tensor, sigma_d: float, clam
     for m in range(-1, 3):
         for n in range(-1, 3):
             root = 1 - ((landing.beta - m).square() + (landing.alpha - n).square()) / (2 * sigma_d * sigma_d)
-            sums = _scatter(sums, landing.index(m, n), payload * (root.relu() if clamp else root).square())
+            sums = _scatter(sums, landing.pixel(m, n), payload * (root.relu() if clamp else root).square())
     return list(sums.split([image.shape[1], 1, 1], dim=1))
 
 

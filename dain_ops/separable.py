@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from . import reference
 from .checks import as_flow_result, check_shape, check_tensors, same_dtype
-from .launching import channel_group, empty_planes, pixels
+from .launching import Arguments, channel_group, empty_planes, pixels
 from .registration import KERNELS, Gradients, Op, wide
 
 _conv = KERNELS.kernel("separable.cpp", "separable_conv")
@@ -25,14 +25,14 @@ def _defines(image: Tensor, size: int) -> dict[str, int]:
 
 def _conv_forward(result: Tensor, image: Tensor, vertical: Tensor, horizontal: Tensor) -> None:
     size = vertical.shape[1]
-    conv = (image, vertical, horizontal, size, *result.shape[1:])
+    conv: Arguments = (image, vertical, horizontal, size, *result.shape[1:])
     _conv(image, pixels(result), result, *conv, defines=_defines(image, size))
 
 
 def _conv_backward(needs: list[bool], grad: Tensor, image: Tensor, vertical: Tensor, horizontal: Tensor) -> Gradients:
     batch, channels, height, width = image.shape
     size = vertical.shape[1]
-    conv = (image, vertical, horizontal, size, *grad.shape[1:])
+    conv: Arguments = (image, vertical, horizontal, size, *grad.shape[1:])
     launches = (
         (_image_backward, image, (width, -(-height // _IMAGE_ROWS), batch * channels // channel_group(image))),
         (_vertical_backward, vertical, pixels(grad)),

@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from . import reference
 from .checks import as_coordinates, check_flow, check_number, check_shape, check_tensors, same_dtype
-from .launching import empty_planes, pixels, scatter
+from .launching import Arguments, empty_planes, pixels, scatter
 from .registration import KERNELS, Gradients, Op
 
 _confidence = KERNELS.kernel("splat.cpp", "splat_confidence")
@@ -44,7 +44,7 @@ def _forward(
     directions = ((image1, image2, flow12), (image2, image1, flow21))
     both_sums = sums.zero_().unbind()
     for direction, time, root, own_sums in zip(directions, (t, 1 - t), roots.unbind(), both_sums, strict=True):
-        match = (*direction, lambda_e, *shape)
+        match: Arguments = (*direction, lambda_e, *shape)
         _confidence(result, extent, root, clamp, *match)
         scatter(_splat, result, own_sums, _FOOTPRINT_PIXELS, root, time, sigma_d, clamp, *match)
     _blend(result, extent, result, *both_sums, t, epsilon, training, *shape)
@@ -72,10 +72,11 @@ def _backward(
     grad_images = [flow12.new_zeros(grad.shape) if needed else None for needed in needs[:2]]
     grad_flows: list[Tensor | None] = [None, None]
     grad_roots = empty_planes(flow12, 1)
-    for side, (*direction, time) in enumerate(((image1, image2, flow12, t), (image2, image1, flow21, 1 - t))):
+    directions = ((image1, image2, flow12), (image2, image1, flow21))
+    for side, (direction, time) in enumerate(zip(directions, (t, 1 - t), strict=True)):
         if not (any(needs[:2]) or needs[2 + side]):
             continue
-        match = (*direction, lambda_e, *shape)
+        match: Arguments = (*direction, lambda_e, *shape)
         grad_flows[side] = empty_planes(flow12, 2)
         targets = (grad_roots, grad_flows[side], grad_images[side])
         _splat_backward(grad, extent, *targets, grad_sums[side], roots[side], time, sigma_d, clamp, *match)

@@ -22,14 +22,14 @@ template <class W> struct Landing {
             x0[lane] = int(safe_x), y0[lane] = int(safe_y);
             alpha[lane] = safe_x - W(int(safe_x)), beta[lane] = safe_y - W(int(safe_y));
         }
-        find_straight_blocks();
+        survey();
     }
 
     // Every pixel stays where it is.
     DEVICE Landing(const Run& run, const Shape& shape)
         : count(run.count), height(int(shape.height)), width(int(shape.width)) {
         FOR_LANES(lane, run) x0[lane] = run.x + lane, y0[lane] = run.y, valid[lane] = 1, alpha[lane] = beta[lane] = 0;
-        find_straight_blocks();
+        survey();
     }
 
     DEVICE int row(int lane, int down) const { return clamp(y0[lane] + down, 0, height - 1); }
@@ -38,7 +38,7 @@ template <class W> struct Landing {
     }
 
 #ifdef __CUDACC_RTC__
-    DEVICE void find_straight_blocks() {}
+    DEVICE void survey() {}
 
     template <class T> DEVICE void gather(const T* plane, int down, int right, W* values) const {
         values[0] = W(plane[index(0, down, right)]);
@@ -48,53 +48,78 @@ template <class W> struct Landing {
         if (valid[0]) sums.add(plane + index(0, down, right), terms[0]);
     }
 #else
-    // Where flow is smooth, a block of neighbours lands side by side, and one vector load or store serves them all.
+    // Lanes go in blocks. Away from the borders a block needs no clamping, and where the flow is smooth it is also
+    // straight: its pixels land side by side, and one vector load or store serves them all.
     static constexpr int BLOCK = 8;
-    bool straight[LANES / BLOCK];
+    struct Block {
+        int margin;  // The least distance to a border, or -1 if any lane is not valid.
+        int top, bottom, straight;
+    } blocks[LANES / BLOCK];
+    int origin[LANES];
 
-    DEVICE void find_straight_blocks() {
-        for (int lane = count; lane % BLOCK; ++lane) x0[lane] = y0[lane] = valid[lane] = 0;
+    DEVICE void survey() {
+        int margins[LANES];
+        FOR_LANES_BETWEEN(lane, 0, count) {
+            const int x = x0[lane], y = y0[lane], margin = lesser(lesser(x, width - 1 - x), lesser(y, height - 1 - y));
+            origin[lane] = y * width + x, margins[lane] = valid[lane] ? margin : -1;
+        }
+        for (int lane = count; lane % BLOCK; ++lane) origin[lane] = y0[lane] = 0, margins[lane] = -1;
         for (int first = 0; first < count; first += BLOCK) {
-            int bent = 0;
-
-#pragma omp simd reduction(| : bent)
-            for (int step = 0; step < BLOCK; ++step)
-                bent |=
-                    (x0[first + step] - step - x0[first]) | (y0[first + step] - y0[first]) | (valid[first + step] - 1);
-            straight[first / BLOCK] = !bent;
+            int margin = width, top = height, bottom = 0, bent = 0;
+            for (int lane = first; lane < first + BLOCK; ++lane) {
+                margin = lesser(margin, margins[lane]), top = lesser(top, y0[lane]), bottom = greater(bottom, y0[lane]);
+                bent |= origin[lane] - origin[first] - (lane - first);
+            }
+            blocks[first / BLOCK] = {margin, top, bottom, !bent};
         }
     }
 
-    DEVICE bool is_contiguous(int first, int right) const {
-        return straight[first / BLOCK] && x0[first] + right >= 0 && x0[first] + right + BLOCK <= width;
-    }
+    DEVICE static int reach(int down, int right) { return greater(greater(down, -down), greater(right, -right)); }
 
     DEVICE void gather(const W* plane, int down, int right, W* values) const {
-        for (int first = 0; first < count; first += BLOCK) {
-            if (is_contiguous(first, right)) {
-                const W* source = plane + row(first, down) * width + x0[first] + right;
+        const int needed = reach(down, right), end = count;
+        const int64 shift = int64(down) * width + right;
+        const Block* block = blocks;
+        for (int64 first = 0; first < end; first += BLOCK, ++block) {
+            if (__builtin_expect(block->margin < needed, 0)) {
+                gather_clamped(plane, down, right, values, int(first));
+            } else if (block->straight) {
+                const W* source = plane + shift + origin[first];
                 FOR_LANES_BETWEEN(step, 0, BLOCK) values[first + step] = source[step];
             } else {
-                FOR_LANES_BETWEEN(step, 0, BLOCK) values[first + step] = plane[index(first + step, down, right)];
+                UNROLL for (int step = 0; step < BLOCK; ++step)
+                    values[first + step] = plane[shift + origin[first + step]];
             }
         }
     }
 
+    // Every path adds the same terms in lane order, so the bits do not depend on where the bands end.
     DEVICE void scatter(const Sums<W>& sums, int plane, Band band, int down, int right, const W* terms) const {
-        for (int first = 0; first < count; first += BLOCK) {
-            if (!is_contiguous(first, right)) {
-                int targets[BLOCK];
-                FOR_LANES_BETWEEN(step, 0, BLOCK) {
-                    const int lane = first + step, target_row = row(lane, down), target = index(lane, down, right);
-                    targets[step] = valid[lane] & (band.begin <= target_row) & (target_row < band.end) ? target : -1;
-                }
-                for (int step = 0; step < BLOCK; ++step)
-                    if (targets[step] >= 0) sums.values[plane + targets[step]] += terms[first + step];
-            } else if (band.owns(row(first, down))) {
-                W* target = sums.values + plane + row(first, down) * width + x0[first] + right;
+        const int needed = reach(down, right), end = count;
+        const int64 shift = plane + int64(down) * width + right;
+        const Block* block = blocks;
+        for (int64 first = 0; first < end; first += BLOCK, ++block) {
+            const bool is_owned = (band.begin <= block->top + down) & (block->bottom + down < band.end);
+            if (__builtin_expect((block->margin < needed) | !is_owned, 0)) {
+                scatter_clamped(sums.values + plane, band, down, right, terms, int(first));
+            } else if (block->straight) {
+                W* target = sums.values + shift + origin[first];
                 FOR_LANES_BETWEEN(step, 0, BLOCK) target[step] += terms[first + step];
+            } else {
+                UNROLL for (int step = 0; step < BLOCK; ++step)
+                    sums.values[shift + origin[first + step]] += terms[first + step];
             }
         }
+    }
+
+    DEVICE void gather_clamped(const W* plane, int down, int right, W* values, int first) const {
+        for (int lane = first; lane < lesser(first + BLOCK, count); ++lane)
+            values[lane] = plane[index(lane, down, right)];
+    }
+
+    DEVICE void scatter_clamped(W* plane, Band band, int down, int right, const W* terms, int first) const {
+        for (int lane = first; lane < lesser(first + BLOCK, count); ++lane)
+            if (valid[lane] && band.owns(row(lane, down))) plane[index(lane, down, right)] += terms[lane];
     }
 #endif
 };

@@ -7,6 +7,11 @@
 // over all the sources, so every target adds up its terms in one order, however many threads there are.
 #pragma once
 
+// GCC would merge a lane loop with the loop around it, and then fail to vectorise the result.
+#if defined(__GNUC__) && __GNUC__ >= 12 && !defined(__clang__) && !defined(__CUDACC_RTC__)
+#pragma GCC optimize("no-loop-unroll-and-jam")
+#endif
+
 #include "kernel.h"
 
 // Three arguments that most kernels end with. No tensor has 2^31 elements, so an int holds any offset.
@@ -108,7 +113,7 @@ template <class Kernel> DEVICE void walk_bands(const Kernel& kernel, const Exten
         return launch->parallel_for(0, launch->extent.z * launch->extent.y, 1, name##_rows, launch); \
     }
 
-// float64 is for checking gradients. It gets no AVX2 clone, which takes a third off the time to compile.
+// float64 is for checking gradients. It gets no AVX2 clone, which shortens the build.
 #define CPU_LANE_KERNELS(name, Kernel, walk)                         \
     CPU_LANE_KERNEL(name##_float32, Kernel<float>, walk, VECTORISED) \
     CPU_LANE_KERNEL(name##_float64, Kernel<double>, walk, )
