@@ -48,10 +48,7 @@ def _nothing_is_tracing(tensors: Sequence[Tensor]) -> bool:
         if type(tensor) not in _ORDINARY_TYPES or tensor.is_meta:
             return False
     return not (
-        torch._C._len_torch_dispatch_stack()
-        or torch._C._are_functorch_transforms_active()
-        or torch._C._get_tracing_state()
-        or torch._C._autograd._profiler_enabled()
+        torch._C._len_torch_dispatch_stack() or torch._C._get_tracing_state() or torch._C._autograd._profiler_enabled()
     )
 
 
@@ -113,7 +110,8 @@ class Op:
 
     def __call__(self, *arguments: Any) -> Tensor:
         first = arguments[0]
-        if not _runs_natively(first.device):
+        # Under torch.func.jvp a custom op would silently give a derivative of zero.
+        if not _runs_natively(first.device) or torch._C._are_functorch_transforms_active():
             return self.reference(*arguments)
         widen = first.is_cpu and any(tensor.dtype.itemsize == 2 for tensor in arguments[: self._count])
         run = self._eager.apply if _nothing_is_tracing(arguments[: self._count]) else self.forward_op

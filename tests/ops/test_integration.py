@@ -52,6 +52,15 @@ def test_opcheck(case, device):
 
 
 @each("case", MAIN)
+def test_forward_mode_agrees_with_backward(case):
+    inputs = case.inputs()
+    first, *rest = inputs.values()
+    _, change = torch.func.jvp(lambda tensor: case.call(tensor, *rest), (first,), (first.cos(),))
+    (gradient,) = torch.autograd.grad(case.call(first.requires_grad_(), *rest).sum(), first)
+    torch.testing.assert_close(change.sum(), (gradient * first.cos()).sum())
+
+
+@each("case", MAIN)
 def test_meta_tensors_give_shapes(case):
     found, expected = case.run(case.inputs(device="meta")), case.run(case.inputs())
     assert [tensor.shape for tensor in found.values()] == [tensor.shape for tensor in expected.values()]
