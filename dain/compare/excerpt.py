@@ -1,0 +1,155 @@
+"""A few seconds of an input, and the same seconds of its result."""
+
+import bisect
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+import torch
+
+from dain.errors import InputError
+from dain.jobs.inputs import find_inputs
+from dain.jobs.plan import open_source
+from dain.models import Interpolator
+from dain.options import Settings
+from dain.pipeline.renderer import Renderer
+from dain.pipeline.steps import Planes, find_spans, plan_steps
+from dain.video.notices import Notices, clock_time
+from dain.video.source import Source
+from dain.video.timeline import SourceFrame, plan_timeline
+
+from .views import Display
+
+DEFAULT_SECONDS = 3
+MAX_FRAMES = 1500  # Of either side. A page with more is too heavy for a browser.
+_TIMESTAMP_ROUNDING = Fraction(1, 1000)  # Matroska stores milliseconds.
+_LENGTH_SLACK = Fraction(1, 10)  # Seconds, on top of a frame of each video.
+
+TimedPictures = Iterator[tuple[Fraction, np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """The frames of `source` that start from `start` until before `end`, on its own clock."""
+
+    source: Source
+    start: Fraction
+    end: Fraction
+    notices: Notices
+
+    def frames(self) -> Iterator[SourceFrame[Planes]]:
+        for frame in self.source.frames(self.start, self.notices):
+            if frame.time >= self.end:
+                return
+            if frame.time >= self.start:
+                yield SourceFrame(frame.time, frame.end, Planes(frame.picture, self.source.picture.layout))
+
+
+def open_clip(name: str, settings: Settings, notices: Notices) -> Source:
+    """The whole of a video or a sequence of images. `input_fps` counts only for images."""
+    inputs = find_inputs(name)
+    if inputs.kind == "pipe":
+        raise InputError(f"{inputs.name} is a pipe, and compare reads its inputs more than once; save it to a file")
+    if inputs.kind == "batch":
+        raise InputError(f"{name} is a folder or pattern of videos; name one of them")
+    rate = settings.input_fps if inputs.kind == "images" else None
+    return open_source(inputs, Settings(input_fps=rate, allow_damage=settings.allow_damage), notices)
+
+
+def choose_excerpt(source: Source, settings: Settings, notices: Notices) -> Excerpt:
+    """The part that `start` and `end` ask for, moved to the frames' own edges."""
+    start = max(source.zero + (settings.start or 0), source.first)
+    end = start + DEFAULT_SECONDS if settings.end is None else source.zero + settings.end
+    end = min(end, _end_of(source))
+    check_frame_count((end - start) * source.clock.rate)
+    edges = [(frame.time, frame.end) for frame in Excerpt(source, start, end, notices).frames()] if start < end else []
+    if not edges:
+        length = clock_time(_end_of(source) - source.zero)
+        raise InputError(f"{source.name} has no frames in the chosen part; it lasts {length}")
+    return Excerpt(source, edges[0][0], edges[-1][1], notices)
+
+
+def check_frame_count(count: Fraction) -> None:
+    if count > MAX_FRAMES:
+        raise InputError(
+            f"that is {round(count)} frames, and a page holds {MAX_FRAMES}; shorten the part with --start and --end"
+        )
+
+
+class RenderedResult:
+    """The result as `dain interpolate` would make it, before any encoder."""
+
+    def __init__(self, original: Excerpt, settings: Settings, model: Interpolator, device: torch.device) -> None:
+        self._original, self._settings, self._model, self._device = original, settings, model, device
+        self._timeline = plan_timeline(settings, original.source.clock.rate, original.start, original.start)
+        self.rate = self._timeline.rate
+        check_frame_count((original.end - original.start) * settings.slow * self.rate)
+
+    def pictures(self, size: tuple[int, int]) -> TimedPictures:
+        original = self._original
+        picture = original.source.picture
+        display = Display(picture)
+        renderer = Renderer(
+            self._model, self._device, picture, lambda planes: display.frame(planes, size), original.notices
+        )
+        for step, pixels in renderer.render(plan_steps(find_spans(original.frames(), self._settings), self._timeline)):
+            if step.slot and pixels is not None:
+                yield original.start + step.slot.time / self._settings.slow, pixels
+
+
+class StoredResult:
+    """A finished result, of the whole input or of just the chosen part. Its length says which.
+
+    For any other part, `begins` is the --start that made it.
+    """
+
+    def __init__(self, original: Excerpt, settings: Settings, result: Source, begins: Fraction | None) -> None:
+        self._original, self._slow = original, settings.slow
+        self.rate = result.clock.rate
+        slack = _LENGTH_SLACK + 1 / original.source.clock.rate + 1 / (self.rate * self._slow)
+        if begins is None:
+            self._origin = _find_origin(original, result, self._slow, slack)
+        else:
+            self._origin = _first_frame_from(original.source, original.source.zero + begins, original.notices)
+        start, end = (result.first + (time - self._origin) * self._slow for time in (original.start, original.end))
+        if start < result.first or end > _end_of(result) + slack * self._slow:
+            raise InputError(f"{result.name} does not cover the chosen part; choose another with --start and --end")
+        check_frame_count((end - start) * self.rate)
+        self._excerpt = Excerpt(result, start - _TIMESTAMP_ROUNDING, end - _TIMESTAMP_ROUNDING, original.notices)
+
+    def pictures(self, size: tuple[int, int]) -> TimedPictures:
+        result = self._excerpt.source
+        display = Display(result.picture)
+        original_times = [frame.time for frame in self._original.frames()]
+        for frame in self._excerpt.frames():
+            time = self._origin + (frame.time - result.first) / self._slow
+            # Rounding must not part a frame from its original, or the two sides would change one step apart.
+            slack = min(_TIMESTAMP_ROUNDING, (frame.end - frame.time) / self._slow / 3)
+            nearest = original_times[min(bisect.bisect_left(original_times, time - slack), len(original_times) - 1)]
+            yield nearest if abs(nearest - time) <= slack else time, display.frame(frame.picture.arrays, size)
+
+
+def _find_origin(original: Excerpt, result: Source, slow: Fraction, slack: Fraction) -> Fraction:
+    """The original's time at the result's first frame."""
+    source = original.source
+    length = (_end_of(result) - result.first) / slow
+    parts = [(source.first, _end_of(source)), (original.start, _end_of(source)), (original.start, original.end)]
+    start, end = min(parts, key=lambda part: abs(part[1] - part[0] - length))
+    if abs(end - start - length) > slack:
+        raise InputError(
+            f"{result.name} lasts {clock_time(length * slow)} and {source.name} lasts "
+            f"{clock_time(_end_of(source) - source.first)}, so they cannot play in step; "
+            "pass --slow if it is slow motion, or --output-start if it is a part"
+        )
+    return start
+
+
+def _first_frame_from(source: Source, time: Fraction, notices: Notices) -> Fraction:
+    frames = Excerpt(source, time, _end_of(source), notices).frames() if time < _end_of(source) else iter(())
+    return next((frame.time for frame in frames), time)
+
+
+def _end_of(source: Source) -> Fraction:
+    assert source.end is not None, "only a pipe has no known end"
+    return source.end
