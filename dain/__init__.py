@@ -1,9 +1,59 @@
 """Video frame interpolation."""
 
+import importlib
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 # In a clone, models/ and weights/ lie beside this package. An install puts them inside it.
 if not (Path(__file__).parent / "models").is_dir():
     __path__.append(str(Path(__file__).parent.parent))
 
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from .errors import DainError, InputError
+    from .jobs.batch import interpolate_videos
+    from .jobs.results import BatchItem, Progress, Result
+    from .jobs.single import interpolate_video
+    from .loading import load_model
+    from .models import Interpolator
+    from .options import Options
+    from .pipeline.frames import TimedFrame, interpolate_frames
+
+__all__ = [
+    "BatchItem",
+    "DainError",
+    "InputError",
+    "Interpolator",
+    "Options",
+    "Progress",
+    "Result",
+    "TimedFrame",
+    "interpolate_frames",
+    "interpolate_video",
+    "interpolate_videos",
+    "load_model",
+]
+
+# Each name loads on first use, so that `dain --help` needs no torch and training needs no PyAV.
+_NAMES_OF_MODULE = {
+    "errors": ("DainError", "InputError"),
+    "jobs.batch": ("interpolate_videos",),
+    "jobs.results": ("BatchItem", "Progress", "Result"),
+    "jobs.single": ("interpolate_video",),
+    "loading": ("load_model",),
+    "models": ("Interpolator",),
+    "options": ("Options",),
+    "pipeline.frames": ("TimedFrame", "interpolate_frames"),
+}
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _NAMES_OF_MODULE.items():
+        if name in names:
+            return getattr(importlib.import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -44,10 +44,7 @@ def thumbnail_of_planes(planes: Sequence[np.ndarray], peak: float, gbr: bool) ->
     small = [cv2.convertScaleAbs(_shrink(plane, size), alpha=255 / peak) for plane in planes]
     if len(small) == 1:
         small += [np.full_like(small[0], 128)] * 2
-    if gbr:
-        yuv = cv2.cvtColor(cv2.merge([small[2], small[0], small[1]]), cv2.COLOR_RGB2YUV)
-    else:
-        yuv = cv2.merge(small[:3])
+    yuv = cv2.cvtColor(cv2.merge([small[2], small[0], small[1]]), cv2.COLOR_RGB2YUV) if gbr else cv2.merge(small[:3])
     if len(small) == 4:  # A shape may lie in alpha alone.
         yuv = (128 + (yuv - 128.0) * (small[3][..., None] / 255)).round().astype(np.uint8)
     return Thumbnail(yuv)

@@ -1,9 +1,48 @@
-"""The order in which people expect numbered files."""
+"""File names: their kinds, their patterns, and the order in which people expect them."""
 
 import re
+from pathlib import Path
+from typing import NamedTuple
+
+IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".ppm", ".pgm"}
+VIDEO_SUFFIXES = {
+    *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".gif", ".y4m", ".ts", ".mts", ".m2ts"),
+    *(".mpg", ".mpeg", ".vob", ".flv", ".wmv", ".3gp", ".ogv", ".mxf"),
+}
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
     """Sorts 2 before 10, in any letter case. The name itself breaks ties, so the order is total."""
     pieces = re.split(r"([0-9]+)", name.casefold())
     return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)], name
+
+
+def is_image(path: Path) -> bool:
+    return path.suffix.lower() in IMAGE_SUFFIXES
+
+
+def visible_files(folder: Path) -> list[Path]:
+    """The files in natural order, without the hidden ones that file managers leave."""
+    files = (path for path in folder.iterdir() if not path.name.startswith(".") and path.is_file())
+    return sorted(files, key=lambda path: natural_key(path.name))
+
+
+class NumberedName(NamedTuple):
+    """A name such as `frame_%04d.png`. Any other `%` in it is just a letter."""
+
+    prefix: str
+    digits: int
+    suffix: str
+
+    @classmethod
+    def parse(cls, name: str) -> "NumberedName | None":
+        found = re.fullmatch(r"(.*)%([0-9]{0,2})d(.*)", name, re.DOTALL)
+        return cls(found[1], int(found[2] or 0), found[3]) if found else None
+
+    def format(self, number: int) -> str:
+        return f"{self.prefix}{number:0{self.digits}}{self.suffix}"
+
+    def matches(self, name: str) -> bool:
+        """With any number of digits, in any letter case."""
+        pattern = f"{re.escape(self.prefix)}[0-9]+{re.escape(self.suffix)}"
+        return re.fullmatch(pattern, name, re.IGNORECASE) is not None

@@ -1,0 +1,100 @@
+"""What `dain interpolate` shows on standard error."""
+
+import collections
+import contextlib
+import logging
+import sys
+from collections.abc import Iterator
+from typing import Self
+
+from tqdm import tqdm
+
+from dain.errors import one_line
+from dain.jobs.results import BatchItem, Progress, Result
+from dain.video.notices import clock_time
+
+from . import say
+
+_LISTED_CUTS = 8
+_SECONDS_BETWEEN_LOG_LINES = 10
+
+
+class _NoticeHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say("error" if record.levelno >= logging.ERROR else "notice", record.getMessage())
+
+
+@contextlib.contextmanager
+def shown_notices() -> Iterator[None]:
+    logger, handler = logging.getLogger("dain"), _NoticeHandler()
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+
+
+class ProgressBar:
+    """One bar for each input, from its first frame on. A log file gets an update only now and then."""
+
+    def __init__(self) -> None:
+        self._bar: tqdm | None = None
+        self._input: str | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar is not None:
+            self._bar.close()
+
+    def show(self, progress: Progress) -> None:
+        if self._bar is None or progress.input != self._input:
+            self.__exit__()
+            self._input, is_live = progress.input, sys.stderr.isatty()
+            self._bar = tqdm(
+                desc=one_line(progress.input)[-40:],
+                total=progress.frames_total,
+                initial=progress.frames_done,
+                unit="frame",
+                leave=not is_live,
+                dynamic_ncols=True,
+                delay=0 if is_live else 2,
+                mininterval=0.1 if is_live else _SECONDS_BETWEEN_LOG_LINES,
+            )
+        self._bar.update(progress.frames_done - self._bar.n)
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
+
+
+def print_summary(result: Result) -> None:
+    times = [*map(clock_time, result.cuts[:_LISTED_CUTS]), *["..."] * (len(result.cuts) > _LISTED_CUTS)]
+    cuts = _counted(len(result.cuts), "cut") + (f" ({', '.join(times)})" if times else "")
+    speed = result.frames_out / max(result.elapsed_seconds, 0.001)
+    work = f"{speed:.1f} frames/s" if not result.segments_resumed else f"{result.segments_resumed} segments resumed"
+    lines = [
+        f"wrote {result.output or 'standard output'} ({result.codec}, {result.pixel_format})",
+        f"  {_counted(result.frames_in, 'frame')} in at {float(result.input_fps):.5g} fps, "
+        f"{result.frames_out} out at {float(result.output_fps):.5g} fps, lasting {clock_time(result.duration_seconds)}",
+        f"  {result.frames_generated} generated, {cuts}, {_counted(result.repeats, 'repeat')} replaced",
+        f"  took {result.elapsed_seconds:.1f} s on {result.device}, {work}",
+        *(f"  {notice}" for notice in result.notices),
+    ]
+    print("\n".join(map(one_line, lines)), file=sys.stderr)
+
+
+def print_table(items: list[BatchItem]) -> None:
+    rows = [["input", "status", "frames in", "frames out", "cuts", "repeats", "seconds", "output"]]
+    for item in items:
+        numbers = [""] * 5
+        if result := item.result:
+            counts = (result.frames_in, result.frames_out, len(result.cuts), result.repeats)
+            numbers = [*map(str, counts), f"{result.elapsed_seconds:.1f}"]
+        rows.append([one_line(item.input), item.status, *numbers, one_line(item.error or item.output)])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip(), file=sys.stderr)
+    totals = collections.Counter(item.status for item in items)
+    print(f"{totals['done']} done, {totals['skipped']} skipped, {totals['failed']} failed", file=sys.stderr)

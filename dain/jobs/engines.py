@@ -1,0 +1,81 @@
+"""Who renders a job's segments. This one is the calling process; devices.py and cluster.py have the others."""
+
+import functools
+import hashlib
+import itertools
+import os
+from collections.abc import Callable, Sequence
+
+import torch
+
+from dain.errors import InputError
+from dain.models import Interpolator
+from dain.pipeline.devices import choose_devices, get_model, place
+from dain.video.notices import Notices
+
+from .destination import write_failures
+from .plan import Job
+from .rendering import Worker, render_segments
+from .segments import SegmentFolder
+
+Advance = Callable[[int], None]
+
+
+class Engine:
+    """Holds the model for any number of jobs."""
+
+    workers = 1
+    is_local = True
+
+    def __init__(self, model: Interpolator, device: torch.device) -> None:
+        self._model = model
+        self._device = device
+        self._worker: Worker | None = None
+        self.name = str(device)
+        self.may_use_nvenc = device.type == "cuda"
+
+    @functools.cached_property
+    def model_identity(self) -> str:
+        digest = hashlib.sha256()
+        for key, tensor in sorted(self._model.state_dict().items()):
+            digest.update(key.encode() + tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().tobytes())
+        return f"{type(self._model).__name__} {digest.hexdigest()}"
+
+    def local_worker(self, notices: Notices) -> Worker:
+        self._worker = self._worker or Worker(*place(self._model, self._device, notices))
+        return self._worker
+
+    def render(
+        self, job: Job, folder: SegmentFolder, indices: Sequence[int], notices: Notices, advance: Advance
+    ) -> None:
+        for _, pairs in itertools.groupby(enumerate(indices), lambda pair: pair[1] - pair[0]):
+            run = [index for _, index in pairs]
+            render_segments(job, self.local_worker(notices), folder, range(run[0], run[-1] + 1), notices, advance)
+
+    def close(self) -> None:
+        """Stops any workers."""
+
+
+def render_alone(engine: Engine, job: Job, folder: SegmentFolder, index: int, threads: int) -> int:
+    """What a worker in another process does with one segment. Its notices travel in the segment's file."""
+    torch.set_num_threads(threads)  # On a CPU, a convolution's last bits depend on it.
+    with write_failures(folder.path):
+        engine.render(job, folder, [index], Notices(quiet=True), lambda _: None)
+        return folder.summary(index).tally.frames_out
+
+
+def start_engine(
+    model: str | Interpolator, weights: str | os.PathLike[str] | None, device: str | torch.device, ray: str | None
+) -> Engine:
+    if ray is not None:
+        if str(device) not in ("auto", "cpu", "cuda"):
+            raise InputError("Ray picks the devices, so with --ray, --device must be auto, cpu or cuda")
+        from .cluster import ClusterEngine
+
+        return ClusterEngine(get_model(model, weights), ray, str(device))
+    devices = choose_devices(device, model)
+    if len(devices) == 1:
+        return Engine(get_model(model, weights), devices[0])
+    from .devices import DevicesEngine
+
+    return DevicesEngine(get_model(model, weights), devices)

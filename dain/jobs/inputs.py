@@ -1,0 +1,102 @@
+"""What the names that a user gave stand for: one video, a pipe, a sequence of images, or a batch."""
+
+import fnmatch
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from dain.errors import InputError
+from dain.video.naming import VIDEO_SUFFIXES, NumberedName, is_image, natural_key, visible_files
+
+Name = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """`files` is empty for standard input. `path` is what a default output is named after."""
+
+    kind: Literal["video", "pipe", "images", "batch"]
+    name: str
+    path: Path | None
+    files: list[Path]
+
+
+def find_inputs(given: Name | Sequence[Name]) -> Inputs:
+    names = [os.fspath(given)] if isinstance(given, str | os.PathLike) else [os.fspath(name) for name in given]
+    if not names or "" in names:
+        raise InputError("name an input")
+    if "-" in names:
+        if len(names) > 1:
+            raise InputError("standard input cannot be one of several inputs")
+        return Inputs("pipe", "standard input", None, [])
+    try:
+        return _classify(names)
+    except OSError as error:
+        raise InputError(f"cannot read {error.filename}: {error.strerror}") from error
+
+
+def _classify(names: list[str]) -> Inputs:
+    path = Path(names[0])
+    if len(names) == 1 and path.is_fifo():
+        return Inputs("pipe", names[0], None, [path])
+    files = [file for name in names for file in _expand(Path(name))]
+    images = [file for file in files if is_image(file)]
+    if not images:
+        return Inputs("video" if files == [path] else "batch", names[0], path, files)
+    if len(images) < len(files):
+        video = next(file for file in files if not is_image(file))
+        raise InputError(f"cannot mix images ({images[0]}) and videos ({video}) in one run")
+    if len(images) < 2:
+        raise InputError(f"{images[0]} is a single image, and interpolation needs at least two")
+    for image in images:
+        check_readable(image)
+    # A shell lists 10.png before 2.png. Any other order, and a pair, is what the user meant.
+    if len(names) == len(images) > 2 and _in_shell_order(names):
+        images.sort(key=lambda image: natural_key(str(image)))
+    return Inputs("images", names[0], path if path.exists() else path.parent, images)
+
+
+def _in_shell_order(names: list[str]) -> bool:
+    """Bytewise, or as a locale sorts: blind to case and punctuation."""
+    orders = (str, str.casefold, lambda name: re.sub(r"[\W_]", "", name).casefold())
+    return any(names == sorted(names, key=order) for order in orders)
+
+
+def _expand(path: Path) -> list[Path]:
+    if path.is_dir():
+        files = visible_files(path)
+        images = [file for file in files if is_image(file)]
+        videos = [file for file in files if file.suffix.lower() in VIDEO_SUFFIXES]
+        if images and videos:
+            raise InputError(
+                f"{path} holds both images ({images[0].name}) and videos ({videos[0].name}); "
+                f"name one kind with a pattern, such as '{path / ('*' + videos[0].suffix)}'"
+            )
+        if not images and not videos:
+            raise InputError(f"{path} holds no images and no videos")
+        return images or videos
+    numbered = NumberedName.parse(path.name) if is_image(path) else None
+    if path.exists() or not path.parent.is_dir() or not (numbered or re.search(r"[*?]", path.name)):
+        return [path]
+    glob = path.name.casefold()
+    matches = numbered.matches if numbered else lambda name: fnmatch.fnmatchcase(name.casefold(), glob)
+    if files := [file for file in visible_files(path.parent) if matches(file.name)]:
+        return files
+    raise InputError(f"no file matches {path}")
+
+
+def check_readable(path: Path) -> None:
+    try:
+        if path.exists() and not path.is_file():
+            raise InputError(f"{path} is not a regular file")
+        with path.open("rb") as file:
+            if not file.read(1):
+                raise InputError(f"{path} is empty")
+    except FileNotFoundError:
+        hint = "; only local files are read" if re.match(r"[a-z][a-z0-9+]+:/", path.as_posix()) else ""
+        raise InputError(f"{path}: no such file{hint}") from None
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error

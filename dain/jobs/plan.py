@@ -1,0 +1,111 @@
+"""Everything that is decided before the first frame is computed."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+from dain.errors import InputError
+from dain.options import Settings
+from dain.video.containers import GIF, Y4M, Container
+from dain.video.encoding import Encoding, Pacing, choose_encoding
+from dain.video.file_source import FileSource
+from dain.video.image_source import ImageSource
+from dain.video.notices import Notices
+from dain.video.pipe_source import PipeSource
+from dain.video.source import Source
+from dain.video.timeline import Timeline, plan_timeline
+from dain.video.tracks import Window
+
+from .inputs import Inputs
+
+# Enough to make the extra keyframe and the encoder's restart negligible, and few enough to redo in minutes on a CPU.
+_FRAMES_PER_SEGMENT = 2000
+_FEWEST_FRAMES_PER_SEGMENT = 48
+_MOST_SEGMENTS = 100_000
+_FEWEST_TICKS_PER_SECOND, _MOST_TICKS_PER_SECOND = 10_000, 4_000_000
+
+
+@dataclass(frozen=True)
+class Job:
+    """It pickles, so any worker that can read the input can render any segment."""
+
+    source: Source
+    settings: Settings
+    timeline: Timeline
+    encoding: Encoding
+
+    @property
+    def window(self) -> Window:
+        source = self.source
+        start = source.origin if source.origin != source.zero else None
+        return Window(source.origin, start, source.trimmed_end, self.timeline.slow)
+
+    @property
+    def frames_total(self) -> int | None:
+        source, timeline = self.source, self.timeline
+        if source.end is None or source.frame_count is None:
+            return None
+        if timeline.parts:
+            return source.frame_count * timeline.parts
+        return max(1, round((source.end - source.first) * timeline.slow * timeline.rate))
+
+    def segment_starts(self, workers: int) -> list[Fraction]:
+        """Source times that split the job into equal parts, so that each worker gets as many as the next."""
+        source, total = self.source, self.frames_total
+        if source.end is None or total is None:
+            return [source.first]
+        length = source.end - source.first
+        if step := self.settings.segment_seconds:
+            count = math.ceil(length / step)
+            if count > _MOST_SEGMENTS:
+                raise InputError(f"--segment-seconds would make {count} segments, and the limit is {_MOST_SEGMENTS}")
+        else:
+            count = workers * max(1, round(total / _FRAMES_PER_SEGMENT / workers))
+            count = max(1, min(count, total // _FEWEST_FRAMES_PER_SEGMENT, source.frame_count or 1))
+            step = length / count
+        return [source.first + index * step for index in range(count)]
+
+
+def open_source(inputs: Inputs, settings: Settings, notices: Notices) -> Source:
+    if inputs.kind == "pipe":
+        return PipeSource(next(iter(inputs.files), None), settings, notices)
+    if inputs.kind == "images":
+        return ImageSource(inputs.name, inputs.files, settings, notices)
+    return FileSource(inputs.files[0], settings, notices)
+
+
+def plan_job(source: Source, container: Container, settings: Settings, try_nvenc: bool, notices: Notices) -> Job:
+    timeline = plan_timeline(settings, source.clock.rate, source.origin, source.first)
+    timeline = dataclasses.replace(timeline, shortest=container.shortest_frame)
+    if timeline.rate * container.shortest_frame > 1:
+        fastest, asked = 1 / container.shortest_frame, f"{float(timeline.rate):g}"
+        if container != GIF:
+            raise InputError(f"{container.label} holds at most {fastest} frames a second, not {asked}; write .mp4")
+        notices.add(f"made {fastest} frames a second, not {asked}, because players slow down any GIF that is faster")
+        timeline = dataclasses.replace(timeline, rate=fastest, parts=None)
+    if container == Y4M:
+        if timeline.parts and not source.clock.snaps and not source.clock.constant:
+            notices.add(f"converted the varying frame rate to {float(timeline.rate):g} a second, as y4m has no times")
+        timeline = dataclasses.replace(timeline, parts=None)
+    constant = timeline.parts is None or source.clock.constant
+    time_base = 1 / timeline.rate if container == Y4M else _time_base(source, timeline, constant)
+    pacing = Pacing(timeline.rate, time_base, constant)
+    encoding = choose_encoding(source.picture, source.codec_name, container, pacing, settings, try_nvenc, notices)
+    return Job(source, settings, timeline, encoding)
+
+
+def _time_base(source: Source, timeline: Timeline, constant: bool) -> Fraction:
+    """Ticks in which every frame's length is whole, and which are fine enough to keep the offset to the sound."""
+    ticks = timeline.rate.numerator
+    if not constant:
+        source_ticks = math.lcm(
+            source.clock.time_base.denominator, source.clock.rate.numerator if source.clock.snaps else 1
+        )
+        ticks = source_ticks * (timeline.parts or 1) * timeline.slow.denominator
+        ticks = ticks if ticks <= _MOST_TICKS_PER_SECOND else _MOST_TICKS_PER_SECOND
+    while ticks < _FEWEST_TICKS_PER_SECOND:
+        ticks *= 2
+    if ticks >= 2**31:
+        raise InputError(f"the frame rate {timeline.rate} is too fine a fraction to store; give --fps a simpler one")
+    return Fraction(1, ticks)

@@ -1,0 +1,62 @@
+"""One input to one output."""
+
+import contextlib
+import os
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Unpack
+
+from dain.errors import InputError
+from dain.options import Options, Settings, check_options
+from dain.video.notices import Notices
+from dain.video.source import Source
+
+from .destination import Destination, find_destination, write_failures
+from .inputs import Inputs, Name, check_readable, find_inputs
+from .plan import open_source
+from .results import Progress, Result
+
+if TYPE_CHECKING:
+    import torch
+
+    from dain.models import Interpolator
+
+
+def interpolate_video(
+    input: Name | Sequence[Name],
+    output: Name | None = None,
+    *,
+    model: "str | Interpolator" = "fast",
+    weights: str | os.PathLike[str] | None = None,
+    device: "str | torch.device" = "auto",
+    ray: str | None = None,
+    progress: Callable[[Progress], None] | None = None,
+    **options: Unpack[Options],
+) -> Result:
+    """Writes `input` with more frames, and nothing else changed. The output appears only when it is complete.
+
+    `input` is a video, a folder, pattern or list of images, or "-" for standard input. `output` is a video, a folder
+    or pattern for images, "-" for standard output, or None for a new name beside the input. `progress` is called in
+    this thread, and whatever it raises stops the job. Raises InputError for bad options or input, and DainError for
+    other failures.
+    """
+    settings, inputs, notices = check_options(options), find_inputs(input), Notices()
+    if inputs.kind == "batch":
+        raise InputError(f"{inputs.name} stands for a batch of videos, which is what interpolate_videos takes")
+    source, destination = open_ends(inputs, output, settings, notices)
+    # Importing torch takes seconds, which a mistyped name should not have to wait for.
+    from .engines import start_engine
+    from .running import Run
+
+    with contextlib.closing(start_engine(model, weights, device, ray)) as engine:
+        return Run(source, destination, settings, engine, notices, progress).execute()
+
+
+def open_ends(inputs: Inputs, output: Name | None, settings: Settings, notices: Notices) -> tuple[Source, Destination]:
+    """Checks both names before it reads the input."""
+    if inputs.kind == "video":
+        check_readable(inputs.files[0])
+    with write_failures(output or "the output"):
+        destination = find_destination(output, inputs, settings)
+        destination.check(inputs.files, settings.overwrite)
+    source = open_source(inputs, settings, notices)
+    return source, destination if destination.path else find_destination(output, inputs, settings, source.codec_name)

@@ -1,0 +1,118 @@
+"""The folder beside an output that holds its lock, its record and its unfinished parts."""
+
+import contextlib
+import hashlib
+import json
+import shutil
+from fractions import Fraction
+from typing import Any, Self
+
+import filelock
+
+from dain import __version__
+from dain.errors import DainError, InputError
+from dain.video.notices import Notices
+
+from .destination import Destination, sync
+from .plan import Job
+from .segments import SegmentFolder
+
+RECORD_VERSION = 1
+
+_LOCK, _RECORD, _OUTPUT = "lock", "job.json", "output.partial"
+
+
+def describe_job(job: Job, model_identity: str) -> dict[str, str]:
+    """All that decides a segment's content. The device is not part of it, so a job may move between devices."""
+    source, timeline, encoding = job.source, job.timeline, job.encoding
+    options = " ".join(f"{key}={value}" for key, value in sorted(encoding.options.items()))
+    header = hashlib.sha256(encoding.header).hexdigest()[:16]
+    return {
+        "input": f"{source.identity} {source.picture}",
+        "part": f"{source.origin} {source.first} {source.end}",
+        "frame rate": f"{timeline.rate} slow={timeline.slow} parts={timeline.parts}",
+        "cuts": str(job.settings.cuts),
+        "dedup": str(job.settings.dedup),
+        "model": model_identity,
+        "encoder": f"{encoding.codec} {encoding.pixel_format} {options} {header}",
+        "dain version": __version__,
+    }
+
+
+class Workspace:
+    """Entering takes the lock. Leaving removes the folder, unless it holds segments that a later run can use."""
+
+    def __init__(self, destination: Destination) -> None:
+        self._destination = destination
+        self.path = destination.work_folder
+        self.unfinished_output = self.path / _OUTPUT
+        # The system lets go of this lock when the process dies, so a kill leaves no stale one.
+        self._lock = filelock.FileLock(self.path / _LOCK, timeout=0)
+
+    def __enter__(self) -> Self:
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            self._lock.acquire()
+        except filelock.Timeout:
+            raise DainError(f"another run is writing {self._destination}") from None
+        self._remove("*.partial")
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        try:
+            self._remove("*.partial")
+            if kind is None or not any(self.path.glob("*.segment")):
+                self._remove(_RECORD, "*.segment")
+                with contextlib.suppress(OSError):  # Windows keeps a locked file, and removes it on release.
+                    (self.path / _LOCK).unlink()
+        finally:
+            self._lock.release()
+        with contextlib.suppress(OSError):
+            self.path.rmdir()
+
+    def _remove(self, *patterns: str) -> None:
+        for path in [path for pattern in patterns for path in self.path.glob(pattern)]:
+            if path.is_dir() and not path.is_symlink():
+                shutil.rmtree(path)
+            else:
+                path.unlink(missing_ok=True)
+
+    def segments(
+        self, description: dict[str, str], starts: list[Fraction], overwrite: bool, notices: Notices
+    ) -> SegmentFolder:
+        """The earlier run's segments if it was the same job, or else an empty folder for segments at `starts`."""
+        if any(self.path.glob("*.segment")):
+            earlier, difference = self._earlier_starts(description)
+            if earlier:
+                return self._folder(description, earlier)
+            if not overwrite:
+                raise InputError(
+                    f"{self.path} holds an unfinished job, but {difference}; "
+                    "run the earlier command to finish it, or pass --overwrite to start again"
+                )
+            notices.add(f"discarded an unfinished job, because {difference}")
+            self._remove("*.segment")
+        record = {"version": RECORD_VERSION, "job": description, "segment_starts": list(map(str, starts))}
+        scratch = self.path / f"{_RECORD}.partial"
+        scratch.write_text(json.dumps(record, indent=1), encoding="utf-8")
+        sync(scratch)
+        scratch.replace(self.path / _RECORD)
+        sync(self.path)
+        return self._folder(description, starts)
+
+    def _earlier_starts(self, description: dict[str, str]) -> tuple[list[Fraction], str]:
+        try:
+            record: Any = json.loads((self.path / _RECORD).read_text(encoding="utf-8"))
+            if record["version"] != RECORD_VERSION:
+                return [], f"its record has format version {record['version']}, not {RECORD_VERSION}"
+            if changed := [name for name, value in description.items() if record["job"].get(name) != value]:
+                return [], f"the {' and the '.join(changed)} changed"
+            starts = [Fraction(*map(int, start.split("/"))) for start in record["segment_starts"]]
+            if starts == sorted(set(starts)) and str(starts[0]) == description["part"].split()[1]:
+                return starts, ""
+        except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError, ZeroDivisionError):
+            pass
+        return [], "its record is missing or damaged"
+
+    def _folder(self, description: dict[str, str], starts: list[Fraction]) -> SegmentFolder:
+        return SegmentFolder(self.path, hashlib.sha256(ascii((description, starts)).encode()).hexdigest(), starts)

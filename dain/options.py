@@ -1,0 +1,156 @@
+"""What a caller may ask of a job, and the same after checking."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any, Literal, TypedDict
+
+from .errors import InputError
+
+MAX_SIDE = 16384
+MAX_FACTOR = 1024
+MAX_RATE = 100_000
+
+Number = int | float | Fraction | str
+
+
+class Options(TypedDict, total=False):
+    """The keyword options of `interpolate_video`. Each is the command line's flag of the same name."""
+
+    factor: Number | None
+    fps: Number | None
+    slow: Number | None
+    cuts: bool
+    dedup: bool
+    start: Number | None
+    end: Number | None
+    start_frame: int | None
+    end_frame: int | None
+    input_fps: Number | None
+    codec: str | None
+    crf: float | None
+    lossless: bool
+    encoder_options: Mapping[str, str] | None
+    pipe_format: Literal["y4m", "matroska"] | None
+    hardware_codecs: bool
+    allow_damage: bool
+    overwrite: bool
+    segment_seconds: Number | None
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Options that passed their checks, with exact numbers. `factor` counts only where `fps` is None."""
+
+    factor: Fraction = Fraction(2)
+    fps: Fraction | None = None
+    slow: Fraction = Fraction(1)
+    cuts: bool = True
+    dedup: bool = False
+    start: Fraction | None = None
+    end: Fraction | None = None
+    start_frame: int | None = None
+    end_frame: int | None = None
+    input_fps: Fraction | None = None
+    codec: str | None = None
+    crf: float | None = None
+    lossless: bool = False
+    encoder_options: dict[str, str] = field(default_factory=dict)
+    pipe_format: str | None = None
+    hardware_codecs: bool = True
+    allow_damage: bool = False
+    overwrite: bool = False
+    segment_seconds: Fraction | None = None
+
+
+def check_options(options: Options) -> Settings:
+    if unknown := sorted(set(options) - set(Options.__annotations__)):
+        raise TypeError(f"unknown option {unknown[0]!r}")
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+    for first, second in (("factor", "fps"), ("start", "start_frame"), ("end", "end_frame")):
+        if first in given and second in given:
+            raise InputError(f"give {_flag(first)} or {_flag(second)}, not both")
+    if "slow" in given:
+        given.setdefault("factor", 1)
+    for name, value in given.items():
+        given[name] = _PARSERS.get(name, lambda value, _: value)(value, _flag(name))
+    settings = Settings(**given)
+    if settings.factor * settings.slow > MAX_FACTOR:
+        raise InputError(f"--factor times --slow must be at most {MAX_FACTOR}")
+    if settings.lossless and settings.crf is not None:
+        raise InputError("give --crf or --lossless, not both")
+    if settings.end is not None and settings.end <= (settings.start or 0):
+        raise InputError("--end must come after --start")
+    if settings.end_frame is not None and settings.end_frame < (settings.start_frame or 1):
+        raise InputError("--end_frame must not come before --start_frame")
+    return settings
+
+
+def _flag(name: str) -> str:
+    return f"--{name}" if name.endswith("_frame") else f"--{name.replace('_', '-')}"
+
+
+def _number(value: Number, flag: str, lowest: float, highest: float) -> Fraction:
+    # No exponents: Fraction("1e999999999") would compute for hours.
+    text = str(value).strip()
+    if isinstance(value, float) and lowest <= value <= highest:
+        text = f"{value:.15f}"
+    if re.fullmatch(r"([0-9]{1,20}\.?[0-9]{0,20}|\.[0-9]{1,20}|[0-9]{1,20}/0*[1-9][0-9]{0,19})", text):
+        number = Fraction(text).limit_denominator(1_000_000)
+        if lowest <= number <= highest:
+            return number
+    raise InputError(f"{flag} must be a number from {lowest:.10g} to {highest:.10g}, not {value!r}")
+
+
+def parse_rate(value: Number, flag: str) -> Fraction:
+    """Frames a second. 23.976, 29.97, 59.94 and their kin mean the exact n/1001 rates that they stand for."""
+    rate = _number(value, flag, 0.001, MAX_RATE)
+    whole = round(rate * Fraction(1001, 1000))
+    broadcast = Fraction(whole * 1000, 1001)
+    if rate.denominator > 1 and whole and whole % 6 == 0 and abs(rate - broadcast) < Fraction(5, 1000):
+        return broadcast
+    return rate.limit_denominator(10_000)
+
+
+def _time(value: Number, flag: str) -> Fraction:
+    clock = re.fullmatch(r"(?:([0-9]{1,5}):)?([0-9]{1,5}):([0-5]?[0-9](?:\.[0-9]{1,9})?)", str(value))
+    if clock:
+        return int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + Fraction(clock[3])
+    try:
+        return _number(value, flag, 0, 1e9)
+    except InputError:
+        raise InputError(f"{flag} must be a time such as 90, 1:30 or 0:01:30.5, not {value!r}") from None
+
+
+def _frame_number(value: int, flag: str) -> int:
+    if not isinstance(value, int) or value < 1:
+        raise InputError(f"{flag} counts frames from 1, and cannot be {value!r}")
+    return value
+
+
+def _pipe_format(value: str, flag: str) -> str:
+    if value not in ("y4m", "matroska"):
+        raise InputError(f"{flag} must be y4m or matroska, not {value!r}")
+    return value
+
+
+_PARSERS: dict[str, Any] = {
+    "factor": lambda value, flag: _number(value, flag, 1, MAX_FACTOR),
+    "slow": lambda value, flag: _number(value, flag, 1, MAX_FACTOR),
+    "fps": parse_rate,
+    "input_fps": parse_rate,
+    "start": _time,
+    "end": _time,
+    "start_frame": _frame_number,
+    "end_frame": _frame_number,
+    "crf": lambda value, flag: float(_number(value, flag, 0, 63)),
+    "encoder_options": lambda value, _: {str(key): str(text) for key, text in value.items()},
+    "pipe_format": _pipe_format,
+    "segment_seconds": lambda value, flag: _number(value, flag, 0.01, 1e9),
+}
+
+
+def check_size(width: int, height: int, name: object) -> None:
+    if max(width, height) > MAX_SIDE:
+        raise InputError(f"{name} is {width}x{height}, and the limit is {MAX_SIDE} pixels a side")

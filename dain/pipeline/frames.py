@@ -1,0 +1,123 @@
+"""Interpolation for callers who bring their own decoder and encoder."""
+
+import itertools
+import math
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from fractions import Fraction
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from dain.errors import InputError
+from dain.models import Interpolator
+from dain.options import Number, Settings, check_options, check_size
+from dain.video.notices import Notices
+from dain.video.picture import Layout, PictureFormat
+from dain.video.timeline import SourceFrame, plan_timeline
+
+from .devices import choose_devices, get_model
+from .renderer import Renderer
+from .steps import Planes, find_spans, plan_steps
+
+InputFrame = np.ndarray | tuple[Fraction | float, np.ndarray]
+
+_DEPTHS = {"uint8": 8, "uint16": 16, "float32": 32}
+_GBRA_OF_RGBA, _RGBA_OF_GBRA = (1, 2, 0, 3), (2, 0, 1, 3)
+
+
+class TimedFrame(NamedTuple):
+    """`time` is in seconds. `pixels` is a new array, of the shape and type that came in."""
+
+    time: Fraction
+    pixels: np.ndarray
+
+
+def interpolate_frames(
+    frames: Iterable[InputFrame],
+    *,
+    factor: Number | None = None,
+    fps: Number | None = None,
+    slow: Number | None = None,
+    input_fps: Number | None = None,
+    cuts: bool = True,
+    dedup: bool = False,
+    model: str | Interpolator = "fast",
+    weights: str | os.PathLike[str] | None = None,
+    device: str | torch.device = "auto",
+) -> Iterator[TimedFrame]:
+    """Yields the frames of the faster video, reading only a few frames ahead.
+
+    A frame is a grey (H,W), RGB (H,W,3) or RGBA (H,W,4) array of uint8, uint16 or float32 in 0..1, or a pair of its
+    time in seconds and such an array. Frames without times are `input_fps` to the second, 24 unless given.
+    """
+    settings = check_options(
+        {"factor": factor, "fps": fps, "slow": slow, "input_fps": input_fps, "cuts": cuts, "dedup": dedup}
+    )
+    devices = choose_devices(device, model)
+    if len(devices) > 1:
+        raise InputError("interpolate_frames runs on one device")
+    return _interpolate(frames, settings, get_model(model, weights), devices[0])
+
+
+def _interpolate(
+    frames: Iterable[InputFrame], settings: Settings, model: Interpolator, device: torch.device
+) -> Iterator[TimedFrame]:
+    source = _source_frames(frames, settings)
+    first = next(source, None)
+    if first is None:
+        return
+    height, width = first.picture.arrays[0].shape
+    rate = settings.input_fps or 1 / (first.end - first.time)
+    timeline = plan_timeline(settings, rate, origin=Fraction(0), first=first.time)
+    steps = plan_steps(find_spans(itertools.chain([first], source), settings), timeline)
+    renderer = Renderer(model, device, PictureFormat(width, height, first.picture.layout), _interleave, Notices())
+    for step, pixels in renderer.render(steps):
+        if step.slot and pixels is not None:
+            yield TimedFrame(step.slot.time, pixels)
+
+
+def _source_frames(frames: Iterable[InputFrame], settings: Settings) -> Iterator[SourceFrame[Planes]]:
+    period = 1 / (settings.input_fps or Fraction(24))
+    last_step = period
+    held: tuple[Fraction, Planes] | None = None
+    for index, frame in enumerate(frames):
+        time, pixels = frame if isinstance(frame, tuple) else (index * period, frame)
+        if not math.isfinite(time):
+            raise InputError(f"frame {index} has the time {time}")
+        time, picture = Fraction(time).limit_denominator(10**9), _split(pixels, index)
+        if held:
+            if (picture.layout, picture.arrays[0].shape) != (held[1].layout, held[1].arrays[0].shape):
+                raise InputError(f"frame {index} is {pixels.dtype} {pixels.shape}, unlike the frames before it")
+            if time <= held[0]:
+                raise InputError(f"frame {index} at {float(time):g} s does not come after the frame before it")
+            last_step = time - held[0]
+            yield SourceFrame(held[0], time, held[1])
+        held = (time, picture)
+    if held:
+        yield SourceFrame(held[0], held[0] + last_step, held[1])
+
+
+def _split(pixels: np.ndarray, index: int) -> Planes:
+    """Copies, because a decoder may reuse its array for the next frame."""
+    if not isinstance(pixels, np.ndarray):
+        raise TypeError(f"frame {index} must be a NumPy array, not {type(pixels).__name__}")
+    if pixels.dtype.name not in _DEPTHS:
+        raise InputError(f"frame {index} must hold uint8, uint16 or float32, not {pixels.dtype}")
+    if pixels.size == 0 or pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,), (4,)):
+        raise InputError(f"frame {index} must be (H,W), (H,W,3) or (H,W,4), not {pixels.shape}")
+    check_size(pixels.shape[1], pixels.shape[0], f"frame {index}")
+    if pixels.dtype.kind == "f" and not -1 <= pixels.min() <= pixels.max() <= 2:
+        raise InputError(f"frame {index} must hold floats in 0..1, but spans {pixels.min():g} to {pixels.max():g}")
+    depth = _DEPTHS[pixels.dtype.name]
+    if pixels.ndim == 2:
+        return Planes([pixels.astype(pixels.dtype.name, order="C")], Layout("gray", depth))
+    planes = [pixels[..., channel].astype(pixels.dtype.name, order="C") for channel in _GBRA_OF_RGBA[: pixels.shape[2]]]
+    return Planes(planes, Layout("rgb", depth, alpha=len(planes) == 4))
+
+
+def _interleave(planes: Sequence[np.ndarray]) -> np.ndarray:
+    if len(planes) == 1:
+        return planes[0].copy()
+    return np.stack([planes[index] for index in _RGBA_OF_GBRA[: len(planes)]], axis=-1)

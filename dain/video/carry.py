@@ -1,0 +1,193 @@
+"""Carries everything but the pictures to the output: copied where it fits, else converted, else dropped with notice."""
+
+import functools
+import io
+import re
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from typing import Any
+
+import av
+from av.container import OutputContainer
+from av.stream import Disposition
+
+from .containers import MATROSKA, MOV, Container
+from .notices import Notices
+from .opening import is_cover
+from .source import TrackFeed
+from .tracks import ConvertedSubtitles, CopiedSound, CopiedSubtitles, EncodedSound, Track, Window
+
+MakeTrack = Callable[[Any, OutputContainer, Window], Track]
+
+# Tags that describe the old file's bytes, and would be false of the new one's.
+_STALE_TAG = re.compile(
+    r"(duration|bps|number_of_(frames|bytes)|_statistics_.*)(-\w+)?"
+    r"|encoder|encoder_options|vendor_id|alpha_mode|major_brand|minor_version|compatible_brands|timecode",
+    re.IGNORECASE,
+)
+_MP4_TAGS = {
+    *("title", "artist", "album_artist", "composer", "album", "date", "comment", "genre", "copyright", "grouping"),
+    *("lyrics", "description", "synopsis", "show", "episode_id", "network", "keywords", "creation_time", "track"),
+    *("disc", "season_number", "episode_sort", "media_type", "hd_video", "location", "location-eng"),
+}
+_MOV_TAGS = {"title", "artist", "album", "date", "comment", "genre", "copyright", "creation_time", "make", "model"}
+_COVER_TYPES = {"mjpeg": ("jpg", "image/jpeg"), "png": ("png", "image/png")}
+
+
+def _live_tags(tags: dict[str, str]) -> dict[str, str]:
+    return {key: value for key, value in tags.items() if not _STALE_TAG.fullmatch(key)}
+
+
+def _copy_labels(source: av.stream.Stream, target: av.stream.Stream) -> None:
+    tags = _live_tags(source.metadata)
+    if "name" in tags:  # MP4 writes a track's title under one key, and reads it back under another.
+        tags.setdefault("title", tags.pop("name"))
+    target.metadata.update(tags)
+    target.disposition = source.disposition
+
+
+class Carrier:
+    """Adds its streams to `output`, whose first stream is the video."""
+
+    def __init__(
+        self, feed: TrackFeed, output: OutputContainer, container: Container, window: Window, notices: Notices
+    ) -> None:
+        self._feed = feed
+        self._output = output
+        self._container = container
+        self._window = window
+        self._notices = notices
+        self._tracks: dict[int, Track] = {}
+        self._early: list[av.Packet] = []
+
+    def add_streams(self, lossless: bool) -> None:
+        for stream in self._feed.container.streams:
+            if stream.index == self._feed.video_index:
+                _copy_labels(stream, self._output.streams[0])
+                if "timecode" in stream.metadata:
+                    self._notices.add("dropped the timecode, which counts frames at the old rate")
+            elif stream.type == "audio":
+                self._add_sound(stream, lossless)
+            elif stream.type == "subtitle":
+                self._add_subtitles(stream)
+            elif is_cover(stream):
+                self._add_cover(stream)
+            elif stream.type == "attachment" and self._container == MATROSKA:
+                self._output.add_stream_from_template(stream)
+            elif not self._is_chapter_track(stream):
+                self._drop(stream)
+        self._add_chapters()
+        self._add_tags()
+
+    def packets(self, until: Fraction | None) -> Iterator[av.Packet]:
+        """Output packets up to about this time on the source's clock. None asks for all that remain."""
+        early, self._early = self._early, []
+        for packets in (early, self._feed.until(until)):
+            for packet in packets:
+                if (track := self._tracks.get(packet.stream_index)) and packet.size:
+                    yield from self._stamped(track, packet.stream, track.convert(packet))
+        if until is None:
+            for index, track in self._tracks.items():
+                yield from self._stamped(track, self._feed.container.streams[index], track.flush())
+
+    def _stamped(self, track: Track, source: av.stream.Stream, packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
+        try:
+            for packet in packets:
+                packet.stream = track.stream
+                yield packet
+        except av.FFmpegError as error:
+            self._notices.add(f"dropped parts of {_label(source)} that do not decode ({error.strerror})")
+
+    def _try(self, stream: av.stream.Stream, make: MakeTrack) -> bool:
+        """Adds the track if a trial file takes it. An unfit stream fails only with the header, which is too late."""
+        if stream.codec_context is None or not self._container.audio_encoder:
+            return False
+        try:
+            with av.open(io.BytesIO(), "w", format=self._container.muxer) as trial:
+                make(stream, trial, self._window)
+                trial.start_encoding()
+        except (av.FFmpegError, ValueError, AttributeError):
+            return False
+        self._tracks[stream.index] = track = make(stream, self._output, self._window)
+        _copy_labels(stream, track.stream)
+        return True
+
+    def _add_sound(self, stream: Any, lossless: bool) -> None:
+        if self._window.slow == 1 and self._try(stream, CopiedSound):
+            return
+        exact = lossless or (stream.codec_context is not None and not stream.codec_context.codec.lossy)
+        encoder = "flac" if exact and self._container == MATROSKA else self._container.audio_encoder
+        if not self._try(stream, functools.partial(EncodedSound, encoder=str(encoder))):
+            self._drop(stream)
+        elif self._window.slow > 1:
+            self._notices.add(f"stretched {_label(stream)} at the same pitch, and converted it to {encoder}")
+        else:
+            self._notices.add(f"converted {_label(stream)} to {encoder} for {self._container.label}")
+
+    def _add_subtitles(self, stream: Any) -> None:
+        if self._try(stream, CopiedSubtitles):
+            return
+        encoder = self._container.subtitle_encoder
+        is_text = stream.codec_context is not None and stream.codec_context.codec.text_sub
+        if is_text and self._try(stream, functools.partial(ConvertedSubtitles, encoder=str(encoder))):
+            self._notices.add(f"converted {_label(stream)} to {encoder} for {self._container.label}")
+        else:
+            self._drop(stream)
+
+    def _add_cover(self, stream: Any) -> None:
+        kind = _COVER_TYPES.get(stream.codec_context.name) if stream.codec_context else None
+        if kind and self._container.covers == "stream":
+            self._tracks[stream.index] = track = Track(stream, self._output, self._window)
+            track.stream.disposition = Disposition.attached_pic
+            return
+        if kind and self._container.covers == "attachment":
+            # Attachments are part of the header, and covers are a demuxer's first packets.
+            self._early += self._feed.until(self._window.origin)
+            if packet := next((packet for packet in self._early if packet.stream_index == stream.index), None):
+                self._output.add_attachment(stream.metadata.get("filename", f"cover.{kind[0]}"), kind[1], bytes(packet))
+                return
+        self._drop(stream)
+
+    def _is_chapter_track(self, stream: av.stream.Stream) -> bool:
+        is_text = stream.type == "data" and stream.name == "bin_data"
+        return is_text and bool(self._feed.container.chapters()) and "mov" in self._feed.container.format.name
+
+    def _drop(self, stream: av.stream.Stream) -> None:
+        if stream.type in ("audio", "subtitle", "attachment") or is_cover(stream):
+            self._notices.add(f"dropped {_label(stream)}, which cannot go into {self._container.label}")
+        else:
+            self._notices.add(f"dropped {_label(stream)}")
+
+    def _add_chapters(self) -> None:
+        chapters: list[Any] = []
+        for chapter in self._feed.container.chapters():
+            start, end = (chapter[edge] * (chapter["time_base"] or Fraction(0)) for edge in ("start", "end"))
+            if not self._window.excludes(start, end):
+                start, end = (round(time * 1000) for time in self._window.place(start, end))
+                timing = {"id": len(chapters) + 1, "start": start, "end": end, "time_base": Fraction(1, 1000)}
+                chapters.append({**chapter, **timing})
+        if chapters and self._container.audio_encoder:
+            self._output.set_chapters(chapters)
+        elif chapters:
+            self._notices.add(f"dropped the chapters, which cannot go into {self._container.label}")
+
+    def _add_tags(self) -> None:
+        tags = _live_tags(self._feed.container.metadata)
+        self._output.metadata.update(tags)
+        known = _MOV_TAGS if self._container == MOV else _MP4_TAGS if self._container.is_mp4 else {"creation_time"}
+        others = [] if self._container.is_matroska else [key for key in tags if key.lower() not in known]
+        has_cover = any(is_cover(stream) for stream in self._output.streams)
+        if others and self._container.is_mp4 and not has_cover:
+            self._output.container_options["movflags"] += "+use_metadata_tags"  # That form has no place for a cover.
+        elif others:
+            self._notices.add(f"dropped the tags {', '.join(others)}, which cannot go into {self._container.label}")
+
+
+def _label(stream: av.stream.Stream) -> str:
+    if stream.type == "attachment":
+        return f"the attachment {stream.name}"
+    if is_cover(stream):
+        return "the cover picture"
+    codec = stream.codec_context.codec.canonical_name if stream.codec_context else getattr(stream, "name", None)
+    details = [detail for detail in (codec, stream.language) if detail and detail != "und"]
+    return f"{stream.type} track {stream.index}" + (f" ({', '.join(details)})" if details else "")

@@ -1,0 +1,78 @@
+"""Decodes a video stream into frames with rising times, and notices damage on the way."""
+
+from collections.abc import Callable, Iterable, Iterator
+from fractions import Fraction
+
+import av
+from av.container import InputContainer
+
+from dain.options import MAX_SIDE
+
+from .scan import lacks_display_times, stated_rates
+
+Ticked = tuple[int, av.VideoFrame]
+
+_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
+
+
+def has_side_alpha(stream: av.VideoStream) -> bool:
+    """WebM keeps alpha beside the picture, where FFmpeg's own decoders do not look."""
+    tags = {key.lower(): value for key, value in stream.metadata.items()}
+    return tags.get("alpha_mode") == "1" and stream.codec_context.name in _ALPHA_DECODERS
+
+
+def _open_decoder(stream: av.VideoStream, threaded: bool) -> av.VideoCodecContext:
+    context = stream.codec_context
+    if has_side_alpha(stream):
+        context = av.Codec(_ALPHA_DECODERS[context.name], "r").create("video")
+        # This decoder knows nothing of the container's tags.
+        for tag in ("colorspace", "color_range", "color_primaries", "color_trc"):
+            setattr(context, tag, getattr(stream.codec_context, tag))
+    if threaded and not context.is_hwaccel:
+        context.thread_type = av.codec.context.ThreadType.AUTO
+    else:
+        context.thread_count = 1
+    context.options = {"max_pixels": str(MAX_SIDE**2), "err_detect": "crccheck"}
+    return context
+
+
+def decode(
+    container: InputContainer,
+    stream: av.VideoStream,
+    packets: Iterable[av.Packet],
+    on_damage: Callable[[int, str], None],
+    threaded: bool = True,
+) -> Iterator[Ticked]:
+    """Errors before the first picture are no damage: a recording, or a seek, may start between keyframes."""
+    context = _open_decoder(stream, threaded)
+    in_decoding_order = lacks_display_times(container, stream)
+    step = max(1, round(1 / ([*stated_rates(stream), Fraction(25)][0] * (stream.time_base or 1))))
+    first_packet_tick: int | None = None
+    delay: int | None = None
+    last: int | None = None
+    for packet in _then_flush(packets):
+        if packet is not None and first_packet_tick is None:
+            first_packet_tick = packet.dts
+        try:
+            frames = context.decode(packet)
+        except av.FFmpegError as error:
+            if last is not None:
+                on_damage(last, f"a frame does not decode ({error.strerror})")
+            continue
+        for frame in frames:
+            tick = frame.pts
+            if in_decoding_order and (tick := frame.dts) is not None:
+                # Frames leave the decoder in display order, a fixed number of packets late.
+                delay = tick - (first_packet_tick or 0) if delay is None else delay
+                tick -= delay
+            if tick is None:
+                tick = (first_packet_tick or 0) if last is None else last + step
+            if frame.is_corrupt:
+                on_damage(tick, "a frame decodes with errors")
+            last = tick
+            yield tick, frame
+
+
+def _then_flush(packets: Iterable[av.Packet]) -> Iterator[av.Packet | None]:
+    yield from (packet for packet in packets if packet.size)
+    yield None

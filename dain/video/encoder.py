@@ -1,0 +1,67 @@
+"""Frames to packets."""
+
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+
+import av
+
+from dain.errors import DainError
+
+from .encoding import Encoding
+from .notices import Notices
+from .picture import PictureFormat
+from .pixels import FilterChain, copy_tags, plane_views
+from .timeline import Slot
+
+
+class Encoder:
+    """Takes frames in the `source` format. Its packets carry durations, which FFmpeg's own do not."""
+
+    def __init__(
+        self, encoding: Encoding, source: PictureFormat, context: av.VideoCodecContext, notices: Notices
+    ) -> None:
+        self._encoding = encoding
+        self._source = source
+        self._context = context
+        self._notices = notices
+        self._chain: FilterChain | None = None
+        self._durations: dict[int, int] = {}
+        self._last_tick: int | None = None
+        self._watches_alpha = source.layout.alpha and not encoding.picture.layout.alpha
+
+    def _tick(self, time: Fraction) -> int:
+        return math.floor(time / self._encoding.pacing.time_base + Fraction(1, 2))
+
+    def encode(self, frame: av.VideoFrame, slot: Slot) -> Iterator[av.Packet]:
+        if self._watches_alpha and plane_views(frame, self._source.layout)[3].min() < self._source.layout.peak:
+            self._watches_alpha = False
+            holder = f"{self._encoding.codec} in {self._encoding.container.label}"
+            self._notices.add(f"dropped the alpha channel, which {holder} cannot hold; .mkv, .mov and .png keep it")
+        tick = self._tick(slot.time)
+        frame.pts = self._last_tick = tick if self._last_tick is None else max(tick, self._last_tick + 1)
+        self._durations[frame.pts] = max(1, self._tick(slot.time + slot.duration) - frame.pts)
+        if self._encoding.filters and not self._chain:
+            self._chain = FilterChain(frame, self._encoding.filters, palette=self._encoding.pixel_format == "pal8")
+        for ready in self._chain.process(frame) if self._chain else [frame]:
+            yield from self._send(ready)
+
+    def flush(self) -> Iterator[av.Packet]:
+        for ready in self._chain.process(None) if self._chain else ():
+            yield from self._send(ready)
+        yield from self._send(None)
+        if self._durations:
+            raise DainError(f"{self._encoding.codec} left out {len(self._durations)} frames; check its options")
+
+    def _send(self, frame: av.VideoFrame | None) -> Iterator[av.Packet]:
+        if frame is not None:
+            frame.time_base, frame.duration = self._encoding.pacing.time_base, self._durations[frame.pts or 0]
+            copy_tags(self._encoding.picture, frame)
+        try:
+            packets = self._context.encode(frame)
+        except av.FFmpegError as error:
+            raise DainError(f"the encoder {self._encoding.codec} failed: {error.strerror}") from error
+        for packet in packets:
+            if packet.size:
+                packet.duration = self._durations.pop(packet.pts or 0, 0)
+                yield packet

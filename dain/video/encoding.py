@@ -1,0 +1,236 @@
+"""Chooses the encoder and pixel format that lose least, and says what they lose."""
+
+import dataclasses
+import io
+import math
+import os
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+import av
+
+from dain.errors import InputError
+from dain.options import Settings
+
+from . import codecs
+from .containers import MOV, Y4M, Container
+from .notices import Notices
+from .opening import captured_log
+from .picture import BT709, CHROMA_NAMES, FULL_RANGE, LIMITED_RANGE, RGB_MATRIX, UNSPECIFIED, Layout, PictureFormat
+from .pixels import Filter, copy_tags, layout_of, scaling
+
+_HDR_TRANSFERS = (16, 18)
+_JPEG_MATRIX = 5
+# By the signs of the display matrix's upper left 2x2.
+_TURNS: dict[tuple[int, ...], list[Filter]] = {
+    (0, 1, -1, 0): [("transpose", "clock")],
+    (0, -1, 1, 0): [("transpose", "cclock")],
+    (0, 1, 1, 0): [("transpose", "cclock_flip")],
+    (0, -1, -1, 0): [("transpose", "clock_flip")],
+    (-1, 0, 0, -1): [("hflip", ""), ("vflip", "")],
+    (-1, 0, 0, 1): [("hflip", "")],
+    (1, 0, 0, -1): [("vflip", "")],
+}
+
+
+class Pacing(NamedTuple):
+    rate: Fraction
+    time_base: Fraction
+    constant: bool
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """All that it takes to make the same encoder again, for another segment or on another machine."""
+
+    container: Container
+    codec: str
+    pixel_format: str
+    picture: PictureFormat  # As encoded.
+    filters: tuple[Filter, ...]  # From the working format to that.
+    options: dict[str, str]
+    pacing: Pacing
+    header: bytes = b""  # What the encoder puts before the first frame. Segments join only if theirs are equal.
+
+    def configure(self, context: av.VideoCodecContext) -> av.VideoCodecContext:
+        os.environ.setdefault("SVT_LOG", "0")  # SVT-AV1 has no option to keep it off standard error.
+        context.width, context.height, context.pix_fmt = self.picture.width, self.picture.height, self.pixel_format
+        context.framerate, context.time_base = self.pacing.rate, self.pacing.time_base
+        context.bit_rate = 0
+        copy_tags(self.picture, context)
+        if self.picture.pixel_aspect:
+            context.sample_aspect_ratio = self.picture.pixel_aspect
+        if self.container.is_mp4 or self.container.is_matroska:
+            context.flags |= av.codec.context.Flags.global_header
+        if self.container.is_mp4 and context.codec.canonical_name == "hevc":
+            context.codec_tag = "hvc1"  # Apple's players refuse the default tag.
+        context.thread_type = av.codec.context.ThreadType.AUTO
+        context.options = dict(self.options)
+        return context
+
+    def new_context(self) -> av.VideoCodecContext:
+        return self.configure(av.Codec(self.codec, "w").create("video"))
+
+
+def choose_encoding(
+    source: PictureFormat,
+    source_codec: str,
+    container: Container,
+    pacing: Pacing,
+    settings: Settings,
+    try_nvenc: bool,
+    notices: Notices,
+) -> Encoding:
+    """The best encoding that opens. Opening it is also the probe for NVENC, and the check of the user's options."""
+    choices = []
+    for rank, codec in enumerate(_candidates(source, source_codec, container, settings, try_nvenc)):
+        exact = settings.lossless or codec in codecs.ALWAYS_LOSSLESS or container.muxer in (None, "gif")
+        wanted = source.layout if exact else _for_playback(source.layout)
+        names = _pixel_formats(codec, container, source, settings)
+        name = min(names, key=lambda name: _distance(wanted, name), default=None)
+        if name and not (settings.lossless and container.muxer and any(_distance(wanted, name)[:-1])):
+            loses_hdr10 = bool(source.mastering_display or source.light_level) and codec not in codecs.KEEPS_HDR10
+            choices.append((_distance(wanted, name)[:3], loses_hdr10, rank, codec, name))
+    failures = []
+    for *_, codec, name in sorted(choices):
+        picture, filters = _conversion(source, container, name)
+        options = codecs.encoder_options(codec, picture, settings, pacing.constant)
+        encoding = Encoding(container, codec, name, picture, filters, options, pacing)
+        context = encoding.new_context()
+        if failure := _failure_to_open(context, settings):
+            failures.append(failure)
+        else:
+            _report(source, encoding, notices)
+            return dataclasses.replace(encoding, header=context.extradata or b"")
+    what = f"{source.width}x{source.height} {source.layout.name}"
+    if failures:
+        raise InputError(f"cannot encode {what} at {float(pacing.rate):g} fps: {failures[-1]}")
+    holder = f"{settings.codec} in {container.label}" if settings.codec else container.label
+    hint = " losslessly; write a .mkv without --codec" if settings.lossless else ""
+    raise InputError(f"{holder} cannot hold {what}{hint}")
+
+
+def _candidates(
+    source: PictureFormat, source_codec: str, container: Container, settings: Settings, try_nvenc: bool
+) -> list[str]:
+    if settings.codec:
+        codec = codecs.encoder_name(settings.codec)
+        if not _holds(container, codec):
+            raise InputError(f"{container.label} cannot hold {codec}")
+        if settings.lossless and not codecs.can_be_lossless(codec):
+            raise InputError(f"{codec} has no lossless mode")
+        return [codec, *["libx264rgb"] * (codec == "libx264" and settings.lossless)]
+    if settings.lossless:
+        return list(container.lossless_encoders)
+    names = list(container.encoders)
+    if settings.crf is not None and len(names) > 1:
+        names = [name for name in names if name not in ("ffv1", "prores_ks")]
+    elif container == MOV and source_codec == "prores":
+        names.insert(0, "prores_ks")
+    if "libx265" in names and (source.layout.depth > 8 or source.transfer in _HDR_TRANSFERS):
+        names.remove("libx264")  # Few players take H.264 beyond 8 bits.
+        names.append("libx264")
+    # The user's quality settings are meant for the usual encoder.
+    if try_nvenc and settings.crf is None and not settings.encoder_options and source.layout.chroma_shift == (1, 1):
+        names = [*{"libx264": ["h264_nvenc"], "libx265": ["hevc_nvenc"]}.get(names[0], []), *names]
+    return names
+
+
+def _holds(container: Container, codec: str) -> bool:
+    if not (container.is_mp4 or container.is_matroska):
+        return codec in container.encoders
+    with av.open(io.BytesIO(), "w", format=container.muxer) as trial:
+        try:
+            trial.add_stream(codec)
+        except ValueError:
+            return False
+    return True
+
+
+def _pixel_formats(codec: str, container: Container, source: PictureFormat, settings: Settings) -> list[str]:
+    names = list(codecs.pixel_formats(codec, container, source))
+    if (asked := settings.encoder_options.get("pix_fmt")) is None:
+        return names
+    if asked not in names and (settings.codec or len(container.encoders) == 1):
+        raise InputError(f"{codec} cannot take pix_fmt={asked} here; it takes {', '.join(names)}")
+    return [name for name in names if name == asked]
+
+
+def _for_playback(layout: Layout) -> Layout:
+    """Players expect lossy video in YUV, and most take only 4:2:0."""
+    return Layout("yuv", min(layout.depth, 10), (1, 1), layout.alpha) if layout.family == "rgb" else layout
+
+
+def _distance(wanted: Layout, name: str) -> tuple[bool, int, int, bool, int, bool]:
+    """What the format `name` loses, the worst first. All but the last are zero where it holds the very samples."""
+    held = layout_of(name)
+    finer = [mine - theirs for mine, theirs in zip(wanted.chroma_shift, held.chroma_shift, strict=True)]
+    lost_colour = 0 if wanted.family == "gray" else 9 if held.family == "gray" else -sum(min(0, n) for n in finer)
+    excess = max(0, held.depth - wanted.depth) + sum(map(abs, finer)) + 4 * (held.alpha and not wanted.alpha)
+    if wanted.family == "gray" and held.family == "yuv":
+        excess -= 2 * sum(held.chroma_shift)
+    lost_depth = max(0, wanted.depth - held.depth)
+    return wanted.alpha > held.alpha, lost_colour, lost_depth, held.family != wanted.family, excess, name != wanted.name
+
+
+def _conversion(source: PictureFormat, container: Container, name: str) -> tuple[PictureFormat, tuple[Filter, ...]]:
+    layout = layout_of(name)
+    picture = dataclasses.replace(source, layout=layout)
+    if layout.family == "rgb":
+        picture = dataclasses.replace(picture, matrix=RGB_MATRIX)
+    if container.muxer is None or (layout.family == "rgb" and source.layout.family != "rgb"):
+        picture = dataclasses.replace(picture, range=FULL_RANGE)
+    if name.startswith("yuvj"):
+        picture = dataclasses.replace(picture, matrix=_JPEG_MATRIX, chroma_location="center")
+    elif layout.family == "yuv" and source.layout.family != "yuv":
+        # y4m has no tag for the matrix, so its reader will guess from the size.
+        matrix = UNSPECIFIED if container == Y4M else 9 if source.primaries == 9 else BT709
+        picture = dataclasses.replace(picture, matrix=matrix, range=LIMITED_RANGE, chroma_location="left")
+    elif layout.family == "gray" and not picture.range:
+        picture = dataclasses.replace(picture, range=FULL_RANGE)
+    filters: list[Filter] = []
+    if name != source.layout.name or picture.full_range != source.full_range:
+        filters = scaling(source, picture, "bgra" if name == "pal8" else name)
+    if source.display_matrix and not container.tags_geometry:
+        a, b, _, c, d, *_ = source.display_matrix
+        turn = _TURNS.get(tuple(round(value / (math.hypot(a, b) or 1)) for value in (a, b, c, d)), [])
+        size = (source.height, source.width) if turn and turn[0][0] == "transpose" else (source.width, source.height)
+        aspect = source.pixel_aspect and (1 / source.pixel_aspect if size[0] != source.width else source.pixel_aspect)
+        picture = dataclasses.replace(picture, width=size[0], height=size[1], display_matrix=None, pixel_aspect=aspect)
+        filters += [*turn, ("format", "bgra" if name == "pal8" else name)]
+    return picture, tuple(filters)
+
+
+def _failure_to_open(context: av.VideoCodecContext, settings: Settings) -> str | None:
+    with captured_log(av.logging.WARNING) as log:
+        try:
+            context.open()
+        except (av.FFmpegError, OverflowError) as error:
+            return f"{context.name}: {log[0][2].strip() if log else getattr(error, 'strerror', error)}"
+    if unknown := sorted(set(context.options) & set(settings.encoder_options)):
+        raise InputError(f"{context.name} has no option {unknown[0]!r}")
+    # Encoders only warn about what they do not understand in their own parameter strings.
+    if complaint := next((line for _, _, line in log if "Error parsing" in line or "Unknown option" in line), None):
+        raise InputError(f"{context.name}: {complaint.strip()}")
+    return None
+
+
+def _report(source: PictureFormat, encoding: Encoding, notices: Notices) -> None:
+    """Lost alpha is left to the encoder to report, because many sources have alpha that is opaque all over."""
+    had, held, label = source.layout, encoding.picture.layout, encoding.container.label
+    holder = f"{encoding.codec} in {label}" if len(encoding.container.encoders) > 1 else label
+    if held.depth < had.depth:
+        notices.add(f"converted {had.depth} bits to {held.depth} for {holder}")
+    if held.family != had.family:
+        notices.add(f"converted {had.name} to {encoding.pixel_format} for {holder}")
+    elif held.chroma_shift != had.chroma_shift:
+        before, after = (":".join(CHROMA_NAMES[layout.chroma_shift]) for layout in (had, held))
+        notices.add(f"converted {before} to {after}, because {holder} cannot take it at {source.width}x{source.height}")
+    if (source.mastering_display or source.light_level) and encoding.codec not in codecs.KEEPS_HDR10:
+        notices.add(f"dropped the HDR10 mastering data, which {holder} cannot hold")
+    if not encoding.container.tags_geometry:
+        if source.transfer in _HDR_TRANSFERS:
+            notices.add(f"the video is HDR and was not tone-mapped, so as {label} it may look washed out")
+        if source.pixel_aspect not in (None, 1) and encoding.container != Y4M:
+            notices.add(f"the pixels are {source.pixel_aspect} as wide as high, but {label} viewers show them square")

@@ -1,0 +1,183 @@
+"""Between FFmpeg's frames and plain planes."""
+
+import dataclasses
+import functools
+import re
+import struct
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+
+import av
+import av.filter
+import av.logging
+import numpy as np
+
+from .opening import captured_log
+from .picture import CHROMA_NAMES, FULL_RANGE, LIMITED_RANGE, RGB_MATRIX, UNSPECIFIED, Layout, PictureFormat
+
+Filter = tuple[str, str]
+
+_EXACT_SCALING = "bicubic+accurate_rnd+full_chroma_int+full_chroma_inp"
+_SCALER_MATRICES = {1: "bt709", 4: "fcc", 5: "bt601", 6: "bt601", 7: "smpte240m"}
+_IDENTITY_MATRIX = (1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
+_UNKEPT_SIDE_DATA = {
+    "A53_CC": "the closed captions inside the video stream",
+    "ICC_PROFILE": "the ICC colour profile",
+    "DOVI_METADATA": "the Dolby Vision metadata",
+    "DYNAMIC_HDR_PLUS": "the HDR10+ metadata",
+    "STEREO3D": "the stereo 3D tag",
+    "SPHERICAL": "the 360° projection tag",
+}
+
+
+@functools.cache
+def layout_of(name: str) -> Layout:
+    """What a pixel format can hold."""
+    format = av.VideoFormat(name, 64, 64)
+    parts = format.components
+    if format.has_palette:
+        return Layout("rgb", alpha=True)
+    depth, alpha = max(part.bits for part in parts), len(parts) in (2, 4)
+    if len(parts) < 3:
+        return Layout("gray", depth, alpha=alpha)
+    if format.is_rgb or name.startswith("xyz"):
+        return Layout("rgb", depth, alpha=alpha)
+    across, down = ((64 // side).bit_length() - 1 for side in (format.chroma_width(64), format.chroma_height(64)))
+    return Layout("yuv", depth, (across, down), alpha)
+
+
+@functools.cache
+def working_layout(name: str) -> Layout:
+    """The planar layout that holds a pixel format without loss, as far as 16 bits go."""
+    held = layout_of(name)
+    family = "rgb" if held.family == "gray" and held.alpha else held.family
+    for shift in (held.chroma_shift, (0, 0)):
+        for depth in (8, 9, 10, 12, 14, 16):
+            layout = Layout(family, depth, shift, held.alpha)
+            if depth >= min(held.depth, 16) and shift in CHROMA_NAMES and layout.name in av.video.format.names:
+                return layout
+    raise AssertionError(f"no planar layout holds {name}")
+
+
+def plane_views(frame: av.VideoFrame, layout: Layout) -> list[np.ndarray]:
+    """The frame's own memory, without the padding of its rows."""
+    views = []
+    for plane in frame.planes:
+        offset = -plane.line_size * (plane.height - 1) if plane.line_size < 0 else 0
+        strides = (plane.line_size, layout.dtype.itemsize)
+        views.append(np.ndarray((plane.height, plane.width), layout.dtype, memoryview(plane), offset, strides))
+    return views
+
+
+def new_frame(picture: PictureFormat, planes: Sequence[np.ndarray]) -> av.VideoFrame:
+    """Source frames are copied too, so that no picture type or side data from the decoder sways the encoder."""
+    frame = av.VideoFrame(picture.width, picture.height, picture.layout.name)
+    for target, source in zip(plane_views(frame, picture.layout), planes, strict=True):
+        np.copyto(target, source)
+    copy_tags(picture, frame)
+    return frame
+
+
+def copy_tags(picture: PictureFormat, target: av.VideoFrame | av.VideoCodecContext) -> None:
+    target.colorspace, target.color_range = picture.matrix, picture.range
+    target.color_primaries, target.color_trc = picture.primaries, picture.transfer
+
+
+def describe(frame: av.VideoFrame, pixel_aspect: Fraction | None) -> PictureFormat:
+    """The working format for a video that starts with this frame."""
+    layout = working_layout(frame.format.name)
+    side_data = {kind.name: bytes(frame.side_data[kind]) for kind in frame.side_data}
+    picture = PictureFormat(
+        frame.width,
+        frame.height,
+        layout,
+        *colour_coding(frame),
+        primaries=frame.color_primaries or UNSPECIFIED,
+        transfer=frame.color_trc or UNSPECIFIED,
+        chroma_location=_chroma_location(frame) if any(layout.chroma_shift) else "unspecified",
+        pixel_aspect=pixel_aspect or None,
+    )
+    if (content := side_data.get("DISPLAYMATRIX")) and (matrix := struct.unpack("9i", content)) != _IDENTITY_MATRIX:
+        picture = dataclasses.replace(picture, display_matrix=matrix)
+    if content := side_data.get("MASTERING_DISPLAY_METADATA"):
+        numbers = struct.unpack_from("20i", content)
+        values = tuple(Fraction(above, below or 1) for above, below in zip(numbers[::2], numbers[1::2], strict=True))
+        picture = dataclasses.replace(picture, mastering_display=values)
+    if content := side_data.get("CONTENT_LIGHT_LEVEL"):
+        picture = dataclasses.replace(picture, light_level=struct.unpack_from("2I", content))
+    return picture
+
+
+def colour_coding(frame: av.VideoFrame) -> tuple[int, int]:
+    """The frame's matrix and range, with what its pixel format implies."""
+    if working_layout(frame.format.name).family == "rgb":
+        return RGB_MATRIX, frame.color_range or FULL_RANGE
+    return frame.colorspace or UNSPECIFIED, FULL_RANGE if frame.format.name.startswith("yuvj") else frame.color_range
+
+
+def unkept_side_data(frame: av.VideoFrame) -> list[str]:
+    return [_UNKEPT_SIDE_DATA[kind.name] for kind in frame.side_data if kind.name in _UNKEPT_SIDE_DATA]
+
+
+def _chroma_location(frame: av.VideoFrame) -> str:
+    # PyAV has no property for it, but this filter prints it.
+    with captured_log(av.logging.INFO) as log:
+        list(FilterChain(frame, [("showinfo", "checksum=0")]).process(frame))
+    found = re.search(r" cl:([a-z]+)", "".join(line[2] for line in log))
+    return found[1] if found else "unspecified"
+
+
+def scaling(source: PictureFormat, target: PictureFormat, format_name: str) -> list[Filter]:
+    """Filters that convert with every assumption spelled out. Left to itself, the scaler takes all for BT.601."""
+    settings = [f"w={target.width}", f"h={target.height}", f"flags={_EXACT_SCALING}"]
+    for side, picture in (("in", source), ("out", target)):
+        settings.append(f"{side}_range={FULL_RANGE if picture.full_range else LIMITED_RANGE}")
+        if picture.layout.family != "rgb":
+            settings.append(f"{side}_color_matrix={_SCALER_MATRICES.get(picture.likely_matrix, 'bt2020')}")
+        if any(picture.layout.chroma_shift):
+            settings.append(f"{side}_chroma_loc={picture.chroma_location.replace('unspecified', 'left')}")
+    return [("scale", ":".join(settings)), ("format", format_name)]
+
+
+class FilterChain:
+    """FFmpeg filters in a row, for frames like `template`."""
+
+    def __init__(self, template: av.VideoFrame, filters: Sequence[Filter], palette: bool = False) -> None:
+        self._graph = graph = av.filter.Graph()
+        source = graph.add(
+            "buffer",
+            video_size=f"{template.width}x{template.height}",
+            pix_fmt=template.format.name,
+            time_base="1/1000",
+            pixel_aspect="1/1",
+            colorspace=str(template.colorspace),
+            range=str(template.color_range),
+        )
+        nodes = [source, *(graph.add(name, settings or None) for name, settings in filters)]
+        graph.link_nodes(*nodes)
+        last = self._add_palette(nodes[-1]) if palette else nodes[-1]
+        last.link_to(graph.add("buffersink"))
+        graph.configure()
+
+    def _add_palette(self, node: av.filter.context.FilterContext) -> av.filter.context.FilterContext:
+        """A palette for each frame, which needs no second pass. Ordered dither does not crawl where nothing moves."""
+        split, choose = self._graph.add("split"), self._graph.add("palettegen", "stats_mode=single")
+        apply = self._graph.add("paletteuse", "new=1:dither=bayer:bayer_scale=4")
+        node.link_to(split)
+        split.link_to(apply, 0, 0)
+        split.link_to(choose, 1, 0)
+        choose.link_to(apply, 0, 1)
+        return apply
+
+    def process(self, frame: av.VideoFrame | None) -> Iterator[av.VideoFrame]:
+        """The frames that are ready. None flushes."""
+        self._graph.push(frame)
+        return drain(self._graph)
+
+
+def drain(graph: av.filter.Graph) -> Iterator:
+    while True:
+        try:
+            yield graph.pull()
+        except (BlockingIOError, EOFError):
+            return

@@ -1,0 +1,72 @@
+"""What a job needs to know of its input, whatever kind it is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+from av.container import InputContainer
+
+from dain.errors import InputError
+
+from .clock import Clock
+from .notices import Notices
+from .picture import PictureFormat
+from .timeline import SourceFrame
+
+Frames = Iterator[SourceFrame[list[np.ndarray]]]
+
+
+def _version(path: Path) -> tuple[int, int] | None:
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return status.st_size, status.st_mtime_ns
+
+
+class Source(ABC):
+    """Times are on the input's own clock. All but a pipe can be pickled, and read any number of times."""
+
+    codec_name: str
+    picture: PictureFormat
+    clock: Clock
+    zero: Fraction  # Where a player's time bar starts.
+    origin: Fraction  # Where the chosen part starts. Other tracks may begin before the video.
+    first: Fraction  # The first frame's time.
+    end: Fraction | None  # Where the last frame ends, if that is known beforehand.
+    trimmed_end: Fraction | None = None  # Where other tracks are cut off.
+    frame_count: int | None
+    identity: str | None  # Changes when the pictures or their times do.
+
+    def __init__(self, name: str, files: list[Path]) -> None:
+        self.name = name
+        self.files = [path.absolute() for path in files]
+        self._versions = list(map(_version, self.files))
+
+    def check_unchanged(self) -> None:
+        for path, version in zip(self.files, self._versions, strict=True):
+            if _version(path) != version:
+                raise InputError(f"{path} changed while it was being read")
+
+    @abstractmethod
+    def frames(self, since: Fraction, notices: Notices, gpu: int | None = None) -> Frames:
+        """The frames of the chosen part, from `since` or a little earlier. `gpu` is the NVDEC device to try."""
+
+    def open_tracks(self) -> "TrackFeed | None":
+        return None
+
+
+class TrackFeed(ABC):
+    """The packets of everything but the video."""
+
+    container: InputContainer
+    video_index: int
+
+    @abstractmethod
+    def until(self, time: Fraction | None) -> Iterator:
+        """The next packets up to about `time`, or all that remain."""
+
+    @abstractmethod
+    def close(self) -> None: ...
