@@ -9,7 +9,12 @@ from setuptools import Extension, find_packages, setup
 sources = runpy.run_path("dain_ops/runtime/sources.py")
 
 FOLDER_OF_PACKAGE = {"dain.models": "models", "dain.weights": "weights"}
-KERNEL_FOLDERS = {"dain_ops": "dain_ops", "dain.models.fused": "models/fused", "dain.pipeline": "dain/pipeline"}
+KERNEL_FOLDERS = {
+    "dain_ops": "dain_ops",
+    "dain.models.fused": "models/fused",
+    "dain.pipeline": "dain/pipeline",
+    "dain.training": "dain/training",
+}
 
 
 def cpu_kernels(package: str, folder: str) -> Extension:

@@ -14,7 +14,7 @@ from torch.nn import functional as F
 import dain_ops
 
 PATH_CHANNELS = 5
-PATH_CLUES = 12
+LOCAL_CLUES, PATH_CLUES = 4, 12
 # For each finer cell, a refinement gives weights for 3x3 coarse neighbours and then a correction.
 REFINEMENT_CHANNELS = 9 + PATH_CHANNELS
 _SHORTEST_TIME = 1e-3
@@ -48,14 +48,19 @@ def project(field: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
     return paths, torch.cat([hole0, hole1], 1).float()
 
 
-def path_clues(paths: Tensor, t: Tensor, cell: int) -> Tensor:
-    """What a block needs to know of the paths. Differences matter more than speed itself."""
-    velocity0, velocity1 = paths[:, 0:2].detach(), paths[:, 2:4].detach()
-    velocity = (velocity0 + velocity1) / 2
+def local_clues(paths: Tensor, t: Tensor, cell: int) -> Tensor:
+    """The favour, the time, and whether each end of a path lies outside its frame."""
     favour = paths[:, 4:5] / 2
     lost = [outside(flow / cell) for flow in flows(paths.detach(), t)]
+    return torch.cat([favour, (2 * t - 1).expand_as(favour), *lost], 1)
+
+
+def path_clues(paths: Tensor, t: Tensor, cell: int) -> Tensor:
+    """What a refinement needs to know of the paths. Differences matter more than speed itself."""
+    velocity0, velocity1 = paths[:, 0:2].detach(), paths[:, 2:4].detach()
+    velocity = (velocity0 + velocity1) / 2
     motion = [squash(velocity) / 4, squash(slopes(velocity)) / 2, squash(velocity0 - velocity1) / 2]
-    return torch.cat([favour, (2 * t - 1).expand_as(favour), *lost, *motion], 1)
+    return torch.cat([local_clues(paths, t, cell), *motion], 1)
 
 
 def refine(paths: Tensor, prediction: Tensor, step: float) -> tuple[Tensor, Tensor]:

@@ -43,7 +43,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--pool-gigabytes", type=float, metavar="GB", help="footage kept on the device; more is streamed (default: 4)")
     add("--seed", type=int, metavar="N")
     add("--device", default="auto", help="auto, cpu, mps or cuda:N")
-    add("--compile", action="store_true", help="use torch.compile: a slow start, then faster steps")
     add("--tensorboard", action="store_true", help="write curves and pictures to DIR/tensorboard")
 
 
@@ -72,15 +71,7 @@ def run(arguments: argparse.Namespace) -> int:
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from error
     try:
-        train(
-            checkpoint,
-            training,
-            validation,
-            folder,
-            device,
-            compiled=arguments.compile,
-            tensorboard=arguments.tensorboard,
-        )
+        train(checkpoint, training, validation, folder, device, tensorboard=arguments.tensorboard)
     except torch.OutOfMemoryError as error:
         raise InputError("out of GPU memory; lower --batch-size, --crop or --pool-gigabytes") from error
     if os.environ.get("RANK", "0") == "0":

@@ -87,7 +87,7 @@ class BatchMaker:
                 chance.uniform(0, 1, count, 3, 1, 1),
             )
 
-        base = torch.where(chance.happens(0.25, count, 1, 1, 1), self._scenes.textures(count, size), ink())
+        base = torch.where(chance.happens(0.25, count, 1, 1, 1), self._scenes.textures(1, size), ink())
         colour = torch.lerp(base, ink(), (drawing - 1).clamp(0, 1))
         return torch.lerp(frames, colour[:, None], opacity[:, None]), opacity[:, None] > 0.5
 

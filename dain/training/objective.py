@@ -5,17 +5,18 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from dain.models import Interpolator, Network
+from dain.models.fused.training import fastest_pixel_work
 from dain.models.motion import CELL
 from dain.training.batches import Batch
 
 _DRAFT_WEIGHT = 0.15
 _DETAIL_WEIGHT = 0.1
 _FIELD_WEIGHT = 0.006
-_PATH_WEIGHT = 0.002
+_PATH_WEIGHT = 0.003
 
 
 class Objective(nn.Module):
-    """A module, so that DistributedDataParallel and torch.compile can wrap the whole forward pass."""
+    """A module, so that DistributedDataParallel can wrap the whole forward pass."""
 
     def __init__(self, model: Interpolator, sharpness_weight: float) -> None:
         super().__init__()
@@ -33,7 +34,7 @@ class Objective(nn.Module):
             truth.device.type, torch.bfloat16, enabled=_has_bfloat16(truth.device), cache_enabled=False
         ):
             motion = model.estimate(*model.encode(torch.cat([first, last])).halves())
-            rendering = model.rendering(motion, batch.t.view(-1, 1, 1, 1))
+            rendering = model.rendering(motion, batch.t.view(-1, 1, 1, 1), fastest_pixel_work(truth.device))
         loss = self._picture_loss(rendering.frame, truth)
         loss = loss + _DRAFT_WEIGHT * sum(charbonnier(draft - truth) for draft in rendering.drafts)
         if len(batch.velocities):
@@ -52,7 +53,6 @@ class Objective(nn.Module):
         return error + self._sharpness_weight * lost_detail
 
 
-@torch.compiler.assume_constant_result
 def _has_bfloat16(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
 

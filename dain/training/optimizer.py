@@ -4,6 +4,7 @@ torch.optim.Muon takes only matrices and orthogonalises them one by one, which c
 step. Here all convolutions of one width go through the iteration together.
 """
 
+import math
 from collections import defaultdict
 
 import torch
@@ -85,4 +86,5 @@ class Optimizer:
         steps = self.state["steps"].add_(1)
         momentum = self.state["momentum"][self._hidden_size :].lerp_(gradient, 1 - _ADAM_MOMENTUM)
         variance = self.state["variance"].lerp_(gradient.square(), 1 - _ADAM_MEMORY)
-        return momentum / (1 - _ADAM_MOMENTUM**steps) / ((variance / (1 - _ADAM_MEMORY**steps)).sqrt() + 1e-10)
+        first, second = (1 - (steps * math.log(decay)).exp() for decay in (_ADAM_MOMENTUM, _ADAM_MEMORY))
+        return momentum / first / ((variance / second).sqrt() + 1e-10)

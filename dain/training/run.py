@@ -36,7 +36,6 @@ def train(
     folder: Path,
     device: torch.device,
     *,
-    compiled: bool = False,
     tensorboard: bool = False,
 ) -> None:
     """Takes `run` to its end, saving it in `folder`. Ctrl-C and SIGTERM save it and raise KeyboardInterrupt."""
@@ -53,9 +52,9 @@ def train(
         shards = plan_shards(training, int(settings.pool_gigabytes * 1e9), settings.seed)
         pool = FramePool(shards, device, settings.real_per_batch, rank * len(shards) // process_count())
         stack.callback(pool.close)
-        step = TrainingStep(run.model.to(device).train().requires_grad_(), pool, settings, compiled)
+        step = TrainingStep(run.model.to(device).train().requires_grad_(), pool, settings)
         _adopt_optimizer_state(run, step, folder)
-        step.warm_up(run.step)
+        step.start(run.step)
         report = None
         if rank == 0:
             report = Report(validation_triplets(validation), folder / "tensorboard" if tensorboard else None)

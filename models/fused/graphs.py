@@ -69,6 +69,7 @@ class Replayer:
         # torch.cuda.graph would wait for the whole device, which stalls the pipeline's other threads.
         graph = torch.cuda.CUDAGraph()
         with _capturing, torch.cuda.stream(self._capture_stream):
+            torch.cuda.empty_cache()  # What the first runs left cached is of no use to a graph.
             graph.capture_begin(self._pool, capture_error_mode="thread_local")
             try:
                 self._run_joined(step, slot)

@@ -9,7 +9,8 @@ from dain.models.motion import FEATURES, SEARCH_RADIUS
 from dain_ops.runtime import Kernel, KernelLibrary
 
 LIBRARY = KernelLibrary(Path(__file__).parent / "csrc")
-SOURCE = "rendering.h"  # It includes the other headers, so one compilation serves all kernels.
+# Each includes the headers before it, so one compilation serves all the kernels of inference or of training.
+SOURCE, TRAINING_SOURCE = "finish.h", "training.h"
 
 CHUNKS = FEATURES // 8
 MATCH_ROWS = 2 * SEARCH_RADIUS + 1
@@ -17,8 +18,8 @@ MATCHES_AT = 2 * FEATURES
 
 
 @functools.cache
-def kernel(name: str) -> Kernel:
-    return LIBRARY.kernel(SOURCE, name)
+def kernel(name: str, source: str = SOURCE) -> Kernel:
+    return LIBRARY.kernel(source, name)
 
 
 def activation_type(device: torch.device) -> torch.dtype:

@@ -6,6 +6,8 @@ from dain.models import Splat
 from dain.models.fused import kernels
 from dain.models.fused.motion import FusedMotion
 from dain.models.fused.stream import FusedStream
+from dain.models.fused.training import FusedPixelWork
+from dain.models.pixels import PixelWork
 
 import dain
 from dain_ops.runtime import nvrtc
@@ -44,6 +46,28 @@ def test_stream_matches_the_plain_network(restless_network, picture, device, sha
         result = stream.render(t)
         assert result.shape == plain.shape
         assert psnr(result, plain) > (80 if device.type == "cpu" else 40)
+
+
+@pytest.mark.parametrize("channels", [3, 4])
+def test_training_kernels_match_autograd(restless_network, picture, device, channels):
+    frames = [frame.to(device) for frame in moving_frames(picture, 40, 56, channels, count=3)]
+    network = restless_network.to(device)
+    motion = network.estimate(network.encode(torch.cat(frames[:2])), network.encode(torch.cat(frames[1:])))
+    t = torch.tensor([0.5, 0.2], device=device).view(2, 1, 1, 1)
+    shapes = [(2, 5, 10, 14), (2, 5, 20, 28), (2, 32, 20, 28)]
+    # Large enough to leave the frame and to meet the limit on flows.
+    inputs = [
+        (scale * torch.randn(shape)).to(device).requires_grad_()
+        for scale, shape in zip((9, 14, 1), shapes, strict=True)
+    ]
+    weights = torch.randn(3, 2, channels, 40, 56).to(device)
+    results = []
+    for work in (PixelWork(motion, t), FusedPixelWork(motion, t)):
+        rough, close = work.draft(inputs[0], 4), work.draft(inputs[1], 2)
+        pictures = torch.stack([rough.blend, close.blend, work.finish(*inputs[1:])])
+        results.append([pictures, *rough[1:], *close[1:], *torch.autograd.grad(pictures, inputs, weights)])
+    for plain, fused in zip(*results, strict=True):
+        assert (fused - plain).norm() < 2e-3 * plain.norm()
 
 
 def test_shipped_weights_in_half_precision_stay_within_50_db(picture, device):
@@ -107,6 +131,6 @@ def test_misuse_is_named(restless_network):
 
 
 @pytest.mark.parametrize("architecture", [75, 90, 120])
-def test_kernels_compile_for_gpus(architecture):
-    cubin = nvrtc.compile_source(kernels.LIBRARY.csrc / kernels.SOURCE, architecture, ("SCALAR=float16",))
-    assert b"finish" in cubin
+@pytest.mark.parametrize(("source", "scalar"), [(kernels.SOURCE, "float16"), (kernels.TRAINING_SOURCE, "float")])
+def test_kernels_compile_for_gpus(architecture, source, scalar):
+    assert b"finish" in nvrtc.compile_source(kernels.LIBRARY.csrc / source, architecture, (f"SCALAR={scalar}",))

@@ -3,14 +3,16 @@ import torch
 from dain.models.layers import warp
 
 from dain.data.discovery import find_clips
+from dain.training import compositing
 from dain.training.batches import BatchMaker
 from dain.training.optimizer import orthogonalise
 from dain.training.pool import FramePool, plan_shards
 from dain.training.settings import Settings
+from dain_ops.runtime import nvrtc
 
 
-def make_batch(triplets, real_share):
-    pool = FramePool(plan_shards(find_clips([triplets], "train"), 10**8, 0), torch.device("cpu"), 1)
+def make_batch(triplets, real_share, device="cpu"):
+    pool = FramePool(plan_shards(find_clips([triplets], "train"), 10**8, 0), torch.device(device), 1)
     pool.prepare(0)
     torch.manual_seed(0)
     return BatchMaker(pool, Settings("fast", 1, None, 12, 64, 1e-3, real_share))()
@@ -22,6 +24,22 @@ def test_known_velocities_explain_the_generated_frames(triplets):
     for source, target, time in [(1, 0, -t), (1, 2, 1 - t), (0, 2, 1), (2, 0, -1)]:
         followed = (warp(frames[:, target], time * velocities[:, source]) - frames[:, source]).abs().median()
         assert followed < 0.35 * (frames[:, target] - frames[:, source]).abs().median()
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_the_kernel_draws_what_the_reference_draws(triplets, device, monkeypatch):
+    monkeypatch.setenv("DAIN_OPS_BACKEND", "native")
+    native = make_batch(triplets, 0, device)
+    monkeypatch.setenv("DAIN_OPS_BACKEND", "reference")
+    plain = make_batch(triplets, 0, device)
+    # A value at a threshold may round either way.
+    assert ((native.frames - plain.frames).abs() > 0.5 / 255).float().mean() < 0.01
+    assert ((native.velocities - plain.velocities).abs() > 1e-3).float().mean() < 0.001
+
+
+@pytest.mark.parametrize("architecture", [75, 90, 120])
+def test_the_kernel_compiles_for_gpus(architecture):
+    assert b"composite" in nvrtc.compile_source(compositing.KERNEL.source, architecture, ("SCALAR=float",))
 
 
 @pytest.mark.parametrize(("real_share", "scenes"), [(0.25, 9), (1, 0)])

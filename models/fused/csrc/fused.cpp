@@ -1,2 +1,2 @@
-// The CPU build of the fused kernels. NVRTC compiles the same header for a GPU.
-#include "rendering.h"
+// The CPU build of the fused kernels. NVRTC compiles the same headers for a GPU.
+#include "training.h"

@@ -13,10 +13,20 @@ struct Paths {
     float* favour;
     Size size;
 
+    DEVICE Paths item(int z) const { return {velocities + 4 * size.before(z), favour + size.before(z), size}; }
     DEVICE Float4 at(int x, int y) const { return load4(velocities + 4 * int64(size.clamped(x, y))); }
+    DEVICE void write(int x, int y, Float4 its_velocities, float its_favour) const {
+        store(velocities + 4 * int64(size.at(x, y)), its_velocities);
+        favour[size.at(x, y)] = its_favour;
+    }
 };
 
 DEVICE Float4 flows(Float4 velocities, float t) { return velocities * Float4{-t, -t, 1 - t, 1 - t}; }
+
+DEVICE float second_frame_share(float favour, float t) {
+    const float weight = t * exponential(clamp(favour, -15.0f, 15.0f));
+    return weight / (1 - t + weight);
+}
 
 // Which of its coarse cell's four predictions belongs to the finer cell (x, y), counted over the whole grid.
 DEVICE int64 finer_cell(Size finer, int x, int y) { return 4 * ((y / 2) * (finer.width / 2) + x / 2) + 2 * (y % 2) + x % 2; }
@@ -26,7 +36,6 @@ DEVICE void load_finer_prediction(float (&values)[N], const T* prediction, const
     load_prediction(values, prediction + N * finer_cell(finer, x, y), bias + N * (2 * (y % 2) + x % 2));
 }
 
-// The first four of path_clues, which need no neighbours.
 template <int CELL> DEVICE void local_clues(float* clues, Paths paths, int x, int y, float t) {
     const Float4 flow = flows(paths.at(x, y), t) * (1.0f / CELL);
     clues[0] = paths.favour[paths.size.at(x, y)] / 2;
@@ -94,8 +103,7 @@ template <class T> struct ResolvePaths {
             velocities[axis] = forward[2] ? from_first : from_second;
             velocities[2 + axis] = from_second;
         }
-        store(paths.velocities + 4 * cell, Float4{velocities[0], velocities[1], velocities[2], velocities[3]});
-        paths.favour[cell] = 0;
+        paths.write(x, y, Float4{velocities[0], velocities[1], velocities[2], velocities[3]}, 0);
     }
 };
 FUSED_KERNEL(resolve_paths, ResolvePaths)
@@ -165,9 +173,8 @@ template <class T> struct RefinePaths {
         }
         const Float4 shared = {values[9], values[10], values[9], values[10]};
         const Float4 apart = {values[11], values[12], -values[11], -values[12]};
-        const int cell = fine.size.at(x, y);
-        store(fine.velocities + 4 * int64(cell), velocities * inverse(total) + (shared + apart * 0.5f) * float(step));
-        fine.favour[cell] = favour * inverse(total) + values[13];
+        const Float4 correction = (shared + apart * 0.5f) * float(step);
+        fine.write(x, y, velocities * inverse(total) + correction, favour * inverse(total) + values[13]);
     }
 };
 FUSED_KERNEL(refine_paths, RefinePaths)

@@ -6,6 +6,7 @@
 struct Size {
     int64 width, height;
     DEVICE int cells() const { return int(width) * int(height); }
+    DEVICE int64 before(int item) const { return int64(item) * cells(); }  // in a batch
     DEVICE int at(int x, int y) const { return y * int(width) + x; }
     DEVICE int clamped(int x, int y) const { return at(clamp(x, 0, int(width) - 1), clamp(y, 0, int(height) - 1)); }
 

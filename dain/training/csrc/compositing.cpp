@@ -1,0 +1,2 @@
+// The CPU build of the kernel that draws generated scenes.
+#include "compositing.h"

@@ -1,0 +1,151 @@
+// The last kernel (pixels.py). It upsamples the paths, filters both frames and blends them, so neither the full-size
+// flow nor the 4x4 filters are ever stored.
+#pragma once
+
+#include "quads.h"
+
+constexpr int PIXEL_OUTPUTS = 8;
+
+// Four taps along one axis, starting one pixel before `corner`.
+struct AxisFilter {
+    int corner;
+    bool is_free;  // false where a limit holds the landing point, which then ignores the flow
+    float a, b;    // the landing point's distances from `corner` and from the next pixel
+    float sharpen, blur;
+
+    DEVICE AxisFilter(int origin, float flow, int size, float sharpen, float blur) : sharpen(sharpen), blur(blur) {
+        const float limit = size * 0.5f - 2;
+        const float landing = clamp(origin + clamp(flow, -limit, limit), 0.0f, float(size - 1));
+        is_free = landing == origin + flow;
+        corner = lesser(int(landing), size - 2);
+        a = landing - float(corner);
+        b = 1 - a;
+    }
+
+    DEVICE Float4 lobes() const {
+        return Float4{-b / 2 - sharpen, 1 - 1.5f * a + sharpen, 1 - 1.5f * b + sharpen, -a / 2 - sharpen};
+    }
+    DEVICE Float4 blur_taps() const { return Float4{b, a - 2 * b, b - 2 * a, a}; }
+    DEVICE Float4 taps() const { return Float4{0, b, a, 0} + lobes() * (a * b) + blur_taps() * blur; }
+};
+
+struct AdaptiveFilter {
+    const float* frame;
+    Size size;
+    AxisFilter across, down;
+
+    DEVICE AdaptiveFilter(const float* frame, Size size, int x, int y, float u, float v, float sharpen, float blur)
+        : frame(frame), size(size), across(x, u, int(size.width), sharpen, blur),
+          down(y, v, int(size.height), sharpen, blur) {}
+
+    DEVICE void load_row(Float4 (&pixels)[4], int j) const {
+        const int row = clamp(down.corner + j - 1, 0, int(size.height) - 1);
+        const float* corner = frame + 4 * int64(size.at(across.corner, row));
+        pixels[0] = load4(corner - (across.corner > 0 ? 4 : 0));
+        pixels[1] = load4(corner);
+        pixels[2] = load4(corner + 4);
+        pixels[3] = load4(corner + (across.corner + 2 < int(size.width) ? 8 : 4));
+    }
+
+    DEVICE Float4 apply() const {
+        const Float4 taps = across.taps(), row_taps = down.taps();
+        Float4 result = {}, p[4];
+        UNROLL for (int j = 0; j < 4; ++j) {
+            load_row(p, j);
+            result = result + ((p[0] * taps[0] + p[1] * taps[1]) + (p[2] * taps[2] + p[3] * taps[3])) * row_taps[j];
+        }
+        return result;
+    }
+};
+
+template <class T> struct Synthesis {
+    FramePair frames;
+    const uint8* frozen;
+    const T* prediction;
+    const float* bias;
+    const float* time;
+    Paths paths;
+
+    DEVICE Synthesis item(int z) const {
+        const int64 pixels = frames.size.before(z);
+        return {frames.item(z), frozen + pixels / 8, prediction + PIXEL_OUTPUTS * pixels, bias, time + z, paths.item(z)};
+    }
+};
+
+// What one pixel of the result is made from.
+template <class T> struct Recipe {
+    const Synthesis<T> from;
+    const int x, y;
+    float t, midway, own[PIXEL_OUTPUTS], favour, alikeness;
+    Float4 flow, fade;
+
+    DEVICE Recipe(Synthesis<T> from, int x, int y) : from(from), x(x), y(y) {
+        t = *from.time;
+        midway = 4 * t * (1 - t);
+        load_finer_prediction(own, from.prediction, from.bias, from.frames.size, x, y);
+        const Bilinear coarse = upsampling<2>(from.paths.size, x, y);
+        flow = flows(coarse.four(from.paths.velocities) + Float4{own[0], own[1], own[0], own[1]} * 0.5f, t);
+        favour = coarse.one(from.paths.favour) + own[2];
+        const int here = from.frames.size.at(x, y);
+        const Float4 still0 = pixel(from.frames.first, here), still1 = pixel(from.frames.second, here);
+        fade = exact_mix(still0, still1, t);
+        alikeness = alike(still0, still1);
+    }
+
+    DEVICE bool is_frozen(float u, float v) const {
+        const Size size = from.frames.size;
+        const int column = int(clamp(x + u + 0.5f, 0.0f, float(int(size.width) - 1)));
+        const int index = size.at(column, int(clamp(y + v + 0.5f, 0.0f, float(int(size.height) - 1))));
+        return from.frozen[index >> 3] >> (index & 7) & 1;
+    }
+    DEVICE bool is_certainly_still() const {
+        return is_frozen(0, 0) && (is_frozen(flow[0], flow[1]) || is_frozen(flow[2], flow[3]));
+    }
+
+    // The four pixels of a quad share their filter settings: each one's last channel holds one of them.
+    DEVICE float setting(int i) const {
+        const int channel = PIXEL_OUTPUTS * i + PIXEL_OUTPUTS - 1;
+        const T* quad = from.prediction + 4 * PIXEL_OUTPUTS * int64(from.paths.size.at(x / 2, y / 2));
+        return (float(quad[channel]) + from.bias[channel]) / 8;
+    }
+    DEVICE AdaptiveFilter filter(int side) const {
+        return AdaptiveFilter(side ? from.frames.second : from.frames.first, from.frames.size, x, y, flow[2 * side],
+                              flow[2 * side + 1], 0.125f + setting(2 * side), midway * setting(2 * side + 1));
+    }
+
+    DEVICE Float4 residual() const { return Float4{own[3], own[4], own[5], 0} * (midway / 32); }
+    DEVICE float urge_to_stay() const { return 1.05f * inverse(1 + exponential(1 - 2 * own[6])); }
+    DEVICE float staying() const { return alikeness * lesser(urge_to_stay(), 1.0f); }
+};
+
+// A batch of pictures, (B, channels, height, width).
+struct Planes {
+    float* values;
+    int64 channels;
+    Size size;
+
+    DEVICE float* at(int x, int y, int z, int c) const { return values + size.before(z * int(channels) + c) + size.at(x, y); }
+    DEVICE void write(int x, int y, int z, Float4 colour) const {
+        UNROLL for (int c = 0; c < 4; ++c) if (c < channels) *at(x, y, z, c) = colour[c];
+    }
+    DEVICE Float4 read(int x, int y, int z) const {
+        return Float4{*at(x, y, z, 0), *at(x, y, z, 1), *at(x, y, z, 2), channels == 4 ? *at(x, y, z, 3) : 0};
+    }
+};
+
+template <class T> struct Finish {
+    Synthesis<T> from;
+    Planes result;  // without padding
+
+    DEVICE void operator()(int x, int y, int z) const {
+        const Recipe<T> recipe(from.item(z), x, y);
+        Float4 colour = recipe.fade;
+        if (!recipe.is_certainly_still()) {
+            const float share = second_frame_share(recipe.favour, recipe.t);
+            const Float4 moved = exact_mix(recipe.filter(0).apply(), recipe.filter(1).apply(), share) + recipe.residual();
+            colour = exact_mix(moved, colour, recipe.staying());
+        }
+        result.write(x, y, z, colour);
+    }
+};
+FUSED_KERNEL(finish, Finish)

@@ -1,0 +1,111 @@
+"""The work at full size: warping the frames, describing the warps to the blocks, and the final adaptive warp."""
+
+from typing import NamedTuple
+
+import torch
+from dain.models.layers import landing_points, merge_cells, split_cells, squash, upsample, visible_colour, warp
+from dain.models.motion import PairMotion
+from dain.models.paths import flows, second_frame_share
+from dain.models.stillness import certainly_still
+from torch import Tensor
+from torch.nn import functional as F
+
+import dain_ops
+
+QUAD_CLUES = 32
+PIXEL_OUTPUTS = 8  # velocity (2), favour, colour (3), staying put, and one of the quad's four filter settings
+
+
+class Draft(NamedTuple):
+    blend: Tensor
+    # For each 2x2 quad of pixels. Neither carries a gradient.
+    quads: Tensor
+    departure: Tensor
+
+
+class PixelWork:
+    def __init__(self, motion: PairMotion, t: Tensor) -> None:
+        self._frames = motion.first.frame, motion.second.frame
+        self._stillness = motion.stillness
+        self._t = t
+
+    def draft(self, paths: Tensor, cell: int) -> Draft:
+        """Warps both frames bilinearly along paths that are `cell` pixels apart."""
+        t, paths = self._t, upsample(paths, cell)
+        warped0, warped1 = (warp(frame, flow) for frame, flow in zip(self._frames, flows(paths, t), strict=True))
+        colours = visible_colour(warped0.detach()), visible_colour(warped1.detach())
+        departure = _departure(visible_colour(torch.lerp(*self._frames, t)), *colours)
+        blend = torch.lerp(warped0, warped1, second_frame_share(paths, t))
+        return Draft(blend, _quad_clues(*colours, self._stillness.alike), departure)
+
+    def finish(self, paths: Tensor, prediction: Tensor) -> Tensor:
+        """The frame, from the paths and the synthesis block's prediction, both at half the size."""
+        t, (frame0, frame1) = self._t, self._frames
+        velocity, favour, colour, staying, _ = split_cells(prediction).split([2, 1, 3, 1, 1], 1)
+        settings = F.interpolate(prediction[:, PIXEL_OUTPUTS - 1 :: PIXEL_OUTPUTS], scale_factor=2) / 8
+        paths = upsample(paths, 2) + torch.cat([velocity / 2, velocity / 2, favour], 1)
+        flow0, flow1 = flows(paths, t)
+        midway = 4 * t * (1 - t)
+        warped0 = adaptive_warp(frame0, flow0, 0.125 + settings[:, 0], midway[:, 0] * settings[:, 1])
+        warped1 = adaptive_warp(frame1, flow1, 0.125 + settings[:, 2], midway[:, 0] * settings[:, 3])
+        residual = F.pad(midway * colour / 32, (0, 0, 0, 0, 0, frame0.shape[1] - 3))
+        moved = torch.lerp(warped0, warped1, second_frame_share(paths, t)) + residual
+        # Stretched a little, so that the network can reach exactly 1.
+        staying = self._stillness.alike * (1.05 * (2 * staying - 1).sigmoid()).clamp(max=1)
+        staying = torch.where(certainly_still(self._stillness.frozen, flow0, flow1), 1, staying)
+        return torch.lerp(moved, torch.lerp(frame0, frame1, t), staying)
+
+
+def _haar(image: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Each 2x2 quad's mean, slope along x, slope along y and twist."""
+    a, b, c, d = image[..., ::2, ::2], image[..., ::2, 1::2], image[..., 1::2, ::2], image[..., 1::2, 1::2]
+    return (a + b + c + d) / 4, (b - a + d - c) / 2, (c - a + d - b) / 2, (a - b - c + d) / 2
+
+
+def _quad_clues(colour0: Tensor, colour1: Tensor, alike: Tensor) -> Tensor:
+    """Describes each 2x2 quad of the two warped frames. Differences are taken here, while still in float32."""
+    mean, slope_x, slope_y, twist = _haar((colour0 + colour1) / 2)
+    change = _haar(colour1 - colour0)
+
+    def dot(a: Tensor, b: Tensor) -> Tensor:
+        return (a * b).sum(1, keepdim=True)
+
+    # One Lucas-Kanade step: how far the warps are apart across an edge, and that edge's direction.
+    xx, yy = dot(slope_x, slope_x), dot(slope_y, slope_y)
+    scale = 1 / (xx + yy + dot(change[0], change[0]) / 4 + 1e-4)
+    shift = [2 * dot(slope_x, change[0]), 2 * dot(slope_y, change[0]), xx, yy]
+    details = [squash(16 * part) for part in (slope_x, slope_y, twist, *change)]
+    return torch.cat([2 * mean, *details, *(part * scale for part in shift), merge_cells(alike)], 1)
+
+
+def _departure(fade: Tensor, colour0: Tensor, colour1: Tensor) -> Tensor:
+    """How far each warped frame is from simply staying put, for each quad."""
+    distances = torch.cat([(colour - fade).abs().sum(1, keepdim=True) for colour in (colour0, colour1)], 1)
+    return squash(4 * _haar(distances)[0])
+
+
+def adaptive_warp(frame: Tensor, flow: Tensor, sharpen: Tensor, blur: Tensor) -> Tensor:
+    """Samples with a 4x4 filter for each pixel: Catmull-Rom, sharpened or blurred. Its taps always sum to 1."""
+    height, width = frame.shape[-2:]
+    origin_x, origin_y = landing_points(torch.zeros_like(flow[:1]))
+    offset_x, taps_x = _axis_filter(origin_x, flow[:, 0], width, sharpen, blur)
+    offset_y, taps_y = _axis_filter(origin_y, flow[:, 1], height, sharpen, blur)
+    # Landing midway between four pixels makes the op weigh all its taps by 1/4, so the filter alone decides.
+    taps = 4 * (taps_y[:, :, None] * taps_x[:, None]).flatten(1, 2)
+    return dain_ops.filter_interpolation(frame, torch.stack([offset_x, offset_y], 1) + 0.5, taps)
+
+
+def _axis_filter(origin: Tensor, flow: Tensor, size: int, sharpen: Tensor, blur: Tensor) -> tuple[Tensor, Tensor]:
+    # The op ignores a flow that leaves the frame or spans half of it.
+    landing = (origin + flow.clamp(2 - size / 2, size / 2 - 2)).clamp(0, size - 1)
+    corner = landing.detach().floor().clamp(max=size - 2)
+    a = landing - corner
+    b = 1 - a
+    lobe = a * b
+    taps = [
+        lobe * (-b / 2 - sharpen) + blur * b,
+        b + lobe * (1 - 1.5 * a + sharpen) + blur * (a - 2 * b),
+        a + lobe * (1 - 1.5 * b + sharpen) + blur * (b - 2 * a),
+        lobe * (-a / 2 - sharpen) + blur * a,
+    ]
+    return corner - origin, torch.stack(taps, 1)
