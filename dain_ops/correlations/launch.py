@@ -1,10 +1,9 @@
 """Launches the family's kernels.
 
-A volume holds one number per pixel and tap, as (B,T,H,W) or, with `taps_last`, as (B,H,W,T). Two sums are all that the
-family needs, because each is the other's derivative: over channels into a volume, and over a volume's taps.
+A volume is (B,T,H,W): one number per tap and pixel. Two sums are all that the family needs, because each is the
+other's derivative: over channels into a volume, and over a volume's taps.
 """
 
-import functools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -12,49 +11,46 @@ import torch
 from torch import Tensor
 
 from ..checks import check_indexable
-from ..registration import KERNELS, wide
-from ..runtime.library import CUDA_TYPE_NAMES
+from ..registration import KERNELS
 from .geometry import Axis
+from .tiling import COLUMN_SOURCE, QUAD_SOURCE, Tiling, choose_tiling
 
-_CORRELATE = KERNELS.kernel("correlation.cu", "correlate")
-_SUM_TAPS = KERNELS.kernel("correlation.cu", "sum_taps")
-_SUM_MIRRORED_TAPS = KERNELS.kernel("correlation.cu", "sum_mirrored_taps")
+_CUDA_KERNELS = {
+    (source, name): KERNELS.kernel(source, name)
+    for source in (QUAD_SOURCE, COLUMN_SOURCE)
+    for name in ("correlate", "sum_taps", "sum_mirrored_taps")
+}
 _CORRELATE_ROWS = KERNELS.kernel("correlation_cpu.cpp", "correlate_rows")
 _SUM_TAPS_ROWS = KERNELS.kernel("correlation_cpu.cpp", "sum_taps_rows")
 _SUM_WINDOWS = KERNELS.kernel("correlation_window.cpp", "sum_windows")
 _SPREAD_WINDOWS = KERNELS.kernel("correlation_window.cpp", "spread_windows")
 
-_WARP = 32
 _CPU_LANES = 8
 _CPU_CHUNK_ELEMENTS = 2**20  # Padded copies of about this size are still in the cache when the kernel reads them.
-_FEW_PIXELS = 2**14  # Below this, full-sized tiles would leave most of a GPU without a thread.
 
 
 class Layout(NamedTuple):
-    """How to read a volume, and the factor on every sum."""
+    """Where the taps lie, and the factor on every sum."""
 
     down: Axis
     across: Axis
-    taps_last: bool
     scale: float = 1.0
 
-    def strides(self, image: Tensor) -> tuple[int, int]:
-        """From tap to tap, and from pixel to pixel."""
-        return (1, self.down.taps * self.across.taps) if self.taps_last else (image.shape[2] * image.shape[3], 1)
+    def is_dense(self) -> bool:
+        return self.down.is_dense() and self.across.is_dense()
 
 
-def correlate(volume: Tensor, first: Tensor, second: Tensor, layout: Layout) -> None:
+def correlate(volume: Tensor, first: Tensor, second: Tensor, layout: Layout) -> Tensor:
     """volume[tap, pixel] = sum over channels of first[pixel] * second[pixel + tap]"""
-    down, across = layout.down, layout.across
     if first.is_cuda:
-        defines = _defines_for(first, volume, layout)
-        parts = -(-down.taps // int(defines["TILE_TAPS"])) * across.taps
-        extent, sizes = _tiling(first, layout, defines, parts)
-        _CORRELATE(first, extent, volume, first, second, *sizes, layout.scale, defines=defines)
-        return
-    for part, pitch, rows in _padded_chunks(volume, across, first, second):
-        sizes = (*first.shape[1:], pitch, *layout.strides(first), *down[:3], *across[:3])
+        tiling = _tiling(volume, first, second, layout)
+        kernel, extent = _CUDA_KERNELS[tiling.source, "correlate"], (tiling.threads_over_channels, 1, first.shape[0])
+        kernel(first, extent, volume, first, second, *tiling.sizes, layout.scale, defines=tiling.defines)
+        return volume
+    for part, pitch, rows in _padded_chunks(volume, layout.across, first, second):
+        sizes = (*first.shape[1:], pitch, *layout.down[:3], *layout.across[:3])
         _CORRELATE_ROWS(first, (1, first.shape[2], len(part)), part, *rows, *sizes, layout.scale)
+    return volume
 
 
 def sum_taps(result: Tensor, source: Tensor, volume: Tensor, layout: Layout, mirrored: bool = False) -> Tensor:
@@ -63,23 +59,22 @@ def sum_taps(result: Tensor, source: Tensor, volume: Tensor, layout: Layout, mir
     `mirrored` gives the transpose, which reads both at pixel - tap.
     """
     if source.is_cuda:
-        defines = _defines_for(source, volume, layout)
-        extent, sizes = _tiling(source, layout, defines, -(-source.shape[1] // int(defines["TILE_CHANNELS"])))
-        kernel = _SUM_MIRRORED_TAPS if mirrored else _SUM_TAPS
-        kernel(source, extent, result, source, volume, *sizes, layout.scale, defines=defines)
+        tiling = _tiling(volume, source, result, layout)
+        kernel = _CUDA_KERNELS[tiling.source, "sum_mirrored_taps" if mirrored else "sum_taps"]
+        extent = (tiling.threads_over_taps, 1, source.shape[0])
+        kernel(source, extent, result, source, volume, *tiling.sizes, layout.scale, defines=tiling.defines)
         return result
-    planes = volume.permute(0, 3, 1, 2) if layout.taps_last else volume
-    for part, pitch, rows in _padded_chunks(result, layout.across, source, planes):
+    for part, pitch, rows in _padded_chunks(result, layout.across, source, volume):
         sizes = (*source.shape[1:], pitch, mirrored, *layout.down[:3], *layout.across[:3])
         _SUM_TAPS_ROWS(source, (1, source.shape[2], len(part)), part, *rows, *sizes, layout.scale)
     return result
 
 
-def new_dense_volume(image: Tensor, layout: Layout) -> Tensor:
+def new_volume(image: Tensor, layout: Layout, dtype: torch.dtype) -> Tensor:
     batch, _, height, width = image.shape
-    shape = (batch, layout.down.taps * layout.across.taps, height, width)
-    check_indexable("the correlation before its stride", torch.empty(shape, device="meta"))
-    return image.new_empty(shape, dtype=wide(image.dtype))
+    volume = image.new_empty(batch, layout.down.taps * layout.across.taps, height, width, dtype=dtype)
+    check_indexable("the correlation before its stride", volume)
+    return volume
 
 
 def sum_windows(result: Tensor, dense: Tensor, layout: Layout) -> None:
@@ -97,37 +92,9 @@ def window_defines(down: Axis, across: Axis) -> dict[str, int]:
     return {"WINDOW_Y": down.window, "WINDOW_X": across.window, "STRIDE_Y": down.stride, "STRIDE_X": across.stride}
 
 
-@functools.cache
-def tile_defines(down: Axis, across: Axis, volume_dtype: torch.dtype, small_tiles: bool) -> dict[str, int | str]:
-    passes = -(-down.taps // 9)
-    return {
-        "VOLUME": CUDA_TYPE_NAMES[volume_dtype],
-        **{f"{name}_Y": value for name, value in zip(("TAPS", "STEP", "CENTRE"), down, strict=False)},
-        **{f"{name}_X": value for name, value in zip(("TAPS", "STEP", "CENTRE"), across, strict=False)},
-        "TILE_ROWS": 2 if small_tiles else 4,
-        "TILE_TAPS": -(-down.taps // passes),
-        "TILE_CHANNELS": 4 if small_tiles else 8,
-    }
-
-
-def _defines_for(image: Tensor, volume: Tensor, layout: Layout) -> dict[str, int | str]:
-    batch, _, height, width = image.shape
-    # float64 takes twice the registers.
-    small_tiles = batch * height * width <= _FEW_PIXELS or image.dtype == torch.float64
-    return tile_defines(layout.down, layout.across, volume.dtype, small_tiles)
-
-
-def _tiling(
-    image: Tensor, layout: Layout, defines: dict[str, int | str], parts: int
-) -> tuple[tuple[int, int, int], tuple[int, ...]]:
-    """The extent, and the sizes that ThreadTile in correlation.cu needs to share it out."""
-    batch, channels, height, width = image.shape
-    strip_width = max(1, min(width, _WARP))
-    strips = -(-width // strip_width)
-    band = layout.down.step * int(defines["TILE_ROWS"])
-    row_groups = height // band * layout.down.step + min(height % band, layout.down.step)
-    extent = (strip_width * parts * strips * row_groups, 1, batch)
-    return extent, (channels, height, width, *layout.strides(image), strip_width, strips)
+def _tiling(volume: Tensor, image: Tensor, other: Tensor, layout: Layout) -> Tiling:
+    aligned = (volume.data_ptr() | image.data_ptr() | other.data_ptr()) % 16 == 0
+    return choose_tiling(image.shape, volume.dtype, layout.down, layout.across, aligned)
 
 
 def _padded_chunks(result: Tensor, across: Axis, *images: Tensor) -> Iterator[tuple[Tensor, int, list[Tensor]]]:

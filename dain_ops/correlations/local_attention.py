@@ -52,7 +52,7 @@ class LocalAttention(_Attention):
     def forward(self, x: Tensor) -> Tensor:
         self._check_input(x)
         axes = _window_axes(self.kH, self.kW)
-        # A plane for each tap is the kernels' faster layout, and nobody sees it here.
+        # A plane for each tap is the kernels' own layout, which spares the copies that f_similar's needs.
         weights = CORRELATE(self.conv1(x), self.conv2(x), axes, False, False).softmax(1)
         value = self.conv3(x)
         return WEIGH_TAPS(value, weights.to(value.dtype), axes, False)

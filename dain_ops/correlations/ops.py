@@ -5,15 +5,15 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ..registration import Gradients, Op
+from ..registration import Gradients, Op, wide
 from . import launch, reference
 from .geometry import split_axes
 
 
-def _layout(image: Tensor, axes: Sequence[int], mean: bool, taps_last: bool) -> launch.Layout:
+def _layout(image: Tensor, axes: Sequence[int], mean: bool) -> launch.Layout:
     down, across = split_axes(axes)
     terms = down.window * across.window * max(image.shape[1], 1)
-    return launch.Layout(down, across, taps_last, 1 / terms if mean else 1.0)
+    return launch.Layout(down, across, 1 / terms if mean else 1.0)
 
 
 def _allocate_volume(first: Tensor, second: Tensor, axes: Sequence[int], mean: bool, taps_last: bool) -> list[Tensor]:
@@ -26,21 +26,24 @@ def _allocate_volume(first: Tensor, second: Tensor, axes: Sequence[int], mean: b
 
 
 def _correlate(result: Tensor, first: Tensor, second: Tensor, axes: Sequence[int], mean: bool, taps_last: bool) -> None:
-    layout = _layout(first, axes, mean, taps_last)
-    if layout.down.is_dense() and layout.across.is_dense():
+    layout = _layout(first, axes, mean)
+    if taps_last:
+        volume = launch.correlate(launch.new_volume(first, layout, first.dtype), first, second, layout)
+        result.copy_(volume.permute(0, 2, 3, 1))
+    elif layout.is_dense():
         launch.correlate(result, first, second, layout)
     else:
-        dense = launch.new_dense_volume(first, layout)
-        launch.correlate(dense, first, second, layout)
+        dense = launch.correlate(launch.new_volume(first, layout, wide(first.dtype)), first, second, layout)
         launch.sum_windows(result, dense, layout)
 
 
 def _correlate_backward(
     needs: Sequence[bool], grad: Tensor, first: Tensor, second: Tensor, axes: Sequence[int], mean: bool, taps_last: bool
 ) -> Gradients:
-    layout = _layout(first, axes, mean, taps_last)
-    if not (layout.down.is_dense() and layout.across.is_dense()):
-        grad = launch.spread_windows(launch.new_dense_volume(first, layout), grad, layout)
+    layout = _layout(first, axes, mean)
+    grad = _planes(grad, taps_last)
+    if not layout.is_dense():
+        grad = launch.spread_windows(launch.new_volume(first, layout, wide(first.dtype)), grad, layout)
     return (
         launch.sum_taps(_like(first), second, grad, layout) if needs[0] else None,
         launch.sum_taps(_like(second), first, grad, layout, mirrored=True) if needs[1] else None,
@@ -48,26 +51,32 @@ def _correlate_backward(
 
 
 def _weigh_taps(result: Tensor, source: Tensor, weights: Tensor, axes: Sequence[int], taps_last: bool) -> None:
-    launch.sum_taps(result, source, weights, launch.Layout(*split_axes(axes), taps_last))
+    launch.sum_taps(result, source, _planes(weights, taps_last), launch.Layout(*split_axes(axes)))
 
 
 def _weigh_taps_backward(
     needs: Sequence[bool], grad: Tensor, source: Tensor, weights: Tensor, axes: Sequence[int], taps_last: bool
 ) -> Gradients:
-    layout = launch.Layout(*split_axes(axes), taps_last)
-    grad_source = launch.sum_taps(_like(source), grad, weights, layout, mirrored=True) if needs[0] else None
-    if not needs[1]:
-        return grad_source, None
-    grad_weights = _like(weights)
-    launch.correlate(grad_weights, grad, source, layout)
+    grad_source = grad_weights = None
+    if needs[0]:
+        layout = launch.Layout(*split_axes(axes))
+        grad_source = launch.sum_taps(_like(source), grad, _planes(weights, taps_last), layout, mirrored=True)
+    if needs[1]:
+        grad_weights = _like(weights)
+        _correlate(grad_weights, grad, source, axes, False, taps_last)
     return grad_source, grad_weights
+
+
+def _planes(volume: Tensor, taps_last: bool) -> Tensor:
+    """One transposing copy costs less than the kernels' many strided reads would."""
+    return volume.permute(0, 3, 1, 2).contiguous() if taps_last else volume
 
 
 def _like(tensor: Tensor) -> Tensor:
     return torch.empty_like(tensor, memory_format=torch.contiguous_format)
 
 
-# `axes` is two geometry.Axis tuples, vertical first. `taps_last` goes with dense axes and no mean.
+# `axes` is two geometry.Axis tuples, vertical first. `taps_last` makes the volume (B,H,W,T), and needs dense axes.
 CORRELATE = Op(
     "correlate",
     ["first", "second"],

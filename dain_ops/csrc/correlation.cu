@@ -1,4 +1,5 @@
-// Correlation on a GPU, at every pixel and with no window (correlation_window.cpp adds that).
+// Correlation on a GPU, at every pixel and with no window (correlation_window.cpp adds that). These kernels take any
+// size and patch; those in correlation_quads.cu are faster where they apply.
 //
 // Neighbouring threads take neighbouring columns, so every load is coalesced at any width and any shift. Each thread
 // takes a few rows that lie one patch step apart: their taps overlap, and one load then feeds several sums.
@@ -23,7 +24,7 @@ struct ThreadTile {
 template <class T> struct Correlate {
     VOLUME* volume;
     const T *first, *second;
-    int64 channels, height, width, tap_stride, pixel_stride, strip_width, strips;
+    int64 channels, height, width, strip_width, strips;
     double scale;
 
     DEVICE void operator()(int thread, int, int item) const {
@@ -58,7 +59,7 @@ template <class T> struct Correlate {
                 if (first_tap_y + m >= TAPS_Y || tile.y + r * STEP_Y >= h) continue;
                 const bool inside = uint32(far_x) < uint32(w) && uint32(far_y + (m + r) * STEP_Y) < uint32(h);
                 const uint32 tap = (first_tap_y + m) * TAPS_X + tap_x;
-                target[tap * uint32(tap_stride) + near_at[r] * uint32(pixel_stride)] = inside ? gain * sums[m][r] : 0;
+                target[tap * plane + near_at[r]] = inside ? gain * sums[m][r] : 0;
             }
         }
     }
@@ -71,7 +72,7 @@ template <class T, bool MIRRORED> struct WeightedSum {
     T* result;
     const T* source;
     const VOLUME* volume;
-    int64 channels, height, width, tap_stride, pixel_stride, strip_width, strips;
+    int64 channels, height, width, strip_width, strips;
     double scale;
 
     DEVICE void operator()(int thread, int, int item) const {
@@ -83,7 +84,6 @@ template <class T, bool MIRRORED> struct WeightedSum {
         if (tile.x >= w || tile.y >= h) return;
         const int first_channel = tile.part * TILE_CHANNELS, left = tile.x - BEFORE_X * STEP_X;
         const VOLUME* weights = volume + int64(item) * (TAPS_Y * TAPS_X) * plane;
-        const uint32 tap_step = tap_stride, pixel_step = pixel_stride;
         const T* planes[TILE_CHANNELS];
         UNROLL for (int c = 0; c < TILE_CHANNELS; ++c)
             planes[c] = source + (item * depth + lesser(first_channel + c, depth - 1)) * plane;
@@ -97,13 +97,13 @@ template <class T, bool MIRRORED> struct WeightedSum {
             uint32 row_at[TILE_ROWS];
             UNROLL for (int r = 0; r < TILE_ROWS; ++r) {
                 const int m = clamp(q - r, 0, TAPS_Y - 1), pixel = lesser(tile.y + r * STEP_Y, h - 1) * w + tile.x;
-                row_at[r] = (MIRRORED ? TAPS_Y - 1 - m : m) * TAPS_X * tap_step + (MIRRORED ? 0 : pixel * pixel_step);
+                row_at[r] = (MIRRORED ? TAPS_Y - 1 - m : m) * TAPS_X * plane + (MIRRORED ? 0 : pixel);
             }
 #pragma unroll UNROLLED_TAPS
             for (int n = 0; n < TAPS_X; ++n) {
                 const int far_x = left + n * STEP_X;
                 const uint32 far_at = far_y * w + clamp(far_x, 0, w - 1);
-                const uint32 column_at = MIRRORED ? (TAPS_X - 1 - n) * tap_step + far_at * pixel_step : n * tap_step;
+                const uint32 column_at = MIRRORED ? (TAPS_X - 1 - n) * plane + far_at : n * plane;
                 Wide<T> weight[TILE_ROWS], value[TILE_CHANNELS];
                 UNROLL for (int r = 0; r < TILE_ROWS; ++r) weight[r] = weights[row_at[r] + column_at];
                 UNROLL for (int c = 0; c < TILE_CHANNELS; ++c) value[c] = planes[c][far_at];

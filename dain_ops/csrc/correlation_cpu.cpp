@@ -13,15 +13,13 @@ template <class T> struct Lanes {
     static DEVICE const Vector& at(const T* address) { return *reinterpret_cast<const Vector*>(address); }
 
     // Writes the first `room` lanes, or all of them.
-    static DEVICE void store(T* target, const Vector& values, int64 room, int64 stride) {
-        if (room >= COUNT && stride == 1) {
+    static DEVICE void store(T* target, const Vector& values, int64 room) {
+        if (room >= COUNT) {
             *reinterpret_cast<Vector*>(target) = values;
             return;
         }
-        T lanes[COUNT];
-        memcpy(lanes, &values, sizeof lanes);
-        const int64 count = lesser<int64>(room, COUNT);
-        _Pragma("GCC unroll 1") for (int64 i = 0; i < count; ++i) target[i * stride] = lanes[i];
+        const Vector lanes = values;  // Only this copy has to leave its register.
+        memcpy(target, &lanes, room * sizeof(T));
     }
 };
 
@@ -33,7 +31,7 @@ struct PatchAxis {
 template <class T> struct Correlate {
     T* volume;
     const T *first, *second;
-    int64 channels, height, width, pitch, tap_stride, pixel_stride;
+    int64 channels, height, width, pitch;
     PatchAxis down, across;
     double scale;
 
@@ -41,7 +39,7 @@ template <class T> struct Correlate {
         typedef Lanes<T> L;
         constexpr int GROUP = 9;  // Enough sums to fill the pipeline, and it divides the usual 9, 81 and 441 taps.
         const int64 taps = down.taps * across.taps, row_size = channels * pitch, row = (item * height + y) * row_size;
-        T* target = volume + item * taps * height * width + y * width * pixel_stride;
+        T* target = volume + item * taps * height * width + y * width;
         for (int64 base = 0; base < taps; base += GROUP) {
             bool inside[GROUP];
             int64 offsets[GROUP];
@@ -58,7 +56,7 @@ template <class T> struct Correlate {
                 UNROLL for (int t = 0; t < GROUP; ++t) {
                     if (base + t >= taps) break;
                     const typename L::Vector zeros = {}, values = inside[t] ? sums[t] * T(scale) : zeros;
-                    L::store(target + (base + t) * tap_stride + x * pixel_stride, values, width - x, pixel_stride);
+                    L::store(target + (base + t) * height * width + x, values, width - x);
                 }
             }
         }
@@ -95,7 +93,7 @@ template <class T> struct SumTaps {
                 UNROLL for (int c = 0; c < GROUP; ++c) {
                     if (base + c >= channels) break;
                     T* target = result + ((item * channels + base + c) * height + y) * width + x;
-                    L::store(target, sums[c] * T(scale), width - x, 1);
+                    L::store(target, sums[c] * T(scale), width - x);
                 }
             }
         }

@@ -7,7 +7,8 @@ from op_case import Case, Example
 
 import dain_ops as ops
 from dain_ops.correlations.geometry import Axis
-from dain_ops.correlations.launch import tile_defines, window_defines
+from dain_ops.correlations.launch import window_defines
+from dain_ops.correlations.tiling import tile_defines
 
 
 def pair(first, second):
@@ -58,6 +59,7 @@ CASES = [
 STRIDED = Axis(taps=3, step=2, centre=1, window=3, stride=2)
 CUDA_BUILDS = [
     ("correlation.cu", tile_defines(Axis(11, 1, 5), STRIDED, torch.float32, small_tiles=True)),
+    ("correlation_quads.cu", tile_defines(STRIDED, Axis(4, 1, 2), torch.float32, small_tiles=True)),
     ("correlation_window.cpp", window_defines(STRIDED, STRIDED)),
 ]
 

@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 import torch
+from cases_correlation import flownet
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from op_case import DEVICES, assert_agree, backend, collect
@@ -11,7 +12,7 @@ from op_case import DEVICES, assert_agree, backend, collect
 import dain_ops as ops
 
 on_each_device = pytest.mark.parametrize("device", DEVICES)
-CASES = {case.name: case for case in collect("CASES")}
+CASES = {case.name: case for case in [*collect("CASES"), flownet("correlation_flownet_c", 20, 1, 20, 1, 2)]}
 
 
 def random_pair(*shape, device="cpu"):
@@ -85,6 +86,34 @@ def test_large_batches_match_the_reference(name, device):
     """Enough pixels for a GPU's full-sized tiles, and for a CPU to take the batch in uneven chunks."""
     inputs = CASES[name].inputs((5, 19, 67, 101), torch.float32, device)
     assert_agree(CASES[name].run(inputs), CASES[name].expected(inputs), 1e-5)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("name", "dtype", "shape"),
+    [
+        *((name, torch.float32, (2, 5, 13, 36)) for name in ("sampler_pairs", "correlation_cropped", "f_weighting")),
+        ("correlation_pwc", torch.float32, (3, 19, 90, 64)),
+        ("correlation_pwc", torch.float32, (1, 3, 2, 4)),
+        ("correlation_flownet_c", torch.float32, (1, 9, 24, 44)),
+        ("sampler", torch.float32, (2, 9, 100, 100)),
+        ("sampler", torch.bfloat16, (2, 9, 9, 12)),
+        ("correlation", torch.bfloat16, (32, 16, 32, 32)),
+        ("f_similar", torch.float16, (4, 7, 8, 8)),
+    ],
+    ids=str,
+)
+def test_widths_that_divide_into_quads(name, dtype, shape):
+    case = CASES[name]
+    inputs = case.inputs(shape, dtype, "cuda")
+    assert_agree(case.run(inputs), case.expected(inputs), 1e-5 if dtype == torch.float32 else 1e-2)
+
+
+@on_each_device
+def test_tensors_may_start_anywhere(device):
+    inputs = CASES["correlation"].inputs((2, 3, 9, 12), torch.float32, device)
+    moved = {name: torch.cat([x.new_zeros(1), x.flatten()])[1:].view_as(x) for name, x in inputs.items()}
+    assert_agree(CASES["correlation"].run(moved), CASES["correlation"].expected(inputs), 1e-5)
 
 
 @on_each_device
