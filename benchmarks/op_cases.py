@@ -46,6 +46,7 @@ class Workload:
     peer: Callable[[], Callable[..., Tensor]] | None = None  # Imports it, and returns it.
     peer_name: str = ""
     has_floor: bool = True
+    rereads_inputs: bool = True  # Whether any backward pass has to.
 
 
 def interpolation(make: Maker) -> Workload:
@@ -90,7 +91,7 @@ def separable_conv(make: Maker, size: int = 51) -> Workload:
 
 def separable_conv_flow(make: Maker, size: int = 51) -> Workload:
     function = functools.partial(dain_ops.separable_conv_flow, make.planes(grad=False))  # The image is never read.
-    return Workload(function, [make.planes(size, size - 1), make.planes(size, size - 1)])
+    return Workload(function, [make.planes(size, size - 1), make.planes(size, size - 1)], rereads_inputs=False)
 
 
 def _cost_volume(make: Maker, function: Callable[..., Tensor], sampler_options: dict[str, Any]) -> Workload:

@@ -3,6 +3,7 @@
 import functools
 import statistics
 import time
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -14,6 +15,7 @@ Function = Callable[..., Tensor]
 _LEAST_RUNS = 3
 _CACHE_MULTIPLE = 4
 _MOST_BUFFER_SETS = 128
+_SLOW_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -92,25 +94,44 @@ def replay_seconds(step: Callable[..., object], tensors: Sequence[Tensor], bytes
     """
     cache_bytes = torch.cuda.get_device_properties(tensors[0].device).L2_cache_size
     count = min(-(-_CACHE_MULTIPLE * cache_bytes // bytes_per_step), _MOST_BUFFER_SETS)
-    count = max(count, 2)
     graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream()
     torch.cuda.synchronize()
+    torch.cuda.empty_cache()  # Each stream and graph has its own pool, and none can be freed during a capture.
     with torch.cuda.stream(stream):
         copies = [[one.detach().clone().requires_grad_(one.requires_grad) for one in tensors] for _ in range(count)]
         step(*copies[0])
         stream.synchronize()
+        torch.cuda.empty_cache()
         graph.capture_begin()
         try:
             results = [step(*copy) for copy in copies]
         finally:
             graph.capture_end()
+    start = _now(tensors[0].device)
+    graph.replay()
+    is_slow = _now(tensors[0].device) - start > _SLOW_SECONDS
     # Replays are queued without a pause, so the time to launch one hides behind the one before.
-    marks = [torch.cuda.Event(enable_timing=True) for _ in range(10)]
+    marks = [torch.cuda.Event(enable_timing=True) for _ in range(2 if is_slow else 16)]
     for mark in marks:
         graph.replay()
         mark.record()
     torch.cuda.synchronize()
     return statistics.median(map(torch.cuda.Event.elapsed_time, marks[:-1], marks[1:])) / 1000 / len(results)
+
+
+def waits_for_gpu(run: Callable[[], object]) -> bool:
+    """Such code cannot be captured, and trying would leave the random generator unusable for later cases."""
+    with warnings.catch_warnings(action="ignore"):
+        torch.cuda.set_sync_debug_mode("error")
+    try:
+        run()
+    except RuntimeError as error:
+        if "synchronizing" in str(error):
+            return True
+        raise
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    return False
 
 
 def _best_seconds(run: Callable[[], object], device: torch.device) -> float:
@@ -124,12 +145,17 @@ def _best_seconds(run: Callable[[], object], device: torch.device) -> float:
 
 @functools.cache
 def copy_bandwidth(device: torch.device) -> float:
-    """Bytes read plus bytes written per second, by a copy far larger than any cache."""
+    """Bytes read plus bytes written per second, by the fastest way to copy far more than any cache holds."""
     source = torch.rand(2**28 if device.type == "cuda" else 2**26, device=device)
-    if device.type == "cuda":
-        return 2 * source.nbytes / replay_seconds(torch.clone, [source], 2 * source.nbytes)
     target = torch.empty_like(source)
-    return 2 * source.nbytes / _best_seconds(lambda: target.copy_(source), device)
+    # In a graph a plain copy goes to the copy engines, which reach only two thirds of what a kernel does.
+    copies = [lambda: target.copy_(source), lambda: torch.neg(source, out=target)]
+    if device.type == "cuda":
+        times = [_best_seconds(lambda copy=copy: [copy() for _ in range(20)], device) / 20 for copy in copies]
+        times.append(replay_seconds(torch.neg, [source], 2 * source.nbytes))
+    else:
+        times = [_best_seconds(copy, device) for copy in copies]
+    return 2 * source.nbytes / min(times)
 
 
 @functools.cache

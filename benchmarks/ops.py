@@ -4,8 +4,11 @@
     python benchmarks/ops.py --only correlation 512x704       # its cases whose names hold one of these
     python benchmarks/ops.py --op correlation --shape 8x64x48x64 --option max_displacement=3 --option pad_size=3
 
-The floor is the longer of two times: moving each tensor once per pass at the bandwidth of a copy, and doing the
-multiply-adds at the rate of a matrix product. The exit status is 1 if a case could not be run.
+Eager times are by the wall clock, and include Python. A CUDA graph's replay times the kernels alone, and on a GPU the
+share of the floor is of that time. The floor is the longer of two times: moving each tensor once per pass at the
+bandwidth of a copy, and doing the multiply-adds at the rate of a matrix product.
+
+The exit status is 1 if a case could not be run.
 """
 
 import argparse
@@ -32,6 +35,7 @@ from op_timing import (
     measure,
     multiply_add_rate,
     replay_seconds,
+    waits_for_gpu,
 )
 from torch import Tensor
 
@@ -43,10 +47,11 @@ COLUMNS = [
     "Case",
     "Forward ms (min / median)",
     "Backward ms (min / median)",
-    "Both, graph replay ms",
     "PyTorch ms (forward + backward)",
-    f"Speed-up (target {SPEED_UP_TARGET})",
-    f"Share of floor (or {FLOOR_TARGET:.0%})",
+    "Speed-up, eager",
+    "Both by graph replay, ms (ours / PyTorch)",
+    "Speed-up, replay",
+    "Share of floor",
     "Peak MB, ours / PyTorch",
     "Error",
     "Other figures",
@@ -83,7 +88,8 @@ def relative_error(work: Workload, grad: Tensor) -> float:
 def traffic(work: Workload, grad: Tensor) -> tuple[int, int]:
     """The bytes of each pass. Backward reads the result's gradient and the inputs that get one, and writes theirs."""
     forward = grad.nbytes + sum(tensor.nbytes for tensor in work.inputs)
-    return forward, grad.nbytes + 2 * sum(tensor.nbytes for tensor in work.inputs if tensor.requires_grad)
+    with_gradient = sum(tensor.nbytes for tensor in work.inputs if tensor.requires_grad)
+    return forward, grad.nbytes + (1 + work.rereads_inputs) * with_gradient
 
 
 def floor_seconds(work: Workload, grad: Tensor) -> float:
@@ -93,10 +99,14 @@ def floor_seconds(work: Workload, grad: Tensor) -> float:
     return max(forward / bandwidth, arithmetic) + max(backward / bandwidth, 2 * arithmetic)
 
 
-def replay_both_passes(work: Workload, grad: Tensor) -> float:
-    def step(grad: Tensor, *inputs: Tensor) -> list[Tensor]:
-        return values_and_gradients(work.function, inputs, grad)
+def replay_both_passes(function: Function, work: Workload, grad: Tensor) -> float | None:
+    """None on a CPU, and for a function that no graph can hold."""
 
+    def step(grad: Tensor, *inputs: Tensor) -> list[Tensor]:
+        return values_and_gradients(function, inputs, grad)
+
+    if not grad.is_cuda or waits_for_gpu(lambda: step(grad, *work.inputs)):
+        return None
     # Each input is read by both passes but stored once, so this counts what a step touches, not its traffic.
     footprint = 2 * grad.nbytes + sum(tensor.nbytes * (1 + tensor.requires_grad) for tensor in work.inputs)
     return replay_seconds(step, [grad, *work.inputs], footprint)
@@ -110,7 +120,9 @@ def compare_with_copy(work: Workload, grad: Tensor) -> tuple[str, bool]:
     return note, share >= COPY_TARGET
 
 
-def compare_with_peer(work: Workload, grad: Tensor, ours: Measurement, seconds: float) -> tuple[str, bool | None]:
+def compare_with_peer(
+    work: Workload, grad: Tensor, ours: Measurement, replayed: float | None, seconds: float
+) -> tuple[str, bool | None]:
     """A note, and whether the target is met. That is None if the peer is missing."""
     assert work.peer is not None
     try:
@@ -121,13 +133,18 @@ def compare_with_peer(work: Workload, grad: Tensor, ours: Measurement, seconds: 
     ratio = peer.total / ours.total
     times = f"{milliseconds(peer.forward.median)} + {milliseconds(peer.backward.median)} ms"
     note = f"{work.peer_name} {times}, {peer.peak_bytes / 1e6:.0f} MB: {ratio:.1f}x"
-    return f"{note} (target {SAMPLER_TARGET})" if work.peer_name == SAMPLER else note, ratio >= SAMPLER_TARGET
+    if work.peer_name == SAMPLER:  # It ignores the current stream, so no graph can hold it.
+        note += f" (target {SAMPLER_TARGET})"
+    elif replayed and (peer_replayed := replay_both_passes(function, work, grad)):
+        note += f", {peer_replayed / replayed:.1f}x by replay"
+    return note, ratio >= SAMPLER_TARGET
 
 
-def verdict(met: dict[str, bool | None]) -> str:
+def verdict(met: dict[str, bool | None], fast_ways: list[str]) -> str:
     missed = [f"**missed {name}**" for name, value in met.items() if value is False]
     unmeasured = [f"{name} not measured" for name, value in met.items() if value is None]
-    return ", ".join(missed + unmeasured) or ("met" if met else "none")
+    ways = f" (speed: {', '.join(fast_ways)})" if met.get("speed") else ""
+    return (", ".join(missed + unmeasured) or ("met" if met else "none")) + ways
 
 
 def run_case(case: Case, device: torch.device, dtype: torch.dtype, seconds: float) -> list[str]:
@@ -136,36 +153,44 @@ def run_case(case: Case, device: torch.device, dtype: torch.dtype, seconds: floa
     grad = torch.randn_like(work.function(*work.inputs))
     error = relative_error(work, grad)
     ours = measure(work.function, work.inputs, grad, seconds)
+    replayed = replay_both_passes(work.function, work, grad)
     with backend("reference"):
         plain = measure(work.function, work.inputs, grad, seconds)
+        plain_replayed = replay_both_passes(work.function, work, grad)
     on_gpu = device.type == "cuda"
-    kernel_seconds = replay_both_passes(work, grad) if on_gpu else ours.total
-    speed_up, share = plain.total / ours.total, floor_seconds(work, grad) / kernel_seconds
+    speed_up, share = plain.total / ours.total, floor_seconds(work, grad) / (replayed or ours.total)
+    replay_speed_up = plain_replayed / replayed if replayed and plain_replayed else 0
+    is_fast = {
+        "eager": speed_up >= SPEED_UP_TARGET,
+        "replay": replay_speed_up >= SPEED_UP_TARGET,
+        "floor": share >= FLOOR_TARGET,
+    }
 
     notes: list[str] = []
     met: dict[str, bool | None] = {}
     if on_gpu and work.has_floor:  # On a CPU the only target is the sampler's.
-        met["speed"] = speed_up >= SPEED_UP_TARGET or share >= FLOOR_TARGET
+        met["speed"] = any(is_fast.values())
         met["memory"] = ours.peak_bytes <= plain.peak_bytes
     if on_gpu and case.copy_target:
         note, met["bandwidth"] = compare_with_copy(work, grad)
         notes.append(note)
     if work.peer is not None:
-        note, ahead = compare_with_peer(work, grad, ours, seconds)
+        note, ahead = compare_with_peer(work, grad, ours, replayed, seconds)
         notes.append(note)
         if work.peer_name == SAMPLER:
             met["sampler"] = ahead
     return [
         spread(ours.forward),
         spread(ours.backward),
-        milliseconds(kernel_seconds) if on_gpu else "",
         f"{milliseconds(plain.forward.median)} + {milliseconds(plain.backward.median)}",
         f"{speed_up:.1f}",
+        " / ".join(milliseconds(time) if time else "none" for time in (replayed, plain_replayed)) if on_gpu else "",
+        f"{replay_speed_up:.1f}" if replay_speed_up else "",
         f"{share:.0%}" if work.has_floor else "",
         f"{ours.peak_bytes / 1e6:.1f} / {plain.peak_bytes / 1e6:.1f}",
         f"{error:.0e}",
         "; ".join(notes),
-        verdict(met),
+        verdict(met, [way for way, reached in is_fast.items() if reached]),
     ]
 
 
@@ -223,6 +248,8 @@ def main() -> int:
     print(f"{hardware}, torch {torch.__version__}, {arguments.dtype}.", end=" ")
     print(f"Copy: {copy_bandwidth(device) / 1e9:.0f} GB/s.", end=" ")
     print(f"Matrix product: {2 * multiply_add_rate(device, dtype) / 1e12:.3g} TFLOP/s.\n")
+    if device.type == "cuda":
+        print(f"Targets: a speed-up of {SPEED_UP_TARGET} or {FLOOR_TARGET:.0%} of the floor, and no more memory.\n")
     print_row(COLUMNS)
     print_row(["---"] * len(COLUMNS))
     failures = 0
