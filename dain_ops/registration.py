@@ -113,8 +113,9 @@ class Op:
         # Under torch.func.jvp a custom op would silently give a derivative of zero.
         if not _runs_natively(first.device) or torch._C._are_functorch_transforms_active():
             return self.reference(*arguments)
-        widen = first.is_cpu and any(tensor.dtype.itemsize == 2 for tensor in arguments[: self._count])
-        run = self._eager.apply if _nothing_is_tracing(arguments[: self._count]) else self.forward_op
+        inputs = arguments[: self._count]
+        widen = first.is_cpu and any(tensor.dtype.itemsize == 2 for tensor in inputs)
+        run = self._eager.apply if _nothing_is_tracing(inputs) else self.forward_op
         outputs = run(*(self._widened(arguments) if widen else arguments))
         result = outputs[0] if self._has_extras else outputs
         return self._narrowed(result, first) if widen else result

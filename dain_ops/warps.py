@@ -41,15 +41,17 @@ class _Launchers:
     ) -> Gradients:
         warp = (image, flow, filter, size, *image.shape[1:])
         defines = _defines(image, size)
-        grad_image = None
-        if needs[0]:
-            sums = flow.new_zeros(image.shape)
-            scatter(self._image_backward, image, sums, size * size, grad, *warp, defines=defines)
-            grad_image = sums.to(image.dtype)
         grad_flow = flow.new_empty(flow.shape) if needs[1] else None
         grad_filter = filter.new_empty(filter.shape) if filter is not None and needs[2] else None
-        if any(needs[1:]):
+        if needs[0]:
+            sums = flow.new_zeros(image.shape)
+            scatter(
+                self._image_backward, image, sums, size * size, grad_flow, grad_filter, grad, *warp, defines=defines
+            )
+            grad_image = sums if sums.dtype == image.dtype else sums.to(image.dtype)
+        else:
             self._backward(image, pixels(image), grad_flow, grad_filter, grad, *warp, defines=defines)
+            grad_image = None
         return (grad_image, grad_flow, grad_filter)[: len(needs)]
 
 

@@ -35,10 +35,13 @@ template <class T> DEVICE void scatter_add(T* target, T value) { atomicAdd(targe
 #define GRID_BOUNDS __launch_bounds__(256)
 #endif
 
+// A block is 32 or 256 threads wide. Dividing by blockDim.x would put 20 instructions before each thread's first load.
+DEVICE uint32 blocks_for(uint32 width) { return blockDim.x == 32 ? (width + 31) / 32 : (width + 255) / 256; }
+
 // A grid holds only 65,535 blocks along y and z, so the launch folds z into the grid's first axis.
 #define GRID_KERNEL(name, Kernel)                                                                        \
-    extern "C" __global__ void GRID_BOUNDS name(const Kernel<SCALAR> kernel, const Extent extent) { \
-        const uint32 blocks_across = (uint32(extent.x) + blockDim.x - 1) / blockDim.x;                   \
+    extern "C" __global__ void GRID_BOUNDS name(const Kernel<SCALAR> kernel, const Extent extent) {      \
+        const uint32 blocks_across = blocks_for(uint32(extent.x));                                       \
         const uint32 z = extent.z == 1 ? 0 : blockIdx.x / blocks_across;                                 \
         const int x = (blockIdx.x - z * blocks_across) * blockDim.x + threadIdx.x;                       \
         const int y = (blockIdx.z * gridDim.y + blockIdx.y) * blockDim.y + threadIdx.y;                  \

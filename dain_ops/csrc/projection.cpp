@@ -65,6 +65,12 @@ template <class T> struct ProjectionAverage {
 };
 LANE_KERNEL(projection_average, ProjectionAverage)
 
+template <class W> DEVICE W reciprocal(W value) { return 1 / value; }
+#ifdef __CUDACC_RTC__
+// Good to two units in the last place. An exact division would be a quarter of the backward kernel's instructions.
+DEVICE float reciprocal(float value) { return __fdividef(1.0f, value); }
+#endif
+
 template <class T> struct ProjectionBackward {
     typedef Wide<T> W;
     W* grad_flow;    // May be null.
@@ -94,7 +100,8 @@ template <class T> struct ProjectionBackward {
         FOR_LANES(lane, run) pulls[0][lane] = pulls[1][lane] = drift[lane] = 0;
         CUDA_UNROLL for (int corner = 0; corner < 4; ++corner) {
             W inverse[LANES];
-            FOR_LANES(lane, run) inverse[lane] = 1 / (total[corner][lane] > 0 ? total[corner][lane] : infinity<W>());
+            FOR_LANES(lane, run)
+                inverse[lane] = reciprocal(total[corner][lane] > 0 ? total[corner][lane] : infinity<W>());
             CUDA_UNROLL for (int c = 0; c < 2; ++c) {
                 FOR_LANES(lane, run) pulls[c][lane] += grads[c][corner][lane] * inverse[lane];
                 if (!grad_weight) continue;

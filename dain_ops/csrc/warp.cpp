@@ -157,13 +157,15 @@ template <class T, bool FILTERED> struct WarpBackward {
     }
 };
 
+// The image's gradient, and the other two in the same launch: their loads then overlap with its atomics.
 template <class T, bool FILTERED> struct WarpImageBackward {
     typedef Wide<T> W;
     Sums<W> grad_image;
-    const T* grad;
-    Warp<T, FILTERED> warp;
+    WarpBackward<T, FILTERED> others;
 
     DEVICE void operator()(const Run& run, const Band& band) const {
+        if (SCATTER_PASS != 1 && (others.grad_flow || others.grad_filter) && band.owns(run.y)) others(run);
+        const Warp<T, FILTERED>& warp = others.warp;
         const bool passes_through = FILTERED && band.owns(run.y);
         if (!passes_through && !band.is_near(run, warp.flow + warp.at(run, 2, 1), W(1), warp.size())) return;
         const Landing<W> landing = warp.land(run);
@@ -171,7 +173,7 @@ template <class T, bool FILTERED> struct WarpImageBackward {
             const int first = warp.at(run, warp.channels(), channel), plane = warp.shape.plane();
             W grads[GROUP][LANES], terms[LANES];
             FOR_GROUP(c)
-                FOR_LANES(lane, run) grads[c][lane] = W(grad[first + c * plane + lane]);
+                FOR_LANES(lane, run) grads[c][lane] = W(others.grad[first + c * plane + lane]);
             CUDA_UNROLL for (int j = 0; j < warp.size(); ++j) {
                 // A load cannot pass an atomic, so those of a whole row go first.
                 CUDA_UNROLL for (int left = 0; left < warp.size(); left += 4) {

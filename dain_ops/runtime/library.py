@@ -1,5 +1,6 @@
 """A folder of kernels: which back end serves a device, and one way to launch on either."""
 
+import functools
 import os
 import struct
 import threading
@@ -7,7 +8,8 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from types import NoneType
+from typing import Any, Literal
 
 import torch
 
@@ -26,7 +28,7 @@ CUDA_TYPE_NAMES = {
 }
 _CPU_SUFFIXES = {torch.float32: "float32", torch.float64: "float64"}
 _MAX_GRID_ROWS = 65535
-_NUMBERS = (int, float)
+_EXTENT = struct.Struct("3q")
 
 # Several libraries fail for the same cause, and one warning tells the user all there is to know.
 _warned_device_types: set[str] = set()
@@ -98,13 +100,20 @@ class KernelLibrary:
         return Kernel(self, self.csrc / source, name)
 
 
+@functools.cache
+def _layout(*kinds: type) -> tuple[struct.Struct, list[int]]:
+    """The struct for arguments of these types, and where among its fields the tensors are. None becomes padding."""
+    codes = ["8x" if kind is NoneType else "d" if issubclass(kind, float) else "q" for kind in kinds]
+    given = [kind for kind in kinds if kind is not NoneType]
+    return struct.Struct("".join(codes)), [place for place, kind in enumerate(given) if issubclass(kind, torch.Tensor)]
+
+
 def _pack(arguments: Sequence[Argument]) -> bytes:
-    layout = ""
-    values: list[int | float] = []
-    for argument in arguments:  # Tensors come last, because asking whether something is one is slow.
-        layout += "d" if isinstance(argument, float) else "q"
-        values.append(0 if argument is None else argument if isinstance(argument, _NUMBERS) else argument.data_ptr())
-    return struct.pack(layout, *values)
+    layout, tensor_places = _layout(*map(type, arguments))
+    values: list[Any] = [argument for argument in arguments if argument is not None]
+    for place in tensor_places:
+        values[place] = values[place].data_ptr()
+    return layout.pack(*values)
 
 
 class Kernel:
@@ -137,11 +146,11 @@ class Kernel:
             )
             return
         block_rows = 8 if height >= 8 else 1
-        block_columns = 256 // block_rows
+        block_columns = 256 // block_rows  # blocks_for in kernel_cuda.h knows both widths.
         rows = -(-height // block_rows)
         grid = (-(-width // block_columns) * depth, min(rows, _MAX_GRID_ROWS), -(-rows // _MAX_GRID_ROWS))
         function = self._cuda_function(like, defines)
-        function.launch(grid, (block_columns, block_rows, 1), 0, _pack(arguments), struct.pack("3q", *extent))
+        function.launch(grid, (block_columns, block_rows, 1), 0, _pack(arguments), _EXTENT.pack(*extent))
 
     def launch_blocks(
         self,
