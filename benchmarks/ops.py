@@ -247,7 +247,10 @@ def main() -> int:
     hardware = torch.cuda.get_device_name() if device.type == "cuda" else f"CPU, {torch.get_num_threads()} threads"
     print(f"{hardware}, torch {torch.__version__}, {arguments.dtype}.", end=" ")
     print(f"Copy: {copy_bandwidth(device) / 1e9:.0f} GB/s.", end=" ")
-    print(f"Matrix product: {2 * multiply_add_rate(device, dtype) / 1e12:.3g} TFLOP/s.\n")
+    print(f"Matrix product: {2 * multiply_add_rate(device, dtype) / 1e12:.3g} TFLOP/s.")
+    tiny = torch.ones(1, device=device, requires_grad=True)
+    idle = measure(torch.neg, [tiny], tiny.detach(), arguments.seconds)
+    print(f"A built-in op on one number: {spread(idle.forward)} ms forward, {spread(idle.backward)} ms backward.\n")
     if device.type == "cuda":
         print(f"Targets: a speed-up of {SPEED_UP_TARGET} or {FLOOR_TARGET:.0%} of the floor, and no more memory.\n")
     print_row(COLUMNS)
