@@ -163,8 +163,8 @@ class Carrier:
         for chapter in self._feed.container.chapters():
             start, end = (chapter[edge] * (chapter["time_base"] or Fraction(0)) for edge in ("start", "end"))
             if not self._window.excludes(start, end):
-                start, end = (round(time * 1000) for time in self._window.place(start, end))
-                timing = {"id": len(chapters) + 1, "start": start, "end": end, "time_base": Fraction(1, 1000)}
+                first, last = (round(time * 1000) for time in self._window.place(start, end))
+                timing = {"id": len(chapters) + 1, "start": first, "end": last, "time_base": Fraction(1, 1000)}
                 chapters.append({**chapter, **timing})
         if chapters and self._container.audio_encoder:
             self._output.set_chapters(chapters)

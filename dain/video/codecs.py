@@ -24,6 +24,18 @@ _ALIASES = {
     "prores": "prores_ks",
 }
 _X264 = ("libx264", "libx264rgb")
+_X26X_PRESETS = (
+    "ultrafast",
+    "superfast",
+    "veryfast",
+    "faster",
+    "fast",
+    "medium",
+    "slow",
+    "slower",
+    "veryslow",
+    "placebo",
+)
 _NVENC = ("h264_nvenc", "hevc_nvenc", "av1_nvenc")
 _DEFAULT_CRF = {"libx264": 16, "libx264rgb": 16, "libx265": 17, "libvpx-vp9": 18, "libvpx": 6, "libsvtav1": 20}
 _DEFAULT_CRF |= dict.fromkeys(_NVENC, 18)
@@ -99,6 +111,9 @@ def encoder_options(codec: str, picture: PictureFormat, settings: Settings, cons
         raise InputError(f"--crf does not apply to {codec}")
     if settings.crf is not None and settings.crf > 51 and codec in (*_X264, "libx265"):
         raise InputError(f"--crf for {codec} must be from 0 to 51")
+    # These two would print their own complaint, or none that reaches us.
+    if codec in (*_X264, "libx265") and chosen.get("preset", "fast") not in _X26X_PRESETS:
+        raise InputError(f"{codec} has no preset={chosen['preset']}; choose from {', '.join(_X26X_PRESETS)}")
     if settings.lossless:
         options |= _LOSSLESS_OPTIONS.get(codec, {})
     elif codec in _DEFAULT_CRF and (settings.crf is not None or not {"b", "qp"} & set(chosen)):
@@ -109,8 +124,9 @@ def encoder_options(codec: str, picture: PictureFormat, settings: Settings, cons
         del options["rc"]
     if codec == "prores_ks":
         options["profile"] = "hq" if any(picture.layout.chroma_shift) else "4444"
-    if codec == "ffv1" and min(picture.width, picture.height) >= 16:
-        options["level"] = "3"  # Slices, and so threads and checksums.
+    if codec == "ffv1":
+        # Version 3 has slices, and so threads and checksums, but a tiny frame cannot be sliced.
+        options["level"] = "3" if min(picture.width, picture.height) >= 16 else "1"
     if not constant_rate and codec in (*_X264, "libx265", *_NVENC):
         options["bf"] = "0"  # With reordered frames, MP4 gets the length of a variable-rate video wrong.
     if any(picture.layout.chroma_shift) and picture.chroma_location != "unspecified":

@@ -12,7 +12,7 @@ from dain.errors import InputError
 from dain.options import check_size
 
 from .notices import Notices, clock_time
-from .picture import PictureFormat
+from .picture import BT601, PictureFormat
 from .pixels import FilterChain, colour_coding, plane_views, scaling, working_layout
 
 Decoded = tuple[Fraction, av.VideoFrame]
@@ -72,6 +72,8 @@ class Conformer:
         found = dataclasses.replace(
             picture, width=frame.width, height=frame.height, layout=layout, matrix=matrix, range=range_
         )
+        if frame.format.name.startswith("yuvj") and picture.layout.family == "rgb":
+            found = dataclasses.replace(found, chroma_location="center", matrix=BT601)  # As in every JPEG.
         changed = _coding(found) != _coding(picture)
         if changed and seconds is not None:
             self._report(found, seconds)

@@ -152,7 +152,7 @@ def _pixel_formats(codec: str, container: Container, source: PictureFormat, sett
     names = list(codecs.pixel_formats(codec, container, source))
     if (asked := settings.encoder_options.get("pix_fmt")) is None:
         return names
-    if asked not in names and (settings.codec or len(container.encoders) == 1):
+    if asked not in names and (settings.codec or len(container.encoders) == 1 or asked not in av.video.format.names):
         raise InputError(f"{codec} cannot take pix_fmt={asked} here; it takes {', '.join(names)}")
     return [name for name in names if name == asked]
 

@@ -46,10 +46,11 @@ class ImageSource(Source):
         digest = hashlib.sha256()
         samples: dict[str, int] = {}
         self._decoders: dict[int, str] = {}
-        first, first_size = self.files[self._indices[0]], None
+        first, first_size, alpha = self.files[self._indices[0]], None, False
         for index in self._indices:
             path = self.files[index]
-            size, self._decoders[index], kind = _read_header(path)
+            size, self._decoders[index], has_alpha, kind = _read_header(path)
+            alpha = alpha or has_alpha
             first_size = first_size or size
             if size != first_size:
                 raise InputError(f"{path} is {size[0]}x{size[1]}, but {first} is {first_size[0]}x{first_size[1]}")
@@ -58,7 +59,6 @@ class ImageSource(Source):
         self.identity = digest.hexdigest()
         frames = [self._decode(index) for index in samples.values()]
         layouts = [working_layout(frame.format.name) for frame in frames]
-        alpha = any(layout.alpha for layout in layouts)
         gray = all(layout.family == "gray" for layout in layouts)
         depth = 16 if any(layout.depth > 8 for layout in layouts) else 8
         self.codec_name = self._decoders[self._indices[0]]
@@ -75,7 +75,8 @@ class ImageSource(Source):
     def _decode(self, index: int) -> av.VideoFrame:
         path = self.files[index]
         context = av.Codec(self._decoders[index], "r").create("video")
-        context.options = {"err_detect": "crccheck+explode"}
+        # A strict TIFF decoder refuses any tag that it does not know.
+        context.options = {"err_detect": "crccheck" if context.name == "tiff" else "crccheck+explode"}
         try:
             frames = [*context.decode(_padded_packet(path.read_bytes())), *context.decode(None)]
         except (av.FFmpegError, OSError) as error:
@@ -97,13 +98,13 @@ def _padded_packet(content: bytes) -> av.Packet:
     return packet
 
 
-def _read_header(path: Path) -> tuple[tuple[int, int], str, str]:
-    """The size, the decoder, and a key that is equal for images of one layout."""
+def _read_header(path: Path) -> tuple[tuple[int, int], str, bool, str]:
+    """The size, the decoder, whether there is alpha, and a key that is equal for images of one layout."""
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
             check_size(*image.size, path)
-            kind = repr((image.format, image.mode, "transparency" in image.info, [tile[3] for tile in image.tile[:1]]))
-            return image.size, _DECODERS[str(image.format)], kind
+            kind = repr((image.format, image.mode, image.has_transparency_data, [tile[3] for tile in image.tile[:1]]))
+            return image.size, _DECODERS[str(image.format)], image.has_transparency_data, kind
     except Image.DecompressionBombError as error:
         raise InputError(
             f"{path} is too large: the limit is {MAX_SIDE} pixels a side and 178 million in all"

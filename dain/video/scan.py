@@ -84,12 +84,17 @@ class Audit:
         """What is missing, once all `size` bytes are read."""
         container, video = self._container, self._video
         kind = container.format.name.split(",")[0]
-        if kind == "mov":
-            for stream in (video, *container.streams.audio):
-                if (found := self._counts[stream.index]) < (listed := len(stream.index_entries)):
-                    return f"only {found} of its {listed} {stream.type} packets are there"
-        if kind == "avi" and self._end_ticks.get(video.index, 0) < video.frames and not self._has_index():
-            return f"only {self._counts[video.index]} of its {video.frames} frames are there"
+        found = self._counts[video.index]
+        # AVI's sound is indexed in other units than it is read in.
+        for stream in {"mov": (video, *container.streams.audio), "avi": (video,)}.get(kind, ()):
+            if self._counts[stream.index] < (listed := len(stream.index_entries)):
+                return f"only {self._counts[stream.index]} of its {listed} {stream.type} packets are there"
+        # AVI's header counts ticks, of which each frame may take several.
+        if (
+            kind == "avi"
+            and (ticks := self._end_ticks.get(video.index, 0)) + round(ticks / max(found, 1)) <= video.frames
+        ):
+            return f"it should last until {clock_time(video.frames * (video.time_base or 0))}"
         if kind in ("matroska", "flv") and container.duration:
             stated = Fraction(container.duration, av.time_base)
             if max(map(self._end, container.streams)) < stated - _DURATION_SLACK - self._longest_frame():
@@ -99,10 +104,6 @@ class Audit:
         if kind == "yuv4mpegpipe" and size > self._last_byte > 0:
             return "it ends inside a frame"
         return None
-
-    def _has_index(self) -> bool:
-        """AVI counts skipped frames too, so a whole file may seem short. Its index, which comes last, tells."""
-        return len(self._video.index_entries) > self._counts[self._video.index]
 
     def _longest_frame(self) -> Fraction:
         return 1 / min(stated_rates(self._video), default=Fraction(1))

@@ -12,6 +12,8 @@ from av.container import OutputContainer
 from .pixels import drain
 
 _MILLISECOND = Fraction(1, 1000)
+# atempo moves sound earlier by half its window, and loses the last window. In seconds for each unit of slowing:
+_TEMPO_LEAD, _TEMPO_TAIL = 0.021, 0.032
 _BITS_PER_CHANNEL = 96_000
 # Opus knows only these orders of channels.
 _PLAIN_LAYOUTS = {1: "mono", 2: "stereo", 3: "3.0", 4: "quad", 5: "5.0", 6: "5.1", 7: "6.1", 8: "7.1"}
@@ -107,12 +109,13 @@ class EncodedSound(Track):
         window, graph = self._window, av.filter.Graph()
         start = (frame.pts or 0) * (self._time_base or 1)
         start = start if window.start is None else max(start, window.start)
-        placed = round((start - window.origin) * window.slow * self._rate)
+        placed = round(((start - window.origin) * window.slow + _TEMPO_LEAD * (window.slow - 1)) * self._rate)
         self._position = max(placed, self._position) if self._graph else placed
         limits = [f"start={float(start):.6f}", *([f"end={float(window.end):.6f}"] if window.end is not None else [])]
         # Gaps become silence, so that from here on counting samples keeps the time.
         filters = [("aresample", f"{self._rate}:async=1"), ("atrim", ":".join(limits))]
         if window.slow > 1:
+            filters.append(("apad", f"pad_len={round(_TEMPO_TAIL * (1 - 1 / window.slow) * self._rate)}"))
             passes = math.ceil(math.log2(window.slow))  # One pass goes down to half speed.
             filters += [("atempo", f"{max(0.5, float(window.slow) ** (-1 / passes)):.12f}")] * passes
         target = f"sample_fmts={self.stream.format.name}:channel_layouts={self.stream.layout.name}"

@@ -1,0 +1,124 @@
+"""Times a whole job at 1080p against each of its stages alone: `python benchmarks/pipeline.py CLIP`.
+
+CLIP is enlarged and repeated to make the input. Every rate is in output frames a second at 2x, with default settings.
+The file-to-file time runs from opening the input to the finished output, with the model loaded and its kernels cached.
+"""
+
+import argparse
+import collections
+import functools
+import itertools
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterable
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import torch
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+import dain
+from dain.jobs.inputs import find_inputs
+from dain.jobs.plan import Job, open_source, plan_job
+from dain.jobs.rendering import source_frames
+from dain.loading import resolve_device
+from dain.options import Settings
+from dain.pipeline.renderer import Renderer
+from dain.pipeline.steps import find_spans, plan_steps
+from dain.video.containers import MP4
+from dain.video.encoder import Encoder
+from dain.video.hardware import probe_nvdec
+from dain.video.notices import Notices
+from dain.video.pixels import new_frame
+from dain.video.timeline import Slot
+
+RATE = 24
+CLIP_FRAMES = 125
+
+
+def make_input(clip: Path, path: Path, count: int, size: tuple[int, int]) -> int:
+    """Encodes the clip once, and repeats its packets. Returns the length of one round."""
+    with av.open(str(clip)) as source, av.open(str(path), "w") as output:
+        stream = output.add_stream("libx264", RATE, {"preset": "veryfast", "crf": "20"}, width=size[0], height=size[1])
+        stream.thread_type = "AUTO"
+        packets = []
+        for index, frame in enumerate(itertools.islice(source.decode(video=0), min(count, CLIP_FRAMES))):
+            frame = frame.reformat(*size, "yuv420p", interpolation="BICUBIC")
+            frame.pts, frame.time_base, frame.pict_type = index, Fraction(1, RATE), 0
+            packets += stream.encode(frame)
+        packets += stream.encode(None)
+        ticks = [(packet.pts or 0, packet.dts or 0) for packet in packets]
+        for offset in range(0, count, len(packets)):
+            for packet, (shown, decoded) in zip(packets, ticks, strict=True):
+                packet.time_base = Fraction(1, RATE)
+                packet.pts, packet.dts, packet.duration = shown + offset, decoded + offset, 1
+                output.mux(packet)
+        return len(packets)
+
+
+def seconds_of(work: Callable[[], Iterable[object]]) -> float:
+    started = time.perf_counter()
+    collections.deque(work(), maxlen=0)
+    return time.perf_counter() - started
+
+
+def time_stages(job: Job, model: dain.Interpolator, device: torch.device, period: int) -> dict[str, float]:
+    """Seconds for the whole input. Each stage is fed from memory with one round of the clip, over and over."""
+    notices, picture, count = Notices(), job.source.picture, job.source.frame_count or 0
+
+    def render(steps: Iterable) -> Iterable:
+        return Renderer(model, device, picture, functools.partial(new_frame, picture), notices).render(steps)
+
+    decode = functools.partial(source_frames, job, job.source.first, device, notices)
+    seconds = {"decode": seconds_of(decode)}
+    frames, steps = list(itertools.islice(decode(), period + 1)), []
+    seconds["cuts"] = seconds_of(lambda: map(steps.append, plan_steps(find_spans(frames, job.settings), job.timeline)))
+    seconds["cuts"] *= count / len(frames)
+    steps = steps[: 2 * period]
+    rendered = [frame for _, frame in render(steps)]
+    seconds["network"] = seconds_of(lambda: render(itertools.islice(itertools.cycle(steps), 2 * count)))
+
+    def encode() -> Iterable[av.Packet]:
+        encoder, step = Encoder(job.encoding, picture, job.encoding.new_context(), notices), 1 / job.timeline.rate
+        for index, frame in zip(range(2 * count), itertools.cycle(rendered), strict=False):
+            yield from encoder.encode(frame, Slot(index * step, step, Fraction(0)))
+        yield from encoder.flush()
+
+    return seconds | {"encode": seconds_of(encode)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("clip", type=Path)
+    parser.add_argument("--frames", type=int, default=1000, help="input frames, rounded up to whole rounds of the clip")
+    parser.add_argument("--size", type=int, nargs=2, default=(1920, 1080), metavar=("WIDTH", "HEIGHT"))
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--model", default="fast")
+    parser.add_argument("--preset", help="an x264 preset, to see the pipeline beside a faster encoder")
+    arguments = parser.parse_args()
+    device = resolve_device(arguments.device)
+    model, options = dain.load_model(arguments.model, device), {"preset": arguments.preset} if arguments.preset else {}
+    with tempfile.TemporaryDirectory() as folder:
+        path, settings, on_gpu = Path(folder, "in.mp4"), Settings(encoder_options=options), device.type == "cuda"
+        period = make_input(arguments.clip, path, arguments.frames, arguments.size)
+        job = plan_job(open_source(find_inputs(path), settings, Notices()), MP4, settings, on_gpu, Notices())
+        seconds = time_stages(job, model, device, period)
+        started = time.perf_counter()
+        result = dain.interpolate_video(path, Path(folder, "out.mp4"), model=model, encoder_options=options)
+        whole = time.perf_counter() - started
+        nvdec = "works" if on_gpu and probe_nvdec(path, device.index) else "does not work"
+    name = torch.cuda.get_device_name(device) if on_gpu else device.type
+    print(f"{result.frames_in} frames of {job.source.picture.width}x{job.source.picture.height} to {result.frames_out}")
+    print(f"{name}, {os.cpu_count()} cores")
+    print(f"{result.codec} {job.encoding.options}; NVDEC {nvdec} here")
+    for stage, spent in (*seconds.items(), ("file to file", whole)):
+        print(f"{stage:13}{spent:7.2f} s {result.frames_out / spent:8.1f} frames/s")
+    slowest = max(seconds, key=seconds.__getitem__)
+    print(f"file to file runs at {seconds[slowest] / whole:.0%} of the rate of the slowest stage, {slowest}")
+
+
+if __name__ == "__main__":
+    main()

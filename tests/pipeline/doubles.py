@@ -1,0 +1,72 @@
+"""Models whose results are known exactly, and pictures to feed them."""
+
+import collections
+import os
+import signal
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+
+from dain import Interpolator
+
+
+class CrossFade(Interpolator):
+    """Its result shows t, and any mixing of two shots. It counts its calls."""
+
+    def __init__(self, seconds_per_frame=0.0):
+        super().__init__()
+        self.gain = torch.nn.Parameter(torch.ones(()), requires_grad=False)
+        self.calls = collections.Counter()
+        self.seconds_per_frame = seconds_per_frame
+
+    def encode(self, frame):
+        self.calls["encode"] += 1
+        return frame
+
+    def estimate(self, first, second):
+        self.calls["estimate"] += 1
+        return first, second
+
+    def render(self, motion, t):
+        self.calls["render"] += 1
+        time.sleep(self.seconds_per_frame)
+        return torch.lerp(*motion, t) * self.gain
+
+    def flow_and_depth(self, motion):
+        return torch.zeros_like(motion[0][:, :2]), torch.ones_like(motion[0][:, :1])
+
+
+class DiesOnce(CrossFade):
+    """Kills its own process in the middle of a segment, the first time that any process gets that far."""
+
+    def __init__(self, marker):
+        super().__init__()
+        self.marker = Path(marker)
+
+    def render(self, motion, t):
+        if self.calls["render"] == 3 and not self.marker.exists():
+            self.marker.write_text(str(os.getpid()))
+            os.kill(os.getpid(), signal.SIGKILL)
+        return super().render(motion, t)
+
+
+def texture(width, height, seed=0):
+    """A smooth uint8 RGB picture with detail at several scales."""
+    rng = np.random.default_rng(seed)
+    layers = [rng.normal(size=(height // cell + 2, width // cell + 2, 3)).astype(np.float32) for cell in (4, 9, 20)]
+    total = sum(cv2.resize(layer, (width, height), interpolation=cv2.INTER_CUBIC) for layer in layers)
+    return (128 + 26 * total).clip(16, 240).astype(np.uint8)
+
+
+def pan(count, width=64, height=48, step=2, seed=0):
+    """A shot whose picture moves left by `step` pixels a frame."""
+    scene = texture(width + count * step, height, seed)
+    return [scene[:, index * step : index * step + width].copy() for index in range(count)]
+
+
+def psnr(first, second, peak=255):
+    error = np.mean((np.asarray(first, float) - np.asarray(second, float)) ** 2)
+    return 10 * np.log10(peak**2 / max(error, 1e-12))

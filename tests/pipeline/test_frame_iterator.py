@@ -1,0 +1,158 @@
+import gc
+import itertools
+import threading
+from fractions import Fraction
+
+import numpy as np
+import pytest
+import torch
+
+import dain
+from dain.pipeline.stages import Stages
+from tests.pipeline.doubles import CrossFade, pan, psnr, texture
+
+
+def frames_of(source, **options):
+    return list(dain.interpolate_frames(source, **{"model": CrossFade(), **options}))
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize(("dtype", "scale"), [(np.uint8, 1), (np.uint16, 257), (np.float32, 1 / 255)])
+@pytest.mark.parametrize("channels", [0, slice(3), [0, 1, 2, 1]], ids=["grey", "rgb", "rgba"])
+def test_frames_come_back_in_their_own_shape_and_type(channels, dtype, scale, device):
+    source = [(frame[..., channels].astype(float) * scale).astype(dtype) for frame in pan(12)]
+    made = frames_of(source, factor=4, input_fps=25, device=device)
+    assert [frame.time for frame in made] == [Fraction(index, 100) for index in range(48)]
+    for index, (_, pixels) in enumerate(made):
+        first, second, t = source[index // 4], source[min(index // 4 + 1, 11)], index % 4 / 4
+        assert (pixels.shape, pixels.dtype) == (first.shape, first.dtype)
+        tolerance = 0 if t == 0 else 1e-6 if dtype == np.float32 else 0.51
+        assert np.abs(pixels - ((1 - t) * first.astype(float) + t * second)).max() <= tolerance
+
+
+def test_each_frame_is_encoded_once_and_each_pair_estimated_once():
+    model = CrossFade()
+    frames_of(pan(6), factor=8, model=model)
+    assert model.calls == {"encode": 6, "estimate": 5, "render": 35}
+
+
+def test_given_times_place_the_new_frames():
+    made = frames_of(zip([1, 1.1, 1.5], pan(3), strict=True))
+    assert [float(frame.time) for frame in made] == [1, 1.05, 1.1, 1.3, 1.5, 1.7]
+
+
+def test_it_reads_only_a_little_ahead_and_survives_a_reused_array():
+    scene, reused, count = pan(40), np.empty((48, 64, 3), np.uint8), itertools.count()
+
+    def endless():
+        while True:
+            reused[:] = scene[next(count)]
+            yield reused
+
+    made = list(itertools.islice(dain.interpolate_frames(endless(), model=CrossFade()), 10))
+    assert next(count) <= 8
+    assert all(np.array_equal(frame.pixels, source) for frame, source in zip(made[::2], scene, strict=False))
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ([*pan(2), texture(32, 32)], "frame 2 is uint8 .32, 32, 3., unlike"),
+        ([np.zeros((8, 8, 3), np.int32)], "uint8, uint16 or float32"),
+        ([np.zeros((3, 8, 8), np.uint8)], r"\(H,W,3\)"),
+        ([np.full((8, 8, 3), 255, np.float32)], r"floats in 0\.\.1"),
+        ([np.zeros((1, 16385), np.uint8)], "16384"),
+        (list(zip([0, 1, 1], pan(3), strict=True)), "does not come after"),
+        ([(float("nan"), pan(1)[0])], "has the time nan"),
+    ],
+)
+def test_bad_frames_are_named(source, message):
+    with pytest.raises(dain.InputError, match=message):
+        frames_of(source)
+
+
+def test_no_frames_give_no_frames():
+    assert frames_of([]) == []
+
+
+class RunsOutOfMemory(CrossFade):
+    def __init__(self, at):
+        super().__init__()
+        self.at = at
+
+    def render(self, motion, t):
+        result = super().render(motion, t)
+        if self.calls["render"] in self.at:
+            raise torch.OutOfMemoryError("out of memory")
+        return result
+
+
+def test_running_out_of_memory_once_changes_no_frame(caplog):
+    made, expected = (frames_of(pan(6), factor=3, model=model) for model in (RunsOutOfMemory({4}), CrossFade()))
+    assert all(np.array_equal(a.pixels, b.pixels) for a, b in zip(made, expected, strict=True))
+    assert "ran out of memory" in caplog.text
+
+
+def test_a_cpu_that_stays_out_of_memory_is_a_clear_failure():
+    with pytest.raises(dain.DainError, match="not enough memory for frames of 64x48"):
+        frames_of(pan(6), model=RunsOutOfMemory({2, 3}))
+
+
+@pytest.mark.gpu
+def test_the_gpu_gives_the_cpus_frames_in_order():
+    source = pan(10, 640, 360, step=6)
+    on_gpu, on_cpu = (frames_of(source, factor=3, model="fast", device=device) for device in ("cuda", "cpu"))
+    assert min(psnr(a.pixels, b.pixels) for a, b in zip(on_gpu, on_cpu, strict=True)) > 45
+
+
+@pytest.mark.gpu
+def test_copies_that_overlap_compute_never_mix_frames():
+    rng = np.random.default_rng(0)
+    source = [rng.integers(0, 128, (2160, 3840), np.uint8) * 2 for _ in range(24)]
+    made = frames_of(source, cuts=False, device="cuda")
+    for index, (first, second) in enumerate(itertools.pairwise(source)):
+        assert np.array_equal(made[2 * index + 1].pixels, first // 2 + second // 2)
+
+
+@pytest.mark.gpu
+def test_frames_in_flight_survive_a_gpu_that_fills_up_midway(caplog):
+    made = frames_of(pan(12), factor=3, model=RunsOutOfMemory({6, 12}), device="cuda")
+    assert (
+        max(
+            np.abs(a.pixels - b.pixels.astype(int)).max()
+            for a, b in zip(made, frames_of(pan(12), factor=3), strict=True)
+        )
+        <= 1
+    )
+    assert "going on with the CPU" in caplog.text
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("spare_megabytes", [4, 120])
+def test_a_gpu_with_too_little_memory_still_finishes(spare_megabytes, caplog):
+    source, model = pan(3, 1920, 1080, step=8), dain.load_model("fast", "cuda")
+    expected = frames_of(source, model="fast", device="cuda")
+    gc.collect()
+    torch.cuda.empty_cache()
+    allowed = torch.cuda.memory_reserved() + spare_megabytes * 2**20
+    torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.get_device_properties(0).total_memory)
+    try:
+        made = frames_of(source, model=model)
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+    assert "ran out of memory" in caplog.text
+    assert min(psnr(a.pixels, b.pixels) for a, b in zip(made, expected, strict=True)) > 45
+    assert next(model.parameters()).is_cuda
+
+
+def test_stages_pass_on_errors_and_leave_no_threads():
+    def failing():
+        yield from range(5)
+        raise KeyError("broken")
+
+    seen = []
+    with pytest.raises(KeyError, match="broken"), Stages() as stages:
+        stages.ahead("endless", itertools.count(), 2)
+        seen.extend(stages.ahead("double", (2 * item for item in stages.ahead("source", failing(), 2)), 2))
+    assert seen == [0, 2, 4, 6, 8]
+    assert not [thread for thread in threading.enumerate() if thread.name in ("dain endless", "dain double")]

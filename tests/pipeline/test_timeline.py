@@ -1,0 +1,118 @@
+import itertools
+from fractions import Fraction
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from dain.errors import InputError
+from dain.options import check_options
+from dain.video.timeline import SourceFrame, plan_timeline, spans
+
+NTSC_FILM = Fraction(24000, 1001)
+
+
+def source(pictures, steps, first=Fraction(0)):
+    """A picture is (shot, drawing). Equal pictures repeat, and pictures of different shots cut."""
+    times = list(itertools.accumulate(steps, initial=first))
+    return [SourceFrame(*span, picture) for span, picture in zip(itertools.pairwise(times), pictures, strict=False)]
+
+
+def find(frames, dedup):
+    return list(spans(frames, lambda a, b: a[0] != b[0], (lambda a, b: a == b) if dedup else None))
+
+
+rates = st.fractions(1, 240, max_denominator=1001)
+changes = st.tuples(st.sampled_from(["move", "move", "repeat", "repeat", "cut"]), rates.map(lambda rate: 1 / rate))
+timings = st.one_of(
+    st.fixed_dictionaries({"factor": st.integers(1, 9) | st.fractions(1, 4, max_denominator=4)}),
+    st.fixed_dictionaries({"fps": rates}),
+)
+
+
+def story(events, first):
+    shot = drawing = 0
+    pictures = []
+    for change, _ in events:
+        shot, drawing = shot + (change == "cut"), drawing + (change != "repeat")
+        pictures.append((shot, drawing))
+    return source(pictures, [step for _, step in events], first)
+
+
+@settings(derandomize=True, max_examples=300, deadline=None, database=None)
+@given(
+    events=st.lists(changes, min_size=1, max_size=25),
+    first=st.fractions(-5, 5000, max_denominator=90000),
+    timing=timings,
+    slow=st.sampled_from([1, 2, Fraction(5, 2)]),
+    dedup=st.booleans(),
+)
+def test_times_rise_the_duration_is_kept_and_no_pair_spans_a_cut(events, first, timing, slow, dedup):
+    frames = story(events, first)
+    timeline = plan_timeline(check_options({**timing, "slow": slow}), Fraction(24), first, first)
+    made = [(span, slot) for span in find(frames, dedup) for slot in timeline.slots(span)]
+    slots = [slot for _, slot in made]
+
+    assert slots[0].time == 0
+    assert all(a.duration > 0 and a.time + a.duration == b.time for a, b in itertools.pairwise(slots))
+    error = slots[-1].time + slots[-1].duration - (frames[-1].end - first) * slow
+    if timeline.parts:
+        assert (error, len(slots)) == (0, len(frames) * timeline.parts)
+    else:
+        assert abs(error) < 1 / timeline.rate
+    for span, slot in made:
+        moment = first + slot.time / slow
+        showing = next(frame for frame in frames if frame.time <= moment < frame.end)
+        assert showing.picture == span.first.picture
+        if span.second:
+            assert span.second.picture[0] == span.first.picture[0]
+            assert 0 <= slot.t < 1
+            assert span.first.time + slot.t * (span.second.time - span.first.time) == moment
+
+
+@settings(derandomize=True, max_examples=200, deadline=None, database=None)
+@given(events=st.lists(changes, min_size=2, max_size=40), data=st.data())
+def test_spans_do_not_depend_on_frames_more_than_half_a_second_back(events, data):
+    frames = story(events, Fraction(0))
+    edge = data.draw(st.sampled_from(frames)).time
+    context = max([0, *(index for index, frame in enumerate(frames) if frame.time <= edge - Fraction(1, 2))])
+    whole, part = ([vars(s) for s in find(some, True) if s.start >= edge] for some in (frames, frames[context:]))
+    assert part == whole
+
+
+def test_two_hours_of_film_at_60_do_not_drift():
+    count = round(2 * 3600 * NTSC_FILM)
+    timeline = plan_timeline(check_options({"fps": 60}), NTSC_FILM, Fraction(0), Fraction(0))
+    ending = source([(0, index) for index in range(3)], [1 / NTSC_FILM] * 3, (count - 3) / NTSC_FILM)
+    slots = [slot for span in find(ending, False) for slot in timeline.slots(span)]
+    assert all((slot.time * 60).denominator == 1 for slot in slots)
+    assert abs(slots[-1].time + slots[-1].duration - count / NTSC_FILM) <= Fraction(1, 120)
+
+
+def test_short_repeats_become_motion_but_holds_and_repeats_before_a_cut_stay():
+    pictures = [(0, 0)] * 2 + [(0, 1)] * 3 + [(0, 2)] * 12 + [(0, 3)] * 2 + [(1, 4)]
+    found = find(source(pictures, [Fraction(1, 24)] * len(pictures)), dedup=True)
+    assert [index for index, span in enumerate(found) if span.replaces_repeat] == [1, 3, 4]
+    assert [index for index, span in enumerate(found) if span.ends_in_cut] == [18]
+
+
+@pytest.mark.parametrize(
+    ("text", "rate"),
+    [
+        *((text, Fraction(60000, 1001)) for text in ("59.94", "60000/1001", 59.94)),
+        *((text, NTSC_FILM) for text in ("23.976", "23.98")),
+        ("60", 60),
+        ("12.5", Fraction(25, 2)),
+    ],
+)
+def test_rates_are_exact(text, rate):
+    assert check_options({"fps": text}).fps == rate
+
+
+def test_times_are_read_as_seconds_or_as_a_clock():
+    assert [check_options({"end": text}).end for text in ("90.5", "1:30.5", "0:01:30.5", 90.5)] == [90.5] * 4
+
+
+def test_a_rate_past_the_factor_limit_is_refused():
+    with pytest.raises(InputError, match="limit is 1024"):
+        plan_timeline(check_options({"fps": 30000}), Fraction(24), Fraction(0), Fraction(0))
