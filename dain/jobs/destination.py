@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
+import av
+
 from dain.errors import DainError, InputError
 from dain.options import Settings
 from dain.video.containers import BY_SUFFIX, MATROSKA, Y4M, Container
@@ -110,8 +112,6 @@ def sync(path: Path) -> None:
 @contextlib.contextmanager
 def write_failures(output: object) -> Iterator[None]:
     """Names the output in the errors of the file system and of FFmpeg's muxers."""
-    import av
-
     try:
         yield
     except BrokenPipeError as error:

@@ -12,6 +12,7 @@ from dain.video.encoding import Encoding, Pacing, choose_encoding
 from dain.video.file_source import FileSource
 from dain.video.image_source import ImageSource
 from dain.video.notices import Notices
+from dain.video.opening import read_failures
 from dain.video.pipe_source import PipeSource
 from dain.video.source import Source
 from dain.video.timeline import Timeline, plan_timeline
@@ -68,11 +69,12 @@ class Job:
 
 
 def open_source(inputs: Inputs, settings: Settings, notices: Notices) -> Source:
-    if inputs.kind == "pipe":
-        return PipeSource(next(iter(inputs.files), None), settings, notices)
-    if inputs.kind == "images":
-        return ImageSource(inputs.name, inputs.files, settings, notices)
-    return FileSource(inputs.files[0], settings, notices)
+    with read_failures(inputs.name):
+        if inputs.kind == "pipe":
+            return PipeSource(next(iter(inputs.files), None), settings, notices)
+        if inputs.kind == "images":
+            return ImageSource(inputs.name, inputs.files, settings, notices)
+        return FileSource(inputs.files[0], settings, notices)
 
 
 def plan_job(source: Source, container: Container, settings: Settings, try_nvenc: bool, notices: Notices) -> Job:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import av
 import torch
 
-from dain.errors import DainError, InputError
+from dain.errors import DainError
 from dain.models import Interpolator
 from dain.pipeline.renderer import Renderer
 from dain.pipeline.stages import Stages
@@ -18,6 +18,7 @@ from dain.pipeline.steps import Planes, Step, find_spans, plan_steps
 from dain.video.encoder import Encoder
 from dain.video.muxer import Muxer
 from dain.video.notices import Notices
+from dain.video.opening import read_failures
 from dain.video.pixels import new_frame
 from dain.video.timeline import LONGEST_REPEAT, SourceFrame, Span
 
@@ -40,11 +41,9 @@ class Worker(NamedTuple):
 
 def source_frames(job: Job, since: Fraction, device: torch.device, notices: Notices) -> Iterator[SourceFrame[Planes]]:
     gpu = device.index if device.type == "cuda" and job.settings.hardware_codecs else None
-    try:
+    with read_failures(job.source.name):
         for frame in job.source.frames(since, notices, gpu):
             yield SourceFrame(frame.time, frame.end, Planes(frame.picture, job.source.picture.layout))
-    except (av.FFmpegError, OSError) as error:
-        raise InputError(f"cannot read {job.source.name}: {error.strerror}") from error
 
 
 def _within(found: Iterable[Span[Planes]], since: Fraction, until: Fraction | None) -> Iterator[Span[Planes]]:

@@ -37,7 +37,7 @@ _X26X_PRESETS = (
     "placebo",
 )
 _NVENC = ("h264_nvenc", "hevc_nvenc", "av1_nvenc")
-_DEFAULT_CRF = {"libx264": 16, "libx264rgb": 16, "libx265": 17, "libvpx-vp9": 18, "libvpx": 6, "libsvtav1": 20}
+_DEFAULT_CRF = {"libx264": 15, "libx264rgb": 15, "libx265": 17, "libvpx-vp9": 18, "libvpx": 6, "libsvtav1": 20}
 _DEFAULT_CRF |= dict.fromkeys(_NVENC, 18)
 _LOSSLESS_OPTIONS = {"libx264": {"qp": "0"}, "libx264rgb": {"qp": "0"}, "libx265": {}, "libvpx-vp9": {"lossless": "1"}}
 _OPTIONS = {

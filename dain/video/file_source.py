@@ -42,6 +42,9 @@ class FileSource(ContainerSource):
                 self.trimmed_end = self.end = scan.time(limit)
             if scan.damage:
                 self._report_damage(*scan.damage, notices)
+            if scan.gap is not None and scan.gap < self.end:
+                at = clock_time(scan.gap - self.zero)
+                notices.add(f"{self.name} skips frames, first after {at}; the gaps were bridged")
             with contextlib.closing(self._decode(first, Notices(quiet=True), threaded=False)) as decoded:
                 time, frame = next(((time, frame) for time, frame in decoded if time >= scan.time(first)), (None, None))
             if time is None or frame is None or time >= self.end:

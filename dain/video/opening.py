@@ -43,6 +43,14 @@ def captured_log(level: int = av.logging.ERROR) -> Iterator[list[tuple[int, str,
             av.logging.set_skip_repeated(skipped_before)
 
 
+@contextlib.contextmanager
+def read_failures(name: object) -> Iterator[None]:
+    try:
+        yield
+    except (av.FFmpegError, OSError) as error:
+        raise InputError(f"cannot read {name}: {error.strerror}") from error
+
+
 def file_url(path: Path) -> str:
     """Without the prefix, FFmpeg takes what precedes a colon for a protocol."""
     return f"file:{path.absolute()}"

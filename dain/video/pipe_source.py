@@ -109,3 +109,4 @@ class _PipeTracks(TrackFeed):
 
     def close(self) -> None:
         """The decoder's thread may still be waiting on the pipe, so the container closes when that lets go."""
+        self.waiting = collections.deque(maxlen=0)

@@ -86,7 +86,7 @@ def copy_tags(picture: PictureFormat, target: av.VideoFrame | av.VideoCodecConte
 def describe(frame: av.VideoFrame, pixel_aspect: Fraction | None) -> PictureFormat:
     """The working format for a video that starts with this frame."""
     layout = working_layout(frame.format.name)
-    side_data = {kind.name: bytes(frame.side_data[kind]) for kind in frame.side_data}
+    location, side_data = _inspect(frame)
     picture = PictureFormat(
         frame.width,
         frame.height,
@@ -94,7 +94,7 @@ def describe(frame: av.VideoFrame, pixel_aspect: Fraction | None) -> PictureForm
         *colour_coding(frame),
         primaries=frame.color_primaries or UNSPECIFIED,
         transfer=frame.color_trc or UNSPECIFIED,
-        chroma_location=_chroma_location(frame) if any(layout.chroma_shift) else "unspecified",
+        chroma_location=location if any(layout.chroma_shift) else "unspecified",
         pixel_aspect=pixel_aspect or None,
     )
     if (content := side_data.get("DISPLAYMATRIX")) and (matrix := struct.unpack("9i", content)) != _IDENTITY_MATRIX:
@@ -116,15 +116,21 @@ def colour_coding(frame: av.VideoFrame) -> tuple[int, int]:
 
 
 def unkept_side_data(frame: av.VideoFrame) -> list[str]:
-    return [_UNKEPT_SIDE_DATA[kind.name] for kind in frame.side_data if kind.name in _UNKEPT_SIDE_DATA]
+    return [_UNKEPT_SIDE_DATA[kind] for kind in _inspect(frame)[1] if kind in _UNKEPT_SIDE_DATA]
 
 
-def _chroma_location(frame: av.VideoFrame) -> str:
-    # PyAV has no property for it, but this filter prints it.
+def _inspect(frame: av.VideoFrame) -> tuple[str, dict[str, bytes]]:
+    """The chroma location, for which PyAV has no property, and the side data by kind."""
+    # PyAV 18 frees the name of an ICC profile twice, and crashes, so it must never see one.
+    filters = [("showinfo", "checksum=0"), ("sidedata", "mode=delete:type=ICC_PROFILE")]
     with captured_log(av.logging.INFO) as log:
-        list(FilterChain(frame, [("showinfo", "checksum=0")]).process(frame))
-    found = re.search(r" cl:([a-z]+)", "".join(line[2] for line in log))
-    return found[1] if found else "unspecified"
+        (plain,) = FilterChain(frame, filters).process(frame)
+    text = "".join(line[2] for line in log)
+    side_data = {kind.name: bytes(plain.side_data[kind]) for kind in plain.side_data}
+    location = re.search(r" cl:([a-z]+)", text)
+    return location[1] if location else "unspecified", side_data | (
+        {"ICC_PROFILE": b""} if "ICC profile" in text else {}
+    )
 
 
 def scaling(source: PictureFormat, target: PictureFormat, format_name: str) -> list[Filter]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import av
+import av.logging
 import numpy as np
 from av.container import InputContainer
 
@@ -36,6 +37,7 @@ class Scan:
     end: Fraction
     keyframes: list[tuple[int, int]]  # When each shows, and where to seek for it.
     damage: Damage | None
+    gap: Fraction | None  # Where a steady broadcast first skips a frame. It has no index that would tell more.
     digest: str
 
     def time(self, index: int) -> Fraction:
@@ -65,12 +67,15 @@ class Audit:
         self._counts = [0] * len(container.streams)
         self._end_ticks: dict[int, int] = {}
         self._last_byte = 0
+        self._longest_frame = 1 / min(stated_rates(video), default=Fraction(1))
 
     def see(self, packet: av.Packet) -> None:
         index = packet.stream_index
         self._counts[index] += 1
         if (tick := packet.dts if packet.pts is None else packet.pts) is not None:
             self._end_ticks[index] = max(self._end_ticks.get(index, tick), tick + (packet.duration or 0))
+        if index == self._video.index:
+            self._longest_frame = max(self._longest_frame, (packet.duration or 0) * packet.time_base)
         self._last_byte = max(self._last_byte, (packet.pos or 0) + packet.size)
 
     def _end(self, stream: av.stream.Stream) -> Fraction:
@@ -95,22 +100,22 @@ class Audit:
             and (ticks := self._end_ticks.get(video.index, 0)) + round(ticks / max(found, 1)) <= video.frames
         ):
             return f"it should last until {clock_time(video.frames * (video.time_base or 0))}"
-        if kind in ("matroska", "flv") and container.duration:
-            stated = Fraction(container.duration, av.time_base)
-            if max(map(self._end, container.streams)) < stated - _DURATION_SLACK - self._longest_frame():
-                return f"it should last until {clock_time(stated)}"
+        end = stated = self.video_end
+        if kind == "mov":
+            stated = ((video.start_time or 0) + (video.duration or 0)) * (video.time_base or Fraction(0))
+        elif kind in ("matroska", "flv"):
+            end, stated = max(map(self._end, container.streams)), Fraction(container.duration or 0, av.time_base)
+        if end < stated - _DURATION_SLACK - self._longest_frame:
+            return f"it should last until {clock_time(stated)}"
         if kind == "mpegts" and all(size % packet_size for packet_size in _TRANSPORT_PACKET_SIZES):
             return "it ends inside a packet"
         if kind == "yuv4mpegpipe" and size > self._last_byte > 0:
             return "it ends inside a frame"
         return None
 
-    def _longest_frame(self) -> Fraction:
-        return 1 / min(stated_rates(self._video), default=Fraction(1))
-
 
 def scan_file(path: Path) -> Scan:
-    with captured_log() as log, open_logged(path, log) as container:
+    with captured_log(av.logging.WARNING) as log, open_logged(path, log) as container:
         video = main_video(container, path)
         packets = _VideoPackets(container, video)
         audit, damage = Audit(container, video), None
@@ -138,10 +143,15 @@ def scan_file(path: Path) -> Scan:
 
 
 def _take_complaint(log: list[tuple[int, str, str]]) -> str | None:
-    """The log is the only sign that the Matroska reader skipped something to find its place again."""
-    complaint = next((text.strip() for _, name, text in log if name.startswith("matroska")), None)
+    """The log is the only sign that a reader skipped something to find its place again."""
+    lines = log.copy()
     log.clear()
-    return complaint
+    for level, name, text in lines:
+        if name.startswith("matroska") and level <= av.logging.ERROR:
+            return text.strip()
+        if name == "mpegts" and text.startswith("Packet corrupt"):
+            return "a packet is incomplete"
+    return None
 
 
 def _gif_shortfall(path: Path) -> str | None:
@@ -199,4 +209,7 @@ class _VideoPackets:
             end = clock.seconds(last) + 1 / clock.rate
         else:
             end = max(end_tick * self._time_base, clock.seconds(last) + self._time_base)
-        return Scan(clock, ticks, end, sorted(self._keyframes), damage, self._digest.hexdigest())
+        skips = np.diff(ticks) > 1.75 * self._step
+        is_broadcast = video.container.format.name == "mpegts" and 0 < skips.sum() <= len(ticks) / 4
+        gap = clock.seconds(ticks[skips.argmax()]) if is_broadcast else None
+        return Scan(clock, ticks, end, sorted(self._keyframes), damage, gap, self._digest.hexdigest())

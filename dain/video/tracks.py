@@ -14,6 +14,7 @@ from .pixels import drain
 _MILLISECOND = Fraction(1, 1000)
 # atempo moves sound earlier by half its window, and loses the last window. In seconds for each unit of slowing:
 _TEMPO_LEAD, _TEMPO_TAIL = 0.021, 0.032
+_LONGEST_RUN_IN = Fraction(1, 20)
 _BITS_PER_CHANNEL = 96_000
 # Opus knows only these orders of channels.
 _PLAIN_LAYOUTS = {1: "mono", 2: "stereo", 3: "3.0", 4: "quad", 5: "5.0", 6: "5.1", 7: "6.1", 8: "7.1"}
@@ -59,7 +60,10 @@ class CopiedSound(Track):
     def convert(self, packet: av.Packet) -> Iterator[av.Packet]:
         tick = self._next_tick if packet.pts is None else packet.pts
         self._next_tick = tick + (packet.duration or 0)
-        if not self._window.excludes(tick * packet.time_base, self._next_tick * packet.time_base):
+        start, end = tick * packet.time_base, self._next_tick * packet.time_base
+        # An MP4 that was cut without encoding still holds what its edit list hides.
+        is_hidden = end < self._window.origin - _LONGEST_RUN_IN or (packet.is_discard and start > self._window.origin)
+        if not is_hidden and not self._window.excludes(start, end):
             tick -= round(self._window.origin / packet.time_base)
             # Recordings stutter, and muxers refuse a time that does not rise.
             self._last_tick = packet.pts = packet.dts = (
@@ -108,7 +112,7 @@ class EncodedSound(Track):
     def _build_graph(self, frame: av.AudioFrame) -> av.filter.Graph:
         window, graph = self._window, av.filter.Graph()
         start = (frame.pts or 0) * (self._time_base or 1)
-        start = start if window.start is None else max(start, window.start)
+        start = max(start, window.origin)
         placed = round(((start - window.origin) * window.slow + _TEMPO_LEAD * (window.slow - 1)) * self._rate)
         self._position = max(placed, self._position) if self._graph else placed
         limits = [f"start={float(start):.6f}", *([f"end={float(window.end):.6f}"] if window.end is not None else [])]

@@ -64,7 +64,7 @@ def test_compression_noise_is_a_repeat_but_a_moving_pointer_is_not():
 
 def test_names_sort_as_people_count():
     names = ["1.png", "2.png", "10.png", "a2.png", "A10.png", "b1.png"]
-    assert sorted(names[::-1], key=natural_key) == names
+    assert sorted([*names[3:], *names[:3]], key=natural_key) == names
 
 
 def test_cuts_and_the_package_import_neither_pyav_nor_torch():

@@ -5,13 +5,18 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 import av
+import cv2
 import numpy as np
+from av.stream import Disposition
 
 import dain
-from tests.pipeline.doubles import CrossFade, pan
+from tests.pipeline.doubles import CrossFade, pan, texture
 
 NTSC_FILM = Fraction(24000, 1001)
 SAMPLE_RATE = 48000
+CUES = [(100, 400, "Hello"), (600, 900, "Grüße <b>")]
+COVER = cv2.imencode(".png", texture(16, 16))[1].tobytes()
+TITLE = "Фильм <script> & co"
 ASS_HEADER = (
     b"[Script Info]\nScriptType: v4.00+\nPlayResX: 384\nPlayResY: 288\n\n[V4+ Styles]\n"
     b"Format: Name, Fontname, Fontsize, PrimaryColour, Alignment\nStyle: Default,Arial,16,&Hffffff,2\n\n[Events]\n"
@@ -52,6 +57,34 @@ def add_subtitles(container, codec, cues, **labels):
         )
         packets.append(stream.codec_context.encode_subtitle(cue))
         packets[-1].stream, packets[-1].time_base = stream, Fraction(1, 1000)
+    return packets
+
+
+def everything(container):
+    """A second's worth of every kind of track and label that Matroska holds."""
+    container.metadata.update(title=TITLE, comment="kept")
+    container.streams.video[0].metadata.update(language="jpn", title="Picture")
+    container.set_chapters(
+        [
+            {
+                "id": n + 1,
+                "start": 500 * n,
+                "end": 500 * n + 500,
+                "time_base": Fraction(1, 1000),
+                "metadata": {"title": title},
+            }
+            for n, title in enumerate(["One", "Two"])
+        ]
+    )
+    packets = add_sound(container, "aac", beep_at=0.5, language="eng", title="Main")
+    packets += add_sound(container, "flac", beep_at=0.5, language="deu", title="Commentary")
+    packets += add_subtitles(container, "subrip", CUES[:1], language="fra")
+    packets += add_subtitles(container, "ass", CUES, language="deu", title="Signs")
+    container.streams[1].disposition = Disposition.default
+    container.streams[2].disposition = Disposition.comment
+    container.streams[4].disposition = Disposition.forced
+    container.add_attachment("font.ttf", "font/ttf", b"not really a font")
+    container.add_attachment("cover.png", "image/png", COVER)
     return packets
 
 

@@ -17,7 +17,16 @@ from dain import DainError, InputError, load_model
 from dain.cli import main
 from dain.jobs import engines
 from tests.pipeline.doubles import CrossFade, pan, psnr
-from tests.video.clips import add_sound, interpolate, names_in, read_clip, sound_packets, write_clip
+from tests.video.clips import (
+    add_sound,
+    everything,
+    interpolate,
+    names_in,
+    read_clip,
+    read_sound,
+    sound_packets,
+    write_clip,
+)
 
 ROOT = Path(__file__).parents[2]
 EXAMPLE = ROOT / "examples/bunny.mp4"
@@ -262,3 +271,15 @@ def test_ctrl_c_stops_at_once_and_leaves_nothing(stalled_pipe, folder):
         err = run.stderr.read().decode()
     assert (err.splitlines()[-1], "Traceback" in err) == ("dain: stopped: interrupted", False)
     assert names_in(folder) == ["in.mp4", "in.y4m"]
+
+
+def test_a_part_of_a_pipe_equals_that_part_of_the_file(folder):
+    source = write_clip(folder / "in.mkv", 25, rate=25, tracks=everything)
+    options = {"start": 0.3, "end": 0.7, "fps": 60, "lossless": True}
+    os.mkfifo("pipe")
+    with subprocess.Popen(["cp", source, "pipe"]):
+        piped = interpolate("pipe", "piped.mkv", **options)
+    made, expected = read_clip(piped.output), read_clip(interpolate(source, "out.mkv", **options).output)
+    assert (made.times, piped.notices) == (expected.times, ())
+    assert np.array_equal(made.samples, expected.samples)
+    assert read_sound("piped.mkv").onset == read_sound("out.mkv").onset

@@ -1,4 +1,5 @@
 import contextlib
+import os
 import random
 import socket
 import time
@@ -8,9 +9,10 @@ import pytest
 
 from dain import DainError, InputError
 from tests.pipeline.doubles import CrossFade
-from tests.video.clips import add_sound, interpolate, names_in, opened, read_clip, write_clip
+from tests.video.clips import add_sound, everything, interpolate, names_in, opened, read_clip, write_clip
 
 FRAMES = 25
+SEEDS = int(os.environ.get("DAIN_DAMAGE_SEEDS", "12"))
 
 
 def streamable(container):
@@ -21,7 +23,7 @@ def streamable(container):
 RECIPES = {
     "mp4": {"tracks": streamable},
     "mov": {"codec": "prores_ks", "pix_fmt": "yuv422p10le", "tracks": streamable},
-    "mkv": {"tracks": add_sound, "options": {"g": "6"}},
+    "mkv": {"tracks": everything, "options": {"g": "6"}},
     "webm": {"codec": "libvpx-vp9", "options": {"g": "6", "cpu-used": "8"}},
     "avi": {"codec": "mpeg4", "tracks": lambda container: add_sound(container, "mp3")},
     "ts": {"tracks": add_sound, "options": {"g": "6"}},
@@ -56,7 +58,8 @@ def test_a_truncated_file_fails_before_any_frame_is_computed(whole, share, tmp_p
     assert interpolate(source, tmp_path / "start.mp4", end=0.1).frames_out > 0
 
 
-@pytest.mark.parametrize("seed", range(12))
+# The further seeds are ones that once got past the checks.
+@pytest.mark.parametrize("seed", sorted({*range(SEEDS), 63, 165, 212}))
 def test_damaged_bytes_never_give_a_silent_short_output(whole, seed, tmp_path):
     rng, content = random.Random(seed), bytearray(whole.read_bytes())
     for _ in range(rng.choice([1, 4, 30])):

@@ -1,12 +1,14 @@
 import itertools
 from fractions import Fraction
 
+import av
 import numpy as np
 import pytest
+from PIL import Image, ImageSequence
 
 from dain import InputError
 from tests.pipeline.doubles import pan
-from tests.video.clips import NTSC_FILM, add_sound, interpolate, read_clip, read_sound, write_clip
+from tests.video.clips import NTSC_FILM, add_sound, interpolate, opened, read_clip, read_sound, write_clip
 
 INPUTS = {
     "in.mp4": {},
@@ -190,3 +192,32 @@ def test_dedup_turns_repeats_into_motion_but_keeps_holds_cuts_and_length(tmp_pat
         assert np.abs(after[index] - (before[0] + (before[2] - before[0]) * index / 4)).max() < 0.6
     assert np.array_equal(after[10:34:2], before[5:17])
     assert np.abs(after[34:38] - before[17]).mean() < 0.5
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "mkv"])
+def test_what_an_edit_list_hides_stays_hidden(suffix, tmp_path):
+    whole = write_clip(tmp_path / "whole.mp4", 50, rate=25, tracks=lambda c: add_sound(c, seconds=2, beep_at=1.2))
+    with opened(whole) as container, av.open(tmp_path / "in.mp4", "w") as trimmed:
+        streams = [trimmed.add_stream_from_template(stream) for stream in container.streams]
+        for packet in (packet for packet in container.demux() if packet.size):
+            hidden = round(Fraction(4, 5) / packet.time_base)
+            packet.pts, packet.dts, packet.stream = (
+                packet.pts - hidden,
+                packet.dts - hidden,
+                streams[packet.stream_index],
+            )
+            trimmed.mux(packet)
+    result = interpolate(tmp_path / "in.mp4", tmp_path / f"out.{suffix}", lossless=True, segment_seconds=0.5)
+    made = read_clip(result.output)
+    assert np.array_equal(made.samples[::2], read_clip(whole).samples[20:])
+    assert (result.notices, made.seconds[0] < 0.08) == ((), True)
+    assert read_sound(result.output).onset - made.seconds[0] == pytest.approx(0.4, abs=0.002)
+
+
+@pytest.mark.parametrize("loops", [{"loop": 0}, {"loop": 3}, {}])
+def test_a_gif_keeps_its_pauses_and_its_number_of_loops(loops, tmp_path):
+    first, *rest = map(Image.fromarray, pan(3))
+    first.save(tmp_path / "in.gif", save_all=True, append_images=rest, duration=[100, 60, 1000], **loops)
+    with Image.open(interpolate(tmp_path / "in.gif", None).output) as made:
+        assert made.info.get("loop") == loops.get("loop")
+        assert [frame.info["duration"] for frame in ImageSequence.Iterator(made)] == [50, 50, 30, 30, 500, 500]

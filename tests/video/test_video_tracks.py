@@ -1,44 +1,22 @@
 from fractions import Fraction
 
 import av
-import cv2
 import pytest
 from av.stream import Disposition
 
-from tests.pipeline.doubles import texture
 from tests.video import clips
-from tests.video.clips import add_sound, add_subtitles, interpolate, opened, read_chapters, read_cues, read_sound
-
-CUES = [(100, 400, "Hello"), (600, 900, "Grüße <b>")]
-COVER = cv2.imencode(".png", texture(16, 16))[1].tobytes()
-TITLE = "Фильм <script> & co"
-
-
-def everything(container):
-    container.metadata.update(title=TITLE, comment="kept")
-    container.streams.video[0].metadata.update(language="jpn", title="Picture")
-    container.set_chapters(
-        [
-            {
-                "id": n + 1,
-                "start": 500 * n,
-                "end": 500 * n + 500,
-                "time_base": Fraction(1, 1000),
-                "metadata": {"title": title},
-            }
-            for n, title in enumerate(["One", "Two"])
-        ]
-    )
-    packets = add_sound(container, "aac", beep_at=0.5, language="eng", title="Main")
-    packets += add_sound(container, "flac", beep_at=0.5, language="deu", title="Commentary")
-    packets += add_subtitles(container, "subrip", CUES[:1], language="fra")
-    packets += add_subtitles(container, "ass", CUES, language="deu", title="Signs")
-    container.streams[1].disposition = Disposition.default
-    container.streams[2].disposition = Disposition.comment
-    container.streams[4].disposition = Disposition.forced
-    container.add_attachment("font.ttf", "font/ttf", b"not really a font")
-    container.add_attachment("cover.png", "image/png", COVER)
-    return packets
+from tests.video.clips import (
+    COVER,
+    CUES,
+    TITLE,
+    add_sound,
+    everything,
+    interpolate,
+    opened,
+    read_chapters,
+    read_cues,
+    read_sound,
+)
 
 
 @pytest.fixture(scope="module")
