@@ -14,6 +14,7 @@ import dain_ops
 
 QUAD_CLUES = 32
 PIXEL_OUTPUTS = 8  # velocity (2), favour, colour (3), staying put, and one of the quad's four filter settings
+STAYING_AT = 6
 
 
 class Draft(NamedTuple):

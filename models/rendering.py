@@ -23,7 +23,7 @@ from dain.models.paths import (
     project,
     refine,
 )
-from dain.models.pixels import PIXEL_OUTPUTS, QUAD_CLUES, PixelWork
+from dain.models.pixels import PIXEL_OUTPUTS, QUAD_CLUES, STAYING_AT, PixelWork
 from torch import Tensor, nn
 
 _MEMORY_QUARTER, _MEMORY_HALF = 18, 10  # channels that one block hands to the next
@@ -34,6 +34,7 @@ class Rendering(NamedTuple):
     # The rest is for training: the paths at a quarter and at half the size, and plain blends along them.
     paths: list[Tensor]
     drafts: list[Tensor]
+    staying: Tensor  # (B,4,H/2,W/2): each pixel's logit for staying put
 
 
 class RenderStage(nn.Module):
@@ -58,8 +59,9 @@ class RenderStage(nn.Module):
         half, memory = refine(quarter, prediction, step=1)
 
         close = pixels.draft(half, 2)
-        prediction = self.synthesis(close.quads, memory, local_clues(half, t, 2), close.departure)
-        return Rendering(pixels.finish(half, prediction.float()), [quarter, half], [rough.blend, close.blend])
+        prediction = self.synthesis(close.quads, memory, local_clues(half, t, 2), close.departure).float()
+        staying = prediction[:, STAYING_AT::PIXEL_OUTPUTS]
+        return Rendering(pixels.finish(half, prediction), [quarter, half], [rough.blend, close.blend], staying)
 
 
 def _refinement_block(inputs: int, size: tuple[int, int], memory: int) -> Block:

@@ -7,6 +7,7 @@ import os
 import sys
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -34,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     length("--epochs", "--numEpoch", type=float, metavar="N", help="as many samples as N passes over the triplets")
     add("--batch-size", "--batch_size", type=int, metavar="N", help="for each process (default: 16, or 4 on a CPU)")
     add("--crop", type=int, metavar="PIXELS", help="side of a sample (default: 256, or 128 on a CPU)")
-    add("--learning-rate", "--lr", type=float, metavar="RATE", help="default: 8e-4, or 1e-4 with --init or for dain")
+    add("--learning-rate", "--lr", type=float, metavar="RATE", help="default: 6e-4, or 1e-4 with --init or for dain")
     add("--real-share", type=float, metavar="SHARE", help="the rest is generated (default: 0.25, or 0.75 with --init)")
     add("--sharpness-weight", type=float, metavar="W", help=f"more is sharper (default: {Settings.sharpness_weight})")
     held = parser.add_mutually_exclusive_group().add_argument
@@ -79,7 +80,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _chosen_settings(arguments: argparse.Namespace, training: list[Clip], batch_size: int) -> dict[str, object]:
+def _chosen_settings(arguments: argparse.Namespace, training: list[Clip], batch_size: int) -> dict[str, Any]:
     chosen = {field.name: getattr(arguments, field.name) for field in dataclasses.fields(Settings)}
     if arguments.epochs is not None:
         if not 0 < arguments.epochs < math.inf:
@@ -101,7 +102,7 @@ def _started(arguments: argparse.Namespace, training: list[Clip], device: torch.
         minutes=3.0 if init else 10.0,
         batch_size=4 if on_cpu or name == "dain" else 16,
         crop=128 if on_cpu else 256,
-        learning_rate=1e-4 if init or name == "dain" else 8e-4,
+        learning_rate=1e-4 if init or name == "dain" else 6e-4,
         real_share=0.75 if init else 0.25,
     )
     chosen = _chosen_settings(arguments, training, defaults.batch_size)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from dain.training.chance import Chance
 from dain.training.pool import FramePool
@@ -17,6 +18,7 @@ class Batch(NamedTuple):
     frames: Tensor  # (B,3,3,H,W): first, middle and last
     t: Tensor  # (B,)
     velocities: Tensor  # (scenes,3,2,H,W) in pixels per frame, known only for the generated scenes
+    covered: Tensor  # (B,1,H,W): where a still overlay hides the picture
 
 
 class BatchMaker:
@@ -39,16 +41,23 @@ class BatchMaker:
         parts, velocities = [], t.new_zeros(0, 3, 2, self._size, self._size)
         if scenes:
             frames, velocities = self._scenes(t)
-            noise = chance.happens(0.5, scenes, 1, 1, 1, 1) * chance.log_uniform(0.3, 3, scenes, 1, 1, 1, 1) / 255
-            grey, coloured = torch.randn_like(frames[:, :, :1]), torch.randn_like(frames)
-            parts.append(frames + noise * (0.8 * grey + 0.6 * coloured))
+            parts.append(self._add_noise(frames))
         if self._real:
             parts.append(self._real_triplets())
-        frames, covered = self._add_overlays(torch.cat(parts))
+        frames, cover = self._add_overlays(torch.cat(parts))
         compressed = (scenes + 2) // 6
         frames = torch.cat([self._compress(frames[:compressed]), frames[compressed:]]) if compressed else frames
         t = torch.cat([t, t.new_full((self._real,), 0.5)])
-        return Batch((frames.clamp(0, 1) * 255).round() / 255, t, velocities * ~covered[:scenes])
+        return Batch((frames.clamp(0, 1) * 255).round() / 255, t, velocities * (cover[:scenes, None] < 0.5), cover == 1)
+
+    def _add_noise(self, frames: Tensor) -> Tensor:
+        """Sensor noise: partly grey, partly coloured, and often coarser than a pixel."""
+        chance, each = self._chance, (len(frames), 1, 1, 1, 1)
+        strength = chance.happens(0.55, *each) * chance.log_uniform(0.3, 3.5, *each) / 255
+        white = chance.normal(len(frames), 3, self._size + 1, self._size + 1)
+        grey = torch.where(chance.happens(0.5, *each[:4]), white[..., 1:, 1:], 2 * F.avg_pool2d(white, 2, 1))
+        frames = frames.addcmul(grey[:, :, None], 0.8 * strength)
+        return frames.addcmul_(torch.randn_like(frames), strength * chance.uniform(0, 0.9, *each))
 
     def _real_triplets(self) -> Tensor:
         """Whole-pixel crops, so that no resampling softens the truth."""
@@ -73,12 +82,12 @@ class BatchMaker:
         )
 
     def _add_overlays(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        """Lays captions, logos and bars over some samples. Returns the frames and where they are covered."""
+        """Lays captions, logos and bars over some samples. Returns the frames and the opacity."""
         chance, count, size = self._chance, len(frames), self._size
         steps = torch.arange(size, device=frames.device)
         x, y = (chance.below(size // 4, count, 1, 1) + steps for _ in range(2))
         drawing = self._overlays[chance.below(len(self._overlays), count, 1, 1), y.transpose(1, 2), x][:, None] / 127
-        opacity = drawing.clamp(max=1) * chance.happens(0.15, count, 1, 1, 1)
+        opacity = drawing.clamp(max=1) * chance.happens(0.17, count, 1, 1, 1)
 
         def ink() -> Tensor:
             return torch.where(
@@ -89,7 +98,7 @@ class BatchMaker:
 
         base = torch.where(chance.happens(0.25, count, 1, 1, 1), self._scenes.textures(1, size), ink())
         colour = torch.lerp(base, ink(), (drawing - 1).clamp(0, 1))
-        return torch.lerp(frames, colour[:, None], opacity[:, None]), opacity[:, None] > 0.5
+        return torch.lerp(frames, colour[:, None], opacity[:, None]), opacity
 
     def _compress(self, frames: Tensor) -> Tensor:
         """Rounds 8x8 cosine transforms, coarsely for colour and for fine detail, as codecs do."""

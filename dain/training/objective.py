@@ -6,11 +6,14 @@ from torch.nn import functional as F
 
 from dain.models import Interpolator, Network
 from dain.models.fused.training import fastest_pixel_work
+from dain.models.layers import merge_cells
 from dain.models.motion import CELL
 from dain.training.batches import Batch
 
 _DRAFT_WEIGHT = 0.15
 _DETAIL_WEIGHT = 0.1
+_OVERLAY_WEIGHT = 0.02
+_FULLY_STAYING = 3.0  # A logit of 2 is enough.
 _FIELD_WEIGHT = 0.006
 _PATH_WEIGHT = 0.003
 
@@ -37,6 +40,10 @@ class Objective(nn.Module):
             rendering = model.rendering(motion, batch.t.view(-1, 1, 1, 1), fastest_pixel_work(truth.device))
         loss = self._picture_loss(rendering.frame, truth)
         loss = loss + _DRAFT_WEIGHT * sum(charbonnier(draft - truth) for draft in rendering.drafts)
+        # Captions are a sliver of all pixels, too few for the picture loss alone to pin them down exactly.
+        loss = (
+            loss + _OVERLAY_WEIGHT * ((_FULLY_STAYING - rendering.staying).relu() * merge_cells(batch.covered)).mean()
+        )
         if len(batch.velocities):
             flow_loss = _FIELD_WEIGHT * _field_loss(motion.fields, batch) + _PATH_WEIGHT * _path_loss(
                 rendering.paths, batch
@@ -78,7 +85,7 @@ def _field_loss(fields: list[Tensor], batch: Batch) -> Tensor:
         cell = CELL << level
         if truth.shape[-1] % cell == 0:
             flow = cell * field.unflatten(0, (2, -1))[:, : len(batch.velocities), :2]
-            losses.append((_distance(flow, truth, cell) / cell + 0.1).pow(0.7).mean())
+            losses.append((_distance(flow, truth, cell) / cell + 0.1).pow(0.8).mean())
     return torch.stack(losses).sum()
 
 

@@ -11,6 +11,8 @@ import torch
 from torch import Tensor, nn
 
 _MUON_RATE = 2.0  # relative to Adam's
+# A head's inputs are all positive, so Adam's steps on its weights add up, and at the full rate its output jitters.
+_HEAD_RATE = 0.2
 _MUON_DECAY = 0.05
 _MUON_MOMENTUM, _ADAM_MOMENTUM, _ADAM_MEMORY = 0.95, 0.9, 0.99
 _NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)  # Keller Jordan's coefficients
@@ -36,7 +38,7 @@ class Optimizer:
 
     def __init__(self, model: nn.Module) -> None:
         named = list(model.named_parameters())
-        hidden = [parameter for name, parameter in named if _is_hidden(name, parameter)]
+        hidden: list[Tensor] = [parameter for name, parameter in named if _is_hidden(name, parameter)]
         others = [parameter for name, parameter in named if not _is_hidden(name, parameter)]
         self._parameters: list[Tensor] = [*hidden, *others]
         self._sizes = [parameter.numel() for parameter in self._parameters]
@@ -55,6 +57,8 @@ class Optimizer:
             places[len(parameter)].append(place.view(len(parameter), -1).T)
             # This makes an update as large as Adam's typically is.
             self._scale[place] = 0.2 * _MUON_RATE * max(len(parameter), parameter[0].numel()) ** 0.5
+        rates = [_HEAD_RATE if name.endswith(".head.weight") else 1.0 for name, p in named if not _is_hidden(name, p)]
+        self._adam_scale = torch.tensor(rates).repeat_interleave(torch.tensor(self._sizes[len(hidden) :])).to(device)
         self._groups = [
             nn.utils.rnn.pad_sequence(group, True, self._hidden_size).transpose(1, 2).contiguous()
             for group in places.values()
@@ -87,4 +91,4 @@ class Optimizer:
         momentum = self.state["momentum"][self._hidden_size :].lerp_(gradient, 1 - _ADAM_MOMENTUM)
         variance = self.state["variance"].lerp_(gradient.square(), 1 - _ADAM_MEMORY)
         first, second = (1 - (steps * math.log(decay)).exp() for decay in (_ADAM_MOMENTUM, _ADAM_MEMORY))
-        return momentum / first / ((variance / second).sqrt() + 1e-10)
+        return self._adam_scale * momentum / first / ((variance / second).sqrt() + 1e-10)

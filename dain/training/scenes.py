@@ -69,7 +69,8 @@ class SceneMaker:
         count = len(texture)
         tone = 5 * F.interpolate(F.avg_pool2d(texture.mean(1, keepdim=True), 8), scale_factor=8, mode="bilinear")
         step = ((tone.frac() - 0.5) * 12 + 0.5).clamp(0, 1)
-        flat = torch.lerp(*self._chance.uniform(0.1, 1, 2, count, 3, 1, 1), (tone.floor() + step) / 5)
+        shade, light = self._chance.uniform(0.1, 1, 2, count, 3, 1, 1)
+        flat = torch.lerp(shade, light, (tone.floor() + step) / 5)
         return flat * (1 - 2.7 * step * (1 - step) * self._chance.happens(0.5, count, 1, 1, 1))
 
     def _looks(self, scenes: int, textures: int) -> tuple[Tensor, ...]:
@@ -91,11 +92,11 @@ class SceneMaker:
     def _layers(self, scenes: int, textures: int) -> Layers:
         chance, size, count = self._chance, self._size, len(self._presence)
         index = torch.arange(count, device=chance.device)[:, None]
-        usual, large = chance.log_uniform(2.2, 44, scenes, 1, 1), chance.uniform(32, 100, scenes, 1, 1)
-        speed = torch.where(chance.happens(0.1, scenes, 1, 1), large, usual).clamp(max=0.4 * size)
+        usual, large = chance.log_uniform(2.2, 44, scenes, 1, 1), chance.uniform(40, 128, scenes, 1, 1)
+        speed = torch.where(chance.happens(0.12, scenes, 1, 1), large, usual).clamp(max=0.5 * size)
         camera_moves = chance.happens(0.75, scenes, 1, 1)
         moves = camera_moves | (index > 0)
-        camera = camera_moves * speed * chance.uniform(0.1, 1, scenes, 1, 1) * chance.direction(scenes, 1)
+        camera = camera_moves * speed * chance.uniform(0.01, 1, scenes, 1, 1).sqrt() * chance.direction(scenes, 1)
         own = speed.clamp(max=50) * self._own_speed[:, None] * chance.uniform(0, 1, scenes, count, 1)
         shift = camera + own * chance.direction(scenes, count)
 
@@ -119,6 +120,8 @@ class SceneMaker:
         waves = torch.cat([wave_vector, chance.uniform(0, 7, *each, 1), push], 3)
 
         scale, tilt = chance.log_uniform(0.75, 1.35, scenes, count), chance.uniform(-0.1, 0.1, scenes, count)
+        # High-definition footage is softer, pixel for pixel, than the textures are.
+        scale = scale * torch.where(chance.happens(speed[:, 0] / 160 + 0.08, scenes, 1), 0.5, 1)
         flash = chance.happens(0.05, scenes, 1) * chance.uniform(-0.2, 0.2, scenes, 1)
         brightening = flash + moves[..., 0] * chance.happens(0.3, scenes, count) * 0.02 * chance.normal(scenes, count)
         zoom = torch.stack([scale, scale * tilt], 2)

@@ -122,7 +122,7 @@ def _overlay(canvas: Canvas, random: Generator) -> None:
         left, top = random.integers(0, size * 2 // 3, 2)
         canvas[top : top + random.integers(12, 70), left : left + random.integers(40, 250)] = _OUTLINE
     elif kind < 0.45:
-        np.rot90(canvas, random.integers(4))[: int(random.uniform(0.15, 0.6) * size)] = _OUTLINE
+        np.rot90(canvas, int(random.integers(4)))[: int(random.uniform(0.15, 0.6) * size)] = _OUTLINE
     if kind > 0.45 or random.random() < 0.5:
         _text(canvas, random, int(random.integers(1, 4)), outlined=random.random() < 0.6)
         if kind > 0.45 and random.random() < 0.5:

@@ -47,15 +47,15 @@ class FusedMotion:
     def encode(self, slot: int) -> None:
         picture = self.frames[slot]
         for level in self._levels:
-            cells = tuple(level.encoder_input.shape[2:0:-1])
+            cells = (2 * level.size[0], 2 * level.size[1])
             source = (picture, picture.shape[1], picture.shape[0], level is self._levels[0])
             targets = (level.encoder_input, *cells, level.next_picture)
-            kernel("encoder_input")(self.features, (cells[0], cells[1], 1), *source, *targets)
+            kernel("encoder_input")(self.features, (*cells, 1), *source, *targets)
             picture = level.next_picture
             with self._replayer.branch():
                 raw = self._encoder_eighth(self._encoder_quarter(level.encoder_input))
-                targets = (level.features[slot], *level.size)
-                kernel("normalise_features")(raw, (*level.size, 1), raw, self._encoder_eighth.bias, *targets)
+                features = (level.features[slot], *level.size)
+                kernel("normalise_features")(raw, (*level.size, 1), raw, self._encoder_eighth.bias, *features)
 
     def estimate(self, newer: int) -> None:
         """The motion from the frame in the other slot to the one in `newer`."""

@@ -24,7 +24,7 @@ def restless_network():
 @pytest.fixture(scope="session")
 def picture(request):
     """picture(height, width) is a frame of the example clip at that size, rounded to 8 bits."""
-    found, frame = cv2.VideoCapture("/tmp/bunny.mp4").read()
+    found, frame = cv2.VideoCapture(str(request.config.rootpath / "examples" / "bunny.mp4")).read()
     assert found
 
     def resized(height, width):

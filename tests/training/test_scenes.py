@@ -19,7 +19,7 @@ def make_batch(triplets, real_share, device="cpu"):
 
 
 def test_known_velocities_explain_the_generated_frames(triplets):
-    frames, t, velocities = make_batch(triplets, 0)
+    frames, t, velocities, _ = make_batch(triplets, 0)
     t = t.view(-1, 1, 1, 1)
     for source, target, time in [(1, 0, -t), (1, 2, 1 - t), (0, 2, 1), (2, 0, -1)]:
         followed = (warp(frames[:, target], time * velocities[:, source]) - frames[:, source]).abs().median()
@@ -44,7 +44,7 @@ def test_the_kernel_compiles_for_gpus(architecture):
 
 @pytest.mark.parametrize(("real_share", "scenes"), [(0.25, 9), (1, 0)])
 def test_batches_hold_8_bit_pictures(triplets, real_share, scenes):
-    frames, t, velocities = make_batch(triplets, real_share)
+    frames, t, velocities, _ = make_batch(triplets, real_share)
     assert frames.shape == (12, 3, 3, 64, 64) and len(velocities) == scenes
     assert torch.equal(frames, (frames.clamp(0, 1) * 255).round() / 255)
     assert (t[scenes:] == 0.5).all()

@@ -1,0 +1,149 @@
+"""What the shipped weights promise, whatever their scores."""
+
+import cv2
+import numpy as np
+import pytest
+import torch
+
+import dain
+
+TRAINED = ["fast"]
+
+
+@pytest.fixture(scope="module", params=TRAINED)
+def model(request):
+    return dain.load_model(request.param)
+
+
+@pytest.fixture(scope="module", params=[*TRAINED, "splat"])
+def any_model(request):
+    return dain.load_model(request.param)
+
+
+def levels(frame):
+    return (frame.clamp(0, 1) * 255).round()
+
+
+def psnr(result, truth):
+    return 10 * float((255**2 / (levels(result) - levels(truth)).square().mean()).log10())
+
+
+def streamed(model, first, last):
+    stream = model.stream()
+    stream.push(first)
+    stream.push(last)
+    return stream
+
+
+def pan(picture, height, width, across, down=0):
+    """The first, middle and last frame of a pan by an even number of pixels."""
+    wide = picture(height + down, width + across)
+    return [wide[..., i * down // 2 :, i * across // 2 :][..., :height, :width].clone() for i in range(3)]
+
+
+@pytest.mark.parametrize("t", [0.5, 0.13])
+def test_identical_frames_come_back_unchanged(any_model, picture, t):
+    frame = picture(75, 133)
+    assert torch.equal(any_model(frame, frame, t), frame)
+    assert torch.equal(streamed(any_model, frame, frame).render(t), frame)
+
+
+@pytest.mark.parametrize(("across", "down"), [(4, 0), (12, 6), (0, 20)])
+@pytest.mark.parametrize("half", [np.s_[..., :161], np.s_[..., 90:, :]], ids=["left", "bottom"])
+def test_the_still_half_of_a_frame_is_unchanged(any_model, picture, across, down, half):
+    first, _, last = pan(picture, 180, 320, across, down)
+    last[half] = first[half]
+    assert torch.equal(levels(any_model(first, last))[half], levels(first)[half])
+
+
+@pytest.mark.parametrize(("scale", "thickness"), [(0.7, 2), (1.6, 4)])
+@pytest.mark.parametrize("across", [6, 24])
+def test_a_caption_stays_put_over_a_pan(model, picture, scale, thickness, across):
+    ink = np.zeros((180, 320), np.uint8)
+    cv2.putText(ink, "Still caption 42", (12, 140), cv2.FONT_HERSHEY_SIMPLEX, scale, 255, thickness, cv2.LINE_AA)
+    opacity = torch.from_numpy(ink) / 255
+    first, middle, last = (levels(frame + (1 - frame) * opacity) / 255 for frame in pan(picture, 180, 320, across, 2))
+    assert (opacity == 1).sum() > 200
+    assert (levels(model(first, last)) - levels(middle))[..., opacity == 1].abs().max() <= 1
+
+
+def test_the_ends_of_the_interval_are_the_inputs(any_model, picture):
+    first, _, last = pan(picture, 90, 160, 4, 2)
+    for t, expected in ((0, first), (1, last)):
+        assert torch.equal(levels(any_model(first, last, t)), levels(expected))
+        assert torch.equal(levels(streamed(any_model, first, last).render(t)), levels(expected))
+
+
+def test_time_starts_gently(model, picture):
+    first, _, last = pan(picture, 180, 320, 4, 2)
+    assert psnr(model(first, last, 0.01), first) > 40
+
+
+def over_still_background(picture, place, size=48):
+    """A textured square at a fractional place, drawn four times as large and reduced."""
+    background = picture(4 * 128, 4 * 224)
+    square = picture(16 * size, 16 * size)[..., 6 * size : 10 * size, 4 * size : 8 * size].flip(1)
+    left, top = round(4 * place[0]), round(4 * place[1])
+    background[..., top : top + 4 * size, left : left + 4 * size] = square
+    return levels(torch.nn.functional.avg_pool2d(background, 4)) / 255
+
+
+def test_a_steady_object_is_within_a_quarter_pixel_at_every_eighth(model, picture):
+    def place(t):
+        return 60 + 22 * t, 36 + 6 * t
+
+    stream = streamed(model, over_still_background(picture, place(0)), over_still_background(picture, place(1)))
+    for eighth in range(1, 8):
+        x, y = map(round, place(eighth / 8))
+        frames = over_still_background(picture, place(eighth / 8)), stream.render(eighth / 8)
+        truth, result = (frame[0, :, y + 4 : y + 44, x + 4 : x + 44].mean(0).numpy() for frame in frames)
+        _, shift = cv2.findTransformECC(truth, result, np.eye(2, 3, dtype=np.float32), cv2.MOTION_TRANSLATION)
+        assert np.hypot(*shift[:, 2]) < 0.25
+
+
+def test_an_object_crosses_ground_that_both_frames_show_empty(model, picture):
+    first, middle, last = (over_still_background(picture, (x, 50), size=20) for x in (80, 94, 108))
+    gap = np.s_[..., 52:68, 100:108]
+    assert torch.equal(first[gap], last[gap])
+    assert psnr(model(first, last)[gap], middle[gap]) > psnr(first[gap], middle[gap]) + 10
+
+
+@pytest.mark.parametrize(("across", "down"), [(128, 0), (90, 90)])
+def test_a_fast_pan_at_1080p(model, picture, across, down):
+    first, middle, last = pan(picture, 1080, 1920, across, down)
+    inner = np.s_[..., 128:-128, 128:-128]
+    assert psnr(streamed(model, first, last).render(0.5)[inner], middle[inner]) > 35
+
+
+def test_alpha_moves_with_the_picture(model):
+    frames = torch.ones(3, 1, 4, 96, 128)
+    frames[:, :, 3] = 0
+    for index, frame in enumerate(frames):
+        frame[:, 3, 30:60, 40 + 5 * index : 70 + 5 * index] = 1
+    assert psnr(model(frames[0], frames[2]), frames[1]) > psnr((frames[0] + frames[2]) / 2, frames[1]) + 10
+
+
+def test_splat_follows_motion(picture):
+    first, middle, last = pan(picture, 180, 320, 16)
+    assert psnr(dain.load_model("splat")(first, last), middle) > psnr((first + last) / 2, middle) + 4
+
+
+def test_each_batch_item_has_its_own_time(any_model, picture):
+    first, _, last = pan(picture, 37, 51, 4)
+    both = any_model(first.expand(2, -1, -1, -1), last.expand(2, -1, -1, -1), torch.tensor([0.25, 0.75]))
+    separately = torch.cat([any_model(first, last, t) for t in (0.25, 0.75)])
+    assert psnr(both, separately) > 60
+
+
+@pytest.mark.parametrize(
+    ("second", "t", "cause"),
+    [
+        (torch.zeros(1, 3, 8, 9), 0.5, "but frame1 is"),
+        (torch.zeros(3, 8, 8), 0.5, "frame1 must be"),
+        (torch.zeros(1, 3, 8, 8, dtype=torch.uint8), 0.5, "floats"),
+        (torch.zeros(1, 3, 8, 8), float("nan"), "t must be"),
+    ],
+)
+def test_bad_arguments_are_named(model, second, t, cause):
+    with pytest.raises((ValueError, TypeError), match=cause):
+        model(torch.zeros(1, 3, 8, 8), second, t)

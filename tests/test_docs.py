@@ -1,0 +1,69 @@
+"""Runs the examples in the docs: `python` blocks, and the `$` lines of `console` blocks."""
+
+import os
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "weights" / "README.md"]
+
+
+def examples(page):
+    """The page's examples in order, as Python statements."""
+    statements = []
+    for language, block in re.findall(r"^```(\w*)\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S):
+        if language == "python":
+            statements.append(block)
+        elif language == "console":
+            for command in re.findall(r"^\$ (.*)", block.replace("\\\n", ""), re.M):
+                statements.append(
+                    f"__import__('subprocess').run(['bash', '-o', 'pipefail', '-ec', {command!r}], check=True)"
+                )
+    return statements
+
+
+def write_tiny_clip(path):
+    with av.open(ROOT / "examples" / "bunny.mp4") as source, av.open(path, "w") as target:
+        video = target.add_stream("libx264", 24, width=96, height=54)
+        sound = target.add_stream("aac", 48000, layout="mono")
+        for index, frame in zip(range(24), source.decode(video=0), strict=False):
+            small = av.VideoFrame.from_ndarray(frame.to_ndarray(width=96, height=54, format="rgb24"))
+            small.pts = index
+            target.mux(video.encode(small))
+        tone = av.AudioFrame.from_ndarray(np.sin(np.arange(48000, dtype=np.float32) / 20)[None], "fltp", "mono")
+        tone.sample_rate, tone.pts = 48000, 0
+        target.mux([*sound.encode(tone), *video.encode(), *sound.encode()])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
+def test_examples_run(page, tmp_path):
+    commands, scratch = tmp_path / "bin", tmp_path / "scratch"
+    for folder in (commands, scratch):
+        folder.mkdir()
+    (commands / "dain").write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m dain "$@"\n')
+    (commands / "dain").chmod(0o755)
+    write_tiny_clip(scratch / "in.mp4")
+    (tmp_path / "examples.py").write_text("\n".join(examples(page)), encoding="utf-8")
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "PATH": f"{commands}{os.pathsep}{os.environ['PATH']}"}
+    result = subprocess.run(
+        [sys.executable, "../examples.py"], cwd=scratch, env=environment, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
