@@ -11,6 +11,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import av
@@ -50,21 +51,24 @@ def length(arguments: argparse.Namespace, folder: Path) -> None:
         peak, pace = usage.ru_maxrss / 1024, report["elapsed_seconds"] / report["frames_in"] * 1000
         rows.append((peak, pace))
         print(f"{report['frames_in']} frames in {report['segments']} segments: {peak:.0f} MiB, {pace:.1f} ms a frame")
-    memory, time = np.divide(rows[1], rows[0]) - 1
-    print(f"ten times the length: memory {memory:+.1%}, time a frame {time:+.1%}")
+    memory, slowdown = np.divide(rows[1], rows[0]) - 1
+    print(f"ten times the length: memory {memory:+.1%}, time a frame {slowdown:+.1%}")
 
 
 def segments(arguments: argparse.Namespace, folder: Path) -> None:
     make_input(arguments.clip, folder / "in.mp4", arguments.frames, arguments.size)
     # A cross-fade costs next to nothing, like a network on a large GPU. A slower network only hides the overhead.
     options = {"model": CrossFade(), "device": arguments.device, "overwrite": True}
-    seconds: dict[int, list[float]] = {}
-    for segment_seconds in (10**9, None, None, 10**9, 10**9, None):
+    runs: dict[int, list[tuple[float, float]]] = {}
+    for segment_seconds in (10**9, None, None, 10**9) * 3:  # In this order, a drift in the machine's speed cancels.
+        started = time.process_time()
         result = dain.interpolate_video(folder / "in.mp4", None, segment_seconds=segment_seconds, **options)
-        seconds.setdefault(result.segments, []).append(result.elapsed_seconds)
-    for count, times in seconds.items():
-        print(f"{result.frames_in} frames in {count} segments: {', '.join(f'{time:.2f}' for time in times)} s")
-    print(f"segmenting costs {np.median(seconds[max(seconds)]) / np.median(seconds[1]) - 1:+.1%}")
+        wall, cpu = result.elapsed_seconds, time.process_time() - started
+        runs.setdefault(result.segments, []).append((wall, cpu))
+        print(f"{result.frames_in} frames in {result.segments} segments: {wall:.2f} s, {cpu:.2f} s of CPU", flush=True)
+    for summary in (np.median, np.min):
+        wall, cpu = summary(runs[max(runs)], 0) / summary(runs[1], 0) - 1
+        print(f"by the {summary.__name__}, segmenting costs {wall:+.1%} in time, and {cpu:+.1%} in CPU time")
 
 
 def main() -> None:

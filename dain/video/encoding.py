@@ -17,7 +17,18 @@ from . import codecs
 from .containers import MOV, Y4M, Container
 from .notices import Notices
 from .opening import captured_log
-from .picture import BT709, CHROMA_NAMES, FULL_RANGE, LIMITED_RANGE, RGB_MATRIX, UNSPECIFIED, Layout, PictureFormat
+from .picture import (
+    BT601,
+    BT709,
+    BT2020,
+    CHROMA_NAMES,
+    FULL_RANGE,
+    LIMITED_RANGE,
+    RGB_MATRIX,
+    UNSPECIFIED,
+    Layout,
+    PictureFormat,
+)
 from .pixels import Filter, copy_tags, layout_of, scaling
 
 _HDR_TRANSFERS = (16, 18)
@@ -185,7 +196,7 @@ def _conversion(source: PictureFormat, container: Container, name: str) -> tuple
         picture = dataclasses.replace(picture, matrix=_JPEG_MATRIX, chroma_location="center")
     elif layout.family == "yuv" and source.layout.family != "yuv":
         # y4m has no tag for the matrix, so its reader will guess from the size.
-        matrix = UNSPECIFIED if container == Y4M else 9 if source.primaries == 9 else BT709
+        matrix = UNSPECIFIED if container == Y4M else BT2020 if source.primaries == BT2020 else BT709
         picture = dataclasses.replace(picture, matrix=matrix, range=LIMITED_RANGE, chroma_location="left")
     elif layout.family == "gray" and not picture.range:
         picture = dataclasses.replace(picture, range=FULL_RANGE)
@@ -232,5 +243,13 @@ def _report(source: PictureFormat, encoding: Encoding, notices: Notices) -> None
     if not encoding.container.tags_geometry:
         if source.transfer in _HDR_TRANSFERS:
             notices.add(f"the video is HDR and was not tone-mapped, so as {label} it may look washed out")
+        guess = dataclasses.replace(encoding.picture, matrix=UNSPECIFIED).likely_matrix
+        matrix = encoding.picture.likely_matrix
+        if (
+            encoding.container == Y4M
+            and held.family == "yuv"
+            and guess != (BT601 if matrix == _JPEG_MATRIX else matrix)
+        ):
+            notices.add("dropped the colour matrix tag, which y4m cannot hold; its reader will guess another")
         if source.pixel_aspect not in (None, 1) and encoding.container != Y4M:
             notices.add(f"the pixels are {source.pixel_aspect} as wide as high, but {label} viewers show them square")

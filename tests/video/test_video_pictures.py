@@ -348,3 +348,18 @@ def test_crf_and_encoder_options_reach_the_encoder(tmp_path):
     output = interpolate(source, tmp_path / "b.mp4", encoder_options={"g": "7", "pix_fmt": "yuv444p"}).output
     assert b"keyint=7 " in output.read_bytes()
     assert read_clip(output).frames[0].format.name == "yuv444p"
+
+
+def test_y4m_keeps_depth_range_and_aspect_and_owns_up_to_the_matrix(tmp_path):
+    tags = {"colorspace": 1, "color_range": 2, "sample_aspect_ratio": Fraction(4, 3)}
+    source = write_clip(tmp_path / "in.mp4", 3, pix_fmt="yuv422p10le", **tags)
+    result = interpolate(source, tmp_path / "out.y4m")
+    made = read_clip(result.output)
+    assert np.array_equal(made.samples[::2], read_clip(source).samples)
+    assert (made.frames[0].color_range, made.pixel_aspect) == (2, Fraction(4, 3))
+    assert ["colour matrix" in notice for notice in result.notices] == [True]
+
+
+def test_prores_stays_prores_in_mov(tmp_path):
+    result = interpolate(write_clip(tmp_path / "in.mov", 3, "prores_ks", "yuv422p10le"), None)
+    assert (read_clip(result.output).codec, result.notices) == ("prores", ())

@@ -1,3 +1,4 @@
+import gc
 import itertools
 from fractions import Fraction
 
@@ -7,6 +8,7 @@ import pytest
 from PIL import Image, ImageSequence
 
 from dain import InputError
+from dain.pipeline.steps import Planes
 from tests.pipeline.doubles import pan
 from tests.video.clips import NTSC_FILM, add_sound, interpolate, opened, read_clip, read_sound, write_clip
 
@@ -221,3 +223,17 @@ def test_a_gif_keeps_its_pauses_and_its_number_of_loops(loops, tmp_path):
     with Image.open(interpolate(tmp_path / "in.gif", None).output) as made:
         assert made.info.get("loop") == loops.get("loop")
         assert [frame.info["duration"] for frame in ImageSequence.Iterator(made)] == [50, 50, 30, 30, 500, 500]
+
+
+def test_a_long_input_is_never_held_in_memory_or_dumped_to_disk(tmp_path):
+    source, held, files = write_clip(tmp_path / "in.mp4", 400), [], set()
+
+    def look(progress):
+        if progress.frames_done % 200 == 100:
+            held.append(sum(type(item) is Planes for item in gc.get_objects()))
+            files.update(path.name for path in tmp_path.rglob("*") if path.is_file())
+
+    gc.collect()
+    interpolate(source, tmp_path / "out.mp4", progress=look)
+    assert 0 < max(held) < 30
+    assert files == {"in.mp4", "lock", "job.json", "output.partial"}

@@ -164,3 +164,20 @@ def test_a_second_video_track_is_dropped_with_a_notice(tmp_path):
 
     result = interpolate(clips.write_clip(tmp_path / "in.mkv", tracks=second_angle), tmp_path / "out.mkv")
     assert result.notices == ("dropped video track 1 (ffv1)",)
+
+
+def test_picture_subtitles_are_copied_or_dropped_with_a_notice(tmp_path):
+    end_of_display_set = b"\x80\x00\x00"
+
+    def pictures(container):
+        packet = av.Packet(end_of_display_set)
+        packet.stream = container.add_mux_stream("hdmv_pgs_subtitle", time_base=Fraction(1, 1000))
+        packet.pts, packet.dts, packet.time_base = 100, 100, Fraction(1, 1000)
+        return [packet]
+
+    source = clips.write_clip(tmp_path / "in.mkv", tracks=pictures)
+    with opened(interpolate(source, tmp_path / "out.mkv", slow=2).output) as container:
+        packet = next(container.demux(subtitles=0))
+        assert (bytes(packet), packet.pts) == (end_of_display_set, 200)
+    (notice,) = interpolate(source, tmp_path / "out.mp4").notices
+    assert notice == "dropped subtitle track 1 (hdmv_pgs_subtitle), which cannot go into MP4"
