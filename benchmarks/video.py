@@ -59,16 +59,23 @@ def segments(arguments: argparse.Namespace, folder: Path) -> None:
     make_input(arguments.clip, folder / "in.mp4", arguments.frames, arguments.size)
     # A cross-fade costs next to nothing, like a network on a large GPU. A slower network only hides the overhead.
     options = {"model": CrossFade(), "device": arguments.device, "overwrite": True}
-    runs: dict[int, list[tuple[float, float]]] = {}
+    runs: dict[int, list[float]] = {}
+    shares, moments = [], []
+    options["progress"] = lambda _: moments.append(time.perf_counter())
     for segment_seconds in (10**9, None, None, 10**9) * 3:  # In this order, a drift in the machine's speed cancels.
-        started = time.process_time()
+        moments.clear()
         result = dain.interpolate_video(folder / "in.mp4", None, segment_seconds=segment_seconds, **options)
-        wall, cpu = result.elapsed_seconds, time.process_time() - started
-        runs.setdefault(result.segments, []).append((wall, cpu))
-        print(f"{result.frames_in} frames in {result.segments} segments: {wall:.2f} s, {cpu:.2f} s of CPU", flush=True)
-    for summary in (np.median, np.min):
-        wall, cpu = summary(runs[max(runs)], 0) / summary(runs[1], 0) - 1
-        print(f"by the {summary.__name__}, segmenting costs {wall:+.1%} in time, and {cpu:+.1%} in CPU time")
+        pauses = np.diff([*moments, time.perf_counter()])
+        runs.setdefault(result.segments, []).append(result.elapsed_seconds)
+        if result.segments > 1:
+            # An upper bound, since these pauses include encoding that a job in one piece does too.
+            edges = [result.frames_out * index // result.segments for index in range(1, result.segments)]
+            paused = sum(pauses[edge - 2 : edge + 3].max() for edge in edges) + pauses[-1]
+            shares.append(paused / result.elapsed_seconds)
+    for count, seconds in runs.items():
+        print(f"{result.frames_in} frames in {count} segments: {' '.join(f'{each:.2f}' for each in sorted(seconds))} s")
+    print(f"the medians differ by {np.median(runs[max(runs)]) / np.median(runs[1]) - 1:+.1%}")
+    print(f"the pauses at edges and the join take {min(shares):.1%} to {max(shares):.1%} of a segmented job")
 
 
 def main() -> None:

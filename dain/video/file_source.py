@@ -8,9 +8,11 @@ from fractions import Fraction
 from pathlib import Path
 
 import av
+from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
 from av.stream import Discard
 
+from dain.errors import InputError
 from dain.options import Settings
 
 from .conform import Decoded
@@ -56,19 +58,32 @@ class FileSource(ContainerSource):
 
     def frames(self, since: Fraction, notices: Notices, gpu: int | None = None) -> Frames:
         index = max(0, self._scan.index(max(since, self.first)) - _RUN_IN)
-        return self._planes(self._count_missing(self._decode(index, notices, gpu=gpu), notices), notices)
+        return self._planes(self._count_missing(self._decode_anyhow(index, notices, gpu), notices), notices)
 
     def open_tracks(self) -> TrackFeed:
         return _FileTracks(self._path)
 
+    def _decode_anyhow(self, index: int, notices: Notices, gpu: int | None) -> Iterator[Decoded]:
+        """Software takes over wherever NVDEC stumbles, and is the one to say whether the file is at fault."""
+        last: Fraction | None = None
+        if gpu is not None and (hardware := working_nvdec(self._path, gpu)):
+            with contextlib.suppress(InputError, av.FFmpegError):
+                for last, frame in self._decode(index, notices, hardware=hardware):
+                    yield last, frame
+                if last == self._scan.time(len(self._scan.ticks) - 1):
+                    return
+        decoded = self._decode(index if last is None else self._scan.index(last), notices)
+        yield from (item for item in decoded if last is None or item[0] > last)
+
     def _decode(
-        self, index: int, notices: Notices, threaded: bool = True, gpu: int | None = None
+        self, index: int, notices: Notices, threaded: bool = True, hardware: HWAccel | None = None
     ) -> Generator[Decoded, None, None]:
         """From frame `index` on. Seeking is only a shortcut: where it lands too late, decoding starts at the top."""
         scan, wanted = self._scan, int(self._scan.ticks[index])
-        hardware = working_nvdec(self._path, gpu) if gpu is not None else None
 
         def on_damage(tick: int, cause: str) -> None:
+            if tick >= wanted and hardware:
+                raise InputError(cause)
             if tick >= wanted:
                 self._report_damage(self.clock.seconds(tick), cause, notices)
 

@@ -76,13 +76,13 @@ def test_no_frames_give_no_frames():
 
 
 class RunsOutOfMemory(CrossFade):
-    def __init__(self, at):
+    def __init__(self, at, on="cpu"):
         super().__init__()
-        self.at = at
+        self.at, self.on = at, on
 
     def render(self, motion, t):
         result = super().render(motion, t)
-        if self.calls["render"] in self.at:
+        if self.calls["render"] in self.at and result.device.type == self.on:
             raise torch.OutOfMemoryError("out of memory")
         return result
 
@@ -116,7 +116,7 @@ def test_copies_that_overlap_compute_never_mix_frames():
 
 @pytest.mark.gpu
 def test_frames_in_flight_survive_a_gpu_that_fills_up_midway(caplog):
-    made = frames_of(pan(12), factor=3, model=RunsOutOfMemory({6, 12}), device="cuda")
+    made = frames_of(pan(12), factor=3, model=RunsOutOfMemory({6, 12}, on="cuda").cuda(), device="cuda")
     assert (
         max(
             np.abs(a.pixels - b.pixels.astype(int)).max()

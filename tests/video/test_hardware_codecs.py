@@ -5,11 +5,13 @@ import torch
 from dain.jobs.inputs import find_inputs
 from dain.jobs.plan import open_source, plan_job
 from dain.options import Settings
+from dain.video import file_source
 from dain.video.containers import MP4
 from dain.video.hardware import probe_nvdec
 from dain.video.notices import Notices
+from dain.video.opening import open_file
 from tests.pipeline.doubles import pan, psnr
-from tests.video.clips import interpolate, read_clip, write_clip
+from tests.video.clips import interpolate, planes_of, read_clip, write_clip
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without CUDA")
@@ -19,6 +21,26 @@ def test_without_a_gpu_both_probes_fail_and_software_takes_over(tmp_path):
     assert probe_nvdec(path, 0) is None
     assert len(list(source.frames(source.first, notices, gpu=0))) == 4
     assert plan_job(source, MP4, Settings(), True, notices).encoding.codec == "libx264"
+
+
+@pytest.mark.parametrize(("pix_fmt", "as_nvdec"), [("yuv420p", "nv12"), ("yuv420p10le", "p010le")])
+def test_software_takes_over_where_a_hardware_decoder_fails(pix_fmt, as_nvdec, tmp_path, monkeypatch):
+    path, notices = write_clip(tmp_path / "in.mp4", 20, pix_fmt=pix_fmt, options={"g": "6"}), Notices()
+    source, decode, runs = open_source(find_inputs(path), Settings(), notices), file_source.decode, []
+
+    def fails_the_first_time(container, stream, packets, on_damage, threaded):
+        runs.append(container)
+        for count, (tick, frame) in enumerate(decode(container, stream, packets, on_damage, threaded)):
+            if len(runs) == 1 and count == 15:
+                on_damage(tick, "the hardware gave up")
+            yield tick, frame.reformat(format=as_nvdec) if len(runs) == 1 else frame
+
+    monkeypatch.setattr(file_source, "working_nvdec", lambda *_: "a decoder")
+    monkeypatch.setattr(file_source, "open_file", lambda path, hwaccel: open_file(path))
+    monkeypatch.setattr(file_source, "decode", fails_the_first_time)
+    for made, frame in zip(source.frames(source.first, notices, gpu=0), read_clip(path).frames, strict=True):
+        assert all(map(np.array_equal, made.picture, planes_of(frame)))
+    assert (len(runs), notices.by_topic) == (2, {})
 
 
 @pytest.mark.gpu
