@@ -163,7 +163,8 @@ def test_two_runs_cannot_write_one_output(tmp_path):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("story", "timing"), [(film, ["--fps", "60"]), (varying, ["--factor", "3"])])
-def test_a_job_killed_at_random_moments_equals_an_unbroken_one(story, timing, tmp_path):
+def test_a_job_killed_at_random_moments_equals_an_unbroken_one(story, timing, tmp_path, monkeypatch):
+    monkeypatch.setenv("OMP_NUM_THREADS", str(torch.get_num_threads()))
     source, output, rng = story(tmp_path / "in.mkv"), tmp_path / "out.mkv", random.Random(0)
     command = [sys.executable, str(ROOT / "interpolate.py"), str(source), "-o", str(output), *timing]
     command += ["--lossless", "--dedup", "--device", "cpu", "--segment-seconds", "0.1001", "--json"]
@@ -208,3 +209,19 @@ def test_a_worker_that_dies_is_a_clear_failure_and_the_job_resumes(tmp_path):
         interpolate(source, tmp_path / "out.mkv", device="cpu,cpu", **options)
     result = interpolate(source, tmp_path / "out.mkv", **options)
     assert_same_video(result.output, interpolate(source, tmp_path / "unbroken.mkv", lossless=True).output)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
+def test_workers_end_with_their_job(ending, tmp_path):
+    command = [sys.executable, str(ROOT / "interpolate.py"), str(film(tmp_path / "in.mp4")), "--factor", "64"]
+    command += ["--device", "cpu,cpu", "--segment-seconds", "0.04"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
+        while run.poll() is None and not any(tmp_path.glob("*/*.segment")):
+            time.sleep(0.01)
+        run.send_signal(ending)
+        # The workers share this pipe, so it closes only when they are gone too.
+        messages = run.communicate(timeout=20)[1]
+    if ending == signal.SIGINT:
+        assert (run.returncode, "Traceback" in messages) == (130, False)
+    assert 0 < len(list(tmp_path.glob("*/*.segment"))) < 10
