@@ -68,7 +68,11 @@ def inverse_depth(field: Tensor) -> Tensor:
 
 
 class MotionStage(nn.Module):
-    """All levels share one encoder and one update block, so a frame of any size needs no scale setting."""
+    """All levels share one encoder and one update block, so a frame of any size needs no scale setting.
+
+    A flow is detached wherever a later step takes it up. That step undoes the flow's errors through warps that carry
+    no gradient, so what it would send back is noise, and strong enough to drown the loss on the flow itself.
+    """
 
     def __init__(self, size: NetworkSize) -> None:
         super().__init__()
@@ -100,14 +104,14 @@ class MotionStage(nn.Module):
             batch, _, rows, columns = own.shape
             if fields:
                 coarse = upsample(fields[0], 2)[..., :rows, :columns]
-                field = torch.cat([2 * coarse[:, :2], coarse[:, 2:]], 1)
+                field = torch.cat([2 * coarse[:, :2].detach(), coarse[:, 2:]], 1)
             else:
                 field = torch.zeros(batch, FIELD_CHANNELS, rows, columns, device=own.device)
             fields.insert(0, field + self._correction(own, other, field).float())
         return PairMotion(first, second, fields, find_stillness(first.frame, second.frame))
 
     def _correction(self, own: Tensor, other: Tensor, field: Tensor) -> Tensor:
-        flow = field[:, :2].detach()
+        flow = field[:, :2]
         lost = outside(flow)
         other = warp(other, flow) * (1 - lost)
         round_trip = flow + warp(flow.roll(len(flow) // 2, 0), flow)
