@@ -158,6 +158,11 @@ class Bench:
             print(f"Middlebury, plain: {plain_scores}\nMiddlebury, fused: {fused}")
             print(f"fused minus plain: {fused.psnr - plain_scores.psnr:+.4f} dB")
 
+    def pipeline(self) -> None:
+        if self.on_gpu:
+            script = Path(__file__).with_name("pipeline.py")
+            subprocess.run([sys.executable, script, self.arguments.clip, "--device", str(self.device)], check=True)
+
     def dropped(self) -> None:
         """Every second frame of the clip is dropped and predicted."""
         for size in ("720p", "1080p"):
@@ -175,7 +180,7 @@ class Bench:
 
 
 def main() -> None:
-    parts = ["memory", "speed", "stages", "start", "precision", "dropped"]
+    parts = ["memory", "speed", "stages", "start", "precision", "pipeline", "dropped"]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("clip", type=Path)
     parser.add_argument("--middlebury", type=Path, metavar="FOLDER", help="triplets to score both paths on")
