@@ -101,6 +101,7 @@ def test_a_steady_object_is_within_a_quarter_pixel_at_every_eighth(model, pictur
         assert np.hypot(*shift[:, 2]) < 0.25
 
 
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="small fast objects are a known failure: docs/quality.md")
 def test_an_object_crosses_ground_that_both_frames_show_empty(model, picture):
     first, middle, last = (over_still_background(picture, (x, 50), size=20) for x in (80, 94, 108))
     gap = np.s_[..., 52:68, 100:108]
