@@ -50,7 +50,7 @@ def main() -> None:
     add("--factor", type=int, default=8)
     add("--crop", type=float, nargs=4, default=[0.05, 0, 0.6, 1], help="left, top, right and bottom, from 0 to 1")
     add("--size", type=int, default=640, help="the frame's longest side before cropping")
-    add("--quality", type=int, default=60)
+    add("--quality", type=int, default=80)
     add("--model", default="fast", choices=MODEL_NAMES)
     add("--weights", type=Path)
     arguments = parser.parse_args()
