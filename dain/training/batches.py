@@ -13,6 +13,8 @@ from dain.training.scenes import SceneMaker
 from dain.training.settings import Settings
 from dain.training.shapes import draw_shapes
 
+_CROP_CANDIDATES = 8
+
 
 class Batch(NamedTuple):
     frames: Tensor  # (B,3,3,H,W): first, middle and last
@@ -68,18 +70,35 @@ class BatchMaker:
         order = torch.arange(-1, 2, device=rows.device)[:, None, None]
         panned = chance.happens(0.4, *each) * order
 
-        def coordinates(length: Tensor) -> Tensor:
+        left, top = self._moving_corner(offsets, height, width)
+
+        def coordinates(start: Tensor) -> Tensor:
             steps = torch.arange(size, device=rows.device)
-            start = (chance.uniform(0, 1, *each) * (length - size + 1).clamp(min=1)).long()
             pan = panned * (size / 64 * chance.normal(*each)).round().long()
             return start + pan + torch.where(chance.happens(0.5, *each), steps, size - 1 - steps)
 
-        frames = self._pool.crop(offsets, height, width, coordinates(width), coordinates(height).transpose(2, 3))
+        frames = self._pool.crop(offsets, height, width, coordinates(left), coordinates(top).transpose(2, 3))
         return (
             frames
             * chance.uniform(0.8, 1.15, self._real, 1, 1, 1, 1)
             * chance.uniform(0.93, 1.07, self._real, 1, 3, 1, 1)
         )
+
+    def _moving_corner(self, offsets: Tensor, height: Tensor, width: Tensor) -> tuple[Tensor, Tensor]:
+        """Draws one of a few random crops, by how much each changes. Still pixels are copied, and teach nothing."""
+        chance, each = self._chance, (self._real, _CROP_CANDIDATES, 1, 1)
+        left, top = (
+            (chance.uniform(0, 1, *each) * (side - self._size + 1).clamp(min=1)).long() for side in (width, height)
+        )
+        probes = torch.arange(0, self._size, self._size // 16, device=offsets.device)
+        first, last = (
+            self._pool.crop(offset, height, width, left + probes, top + probes[:, None])
+            for offset in offsets[:, ::2].split(1, 1)
+        )
+        change = (first - last).abs().mean((2, 3, 4)) + 1e-6
+        # The winner of a race between exponential clocks is drawn in proportion to their rates.
+        chosen = (change / torch.empty_like(change).exponential_()).argmax(1).view(-1, 1, 1, 1)
+        return left.gather(1, chosen), top.gather(1, chosen)
 
     def _add_overlays(self, frames: Tensor) -> tuple[Tensor, Tensor]:
         """Lays captions, logos and bars over some samples. Returns the frames and the opacity."""

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from dain.models.layers import warp
@@ -11,11 +12,11 @@ from dain.training.settings import Settings
 from dain_ops.runtime import nvrtc
 
 
-def make_batch(triplets, real_share, device="cpu"):
+def make_batch(triplets, real_share, device="cpu", batch_size=12):
     pool = FramePool(plan_shards(find_clips([triplets], "train"), 10**8, 0), torch.device(device), 1)
     pool.prepare(0)
     torch.manual_seed(0)
-    return BatchMaker(pool, Settings("fast", 1, None, 12, 64, 1e-3, real_share))()
+    return BatchMaker(pool, Settings("fast", 1, None, batch_size, 64, 1e-3, real_share))()
 
 
 def test_known_velocities_explain_the_generated_frames(triplets):
@@ -48,6 +49,13 @@ def test_batches_hold_8_bit_pictures(triplets, real_share, scenes):
     assert frames.shape == (12, 3, 3, 64, 64) and len(velocities) == scenes
     assert torch.equal(frames, (frames.clamp(0, 1) * 255).round() / 255)
     assert (t[scenes:] == 0.5).all()
+
+
+def test_real_crops_seek_out_motion(tmp_path, pan, write_video):
+    frames = [np.pad(frame, ((0, 0), (0, 448), (0, 0))) for frame in pan(0, 6, 128, 96)]
+    batch = make_batch(write_video(tmp_path / "mostly still.mkv", frames), 1, batch_size=64)
+    moving = (batch.frames[:, 0] != batch.frames[:, 2]).flatten(1).any(1)
+    assert moving.float().mean() > 0.7  # A quarter of all crops touch the moving part.
 
 
 def test_orthogonalising_evens_out_singular_values_and_ignores_padding():
