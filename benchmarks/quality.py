@@ -11,7 +11,7 @@ import argparse
 import functools
 import heapq
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
@@ -20,7 +20,7 @@ import cv2
 import numpy as np
 import peers
 
-from dain.data.clips import Clip, Frame, Triplet, read_triplets
+from dain.data.clips import Frame, Triplet, read_triplets
 from dain.data.discovery import find_clips
 from dain.evaluation import mean_scores, predict_middle, psnr, score
 from dain.loading import load_model
@@ -30,18 +30,14 @@ WORST_FRAMES = 10
 REGION_HEIGHT, REGION_WIDTH = 192, 256
 
 
-def triplets_of(clips: Sequence[Clip]) -> Iterator[Triplet]:
-    return (triplet for clip in clips for triplet in read_triplets(clip))
-
-
 def blend(triplet: Triplet) -> Frame:
     return cv2.addWeighted(triplet.first, 0.5, triplet.last, 0.5, 0)
 
 
-def print_scores(methods: dict[str, Method], clips: Sequence[Clip]) -> None:
-    for name, method in methods.items():
-        scores = [score(method(triplet), triplet) for triplet in triplets_of(clips)]
-        print(f"{name} on {len(scores)} triplets: {mean_scores(scores)}", flush=True)
+def print_scores(methods: dict[str, Method], triplets: Iterable[Triplet]) -> None:
+    rows = [{name: score(method(triplet), triplet) for name, method in methods.items()} for triplet in triplets]
+    for name in methods:
+        print(f"{name} on {len(rows)} triplets: {mean_scores([row[name] for row in rows])}")
 
 
 def worst_region(result: Frame, triplet: Triplet) -> Frame:
@@ -53,8 +49,8 @@ def worst_region(result: Frame, triplet: Triplet) -> Frame:
     return np.hstack([cv2.resize(region, (REGION_WIDTH, REGION_HEIGHT)) for region in regions])
 
 
-def draw_worst(method: Method, clips: Sequence[Clip], sheet: Path) -> None:
-    results = ((method(triplet), triplet) for triplet in triplets_of(clips))
+def draw_worst(method: Method, triplets: Iterable[Triplet], sheet: Path) -> None:
+    results = ((method(triplet), triplet) for triplet in triplets)
     worst = heapq.nsmallest(WORST_FRAMES, results, key=lambda pair: psnr(pair[0], pair[1].middle))
     for result, triplet in worst:
         blended = psnr(blend(triplet), triplet.middle)
@@ -72,14 +68,15 @@ def main() -> None:
     parser.add_argument("--worst", type=Path, metavar="SHEET", help="draw the first model's ten worst frames")
     arguments = parser.parse_args()
     clips = find_clips(arguments.data, "test")
+    triplets = (triplet for clip in clips for triplet in read_triplets(clip))
     methods: dict[str, Method] = {
         name: functools.partial(predict_middle, load_model(name, arguments.device, arguments.weights))
         for name in arguments.models
     }
     if arguments.worst:
-        draw_worst(methods[arguments.models[0]], clips, arguments.worst)
+        draw_worst(methods[arguments.models[0]], triplets, arguments.worst)
     else:
-        print_scores(methods | {"DIS flow": lambda t: peers.dis_middle(t.first, t.last), "blend": blend}, clips)
+        print_scores(methods | {"DIS flow": lambda t: peers.dis_middle(t.first, t.last), "blend": blend}, triplets)
 
 
 if __name__ == "__main__":
