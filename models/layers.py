@@ -66,8 +66,9 @@ def split_cells(field: Tensor) -> Tensor:
 def merge_cells(field: Tensor, size: int = 2) -> Tensor:
     """Each size x size square of cells becomes one cell. At size 2 this undoes split_cells."""
     batch, channels, height, width = field.shape
-    cells = field.reshape(batch, channels, height // size, size, width // size, size).permute(0, 3, 5, 1, 2, 4)
-    return cells.reshape(batch, size * size * channels, height // size, width // size)
+    cells = field.reshape(batch, channels, height // size, size, width // size, size).permute(0, 2, 4, 3, 5, 1)
+    # Channels-last, as the convolutions want it.
+    return cells.reshape(batch, height // size, width // size, size * size * channels).permute(0, 3, 1, 2)
 
 
 def landing_points(flow: Tensor) -> tuple[Tensor, Tensor]:

@@ -93,8 +93,8 @@ class MotionStage(nn.Module):
     def _features(self, picture: Tensor) -> Tensor:
         # Detail is far weaker than the local mean, and matching depends on it.
         cells = merge_cells(picture, 4).unflatten(1, (16, 3))
-        boosted = 4 * cells - 3 * cells.mean(1, keepdim=True)
-        raw = self.encoder_eighth(self.encoder_quarter(2 * boosted.flatten(1, 2)))
+        boosted = torch.add(-6 * cells.mean(1, keepdim=True), cells, alpha=8)
+        raw = self.encoder_eighth(self.encoder_quarter(boosted.flatten(1, 2)))
         return (raw * (raw.float().square().mean(1, keepdim=True) + 1e-4).rsqrt()).to(raw.dtype)
 
     def estimate(self, first: EncodedFrame, second: EncodedFrame) -> PairMotion:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from dain.models.layers import landing_points, merge_cells, split_cells, squash, upsample, visible_colour, warp
 from dain.models.motion import PairMotion
-from dain.models.paths import flows, second_frame_share
+from dain.models.paths import flows, refine, second_frame_share
 from dain.models.stillness import certainly_still
 from torch import Tensor
 from torch.nn import functional as F
@@ -29,6 +29,9 @@ class PixelWork:
         self._frames = motion.first.frame, motion.second.frame
         self._stillness = motion.stillness
         self._t = t
+
+    def refine(self, paths: Tensor, prediction: Tensor, step: float) -> tuple[Tensor, Tensor]:
+        return refine(paths, prediction, step)
 
     def draft(self, paths: Tensor, cell: int) -> Draft:
         """Warps both frames bilinearly along paths that are `cell` pixels apart."""

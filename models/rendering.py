@@ -21,7 +21,6 @@ from dain.models.paths import (
     local_clues,
     path_clues,
     project,
-    refine,
 )
 from dain.models.pixels import PIXEL_OUTPUTS, QUAD_CLUES, STAYING_AT, PixelWork
 from torch import Tensor, nn
@@ -52,11 +51,11 @@ class RenderStage(nn.Module):
         pixels = pixel_work(motion, t)
         eighth, holes = project(motion.fields[0], t)
         prediction = self.refine_eighth(*_feature_clues(motion, eighth, t), path_clues(eighth, t, CELL), holes)
-        quarter, memory = refine(eighth, prediction, step=4)
+        quarter, memory = pixels.refine(eighth, prediction, step=4)
 
         rough = pixels.draft(quarter, 4)
         prediction = self.refine_quarter(merge_cells(rough.quads), memory, path_clues(quarter, t, 4))
-        half, memory = refine(quarter, prediction, step=1)
+        half, memory = pixels.refine(quarter, prediction, step=1)
 
         close = pixels.draft(half, 2)
         prediction = self.synthesis(close.quads, memory, local_clues(half, t, 2), close.departure).float()

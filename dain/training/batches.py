@@ -77,12 +77,10 @@ class BatchMaker:
             pan = panned * (size / 64 * chance.normal(*each)).round().long()
             return start + pan + torch.where(chance.happens(0.5, *each), steps, size - 1 - steps)
 
-        frames = self._pool.crop(offsets, height, width, coordinates(left), coordinates(top).transpose(2, 3))
-        return (
-            frames
-            * chance.uniform(0.8, 1.15, self._real, 1, 1, 1, 1)
-            * chance.uniform(0.93, 1.07, self._real, 1, 3, 1, 1)
-        )
+        x, y = coordinates(left), coordinates(top).mT
+        frames = self._pool.crop(offsets, height, width, x, y, turned=chance.happens(0.25, *each))
+        gain = chance.uniform(0.8, 1.15, *each, 1) * chance.uniform(0.93, 1.07, self._real, 1, 3, 1, 1)
+        return frames * gain
 
     def _moving_corner(self, offsets: Tensor, height: Tensor, width: Tensor) -> tuple[Tensor, Tensor]:
         """Draws one of a few random crops, by how much each changes. Still pixels are copied, and teach nothing."""

@@ -6,9 +6,11 @@ from torch.nn import functional as F
 
 from dain.models import Interpolator, Network
 from dain.models.fused.training import fastest_pixel_work
+from dain.models.fused.training_layers import with_fused_blocks
 from dain.models.layers import merge_cells
 from dain.models.motion import CELL
 from dain.training.batches import Batch
+from dain.training.measures import charbonnier, laplacian
 
 _DRAFT_WEIGHT = 0.15
 _DETAIL_WEIGHT = 0.1
@@ -31,15 +33,15 @@ class Objective(nn.Module):
         model = self.model
         first, truth, last = (frame.contiguous() for frame in batch.frames.unbind(1))
         if not isinstance(model, Network):
-            return charbonnier(model.render(model.estimate(model.encode(first), model.encode(last)), batch.t) - truth)
+            return charbonnier(model.render(model.estimate(model.encode(first), model.encode(last)), batch.t), truth)
 
-        with torch.autocast(
-            truth.device.type, torch.bfloat16, enabled=_has_bfloat16(truth.device), cache_enabled=False
-        ):
+        lowered = _has_bfloat16(truth.device)
+        model = with_fused_blocks(model, torch.bfloat16 if lowered else torch.float32)
+        with torch.autocast(truth.device.type, torch.bfloat16, enabled=lowered, cache_enabled=False):
             motion = model.estimate(*model.encode(torch.cat([first, last])).halves())
             rendering = model.rendering(motion, batch.t.view(-1, 1, 1, 1), fastest_pixel_work(truth.device))
         loss = self._picture_loss(rendering.frame, truth)
-        loss = loss + _DRAFT_WEIGHT * sum(charbonnier(draft - truth) for draft in rendering.drafts)
+        loss = loss + _DRAFT_WEIGHT * sum(charbonnier(draft, truth) for draft in rendering.drafts)
         # Captions are a sliver of all pixels, too few for the picture loss alone to pin them down exactly.
         loss = (
             loss + _OVERLAY_WEIGHT * ((_FULLY_STAYING - rendering.staying).relu() * merge_cells(batch.covered)).mean()
@@ -52,25 +54,16 @@ class Objective(nn.Module):
         return loss
 
     def _picture_loss(self, result: Tensor, truth: Tensor) -> Tensor:
-        detail, true_detail = _laplacian(result), _laplacian(truth)
+        detail, true_detail = laplacian(result), laplacian(truth)
         # An error per pixel rewards blur wherever the network is unsure. This term asks for as much detail as the
         # truth has, wherever exactly it lies.
         lost_detail = F.avg_pool2d(detail.abs() - true_detail.abs(), 8).abs().mean()
-        error = charbonnier(result - truth) + _DETAIL_WEIGHT * charbonnier(detail - true_detail)
+        error = charbonnier(result, truth) + _DETAIL_WEIGHT * charbonnier(detail, true_detail)
         return error + self._sharpness_weight * lost_detail
 
 
 def _has_bfloat16(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
-
-
-def charbonnier(error: Tensor) -> Tensor:
-    return (error.square() + 1e-6).sqrt().mean()
-
-
-def _laplacian(image: Tensor) -> Tensor:
-    around = image[..., :-2, 1:-1] + image[..., 2:, 1:-1] + image[..., 1:-1, :-2] + image[..., 1:-1, 2:]
-    return around - 4 * image[..., 1:-1, 1:-1]
 
 
 def _distance(estimate: Tensor, truth: Tensor, cell: int) -> Tensor:

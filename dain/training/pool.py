@@ -104,9 +104,17 @@ class FramePool:
         """Random rows of `triplets`."""
         return self.triplets[torch.randint(1 << 40, (count,), device=self.pixels.device) % self.triplet_count]
 
-    def crop(self, offset: Tensor, height: Tensor, width: Tensor, x: Tensor, y: Tensor) -> Tensor:
-        """Float RGB, (...,3,H,W), at whole coordinates (...,H,W). Frames are mirrored beyond their edges."""
-        return self.pixels[offset + _mirror(y, height) * width + _mirror(x, width)].movedim(-1, -3) / 255
+    def crop(
+        self, offset: Tensor, height: Tensor, width: Tensor, x: Tensor, y: Tensor, turned: Tensor | None = None
+    ) -> Tensor:
+        """Float RGB, (...,3,S,S), at whole coordinates x, (...,1,S), and y, (...,S,1).
+
+        Frames are mirrored beyond their edges. Where `turned` is true, a crop's rows and columns change places.
+        """
+        across, down = _mirror(x, width), offset + _mirror(y, height) * width
+        if turned is not None:
+            across, down = torch.where(turned, down.mT, across), torch.where(turned, across.mT, down)
+        return self.pixels[across + down].movedim(-1, -3).contiguous() / 255
 
 
 def _mirror(index: Tensor, size: Tensor) -> Tensor:

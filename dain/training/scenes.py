@@ -55,14 +55,13 @@ class SceneMaker:
         # Compressed footage is soft. Taking every second pixel gives textures as sharp as a good camera's.
         steps = (torch.arange(size, device=offset.device) - size // 2) * (1 + chance.happens(0.35, *each).long())
         along, down = steps * (2 * chance.below(2, *each) - 1), steps.transpose(1, 2) * (2 * chance.below(2, *each) - 1)
-        turned = chance.happens(0.25, *each)
-        x = (chance.uniform(0.2, 0.8, *each) * width).long() + torch.where(turned, down, along)
-        y = (chance.uniform(0.3, 0.7, *each) * height).long() + torch.where(turned, along, down)
-        crop = self._pool.crop(offset, height, width, x, y)
+        x = (chance.uniform(0.2, 0.8, *each) * width).long() + along
+        y = (chance.uniform(0.3, 0.7, *each) * height).long() + down
+        crop = self._pool.crop(offset, height, width, x, y, turned=chance.happens(0.25, *each))
         crop = torch.where(chance.happens(0.25, count, 1, 1, 1), crop.flip(1), crop)
         gain = chance.log_uniform(0.9, 1.35, count, 1, 1, 1) * chance.uniform(0.88, 1.12, count, 3, 1, 1)
         grain = chance.happens(0.3, count, 1, 1, 1) * chance.uniform(0, 0.07, count, 1, 1, 1)
-        return (crop * gain * (1 + grain * chance.normal(count, 1, size, size))).clamp(0, 1.2).contiguous()
+        return (crop * gain.addcmul(gain * grain, chance.normal(count, 1, size, size))).clamp_(0, 1.2)
 
     def _cartoon(self, texture: Tensor) -> Tensor:
         """A few flat tones, with or without dark lines between them."""

@@ -11,6 +11,8 @@ from dain_ops.runtime import Kernel, KernelLibrary
 LIBRARY = KernelLibrary(Path(__file__).parent / "csrc")
 # Each includes the headers before it, so one compilation serves all the kernels of inference or of training.
 SOURCE, TRAINING_SOURCE = "finish.h", "training.h"
+# These run in the convolutions' type during training, so they compile apart.
+LAYERS_SOURCE = "training_layers.h"
 
 CHUNKS = FEATURES // 8
 MATCH_ROWS = 2 * SEARCH_RADIUS + 1

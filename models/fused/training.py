@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from dain.models.fused.kernels import LIBRARY, TRAINING_SOURCE, kernel
+from dain.models.fused.training_layers import Refine
 from dain.models.motion import PairMotion
 from dain.models.pixels import PIXEL_OUTPUTS, QUAD_CLUES, Draft, PixelWork
 from torch import Tensor
@@ -50,6 +51,9 @@ class FusedPixelWork(PixelWork):
 
     def planes(self, pictures: Tensor) -> tuple[Tensor, int, int, int]:
         return pictures.contiguous(), self.shape[1], *self.extent[:2]
+
+    def refine(self, paths: Tensor, prediction: Tensor, step: float) -> tuple[Tensor, Tensor]:
+        return Refine.apply(paths, prediction, step)
 
     def draft(self, paths: Tensor, cell: int) -> Draft:
         width, height, batch = self.extent

@@ -43,7 +43,7 @@ def validation_psnrs(text):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_training_from_scratch_learns(triplets, tmp_path, capsys, device):
-    options = ["--steps=60", "--real-share=0.75", "--batch-size=4", "--tensorboard"]
+    options = ["--steps=120", "--real-share=0.75", "--batch-size=4", "--tensorboard"]
     assert train(triplets, tmp_path / "run", *options, device=device) == 0
     before, after = validation_psnrs(capsys.readouterr().err)
     assert after > before + 1

@@ -1,2 +1,3 @@
 // The CPU build of the fused kernels. NVRTC compiles the same headers for a GPU.
 #include "training.h"
+#include "training_layers.h"

@@ -1,5 +1,5 @@
 // Short float vectors with one spelling for both back ends: registers on a GPU, SSE and AVX2 lanes on a CPU.
-// T, the type of the convolutions' inputs and outputs, is float16 on a GPU and float on a CPU.
+// T, the type of the convolutions' inputs and outputs, is float16 on a GPU (bfloat16 in training) and float on a CPU.
 #pragma once
 
 #include "kernel.h"
@@ -61,6 +61,20 @@ DEVICE void store(float16* target, Float8 v) {
     UNROLL for (int i = 0; i < 4; ++i)
         asm("{.reg .f16 a, b; cvt.rn.f16.f32 a, %1; cvt.rn.f16.f32 b, %2; mov.b32 %0, {a, b};}"
             : "=r"(words[i]) : "f"(v[2 * i]), "f"(v[2 * i + 1]));
+    *reinterpret_cast<uint4*>(target) = make_uint4(words[0], words[1], words[2], words[3]);
+}
+
+DEVICE Float8 load8(const bfloat16* source) {
+    const uint4 raw = __ldg(reinterpret_cast<const uint4*>(source));
+    const uint32 words[4] = {raw.x, raw.y, raw.z, raw.w};
+    Float8 v;
+    UNROLL for (int i = 0; i < 4; ++i)
+        v[2 * i] = __uint_as_float(words[i] << 16), v[2 * i + 1] = __uint_as_float(words[i] & 0xffff0000u);
+    return v;
+}
+DEVICE void store(bfloat16* target, Float8 v) {
+    uint32 words[4];
+    UNROLL for (int i = 0; i < 4; ++i) words[i] = bfloat16(v[2 * i]).bits | uint32(bfloat16(v[2 * i + 1]).bits) << 16;
     *reinterpret_cast<uint4*>(target) = make_uint4(words[0], words[1], words[2], words[3]);
 }
 

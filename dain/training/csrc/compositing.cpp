@@ -1,2 +1,0 @@
-// The CPU build of the kernel that draws generated scenes.
-#include "compositing.h"

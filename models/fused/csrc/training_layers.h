@@ -1,0 +1,143 @@
+// The layers of a training step that run in the convolutions' type (training_layers.py). Nothing here scatters.
+#pragma once
+
+#include "paths.h"
+
+constexpr int LANES_IN_A_ROW = 32;
+
+// The gradient before a ReLU, from one or two gradients after it. Each lane keeps to the same eight channels, so its
+// sum is a part of the bias's gradient.
+template <class T> struct ReluGradient {
+    const T *gradient, *more, *activation;
+    T* result;
+    float* sums;
+    int64 vectors, lanes;
+
+    DEVICE void operator()(int x, int y, int) const {
+        const int64 lane = int64(y) * LANES_IN_A_ROW + x;
+        if (lane >= lanes) return;
+        Float8 total = {};
+        for (int64 at = 8 * lane; at < 8 * vectors; at += 8 * lanes) {
+            const Float8 after = load8(activation + at);
+            Float8 g = load8(gradient + at);
+            if (more) g = g + load8(more + at);
+            UNROLL for (int i = 0; i < 8; ++i) g[i] = after[i] > 0 ? g[i] : 0.0f;
+            store(result + at, g);
+            total = total + g;
+        }
+        store(sums + 8 * lane, total);
+    }
+};
+FUSED_KERNEL(relu_gradient, ReluGradient)
+
+// A batch of paths as five planes each.
+struct PlanarPaths {
+    float* values;
+    Size size;
+
+    DEVICE float& at(int x, int y, int z, int channel) const { return values[size.before(5 * z + channel) + size.clamped(x, y)]; }
+};
+
+// The arguments of `refine` in paths.py. The prediction is channels-last.
+template <class T> struct Refining {
+    PlanarPaths coarse;
+    const T* prediction;
+    int64 channels;  // for each finer cell
+    double step;
+
+    DEVICE Size finer() const { return {2 * coarse.size.width, 2 * coarse.size.height}; }
+    DEVICE int64 start(int x, int y, int z) const { return channels * (finer().before(z) + finer_cell(finer(), x, y)); }
+    DEVICE int64 memory_start(int x, int y, int z) const { return (channels - MEMORY_AT) * (finer().before(z) + finer().at(x, y)); }
+    DEVICE float neighbour(int x, int y, int z, int i, int channel) const {
+        return coarse.at(x / 2 + i % 3 - 1, y / 2 + i / 3 - 1, z, channel);
+    }
+
+    // A finer cell's first 16 channels, with the nine logits turned into weights.
+    DEVICE void load(float (&values)[16], int x, int y, int z) const {
+        const Float8 low = load8(prediction + start(x, y, z)), high = load8(prediction + start(x, y, z) + 8);
+        UNROLL for (int i = 0; i < 8; ++i) values[i] = low[i], values[8 + i] = high[i];
+        float largest = values[0], total = 0;
+        UNROLL for (int i = 1; i < 9; ++i) largest = greater(largest, values[i]);
+        UNROLL for (int i = 0; i < 9; ++i) total += values[i] = exponential(values[i] - largest);
+        UNROLL for (int i = 0; i < 9; ++i) values[i] *= inverse(total);
+    }
+};
+
+template <class T> struct RefineBatch {
+    Refining<T> from;
+    PlanarPaths fine;
+    T* memory;  // channels-last
+
+    DEVICE void operator()(int x, int y, int z) const {
+        float v[16];
+        from.load(v, x, y, z);
+        UNROLL for (int c = 0; c < 5; ++c) {
+            float value = c == 4 ? v[13] : float(from.step) * (v[9 + c % 2] + (c < 2 ? 0.5f : -0.5f) * v[11 + c % 2]);
+            UNROLL for (int i = 0; i < 9; ++i) value += v[i] * from.neighbour(x, y, z, i, c);
+            fine.at(x, y, z, c) = value;
+        }
+        const T* source = from.prediction + from.start(x, y, z) + MEMORY_AT;
+        T* target = memory + from.memory_start(x, y, z);
+        for (int i = 0; i < int(from.channels) - MEMORY_AT; ++i) target[i] = source[i];
+    }
+};
+FUSED_KERNEL(refine_batch, RefineBatch)
+
+template <class T> struct PredictionGradient {
+    Refining<T> from;
+    PlanarPaths of_fine;
+    const T* of_memory;
+    T* of_prediction;
+    float* weights;  // nine planes at the finer size, for CoarseGradient
+
+    DEVICE void operator()(int x, int y, int z) const {
+        float v[16], g[5], result[16], mean = 0;
+        from.load(v, x, y, z);
+        UNROLL for (int c = 0; c < 5; ++c) g[c] = of_fine.at(x, y, z, c);
+        UNROLL for (int i = 0; i < 9; ++i) {
+            result[i] = 0;
+            UNROLL for (int c = 0; c < 5; ++c) result[i] += g[c] * from.neighbour(x, y, z, i, c);
+            mean += v[i] * result[i];
+            weights[of_fine.size.before(9 * z + i) + of_fine.size.at(x, y)] = v[i];
+        }
+        UNROLL for (int i = 0; i < 9; ++i) result[i] = v[i] * (result[i] - mean);
+        UNROLL for (int axis = 0; axis < 2; ++axis) {
+            result[9 + axis] = float(from.step) * (g[axis] + g[2 + axis]);
+            result[11 + axis] = float(from.step) * (g[axis] - g[2 + axis]) / 2;
+        }
+        const T* memory = of_memory + from.memory_start(x, y, z);
+        T* target = of_prediction + from.start(x, y, z);
+        result[13] = g[4], result[14] = memory[0], result[15] = memory[1];
+        store_channels(target, result);
+        for (int first = 16; first < int(from.channels); first += 8) {
+            Float8 rest;
+            UNROLL for (int i = 0; i < 8; ++i) rest[i] = memory[first + i - MEMORY_AT];
+            store(target + first, rest);
+        }
+    }
+};
+FUSED_KERNEL(prediction_gradient, PredictionGradient)
+
+// Each coarse cell collects from the finer cells of its neighbours. At a border it is its own neighbour.
+template <class T> struct CoarseGradient {
+    PlanarPaths of_fine;
+    const float* weights;
+    PlanarPaths of_coarse;
+
+    DEVICE void operator()(int x, int y, int z) const {
+        float sums[5] = {};
+        UNROLL for (int i = 0; i < 9; ++i) {
+            const int right = i % 3 - 1, down = i / 3 - 1;
+            const int column = clamp(x + right, 0, int(of_coarse.size.width) - 1);
+            const int row = clamp(y + down, 0, int(of_coarse.size.height) - 1);
+            const int seen_as = 3 * (1 + (row == y ? down : -down)) + 1 + (column == x ? right : -right);
+            UNROLL for (int j = 0; j < 4; ++j) {
+                const int fine_x = 2 * column + j % 2, fine_y = 2 * row + j / 2;
+                const float weight = weights[of_fine.size.before(9 * z + seen_as) + of_fine.size.at(fine_x, fine_y)];
+                UNROLL for (int c = 0; c < 5; ++c) sums[c] += weight * of_fine.at(fine_x, fine_y, z, c);
+            }
+        }
+        UNROLL for (int c = 0; c < 5; ++c) of_coarse.at(x, y, z, c) = sums[c];
+    }
+};
+FUSED_KERNEL(coarse_gradient, CoarseGradient)
