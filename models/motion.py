@@ -70,7 +70,7 @@ def inverse_depth(field: Tensor) -> Tensor:
 class MotionStage(nn.Module):
     """All levels share one encoder and one update block, so a frame of any size needs no scale setting.
 
-    A flow is detached wherever a later step takes it up. That step undoes the flow's errors through warps that carry
+    A level's flow is detached where the next takes it up. That level undoes the flow's errors through warps that carry
     no gradient, so what it would send back is noise, and strong enough to drown the loss on the flow itself.
     """
 

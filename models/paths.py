@@ -33,10 +33,9 @@ def second_frame_share(paths: Tensor, t: Tensor) -> Tensor:
 def project(field: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
     """Carries both frames' motion to time t, where nearer things cover farther ones. Returns paths and holes."""
     times = torch.cat([t, 1 - t]).clamp(min=_SHORTEST_TIME)
-    field = torch.cat([field[:, :2].detach(), field[:, 2:3]], 1)  # See MotionStage.
     # The op spreads each source over 2x2 targets. At twice the size, moved back half a step, those are exactly one
     # cell: every second target then holds the sources that land in its cell, with no shift and no blur.
-    halves = F.interpolate(field, scale_factor=2)
+    halves = F.interpolate(field[:, :3], scale_factor=2)
     back = dain_ops.depth_flow_projection(2 * times * halves[:, :2] - 0.5, inverse_depth(halves))[..., ::2, ::2]
     holes = (back == 0).all(1, keepdim=True)
     hole0, hole1 = holes.chunk(2)

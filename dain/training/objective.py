@@ -14,6 +14,7 @@ from dain.training.measures import charbonnier, laplacian
 
 _DRAFT_WEIGHT = 0.15
 _DETAIL_WEIGHT = 0.1
+_SQUARED_WEIGHT = 0.5
 _OVERLAY_WEIGHT = 0.02
 _FULLY_STAYING = 3.0  # A logit of 2 is enough.
 _FIELD_WEIGHT = 0.012
@@ -59,7 +60,9 @@ class Objective(nn.Module):
         # truth has, wherever exactly it lies.
         lost_detail = F.avg_pool2d(detail.abs() - true_detail.abs(), 8).abs().mean()
         error = charbonnier(result, truth) + _DETAIL_WEIGHT * charbonnier(detail, true_detail)
-        return error + self._sharpness_weight * lost_detail
+        # Absolute errors barely notice a small thing that is badly wrong.
+        root_mean_square = ((result - truth).square().mean((1, 2, 3)) + 1e-6).sqrt().mean()
+        return error + _SQUARED_WEIGHT * root_mean_square + self._sharpness_weight * lost_detail
 
 
 def _has_bfloat16(device: torch.device) -> bool:

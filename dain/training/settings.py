@@ -17,7 +17,7 @@ class Settings:
     crop: int
     learning_rate: float
     real_share: float
-    sharpness_weight: float = 0.01
+    sharpness_weight: float = 0.015
     pool_gigabytes: float = 4.0
     seed: int = 0
 

@@ -104,7 +104,7 @@ def _strands(canvas: Canvas, random: Generator) -> None:
 
 def _small_objects(canvas: Canvas, random: Generator) -> None:
     size = len(canvas)
-    for index in range(random.integers(1, 5)):
+    for index in range(random.integers(1, 8)):
         centre, radius = size / 2 + random.normal(size=2) * size / 4 * (index > 0), _log_uniform(random, 4, 22)
         if random.random() < 0.5:
             x, y = _fixed_point(centre).tolist()

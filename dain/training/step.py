@@ -68,7 +68,7 @@ class TrainingStep:
         """`progress` runs from 0 to 1. Steps must come in order, from the one given to `start`."""
         warmth = min(1, max((step + 1) / _WARM_UP_STEPS, 10 * progress))
         self._rate.fill_(self._settings.learning_rate * warmth * min(1, (1 - progress) / _DECAY_SHARE))
-        self._guidance.fill_(max(0.15, 1 - 1.5 * progress))
+        self._guidance.fill_(max(0.15, 1 - 3 * progress))
         self._seed(step + 1)
         if self._graph is None:
             self._run()
