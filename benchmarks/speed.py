@@ -185,7 +185,7 @@ def main() -> None:
     parser.add_argument("clip", type=Path)
     parser.add_argument("--middlebury", type=Path, metavar="FOLDER", help="triplets to score both paths on")
     parser.add_argument("--device", default="auto")
-    parser.add_argument("--models", nargs="+", default=["fast", "splat"])
+    parser.add_argument("--models", nargs="+", default=["fast", "fine", "splat"])
     parser.add_argument("--compile", nargs="*", default=["4.6", "4.26"], help="RIFE versions to compile on a GPU")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     bench = Bench(parser.parse_args())

@@ -18,7 +18,7 @@ from dain.errors import InputError
 from dain.loading import load_model, new_model, resolve_device
 from dain.training.checkpoint import CHECKPOINT_NAME, WEIGHTS_NAME, Checkpoint, footage_digest
 from dain.training.run import process_count, train
-from dain.training.settings import TRAINABLE_MODELS, Settings
+from dain.training.settings import LASTING_GUIDANCE, TRAINABLE_MODELS, Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--learning-rate", "--lr", type=float, metavar="RATE", help="default: 6e-4, or 1e-4 with --init or for dain")
     add("--real-share", type=float, metavar="SHARE", help="the rest is generated (default: 0.25, or 0.75 with --init)")
     add("--sharpness-weight", type=float, metavar="W", help=f"more is sharper (default: {Settings.sharpness_weight})")
+    add("--flow-guidance", type=float, metavar="W", help=f"fades (default: 1, or {LASTING_GUIDANCE} with --init)")
     held = parser.add_mutually_exclusive_group().add_argument
     held("--validation", nargs="+", type=Path, metavar="DATA", help="default: a tenth of DATA")
     held("--hold-out", nargs="+", default=[], metavar="PATTERN", help="validate on the names in DATA that match")
@@ -104,6 +105,7 @@ def _started(arguments: argparse.Namespace, training: list[Clip], device: torch.
         crop=128 if on_cpu else 256,
         learning_rate=1e-4 if init or name == "dain" else 6e-4,
         real_share=0.75 if init else 0.25,
+        flow_guidance=LASTING_GUIDANCE if init else 1.0,
     )
     chosen = _chosen_settings(arguments, training, defaults.batch_size)
     settings = Settings(

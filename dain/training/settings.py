@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from dain.errors import InputError
 
 TRAINABLE_MODELS = ("fast", "fine", "dain")
+# The loss on known flow gets training started, and then holds the picture back. So it fades to this weight.
+LASTING_GUIDANCE = 0.15
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,7 @@ class Settings:
     sharpness_weight: float = 0.015
     pool_gigabytes: float = 4.0
     seed: int = 0
+    flow_guidance: float = 1.0  # Checkpoints that lack it started at 1.
 
     def __post_init__(self) -> None:
         if self.model not in TRAINABLE_MODELS:
@@ -30,7 +33,7 @@ class Settings:
                 raise InputError(f"--{name.replace('_', '-')} must be above 0, not {value}")
         if self.crop % 32 or not 32 <= self.crop <= 1024:
             raise InputError(f"--crop must be a multiple of 32 from 32 to 1024, not {self.crop}")
-        for name in ("real_share", "sharpness_weight"):
+        for name in ("real_share", "sharpness_weight", "flow_guidance"):
             if not 0 <= getattr(self, name) <= 1:
                 raise InputError(f"--{name.replace('_', '-')} must be from 0 to 1, not {getattr(self, name)}")
         if not 0 <= self.seed < 2**32:

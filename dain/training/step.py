@@ -11,7 +11,7 @@ from dain.training.batches import Batch, BatchMaker
 from dain.training.objective import Objective
 from dain.training.optimizer import Optimizer
 from dain.training.pool import FramePool
-from dain.training.settings import Settings
+from dain.training.settings import LASTING_GUIDANCE, Settings
 
 _WARM_UP_STEPS = 150
 _DECAY_SHARE = 0.7
@@ -68,7 +68,8 @@ class TrainingStep:
         """`progress` runs from 0 to 1. Steps must come in order, from the one given to `start`."""
         warmth = min(1, max((step + 1) / _WARM_UP_STEPS, 10 * progress))
         self._rate.fill_(self._settings.learning_rate * warmth * min(1, (1 - progress) / _DECAY_SHARE))
-        self._guidance.fill_(max(0.15, 1 - 3 * progress))
+        guidance = self._settings.flow_guidance
+        self._guidance.fill_(max(min(guidance, LASTING_GUIDANCE), guidance - 3 * progress))
         self._seed(step + 1)
         if self._graph is None:
             self._run()

@@ -16,6 +16,7 @@ import dain
 from dain.cli import main
 from dain.data.clips import Triplet
 from dain.evaluation import score
+from dain.storage import read_tensors, write_tensors
 from dain.training import objective
 from dain.training import run as training_run
 from dain.training.checkpoint import Checkpoint
@@ -66,6 +67,18 @@ def test_an_interrupted_run_resumes_to_the_same_bits(triplets, tmp_path, monkeyp
     assert train(triplets, tmp_path / "broken", "--resume") == 0
     whole, resumed = (load_file(tmp_path / name / "checkpoint.safetensors") for name in ("whole", "broken"))
     assert all(torch.equal(whole[key], resumed[key]) for key in whole)
+
+
+def test_a_checkpoint_from_before_flow_guidance_was_a_setting_resumes(triplets, tmp_path, monkeypatch):
+    at_step(monkeypatch, 2, lambda _: signal.raise_signal(signal.SIGINT))
+    assert train(triplets, tmp_path / "run", "--steps=4", "--init=fast") == 130
+    path = tmp_path / "run" / "checkpoint.safetensors"
+    tensors, record = read_tensors(path, "checkpoint", 1)
+    assert record["settings"].pop("flow_guidance") == 0.15
+    write_tensors(path, "checkpoint", 1, tensors, record)
+    assert train(triplets, tmp_path / "run", "--resume") == 0
+    finished = Checkpoint.load(tmp_path / "run")
+    assert (finished.step, finished.settings.flow_guidance) == (4, 1)
 
 
 def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(triplets, tmp_path, monkeypatch, capsys):
