@@ -7,7 +7,7 @@ import torch
 
 import dain
 
-TRAINED = ["fast"]
+TRAINED = ["fast", "fine"]
 
 
 @pytest.fixture(scope="module", params=TRAINED)
