@@ -16,6 +16,7 @@ from dain.video.notices import Notices
 from .destination import Destination, sync
 from .plan import Job
 from .segments import SegmentFolder
+from .upgrades import is_upgrade
 
 RECORD_VERSION = 1
 
@@ -82,9 +83,9 @@ class Workspace:
     ) -> SegmentFolder:
         """The earlier run's segments if it was the same job, or else an empty folder for segments at `starts`."""
         if any(self.path.glob("*.segment")):
-            earlier, difference = self._earlier_starts(description)
-            if earlier:
-                return self._folder(description, earlier)
+            earlier, difference = self._earlier_folder(description, notices)
+            if earlier is not None:
+                return earlier
             if not overwrite:
                 raise InputError(
                     f"{self.path} holds an unfinished job, but {difference}; "
@@ -100,19 +101,25 @@ class Workspace:
         sync(self.path)
         return self._folder(description, starts)
 
-    def _earlier_starts(self, description: dict[str, str]) -> tuple[list[Fraction], str]:
+    def _earlier_folder(self, description: dict[str, str], notices: Notices) -> tuple[SegmentFolder | None, str]:
         try:
             record: Any = json.loads((self.path / _RECORD).read_text(encoding="utf-8"))
             if record["version"] != RECORD_VERSION:
-                return [], f"its record has format version {record['version']}, not {RECORD_VERSION}"
-            if changed := [name for name, value in description.items() if record["job"].get(name) != value]:
-                return [], f"the {' and the '.join(changed)} changed"
+                return None, f"its record has format version {record['version']}, not {RECORD_VERSION}"
+            # A job outlives an upgrade. It keeps the description that it began with, whose hash is in its segments.
+            job = record["job"]
+            upgraded = is_upgrade(job["model"], description["model"])
+            begun = description | {name: job[name] for name in ("dain version", *["model"] * upgraded)}
+            if changed := [name for name, value in begun.items() if job.get(name) != value]:
+                return None, f"the {' and the '.join(changed)} changed"
             starts = [Fraction(*map(int, start.split("/"))) for start in record["segment_starts"]]
             if starts == sorted(set(starts)) and str(starts[0]) == description["part"].split()[1]:
-                return starts, ""
+                if upgraded:
+                    notices.add("an earlier release began this job; its finished segments keep that release's weights")
+                return self._folder(begun, starts), ""
         except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError, ZeroDivisionError):
             pass
-        return [], "its record is missing or damaged"
+        return None, "its record is missing or damaged"
 
     def _folder(self, description: dict[str, str], starts: list[Fraction]) -> SegmentFolder:
         return SegmentFolder(self.path, hashlib.sha256(ascii((description, starts)).encode()).hexdigest(), starts)

@@ -124,6 +124,28 @@ def test_a_changed_job_is_never_mixed_in(change, named, tmp_path):
     assert (result.segments_resumed, "discarded an unfinished job" in result.notices[0]) == (0, True)
 
 
+@pytest.mark.parametrize(
+    ("name", "identity"),
+    [
+        ("fast", "Network c9408158cae7bacc311d4bca95f1d65888163849f58d546083627847472f2354"),
+        ("splat", "Splat df4cf3c3309f1e5ad785b03ffb355054fc77f82f7f7890faf95848989ec238f2"),
+    ],
+    ids=["fast", "splat"],
+)
+def test_a_job_begun_by_an_earlier_release_is_finished(name, identity, tmp_path, monkeypatch):
+    source, output = film(tmp_path / "in.mp4"), tmp_path / "out.mp4"
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("dain.jobs.engines.Engine.model_identity", identity)
+        earlier_release.setattr("dain.jobs.workspace.__version__", "0.0.1")
+        run_until(2, source, output, **SEGMENTS)
+    with pytest.raises(InputError, match="but the model changed"):
+        interpolate(source, output, model="fine", **SEGMENTS)
+    run_until(3, source, output, model=name, **SEGMENTS)
+    result = interpolate(source, output, model=name, **SEGMENTS)
+    assert result.segments_resumed == 3 and "earlier release" in result.notices[0]
+    assert read_clip(output).times == read_clip(interpolate(source, tmp_path / "unbroken.mp4").output).times
+
+
 @pytest.mark.parametrize("record", ["", "[]", '{"version": 1, "job": 3}', json.dumps({"version": 2})])
 def test_an_unreadable_record_is_refused(record, tmp_path):
     source, output = film(tmp_path / "in.mp4"), tmp_path / "out.mp4"

@@ -1,0 +1,18 @@
+"""Lets a job that an earlier release began be finished, although the shipped weights have changed since."""
+
+from dain.loading import load_model
+from dain.pipeline.devices import CPU
+
+from .engines import Engine
+
+# When a file in weights/ is replaced, add the identities that its models had.
+_ONCE_SHIPPED = {
+    "Network c9408158cae7bacc311d4bca95f1d65888163849f58d546083627847472f2354": "fast",
+    "Splat df4cf3c3309f1e5ad785b03ffb355054fc77f82f7f7890faf95848989ec238f2": "splat",
+}
+
+
+def is_upgrade(earlier: str, current: str) -> bool:
+    """Whether two model identities are an earlier and the present release of one shipped model."""
+    name = _ONCE_SHIPPED.get(earlier)
+    return name is not None and Engine(load_model(name), CPU).model_identity == current
