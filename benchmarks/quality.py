@@ -62,7 +62,7 @@ def draw_worst(method: Method, triplets: Iterable[Triplet], sheet: Path) -> None
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data", nargs="+", type=Path, metavar="DATA")
-    parser.add_argument("--models", nargs="+", default=["fast", "splat"])
+    parser.add_argument("--models", nargs="+", default=["fast", "fine", "splat"])
     parser.add_argument("--weights", type=Path, metavar="FILE")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--worst", type=Path, metavar="SHEET", help="draw the first model's ten worst frames")

@@ -70,10 +70,11 @@ def test_training_kernels_match_autograd(restless_network, picture, device, chan
         assert (fused - plain).norm() < 2e-3 * plain.norm()
 
 
-def test_shipped_weights_in_half_precision_stay_within_50_db(picture, device):
+@pytest.mark.parametrize("name", ["fast", "fine"])
+def test_shipped_weights_in_half_precision_stay_within_50_db(picture, device, name):
     frames = moving_frames(picture, 270, 480, 3, count=2)
-    plain = dain.load_model("fast")(*frames, 0.5)
-    stream = dain.load_model("fast", device).stream()
+    plain = dain.load_model(name)(*frames, 0.5)
+    stream = dain.load_model(name, device).stream()
     for frame in frames:
         stream.push(frame.to(device))
     assert psnr(stream.render(0.5).clamp(0, 1), plain) > 50
