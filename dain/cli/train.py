@@ -38,7 +38,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--learning-rate", "--lr", type=float, metavar="RATE", help="default: 6e-4, or 1e-4 with --init or for dain")
     add("--real-share", type=float, metavar="SHARE", help="the rest is generated (default: 0.25, or 0.75 with --init)")
     add("--sharpness-weight", type=float, metavar="W", help=f"more is sharper (default: {Settings.sharpness_weight})")
-    add("--flow-guidance", type=float, metavar="W", help=f"fades (default: 1, or {LASTING_GUIDANCE} with --init)")
+    add(
+        "--flow-guidance",
+        type=float,
+        metavar="W",
+        help="first weight of the loss on known flow (default: 1, or 0.15 with --init)",
+    )
     held = parser.add_mutually_exclusive_group().add_argument
     held("--validation", nargs="+", type=Path, metavar="DATA", help="default: a tenth of DATA")
     held("--hold-out", nargs="+", default=[], metavar="PATTERN", help="validate on the names in DATA that match")

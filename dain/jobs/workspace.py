@@ -109,7 +109,8 @@ class Workspace:
             # A job outlives an upgrade. It keeps the description that it began with, whose hash is in its segments.
             job = record["job"]
             upgraded = is_upgrade(job["model"], description["model"])
-            begun = description | {name: job[name] for name in ("dain version", *["model"] * upgraded)}
+            model = job["model"] if upgraded else description["model"]
+            begun = description | {"model": model, "dain version": job["dain version"]}
             if changed := [name for name, value in begun.items() if job.get(name) != value]:
                 return None, f"the {' and the '.join(changed)} changed"
             starts = [Fraction(*map(int, start.split("/"))) for start in record["segment_starts"]]

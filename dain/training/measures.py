@@ -12,11 +12,16 @@ _FLOOR = 1e-6
 _ERRORS_PER_THREAD = 8
 
 
-def charbonnier(result: Tensor, truth: Tensor) -> Tensor:
-    """The mean absolute error, rounded off near zero. `truth` gets no gradient."""
+def charbonnier(error: Tensor) -> Tensor:
+    """The mean absolute error, rounded off near zero."""
+    return (error.square() + _FLOOR).sqrt().mean()
+
+
+def charbonnier_between(result: Tensor, truth: Tensor) -> Tensor:
+    """The same for `result - truth`, in one pass. `truth` gets no gradient."""
     if LIBRARY.is_native(result.device):
         return _Charbonnier.apply(result.contiguous(), truth.contiguous())
-    return ((result - truth.detach()).square() + _FLOOR).sqrt().mean()
+    return charbonnier(result - truth.detach())
 
 
 def laplacian(image: Tensor) -> Tensor:

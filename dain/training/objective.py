@@ -10,7 +10,7 @@ from dain.models.fused.training_layers import with_fused_blocks
 from dain.models.layers import merge_cells
 from dain.models.motion import CELL
 from dain.training.batches import Batch
-from dain.training.measures import charbonnier, laplacian
+from dain.training.measures import charbonnier, charbonnier_between, laplacian
 
 _DRAFT_WEIGHT = 0.15
 _DETAIL_WEIGHT = 0.1
@@ -34,7 +34,7 @@ class Objective(nn.Module):
         model = self.model
         first, truth, last = (frame.contiguous() for frame in batch.frames.unbind(1))
         if not isinstance(model, Network):
-            return charbonnier(model.render(model.estimate(model.encode(first), model.encode(last)), batch.t), truth)
+            return charbonnier(model.render(model.estimate(model.encode(first), model.encode(last)), batch.t) - truth)
 
         lowered = _has_bfloat16(truth.device)
         model = with_fused_blocks(model, torch.bfloat16 if lowered else torch.float32)
@@ -42,7 +42,7 @@ class Objective(nn.Module):
             motion = model.estimate(*model.encode(torch.cat([first, last])).halves())
             rendering = model.rendering(motion, batch.t.view(-1, 1, 1, 1), fastest_pixel_work(truth.device))
         loss = self._picture_loss(rendering.frame, truth)
-        loss = loss + _DRAFT_WEIGHT * sum(charbonnier(draft, truth) for draft in rendering.drafts)
+        loss = loss + _DRAFT_WEIGHT * sum(charbonnier_between(draft, truth) for draft in rendering.drafts)
         # Captions are a sliver of all pixels, too few for the picture loss alone to pin them down exactly.
         loss = (
             loss + _OVERLAY_WEIGHT * ((_FULLY_STAYING - rendering.staying).relu() * merge_cells(batch.covered)).mean()
@@ -59,7 +59,7 @@ class Objective(nn.Module):
         # An error per pixel rewards blur wherever the network is unsure. This term asks for as much detail as the
         # truth has, wherever exactly it lies.
         lost_detail = F.avg_pool2d(detail.abs() - true_detail.abs(), 8).abs().mean()
-        error = charbonnier(result, truth) + _DETAIL_WEIGHT * charbonnier(detail, true_detail)
+        error = charbonnier_between(result, truth) + _DETAIL_WEIGHT * charbonnier_between(detail, true_detail)
         # Absolute errors barely notice a small thing that is badly wrong.
         root_mean_square = ((result - truth).square().mean((1, 2, 3)) + 1e-6).sqrt().mean()
         return error + _SQUARED_WEIGHT * root_mean_square + self._sharpness_weight * lost_detail

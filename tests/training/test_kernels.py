@@ -76,7 +76,7 @@ def test_the_measures_match_their_references(device, monkeypatch):
     outcomes = []
     for backend in ("native", "reference"):
         monkeypatch.setenv("DAIN_OPS_BACKEND", backend)
-        for measure in (measures.laplacian(result), measures.charbonnier(result, truth)):
+        for measure in (measures.laplacian(result), measures.charbonnier_between(result, truth)):
             outcomes += with_gradients([measure], [result])
     assert_alike(outcomes[:4], outcomes[4:], 1e-5)
 
