@@ -7,6 +7,17 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 
+def convolve_relu(x: Tensor, weight: Tensor, bias: Tensor, stride: int, skip: Tensor | None = None) -> Tensor:
+    """The ReLU of a convolution plus `skip`. On a GPU it is one kernel, with no gradient."""
+    geometry = [stride] * 2, [weight.shape[-1] // 2] * 2, [1, 1], 1
+    if not x.is_cuda:
+        result = F.conv2d(x, weight, bias, *geometry)
+        return (result if skip is None else result.add_(skip)).relu_()
+    if skip is None:
+        return torch.cudnn_convolution_relu(x, weight, bias, *geometry)
+    return torch.cudnn_convolution_add_relu(x, weight, skip, 1.0, bias, *geometry)
+
+
 class _Convolution:
     def __init__(self, layer: nn.Conv2d, weight: Tensor | None = None) -> None:
         assert layer.bias is not None
@@ -24,22 +35,17 @@ class _Convolution:
         return F.conv2d(x, self._weight, None, self._stride, self._padding)
 
     def relu(self, x: Tensor) -> Tensor:
-        if x.is_cuda:
-            return torch.cudnn_convolution_relu(x, self._weight, self._bias, self._stride, self._padding, (1, 1), 1)
         if _has_onednn(x):
             fused = torch.ops.mkldnn._convolution_pointwise
             return fused(x, self._pack(x), self._bias, *self._geometry(), "relu", [], None)
-        return F.conv2d(x, self._weight, self._bias, self._stride, self._padding).relu_()
+        return convolve_relu(x, self._weight, self._bias, self._stride[0])
 
     def add_relu(self, x: Tensor, skip: Tensor) -> Tensor:
         """May overwrite `skip`."""
-        if x.is_cuda:
-            geometry = self._stride, self._padding, (1, 1), 1
-            return torch.cudnn_convolution_add_relu(x, self._weight, skip, 1.0, self._bias, *geometry)
         if _has_onednn(x):
             fused = torch.ops.mkldnn._convolution_pointwise_.binary
             return fused(skip, x, self._pack(x), self._bias, *self._geometry(), "add", None, "relu", [], None)
-        return skip.add_(F.conv2d(x, self._weight, self._bias, self._stride, self._padding)).relu_()
+        return convolve_relu(x, self._weight, self._bias, self._stride[0], skip)
 
     def _geometry(self) -> tuple[list[int], list[int], list[int], int]:
         return self._padding, self._stride, [1, 1], 1

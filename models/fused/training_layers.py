@@ -6,6 +6,7 @@ import itertools
 from typing import Any, TypeVar
 
 import torch
+from dain.models.fused.blocks import convolve_relu
 from dain.models.fused.kernels import LAYERS_SOURCE, LIBRARY, kernel
 from dain.models.layers import Block
 from dain.models.paths import PATH_CHANNELS, REFINEMENT_CHANNELS
@@ -90,16 +91,6 @@ class _Join(torch.autograd.Function):
         return None, *(part if needed else None for part, needed in parts)
 
 
-def _convolve_relu(x: Tensor, weight: Tensor, bias: Tensor, stride: int, skip: Tensor | None) -> Tensor:
-    geometry = [stride] * 2, [weight.shape[-1] // 2] * 2, [1, 1], 1
-    if not x.is_cuda:
-        result = F.conv2d(x, weight, bias, *geometry)
-        return (result if skip is None else result.add_(skip)).relu_()
-    if skip is None:
-        return torch.cudnn_convolution_relu(x, weight, bias, *geometry)
-    return torch.cudnn_convolution_add_relu(x, weight, skip, 1.0, bias, *geometry)
-
-
 class _Body(torch.autograd.Function):
     """A block's stem and residual pairs. It takes each layer's weight and bias, and then the input."""
 
@@ -109,7 +100,7 @@ class _Body(torch.autograd.Function):
         context.strides = [stride] + [1] * (len(weights) - 1)
         for index, layer in enumerate(zip(weights, biases, context.strides, strict=True)):
             skip = activations[-2] if index and index % 2 == 0 else None
-            activations.append(_channels_last(_convolve_relu(activations[-1], *layer, skip)))
+            activations.append(_channels_last(convolve_relu(activations[-1], *layer, skip)))
         context.save_for_backward(*weights, *activations)
         return activations[-1]
 
