@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--flow-guidance",
         type=float,
         metavar="W",
-        help="first weight of the loss on known flow (default: 1, or 0.15 with --init)",
+        help=f"first weight of the loss on known flow (default: 1, or {LASTING_GUIDANCE} with --init)",
     )
     held = parser.add_mutually_exclusive_group().add_argument
     held("--validation", nargs="+", type=Path, metavar="DATA", help="default: a tenth of DATA")
