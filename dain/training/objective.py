@@ -8,8 +8,8 @@ from dain.models import Interpolator, Network
 from dain.models.fused.training import fastest_pixel_work
 from dain.models.fused.training_layers import with_fused_blocks
 from dain.models.layers import merge_cells
-from dain.models.motion import CELL
 from dain.training.batches import Batch
+from dain.training.flow_loss import flow_loss
 from dain.training.measures import charbonnier, charbonnier_between, laplacian
 
 _DRAFT_WEIGHT = 0.15
@@ -17,8 +17,6 @@ _DETAIL_WEIGHT = 0.1
 _SQUARED_WEIGHT = 0.5
 _OVERLAY_WEIGHT = 0.02
 _FULLY_STAYING = 3.0  # A logit of 2 is enough.
-_FIELD_WEIGHT = 0.012
-_PATH_WEIGHT = 0.003
 
 
 class Objective(nn.Module):
@@ -48,10 +46,7 @@ class Objective(nn.Module):
             loss + _OVERLAY_WEIGHT * ((_FULLY_STAYING - rendering.staying).relu() * merge_cells(batch.covered)).mean()
         )
         if len(batch.velocities):
-            flow_loss = _FIELD_WEIGHT * _field_loss(motion.fields, batch) + _PATH_WEIGHT * _path_loss(
-                rendering.paths, batch
-            )
-            loss = loss + guidance * flow_loss
+            loss = loss + flow_loss(motion.fields, rendering.paths, batch.velocities, guidance)
         return loss
 
     def _picture_loss(self, result: Tensor, truth: Tensor) -> Tensor:
@@ -67,28 +62,3 @@ class Objective(nn.Module):
 
 def _has_bfloat16(device: torch.device) -> bool:
     return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
-
-
-def _distance(estimate: Tensor, truth: Tensor, cell: int) -> Tensor:
-    # The flow at a cell's centre, because its mean would blend the two sides of an edge.
-    return ((estimate - truth[..., cell // 2 :: cell, cell // 2 :: cell]).square().sum(-3) + 1e-3).sqrt()
-
-
-def _field_loss(fields: list[Tensor], batch: Batch) -> Tensor:
-    truth = torch.stack([batch.velocities[:, 0], -batch.velocities[:, 2]])
-    losses = []
-    for level, field in enumerate(fields):
-        cell = CELL << level
-        if truth.shape[-1] % cell == 0:
-            flow = cell * field.unflatten(0, (2, -1))[:, : len(batch.velocities), :2]
-            losses.append((_distance(flow, truth, cell) / cell + 0.1).pow(0.8).mean())
-    return torch.stack(losses).sum()
-
-
-def _path_loss(all_paths: list[Tensor], batch: Batch) -> Tensor:
-    truth = batch.velocities[:, 1:2]
-    losses = []
-    for paths in all_paths:
-        velocities = paths[: len(truth), :4].unflatten(1, (2, 2))
-        losses.append(_distance(velocities, truth, truth.shape[-1] // paths.shape[-1]).log1p().mean())
-    return torch.stack(losses).sum()

@@ -12,6 +12,7 @@ _BODY, _LIMB = 2, 3  # The limb hangs from the second body.
 _CARTOONS = 3
 _EXPOSURES = 5  # moments averaged for motion blur
 _LONGEST_BLUR = 10  # pixels; beyond this the moments show as separate copies
+_ACTION_SHARE = 0.3  # of scenes, in which some layers dash across the rest, however slow that is
 
 
 class SceneMaker:
@@ -23,6 +24,8 @@ class SceneMaker:
         # For the background, two bodies, a limb, strands and small objects.
         self._presence = torch.tensor([1, 0.7, 0.8, 0.5, 0.4, 0.45], device=shapes.device)
         self._own_speed = torch.tensor([0, 0.8, 0.9, 0.2, 0.6, 1.4], device=shapes.device)
+        self._dash_chance = torch.tensor([0, 0.4, 0.5, 0.3, 0.25, 0.8], device=shapes.device)
+        self._dash_speed = torch.tensor([0, 120, 120, 40, 56, 72], device=shapes.device).clamp(max=size // 2)
 
     def __call__(self, t: Tensor) -> tuple[Tensor, Tensor]:
         """For times (B,): the first, middle and last frames, (B,3,3,H,W), and their velocities, (B,3,2,H,W)."""
@@ -97,6 +100,9 @@ class SceneMaker:
         moves = camera_moves | (index > 0)
         camera = camera_moves * speed * chance.uniform(0.01, 1, scenes, 1, 1).sqrt() * chance.direction(scenes, 1)
         own = speed.clamp(max=50) * self._own_speed[:, None] * chance.uniform(0, 1, scenes, count, 1)
+        action = chance.happens(_ACTION_SHARE, scenes, 1, 1)
+        dashes = action & chance.happens(self._dash_chance[:, None], scenes, count, 1)
+        own = torch.where(dashes, self._dash_speed[:, None] * chance.log_uniform(0.2, 1, scenes, count, 1), own)
         shift = camera + own * chance.direction(scenes, count)
 
         centre = torch.where(index == 0, size / 2, chance.uniform(0.05, 0.95, scenes, count, 2) * size)
@@ -120,7 +126,8 @@ class SceneMaker:
 
         scale, tilt = chance.log_uniform(0.75, 1.35, scenes, count), chance.uniform(-0.1, 0.1, scenes, count)
         # High-definition footage is softer, pixel for pixel, than the textures are.
-        scale = scale * torch.where(chance.happens(speed[:, 0] / 160 + 0.08, scenes, 1), 0.5, 1)
+        soft = chance.happens(speed[:, 0] / 160 + 0.08 + 0.15 * action[:, 0], scenes, 1)
+        scale = scale * torch.where(soft, 0.5, 1)
         flash = chance.happens(0.05, scenes, 1) * chance.uniform(-0.2, 0.2, scenes, 1)
         brightening = flash + moves[..., 0] * chance.happens(0.3, scenes, count) * 0.02 * chance.normal(scenes, count)
         zoom = torch.stack([scale, scale * tilt], 2)
