@@ -25,7 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("data", nargs="*", type=Path, metavar="DATA", help="videos, folders of triplets or videos, or list files")
     add("--datasetPath", action="append", type=Path, default=[], metavar="DATA", help="the same as DATA")
-    add("--out", type=Path, required=True, metavar="DIR", help=f"gets {WEIGHTS_NAME} and a checkpoint")
+    # --o is named because --overlay-weight would make that abbreviation ambiguous.
+    add("--out", "--o", type=Path, required=True, metavar="DIR", help=f"gets {WEIGHTS_NAME} and a checkpoint")
     add("--model", "--netName", type=_model_name, metavar="NAME", help="fast (the default), fine or dain")
     add("--init", "--pretrained", metavar="NAME|FILE", help="fine-tune these weights instead of starting afresh")
     add("--resume", action="store_true", help="carry on with the run in DIR, with its settings")
@@ -38,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--learning-rate", "--lr", type=float, metavar="RATE", help="default: 6e-4, or 1e-4 with --init or for dain")
     add("--real-share", type=float, metavar="SHARE", help="the rest is generated (default: 0.25, or 0.75 with --init)")
     add("--sharpness-weight", type=float, metavar="W", help=f"more is sharper (default: {Settings.sharpness_weight})")
+    add("--overlay-weight", type=float, metavar="W", help=f"more pins captions (default: {Settings.overlay_weight})")
     add(
         "--flow-guidance",
         type=float,

@@ -11,21 +11,24 @@ from dain.models.layers import merge_cells
 from dain.training.batches import Batch
 from dain.training.flow_loss import flow_loss
 from dain.training.measures import charbonnier, charbonnier_between, laplacian
+from dain.training.settings import Settings
 
 _DRAFT_WEIGHT = 0.15
 _DETAIL_WEIGHT = 0.1
 _SQUARED_WEIGHT = 0.5
-_OVERLAY_WEIGHT = 0.02
 _FULLY_STAYING = 3.0  # A logit of 2 is enough.
 
 
 class Objective(nn.Module):
     """A module, so that DistributedDataParallel can wrap the whole forward pass."""
 
-    def __init__(self, model: Interpolator, sharpness_weight: float) -> None:
+    def __init__(
+        self, model: Interpolator, sharpness_weight: float, overlay_weight: float = Settings.overlay_weight
+    ) -> None:
         super().__init__()
         self.model = model
         self._sharpness_weight = sharpness_weight
+        self._overlay_weight = overlay_weight
 
     def forward(self, batch: Batch, guidance: Tensor) -> Tensor:
         """`guidance` scales the losses on known flow, which matter most early on."""
@@ -42,9 +45,8 @@ class Objective(nn.Module):
         loss = self._picture_loss(rendering.frame, truth)
         loss = loss + _DRAFT_WEIGHT * sum(charbonnier_between(draft, truth) for draft in rendering.drafts)
         # Captions are a sliver of all pixels, too few for the picture loss alone to pin them down exactly.
-        loss = (
-            loss + _OVERLAY_WEIGHT * ((_FULLY_STAYING - rendering.staying).relu() * merge_cells(batch.covered)).mean()
-        )
+        loose = (_FULLY_STAYING - rendering.staying).relu() * merge_cells(batch.covered)
+        loss = loss + self._overlay_weight * loose.mean()
         if len(batch.velocities):
             loss = loss + flow_loss(motion.fields, rendering.paths, batch.velocities, guidance)
         return loss

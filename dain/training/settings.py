@@ -23,6 +23,7 @@ class Settings:
     pool_gigabytes: float = 4.0
     seed: int = 0
     flow_guidance: float = 1.0  # Checkpoints that lack it started at 1.
+    overlay_weight: float = 0.02  # Checkpoints that lack it used 0.02.
 
     def __post_init__(self) -> None:
         if self.model not in TRAINABLE_MODELS:
@@ -33,7 +34,7 @@ class Settings:
                 raise InputError(f"--{name.replace('_', '-')} must be above 0, not {value}")
         if self.crop % 32 or not 32 <= self.crop <= 1024:
             raise InputError(f"--crop must be a multiple of 32 from 32 to 1024, not {self.crop}")
-        for name in ("real_share", "sharpness_weight", "flow_guidance"):
+        for name in ("real_share", "sharpness_weight", "flow_guidance", "overlay_weight"):
             if not 0 <= getattr(self, name) <= 1:
                 raise InputError(f"--{name.replace('_', '-')} must be from 0 to 1, not {getattr(self, name)}")
         if not 0 <= self.seed < 2**32:

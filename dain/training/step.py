@@ -25,7 +25,7 @@ class TrainingStep:
         self._rank = distributed.get_rank() if distributed.is_initialized() else 0
         self._rate, self._guidance, self._loss_sum = (torch.zeros((), device=device) for _ in range(3))
         self._make_batch = BatchMaker(pool, settings)
-        self._objective: nn.Module = Objective(model, settings.sharpness_weight)
+        self._objective: nn.Module = Objective(model, settings.sharpness_weight, settings.overlay_weight)
         if distributed.is_initialized():
             has_unused_layers = not isinstance(model, Network)
             self._objective = DistributedDataParallel(self._objective, find_unused_parameters=has_unused_layers)

@@ -69,16 +69,25 @@ def test_an_interrupted_run_resumes_to_the_same_bits(triplets, tmp_path, monkeyp
     assert all(torch.equal(whole[key], resumed[key]) for key in whole)
 
 
-def test_a_checkpoint_from_before_flow_guidance_was_a_setting_resumes(triplets, tmp_path, monkeypatch):
+def test_a_checkpoint_without_the_optional_settings_resumes(triplets, tmp_path, monkeypatch):
     at_step(monkeypatch, 2, lambda _: signal.raise_signal(signal.SIGINT))
     assert train(triplets, tmp_path / "run", "--steps=4", "--init=fast") == 130
     path = tmp_path / "run" / "checkpoint.safetensors"
     tensors, record = read_tensors(path, "checkpoint", 1)
     assert record["settings"].pop("flow_guidance") == 0.15
+    assert record["settings"].pop("overlay_weight") == 0.02
     write_tensors(path, "checkpoint", 1, tensors, record)
     assert train(triplets, tmp_path / "run", "--resume") == 0
     finished = Checkpoint.load(tmp_path / "run")
-    assert (finished.step, finished.settings.flow_guidance) == (4, 1)
+    assert (finished.step, finished.settings.flow_guidance, finished.settings.overlay_weight) == (4, 1, 0.02)
+
+
+def test_overlay_weight_raises_the_loss_on_overlays(triplets, tmp_path, capsys):
+    def loss(weight):
+        assert train(triplets, tmp_path / weight, "--steps=1", "--batch-size=32", "--overlay-weight", weight) == 0
+        return float(re.findall(r"loss ([\d.]+)", capsys.readouterr().err)[-1])
+
+    assert loss("1") > loss("0")
 
 
 def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(triplets, tmp_path, monkeypatch, capsys):
