@@ -9,6 +9,9 @@ from .engines import Engine
 _ONCE_SHIPPED = {
     "Network c9408158cae7bacc311d4bca95f1d65888163849f58d546083627847472f2354": "fast",
     "Splat df4cf3c3309f1e5ad785b03ffb355054fc77f82f7f7890faf95848989ec238f2": "splat",
+    "Network 63f8ced3c508daf12222031bda2d2c463e1525df94712f1a28687c50578e1abb": "fast",
+    "Splat 9501de5a71beecc4939347c6ae0aa7bc2b683ab7462ed59cfd16bfc3426c253e": "splat",
+    "Network 48e688e8eb3fd09777dc3e9fa3723ff3d584af41ef29df114eccf41e88a9d6c7": "fine",
 }
 
 

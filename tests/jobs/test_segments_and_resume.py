@@ -129,8 +129,11 @@ def test_a_changed_job_is_never_mixed_in(change, named, tmp_path):
     [
         ("fast", "Network c9408158cae7bacc311d4bca95f1d65888163849f58d546083627847472f2354"),
         ("splat", "Splat df4cf3c3309f1e5ad785b03ffb355054fc77f82f7f7890faf95848989ec238f2"),
+        ("fast", "Network 63f8ced3c508daf12222031bda2d2c463e1525df94712f1a28687c50578e1abb"),
+        ("splat", "Splat 9501de5a71beecc4939347c6ae0aa7bc2b683ab7462ed59cfd16bfc3426c253e"),
+        ("fine", "Network 48e688e8eb3fd09777dc3e9fa3723ff3d584af41ef29df114eccf41e88a9d6c7"),
     ],
-    ids=["fast", "splat"],
+    ids=lambda value: value[-5:],
 )
 def test_a_job_begun_by_an_earlier_release_is_finished(name, identity, tmp_path, monkeypatch):
     source, output = film(tmp_path / "in.mp4"), tmp_path / "out.mp4"
@@ -139,7 +142,7 @@ def test_a_job_begun_by_an_earlier_release_is_finished(name, identity, tmp_path,
         earlier_release.setattr("dain.jobs.workspace.__version__", "0.0.1")
         run_until(2, source, output, **SEGMENTS)
     with pytest.raises(InputError, match="but the model changed"):
-        interpolate(source, output, model="fine", **SEGMENTS)
+        interpolate(source, output, model="fast" if name == "fine" else "fine", **SEGMENTS)
     run_until(3, source, output, model=name, **SEGMENTS)
     result = interpolate(source, output, model=name, **SEGMENTS)
     assert result.segments_resumed == 3 and "earlier release" in result.notices[0]

@@ -101,7 +101,17 @@ def test_a_steady_object_is_within_a_quarter_pixel_at_every_eighth(model, pictur
         assert np.hypot(*shift[:, 2]) < 0.25
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="small fast objects are a known failure: docs/quality.md")
+@pytest.mark.parametrize(("radius", "across"), [(10, 28), (20, 56)])
+def test_a_ball_that_moves_more_than_its_width_is_kept(model, picture, radius, across):
+    def ball(x, size=radius):
+        return torch.from_numpy(cv2.circle(np.zeros((180, 320), np.uint8), (x, 90), size, 1, -1)).bool()
+
+    red = torch.tensor([0.9, 0.2, 0.1]).view(3, 1, 1)
+    first, last = (torch.where(ball(x), red, picture(180, 320)) for x in (160 - across // 2, 160 + across // 2))
+    assert (model(first, last) - red)[..., ball(160, radius - 2)].abs().mean() < 0.05
+
+
+@pytest.mark.xfail(strict=True, raises=AssertionError, reason="small fast objects come out soft: docs/quality.md")
 def test_an_object_crosses_ground_that_both_frames_show_empty(model, picture):
     first, middle, last = (over_still_background(picture, (x, 50), size=20) for x in (80, 94, 108))
     gap = np.s_[..., 52:68, 100:108]

@@ -1,0 +1,98 @@
+"""Scores the models on fast objects and still captions, which cover too few pixels to show in a frame's PSNR.
+
+    python benchmarks/hard_scenes.py DATA...
+
+DATA is what `dain evaluate` takes. Its frames are the pictures that the scenes are cut from.
+"""
+
+import argparse
+import string
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from dain.data.clips import Frame, Triplet, read_triplets
+from dain.data.discovery import find_clips
+from dain.evaluation import predict_middle, psnr
+from dain.loading import load_model
+from dain.models import Interpolator
+
+HEIGHT, WIDTH = 256, 384
+OBJECTS = [(20, 16), (20, 28), (20, 44), (48, 56), (48, 90), (80, 90), (80, 120)]  # side and motion, in pixels
+CAPTION_PANS = [6, 24, 48]
+KEPT_MARGIN = 10  # dB above the bare background
+INKS = [(255, 255, 255), (255, 255, 0), (0, 0, 0)]
+
+
+def cut(pictures: Sequence[Frame], height: int, width: int, random: Generator) -> Frame:
+    """A random crop. A picture that is too small is enlarged first."""
+    picture = pictures[random.integers(len(pictures))]
+    rows, columns = max(len(picture), height), max(picture.shape[1], width)
+    top, left = random.integers(rows - height + 1), random.integers(columns - width + 1)
+    return cv2.resize(picture, (columns, rows), interpolation=cv2.INTER_CUBIC)[top : top + height, left : left + width]
+
+
+def half_step(distance: float, random: Generator) -> np.ndarray:
+    """Whole pixels down and across, in a random direction."""
+    angle = random.uniform(0, 2 * np.pi)
+    return np.round(distance / 2 * np.array([np.sin(angle), np.cos(angle)])).astype(int)
+
+
+def pan(pictures: Sequence[Frame], distance: float, random: Generator) -> list[Frame]:
+    step = half_step(distance, random)
+    ground = cut(pictures, HEIGHT + 2 * abs(step[0]), WIDTH + 2 * abs(step[1]), random)
+    corners = (abs(step) + moment * step for moment in (-1, 0, 1))
+    return [ground[top : top + HEIGHT, left : left + WIDTH].copy() for top, left in corners]
+
+
+def keeps_object(model: Interpolator, pictures: Sequence[Frame], side: int, distance: int, random: Generator) -> bool:
+    """A square crosses a background that is still half of the time, and pans slowly otherwise."""
+    frames, square = pan(pictures, 6 * random.integers(2), random), cut(pictures, side, side, random)
+    middle, step = (np.array([HEIGHT, WIDTH]) - side) // 2 + random.integers(-16, 16, 2), half_step(distance, random)
+    corners = (middle + moment * step for moment in (-1, 0, 1))
+    places = [np.s_[top : top + side, left : left + side] for top, left in corners]
+    bare = psnr(frames[1][places[1]], square)
+    for frame, place in zip(frames, places, strict=True):
+        frame[place] = square
+    return psnr(predict_middle(model, Triplet("", *frames))[places[1]], square) > bare + KEPT_MARGIN
+
+
+def caption_errors(model: Interpolator, pictures: Sequence[Frame], distance: int, random: Generator) -> np.ndarray:
+    """The error, in levels, of each pixel that a still caption covers fully."""
+    cover, scale = np.zeros((HEIGHT, WIDTH), np.uint8), random.uniform(0.6, 1.8)
+    words = "".join(random.choice(list(string.ascii_letters + " " * 8), 14))
+    place = (int(random.integers(5, 60)), int(random.integers(60, HEIGHT - 20)))
+    cv2.putText(cover, words, place, cv2.FONT_HERSHEY_SIMPLEX, scale, 255, round(2.5 * scale), cv2.LINE_AA)
+    ink, opacity = np.array(INKS[random.integers(len(INKS))]), cover[..., None] / 255
+    frames = [(frame + (ink - frame) * opacity).round().astype(np.uint8) for frame in pan(pictures, distance, random)]
+    return np.abs(predict_middle(model, Triplet("", *frames))[cover == 255] - ink).max(1)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("data", nargs="+", type=Path, metavar="DATA")
+    parser.add_argument("--models", nargs="+", default=["fast", "fine"])
+    parser.add_argument("--weights", type=Path, metavar="FILE")
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--scenes", type=int, default=50, metavar="N", help="of each kind")
+    arguments = parser.parse_args()
+    pictures = [triplet.middle for clip in find_clips(arguments.data, "test") for triplet in read_triplets(clip)]
+    for name in arguments.models:
+        model, random = load_model(name, arguments.device, arguments.weights), np.random.default_rng(0)
+        for side, distance in OBJECTS:
+            kept = np.mean([keeps_object(model, pictures, side, distance, random) for _ in range(arguments.scenes)])
+            print(f"{name}: a {side} px square that moves {distance} px is kept in {kept:.0%} of scenes")
+        for distance in CAPTION_PANS:
+            held = [caption_errors(model, pictures, distance, random) <= 1 for _ in range(arguments.scenes)]
+            shares = f"{np.concatenate(held).mean():.2%} of pixels, {np.mean([each.all() for each in held]):.0%}"
+            print(f"{name}: over a {distance} px pan, {shares} of whole captions stay within 1 level")
+
+
+if __name__ == "__main__":
+    main()
