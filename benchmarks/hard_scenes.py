@@ -15,13 +15,13 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 import cv2
 import numpy as np
+from dain.models import Interpolator
 from numpy.random import Generator
 
 from dain.data.clips import Frame, Triplet, read_triplets
 from dain.data.discovery import find_clips
 from dain.evaluation import predict_middle, psnr
 from dain.loading import load_model
-from dain.models import Interpolator
 
 HEIGHT, WIDTH = 256, 384
 OBJECTS = [(20, 16), (20, 28), (20, 44), (48, 56), (48, 90), (80, 90), (80, 120)]  # side and motion, in pixels
