@@ -63,15 +63,16 @@ def keeps_object(model: Interpolator, pictures: Sequence[Frame], side: int, dist
     return psnr(predict_middle(model, Triplet("", *frames))[places[1]], square) > bare + KEPT_MARGIN
 
 
-def caption_errors(model: Interpolator, pictures: Sequence[Frame], distance: int, random: Generator) -> np.ndarray:
-    """The error, in levels, of each pixel that a still caption covers fully."""
+def held_pixels(model: Interpolator, pictures: Sequence[Frame], distance: int, random: Generator) -> list[np.ndarray]:
+    """Whether each pixel of a still caption stays within 1 level: all that it covers fully, then its interior."""
     cover, scale = np.zeros((HEIGHT, WIDTH), np.uint8), random.uniform(0.6, 1.8)
     words = "".join(random.choice(list(string.ascii_letters + " " * 8), 14))
     place = (int(random.integers(5, 60)), int(random.integers(60, HEIGHT - 20)))
     cv2.putText(cover, words, place, cv2.FONT_HERSHEY_SIMPLEX, scale, 255, round(2.5 * scale), cv2.LINE_AA)
     ink, opacity = np.array(INKS[random.integers(len(INKS))]), cover[..., None] / 255
     frames = [(frame + (ink - frame) * opacity).round().astype(np.uint8) for frame in pan(pictures, distance, random)]
-    return np.abs(predict_middle(model, Triplet("", *frames))[cover == 255] - ink).max(1)
+    held = np.abs(predict_middle(model, Triplet("", *frames)) - ink).max(2) <= 1
+    return [held[cover == 255], held[cv2.erode(cover, np.ones((3, 3), np.uint8)) == 255]]
 
 
 def main() -> None:
@@ -89,9 +90,11 @@ def main() -> None:
             kept = np.mean([keeps_object(model, pictures, side, distance, random) for _ in range(arguments.scenes)])
             print(f"{name}: a {side} px square that moves {distance} px is kept in {kept:.0%} of scenes")
         for distance in CAPTION_PANS:
-            held = [caption_errors(model, pictures, distance, random) <= 1 for _ in range(arguments.scenes)]
-            shares = f"{np.concatenate(held).mean():.2%} of pixels, {np.mean([each.all() for each in held]):.0%}"
-            print(f"{name}: over a {distance} px pan, {shares} of whole captions stay within 1 level")
+            scenes = [held_pixels(model, pictures, distance, random) for _ in range(arguments.scenes)]
+            for part, captions in zip(("all ink", "interior"), zip(*scenes, strict=True), strict=True):
+                whole = np.mean([held.all() for held in captions if len(held)])  # Thin letters have no interior.
+                shares = f"{np.concatenate(captions).mean():.2%} of pixels and {whole:.0%} of captions"
+                print(f"{name}: over a {distance} px pan, {part}: {shares} stay within 1 level")
 
 
 if __name__ == "__main__":
