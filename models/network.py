@@ -5,6 +5,7 @@ from dain.models.base import FrameStream, Interpolator
 from dain.models.config import NetworkSize
 from dain.models.layers import upsample
 from dain.models.motion import CELL, EncodedFrame, MotionStage, PairMotion, full_size_flow_and_depth
+from dain.models.overlays import find_overlays, hold
 from dain.models.rendering import RenderStage
 from dain.models.stillness import certainly_still
 from torch import Tensor
@@ -43,15 +44,13 @@ class Network(MotionInterpolator):
         self.rendering = RenderStage(size)
 
     def render(self, motion: PairMotion, t: float | Tensor) -> Tensor:
-        height, width = motion.first.size
-        return self.rendering(motion, _times(t, motion.first.frame)).frame[..., :height, :width]
+        return _finished(self.rendering(motion, _times(t, motion.first.frame)).frame, motion, t)
 
 
 class Splat(MotionInterpolator):
     """Splats both frames along the motion stage's flow. It is softer than Network, and meant for drafts."""
 
     def render(self, motion: PairMotion, t: float | Tensor) -> Tensor:
-        height, width = motion.first.size
         frames0, frames1 = motion.first.frame, motion.second.frame
         flows0, flows1 = (CELL * upsample(motion.fields[0][:, :2], CELL)).chunk(2)
         times = [t] * len(frames0) if isinstance(t, float) else _times(t, frames0).flatten().tolist()
@@ -60,7 +59,13 @@ class Splat(MotionInterpolator):
             times,
             strict=True,
         )
-        return torch.cat([splat(*item) for item in items])[..., :height, :width]
+        return _finished(torch.cat([splat(*item) for item in items]), motion, t)
+
+
+def _finished(result: Tensor, motion: PairMotion, t: float | Tensor) -> Tensor:
+    """Training leaves this out, so that the network also learns to hold the overlays that the rule misses."""
+    (height, width), frames = motion.first.size, (motion.first.frame, motion.second.frame)
+    return hold(find_overlays(*frames), result, *frames, _times(t, result))[..., :height, :width]
 
 
 def splat(frame0: Tensor, frame1: Tensor, flow0: Tensor, flow1: Tensor, frozen: Tensor, t: float) -> Tensor:

@@ -6,7 +6,7 @@ from dain.models.layers import landing_points
 from torch import Tensor
 from torch.nn import functional as F
 
-_EQUAL_WITHIN = 0.5 / 255
+EQUAL_WITHIN = 0.5 / 255
 _ALIKE_WITHIN = 6 / 255
 _PATCH = 5
 
@@ -16,11 +16,16 @@ class Stillness(NamedTuple):
     frozen: Tensor  # true in every 5x5 patch that did not change
 
 
+def change_between(first: Tensor, second: Tensor) -> Tensor:
+    """The largest difference in any channel."""
+    return (first - second).abs().amax(1, keepdim=True)
+
+
 def find_stillness(frame0: Tensor, frame1: Tensor) -> Stillness:
-    change = (frame0 - frame1).abs().amax(1, keepdim=True)
-    alike = ((_ALIKE_WITHIN - change) / (_ALIKE_WITHIN - _EQUAL_WITHIN)).clamp(0, 1)
+    change = change_between(frame0, frame1)
+    alike = ((_ALIKE_WITHIN - change) / (_ALIKE_WITHIN - EQUAL_WITHIN)).clamp(0, 1)
     # Lone pixels are often equal by chance, as in scrolling text. Whole patches are not.
-    near_change = _dilate((change > _EQUAL_WITHIN).float())
+    near_change = _dilate((change > EQUAL_WITHIN).float())
     return Stillness(alike, _dilate(1 - near_change) > 0)
 
 

@@ -5,6 +5,7 @@ from dain.models.fused.blocks import FusedBlock
 from dain.models.fused.graphs import Replayer
 from dain.models.fused.kernels import CHUNKS, MATCH_ROWS, activation_type, kernel
 from dain.models.motion import CELL, FIELD_CHANNELS, MotionStage, pyramid_cells
+from dain.models.overlays import TILE
 from torch import Tensor
 
 
@@ -38,7 +39,10 @@ class FusedMotion:
         self.frames = torch.empty(2, CELL * rows, CELL * columns, 4, device=device)
         self.features, self.warped = finest.features, finest.warped
         self.field = torch.empty_like(finest.field)
-        self._changed, self.frozen = torch.empty(2, CELL * rows, columns, dtype=torch.uint8, device=device)
+        masks = torch.empty(3, CELL * rows, columns, dtype=torch.uint8, device=device)
+        self._changed, self.frozen, self.overlays = masks
+        self._tiles = (-(-self.width // TILE), -(-self.height // TILE))
+        self._balances = masks.new_empty(self._tiles[::-1], dtype=torch.int32)
 
     def load(self, frame: Tensor, slot: int) -> None:
         source = (frame, self.channels, self.width, self.height)
@@ -61,9 +65,7 @@ class FusedMotion:
         """The motion from the frame in the other slot to the one in `newer`."""
         like = self.features
         with self._replayer.branch():
-            masks = (self.cells[0], self.padded[1])
-            kernel("find_changes")(like, (*masks, 1), *self.frames, self._changed, *masks)
-            kernel("find_frozen")(like, (*masks, 1), self._changed, self.frozen, *masks)
+            self._find_what_stays(newer)
         for index, level in reversed(list(enumerate(self._levels))):
             pair, size, joined = (level.features[1 - newer], level.features[newer]), level.size, level.motion_input
             kernel("motion_input")(like, (*size, 2 * (CHUNKS + 1)), *pair, level.field, *size, joined, level.warped)
@@ -72,3 +74,12 @@ class FusedMotion:
             finer = self._levels[max(index - 1, 0)]
             target = (index > 0, finer.field if index > 0 else self.field, *finer.size)
             kernel("advance_field")(like, (*finer.size, 2), level.field, *correction, *size, *target)
+
+    def _find_what_stays(self, newer: int) -> None:
+        like, masks = self.features, (self.cells[0], self.padded[1])
+        kernel("find_changes")(like, (*masks, 1), *self.frames, self._changed, *masks)
+        kernel("find_frozen")(like, (*masks, 1), self._changed, self.frozen, *masks)
+        changes = (self._changed, *masks, self._balances, *self._tiles)
+        kernel("weigh_tiles")(like, (*self._tiles, 1), *changes)
+        frames = (self.frames[1 - newer], self.frames[newer], *self.padded)  # FramePair in quads.h
+        kernel("find_overlays")(like, (*masks, 1), *frames, *changes, self.overlays)

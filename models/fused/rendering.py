@@ -50,7 +50,7 @@ class FusedRendering:
         memory = quarter.refine_into(half, step=1.0)
         kernel("half_input")(like, half.extent, *frames, *memory, self.time, *half.paths, half.input)
         size = (motion.width, motion.height)
-        target = (self.result, motion.channels, *size)
+        target = (self.result, motion.channels, *size, motion.overlays)
         kernel("finish")(like, (*size, 1), *frames, motion.frozen, *half.predict(), self.time, *half.paths, *target)
 
     def _project(self, newer: int) -> None:

@@ -12,6 +12,7 @@ from dain.models.fused.rendering import FusedRendering
 from dain.models.layers import upsample
 from dain.models.motion import CELL
 from dain.models.network import MotionInterpolator, Network, splat
+from dain.models.overlays import hold
 from torch import Tensor
 
 _MOST_PIXELS = 16384**2  # The kernels count pixels in 32 bits.
@@ -78,7 +79,11 @@ class FusedStream(FrameStream):
         fused = self._fused
         frames = fused.frames.permute(0, 3, 1, 2)[:, : fused.channels].contiguous().split(1)
         flow0, flow1 = upsample(CELL * fused.field[..., :2].permute(0, 3, 1, 2).contiguous(), CELL).split(1)
-        bits = torch.arange(8, dtype=torch.uint8, device=self._device)
-        frozen = (fused.frozen[..., None] >> bits & 1).flatten(1).bool()[None, None]
-        result = splat(frames[1 - newer], frames[newer], flow0, flow1, frozen, t)
+        pair = frames[1 - newer], frames[newer]
+        result = hold(_unpacked(fused.overlays), splat(*pair, flow0, flow1, _unpacked(fused.frozen), t), *pair, t)
         return result[..., : fused.height, : fused.width].contiguous()
+
+
+def _unpacked(mask: Tensor) -> Tensor:
+    bits = torch.arange(8, dtype=torch.uint8, device=mask.device)
+    return (mask[..., None] >> bits & 1).flatten(1).bool()[None, None]

@@ -90,7 +90,7 @@ class _Finish(torch.autograd.Function):
         context.work = work
         context.synthesis = (*work.pair, work.frozen, cells, no_bias, work.time, *_interleave(paths.detach()))
         frame = paths.new_empty(work.shape)
-        _launch("finish", work.extent, *context.synthesis, *work.planes(frame))
+        _launch("finish", work.extent, *context.synthesis, *work.planes(frame), None)
         return frame
 
     @staticmethod

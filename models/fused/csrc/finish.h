@@ -2,7 +2,7 @@
 // flow nor the 4x4 filters are ever stored.
 #pragma once
 
-#include "quads.h"
+#include "overlays.h"
 
 constexpr int PIXEL_OUTPUTS = 8;
 
@@ -95,8 +95,7 @@ template <class T> struct Recipe {
     DEVICE bool is_frozen(float u, float v) const {
         const Size size = from.frames.size;
         const int column = int(clamp(x + u + 0.5f, 0.0f, float(int(size.width) - 1)));
-        const int index = size.at(column, int(clamp(y + v + 0.5f, 0.0f, float(int(size.height) - 1))));
-        return from.frozen[index >> 3] >> (index & 7) & 1;
+        return bit_at(from.frozen, size.at(column, int(clamp(y + v + 0.5f, 0.0f, float(int(size.height) - 1)))));
     }
     DEVICE bool is_certainly_still() const {
         return is_frozen(0, 0) && (is_frozen(flow[0], flow[1]) || is_frozen(flow[2], flow[3]));
@@ -135,12 +134,13 @@ struct Planes {
 
 template <class T> struct Finish {
     Synthesis<T> from;
-    Planes result;  // without padding
+    Planes result;          // without padding
+    const uint8* overlays;  // of one pair, or null in training
 
     DEVICE void operator()(int x, int y, int z) const {
         const Recipe<T> recipe(from.item(z), x, y);
         Float4 colour = recipe.fade;
-        if (!recipe.is_certainly_still()) {
+        if (!recipe.is_certainly_still() && !(overlays && bit_at(overlays, from.frames.size.at(x, y)))) {
             const float share = second_frame_share(recipe.favour, recipe.t);
             const Float4 moved = exact_mix(recipe.filter(0).apply(), recipe.filter(1).apply(), share) + recipe.residual();
             colour = exact_mix(moved, colour, recipe.staying());

@@ -1,0 +1,87 @@
+"""The rule that holds captions, whatever the weights."""
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from dain.models import Splat
+from dain.models.fused.graphs import Replayer
+from dain.models.fused.motion import FusedMotion
+from dain.models.layers import pad_to_multiple
+from dain.models.overlays import find_overlays
+
+HEIGHT, WIDTH = 120, 280
+
+
+def lettering(scale, tops, height=HEIGHT):
+    cover = np.zeros((height, WIDTH), np.uint8)
+    for top in tops:
+        cv2.putText(cover, "Hill 1011 mill", (8, top), cv2.FONT_HERSHEY_SIMPLEX, scale, 255, round(2.5 * scale))
+    return cover
+
+
+def captioned_pan(picture, scale, ink, across):
+    """Two frames, and the caption's interior."""
+    wide, cover = picture(HEIGHT, WIDTH + across), lettering(scale, [80])
+    opacity, colour = torch.from_numpy(cover) / 255, torch.tensor(ink).view(3, 1, 1)
+    frames = [torch.lerp(wide[..., left : left + WIDTH], colour, opacity) for left in (0, across)]
+    interior = torch.from_numpy(cv2.erode(cover, np.ones((3, 3), np.uint8)) == 255)
+    assert interior.sum() > 50
+    return *frames, interior
+
+
+@pytest.mark.parametrize("ink", [(1.0, 1.0, 1.0), (1.0, 1.0, 0.0), (0.0, 0.0, 0.0)])
+@pytest.mark.parametrize("across", [6, 48, 120])
+@pytest.mark.parametrize("scale", [1.2, 1.8])
+def test_a_caption_over_a_pan_is_found(picture, scale, ink, across):
+    first, last, interior = captioned_pan(picture, scale, ink, across)
+    assert find_overlays(first, last)[0, 0, interior].all()
+
+
+@pytest.mark.parametrize("renderer", ["network", "splat"])
+def test_untrained_weights_hold_a_caption(restless_network, picture, device, renderer):
+    model = (restless_network if renderer == "network" else Splat(restless_network.motion)).to(device)
+    first, last, interior = (part.to(device) for part in captioned_pan(picture, 1.2, (1.0, 1.0, 0.0), 48))
+    stream = model.stream()
+    for frame in (first, last):
+        stream.push(frame)
+    for result in (model(first, last, 0.3), stream.render(0.3)):
+        assert torch.equal(result[..., interior], first[..., interior])
+
+
+@pytest.mark.parametrize("is_flat", [True, False])
+def test_the_gaps_in_scrolling_text_are_not_held(picture, is_flat):
+    opacity = torch.from_numpy(lettering(1.2, range(30, HEIGHT + 12, 45), HEIGHT + 12)) / 255
+    ground = picture(HEIGHT, WIDTH) * (not is_flat)
+    first, last = (ground + (1 - ground) * opacity[top : top + HEIGHT] for top in (0, 12))
+    assert not find_overlays(first, last).any()
+
+
+def test_a_sky_behind_passing_railings_is_not_held():
+    """Its faint blotches agree by chance, so it has unchanged patches amid change, as a caption does."""
+    torch.manual_seed(0)
+    sky = (230 + torch.randint(5, (1, 1, HEIGHT // 4, WIDTH // 4 + 2))) / 255
+    wide = torch.nn.functional.interpolate(sky, scale_factor=4).repeat(1, 3, 1, 1)
+    wide[..., ::19] = 0.3
+    first, last = wide[..., :WIDTH], wide[..., 8:]
+    assert 0.1 < (first == last).float().mean() < 0.3
+    assert not find_overlays(first, last).any()
+
+
+@pytest.mark.parametrize(("channels", "height", "width"), [(3, 300, 333), (4, 45, 520), (3, 8, 8)])
+def test_the_kernels_find_the_same_pixels(restless_network, device, channels, height, width):
+    """Ever more pixels change from left to right, and contrast grows downwards, so every limit is crossed."""
+    torch.manual_seed(1)
+    contrast = torch.linspace(4, 24, height)[:, None]
+    first, last = (torch.rand(2, 2, channels, height, width) * contrast).round() / 255
+    last = torch.where(torch.rand(2, 1, height, width) < torch.linspace(0.5, 0.85, width), last, first)
+    expected = find_overlays(pad_to_multiple(first, 8), pad_to_multiple(last, 8))
+    assert height == 8 or expected.sum() > 100
+    assert torch.equal(find_overlays(*(pad_to_multiple(f.to(device), 8) for f in (first, last))).cpu(), expected)
+    fused = FusedMotion(restless_network.to(device).motion, first[:1].shape, Replayer(device))
+    for newer in (0, 1):
+        for slot, frame in ((1 - newer, first), (newer, last)):
+            fused.load(frame[newer, None].to(device), slot)
+            fused.encode(slot)
+        fused.estimate(newer)
+        assert np.array_equal(np.unpackbits(fused.overlays.cpu().numpy(), 1, bitorder="little"), expected[newer, 0])
