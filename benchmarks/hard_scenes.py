@@ -1,4 +1,4 @@
-"""Scores the models on fast objects and still captions, which cover too few pixels to show in a frame's PSNR.
+"""Scores the models on fast objects and on text, which cover too few pixels to show in a frame's PSNR.
 
     python benchmarks/hard_scenes.py DATA...
 
@@ -6,6 +6,7 @@ DATA is what `dain evaluate` takes. Its frames are the pictures that the scenes 
 """
 
 import argparse
+import io
 import string
 import sys
 from collections.abc import Sequence
@@ -13,12 +14,13 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
+import av
 import cv2
 import numpy as np
 from dain.models import Interpolator
 from numpy.random import Generator
 
-from dain.data.clips import Frame, Triplet, read_triplets
+from dain.data.clips import Frame, Triplet, read_all_triplets
 from dain.data.discovery import find_clips
 from dain.evaluation import predict_middle, psnr
 from dain.loading import load_model
@@ -27,6 +29,7 @@ HEIGHT, WIDTH = 256, 384
 OBJECTS = [(20, 16), (20, 28), (20, 44), (48, 56), (48, 90), (80, 90), (80, 120)]  # side and motion, in pixels
 CAPTION_PANS = [6, 24, 48]
 KEPT_MARGIN = 10  # dB above the bare background
+LEGIBLE_WITHIN = 16  # levels
 INKS = [(255, 255, 255), (255, 255, 0), (0, 0, 0)]
 
 
@@ -63,16 +66,67 @@ def keeps_object(model: Interpolator, pictures: Sequence[Frame], side: int, dist
     return psnr(predict_middle(model, Triplet("", *frames))[places[1]], square) > bare + KEPT_MARGIN
 
 
+def random_words(letters: int, random: Generator) -> str:
+    return "".join(random.choice(list(string.ascii_letters + " " * 8), letters))
+
+
+def write(cover: Frame, words: str, place: tuple[int, int], scale: float) -> None:
+    cv2.putText(cover, words, place, cv2.FONT_HERSHEY_SIMPLEX, scale, 255, round(2.5 * scale), cv2.LINE_AA)
+
+
+def inked(frame: Frame, cover: Frame, ink: Sequence[int]) -> Frame:
+    return (frame + (np.array(ink) - frame) * (cover[..., None] / 255)).round().astype(np.uint8)
+
+
+def interior(cover: Frame) -> np.ndarray:
+    return cv2.erode(cover, np.ones((3, 3), np.uint8)) == 255
+
+
+def captioned_pan(pictures: Sequence[Frame], distance: int, random: Generator) -> tuple[Triplet, Frame]:
+    """The frames, and how much the caption covers each pixel."""
+    cover, scale = np.zeros((HEIGHT, WIDTH), np.uint8), random.uniform(0.6, 1.8)
+    words = random_words(14, random)
+    write(cover, words, (int(random.integers(5, 60)), int(random.integers(60, HEIGHT - 20))), scale)
+    ink = INKS[random.integers(len(INKS))]
+    return Triplet("", *(inked(frame, cover, ink) for frame in pan(pictures, distance, random))), cover
+
+
 def held_pixels(model: Interpolator, pictures: Sequence[Frame], distance: int, random: Generator) -> list[np.ndarray]:
     """Whether each pixel of a still caption stays within 1 level: all that it covers fully, then its interior."""
-    cover, scale = np.zeros((HEIGHT, WIDTH), np.uint8), random.uniform(0.6, 1.8)
-    words = "".join(random.choice(list(string.ascii_letters + " " * 8), 14))
-    place = (int(random.integers(5, 60)), int(random.integers(60, HEIGHT - 20)))
-    cv2.putText(cover, words, place, cv2.FONT_HERSHEY_SIMPLEX, scale, 255, round(2.5 * scale), cv2.LINE_AA)
-    ink, opacity = np.array(INKS[random.integers(len(INKS))]), cover[..., None] / 255
-    frames = [(frame + (ink - frame) * opacity).round().astype(np.uint8) for frame in pan(pictures, distance, random)]
-    held = np.abs(predict_middle(model, Triplet("", *frames)) - ink).max(2) <= 1
-    return [held[cover == 255], held[cv2.erode(cover, np.ones((3, 3), np.uint8)) == 255]]
+    triplet, cover = captioned_pan(pictures, distance, random)
+    held = cv2.absdiff(predict_middle(model, triplet), triplet.middle).max(2) <= 1
+    return [held[cover == 255], held[interior(cover)]]
+
+
+def through_h264(frames: Sequence[Frame]) -> list[Frame]:
+    file = io.BytesIO()
+    with av.open(file, "w", format="mp4") as video:
+        stream = video.add_stream("libx264", 24, {"crf": "18", "threads": "1"}, width=WIDTH, height=HEIGHT)
+        for frame in frames:
+            video.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+        video.mux(stream.encode())
+    with av.open(io.BytesIO(file.getvalue())) as video:
+        return [frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)]
+
+
+def legible_pixels(model: Interpolator, pictures: Sequence[Frame], distance: int, random: Generator) -> np.ndarray:
+    """Compression makes a caption flicker, so its interior is compared with the mean of the two frames."""
+    triplet, cover = captioned_pan(pictures, distance, random)
+    first, last = through_h264([triplet.first, triplet.last])
+    mean = cv2.addWeighted(first, 0.5, last, 0.5, 0)
+    error = cv2.absdiff(predict_middle(model, Triplet("", first, mean, last)), mean).max(2)
+    return error[interior(cover)] <= LEGIBLE_WITHIN
+
+
+def scrolling_psnr(model: Interpolator, pictures: Sequence[Frame], random: Generator) -> float:
+    """Credits roll over black or a still picture. Holding captions too eagerly would cut holes in them."""
+    step, scale = random.integers(1, 11), random.uniform(0.6, 1.5)
+    cover = np.zeros((HEIGHT + 2 * step, WIDTH), np.uint8)
+    for baseline in range(10, len(cover), round(scale * random.uniform(32, 50))):
+        write(cover, random_words(40, random), (0, baseline), scale)
+    ground = cut(pictures, HEIGHT, WIDTH, random) * random.integers(2)
+    triplet = Triplet("", *(inked(ground, cover[top : top + HEIGHT], INKS[0]) for top in (0, step, 2 * step)))
+    return psnr(predict_middle(model, triplet), triplet.middle)
 
 
 def main() -> None:
@@ -83,7 +137,7 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     parser.add_argument("--scenes", type=int, default=50, metavar="N", help="of each kind")
     arguments = parser.parse_args()
-    pictures = [triplet.middle for clip in find_clips(arguments.data, "test") for triplet in read_triplets(clip)]
+    pictures = [triplet.middle for triplet in read_all_triplets(find_clips(arguments.data, "test"))]
     for name in arguments.models:
         model, random = load_model(name, arguments.device, arguments.weights), np.random.default_rng(0)
         for side, distance in OBJECTS:
@@ -95,6 +149,12 @@ def main() -> None:
                 whole = np.mean([held.all() for held in captions if len(held)])  # Thin letters have no interior.
                 shares = f"{np.concatenate(captions).mean():.2%} of pixels and {whole:.0%} of captions"
                 print(f"{name}: over a {distance} px pan, {part}: {shares} stay within 1 level")
+        for distance in CAPTION_PANS:
+            legible = [legible_pixels(model, pictures, distance, random) for _ in range(arguments.scenes)]
+            share = f"{np.concatenate(legible).mean():.1%} of the interior stays within {LEGIBLE_WITHIN} levels"
+            print(f"{name}: over a {distance} px pan, compressed: {share}")
+        scrolling = np.mean([scrolling_psnr(model, pictures, random) for _ in range(arguments.scenes)])
+        print(f"{name}: scrolling text scores {scrolling:.2f} dB")
 
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ import cv2
 import numpy as np
 import peers
 
-from dain.data.clips import Frame, Triplet, read_triplets
+from dain.data.clips import Frame, Triplet, read_all_triplets
 from dain.data.discovery import find_clips
 from dain.evaluation import mean_scores, predict_middle, psnr, score
 from dain.loading import load_model
@@ -68,7 +68,7 @@ def main() -> None:
     parser.add_argument("--worst", type=Path, metavar="SHEET", help="draw the first model's ten worst frames")
     arguments = parser.parse_args()
     clips = find_clips(arguments.data, "test")
-    triplets = (triplet for clip in clips for triplet in read_triplets(clip))
+    triplets = read_all_triplets(clips)
     methods: dict[str, Method] = {
         name: functools.partial(predict_middle, load_model(name, arguments.device, arguments.weights))
         for name in arguments.models

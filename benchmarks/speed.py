@@ -26,7 +26,7 @@ import torch
 from dain.models import Interpolator
 from torch import Tensor
 
-from dain.data.clips import Frame, Triplet, read_frames, read_triplets
+from dain.data.clips import Frame, Triplet, read_all_triplets, read_frames
 from dain.data.discovery import find_clips
 from dain.evaluation import mean_scores, predict_middle, psnr, score, to_frame, to_tensor
 from dain.loading import load_model, resolve_device
@@ -151,8 +151,7 @@ class Bench:
                 agreements.append(-10 * float((self.fused_middle(first, last) - plain).square().mean().log10()))
             print(f"fused against plain float32 at {size}: {min(agreements):.1f} dB on the worst of {len(agreements)}")
         if self.arguments.middlebury:
-            clips = find_clips([self.arguments.middlebury], "test")
-            triplets = [triplet for clip in clips for triplet in read_triplets(clip)]
+            triplets = list(read_all_triplets(find_clips([self.arguments.middlebury], "test")))
             plain_scores = mean_scores([score(predict_middle(self.fast, each), each) for each in triplets])
             fused = mean_scores([score(to_frame(self.fused_middle(each.first, each.last)), each) for each in triplets])
             print(f"Middlebury, plain: {plain_scores}\nMiddlebury, fused: {fused}")

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from dain.data.clips import read_triplets
+from dain.data.clips import read_all_triplets
 from dain.data.discovery import find_clips
 from dain.errors import InputError
 from dain.evaluation import mean_scores, score_each
@@ -25,7 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     clips = find_clips(arguments.data, "test")
     model = load_model(arguments.model, arguments.device, arguments.weights)
-    triplets = (triplet for clip in clips for triplet in read_triplets(clip))
+    triplets = read_all_triplets(clips)
     most = sum(clip.frames - 2 for clip in clips)
     with tqdm(triplets, total=most, unit="triplet", leave=False, disable=None) as progress:
         results = score_each(model, progress)

@@ -2,7 +2,7 @@
 
 import itertools
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -137,3 +137,7 @@ def read_triplets(clip: Clip) -> Iterator[Triplet]:
         for middle in range(1, len(frames) - 1):
             name = str(clip.path) if clip.is_triplet else f"{clip.path} frame {numbers[middle]}"
             yield Triplet(name, *frames[middle - 1 : middle + 2])
+
+
+def read_all_triplets(clips: Iterable[Clip]) -> Iterator[Triplet]:
+    return itertools.chain.from_iterable(map(read_triplets, clips))
