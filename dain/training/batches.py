@@ -14,6 +14,7 @@ from dain.training.settings import Settings
 from dain.training.shapes import draw_shapes
 
 _CROP_CANDIDATES = 8
+_OVERLAY_SHARE = 0.25
 
 
 class Batch(NamedTuple):
@@ -104,7 +105,7 @@ class BatchMaker:
         steps = torch.arange(size, device=frames.device)
         x, y = (chance.below(size // 4, count, 1, 1) + steps for _ in range(2))
         drawing = self._overlays[chance.below(len(self._overlays), count, 1, 1), y.transpose(1, 2), x][:, None] / 127
-        opacity = drawing.clamp(max=1) * chance.happens(0.17, count, 1, 1, 1)
+        opacity = drawing.clamp(max=1) * chance.happens(_OVERLAY_SHARE, count, 1, 1, 1)
 
         def ink() -> Tensor:
             return torch.where(
@@ -115,7 +116,19 @@ class BatchMaker:
 
         base = torch.where(chance.happens(0.25, count, 1, 1, 1), self._scenes.textures(1, size), ink())
         colour = torch.lerp(base, ink(), (drawing - 1).clamp(0, 1))
-        return torch.lerp(frames, colour[:, None], opacity[:, None]), opacity
+        overlaid = torch.lerp(frames, colour[:, None], opacity[:, None])
+        encoded = chance.happens(0.55, count, 1, 1, 1, 1)
+        return overlaid + encoded * self._codec_error(overlaid - frames, opacity), opacity
+
+    def _codec_error(self, difference: Tensor, opacity: Tensor) -> Tensor:
+        """In real video an overlay is never quite still: it flickers, and its colour mixes with the picture's."""
+        chance, count, half = self._chance, len(opacity), self._size // 2
+        colour = (difference - difference.mean(2, keepdim=True)).flatten(0, 1)
+        flicker = chance.normal(3 * count, 1, half, half) + 0.6 * chance.normal(3 * count, 3, half, half)
+        strength = chance.log_uniform(0.7, 5, count, 1, 1, 1) / 255 * F.max_pool2d(opacity, 6, 2, 2)
+        flicker = (flicker.unflatten(0, (count, 3)) * strength[:, None]).flatten(0, 1)
+        smooth = F.interpolate(F.avg_pool2d(colour, 2) + flicker, scale_factor=2, mode="bilinear")
+        return (smooth - colour).unflatten(0, (count, 3))
 
     def _compress(self, frames: Tensor) -> Tensor:
         """Rounds 8x8 cosine transforms, coarsely for colour and for fine detail, as codecs do."""

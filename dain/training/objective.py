@@ -10,12 +10,13 @@ from dain.models.fused.training_layers import with_fused_blocks
 from dain.models.layers import merge_cells
 from dain.training.batches import Batch
 from dain.training.flow_loss import flow_loss
-from dain.training.measures import charbonnier, charbonnier_between, laplacian
+from dain.training.measures import charbonnier_between, laplacian
 from dain.training.settings import Settings
 
 _DRAFT_WEIGHT = 0.15
 _DETAIL_WEIGHT = 0.1
 _SQUARED_WEIGHT = 0.5
+_BROKEN_OVERLAY_WEIGHT = 30.0  # An overlay that flickers cannot be copied, so only its paths can hold it.
 _FULLY_STAYING = 3.0  # A logit of 2 is enough.
 
 
@@ -35,7 +36,8 @@ class Objective(nn.Module):
         model = self.model
         first, truth, last = (frame.contiguous() for frame in batch.frames.unbind(1))
         if not isinstance(model, Network):
-            return charbonnier(model.render(model.estimate(model.encode(first), model.encode(last)), batch.t) - truth)
+            result = model.render(model.estimate(model.encode(first), model.encode(last)), batch.t)
+            return charbonnier_between(result, truth)
 
         lowered = _has_bfloat16(truth.device)
         model = with_fused_blocks(model, torch.bfloat16 if lowered else torch.float32)
@@ -46,7 +48,8 @@ class Objective(nn.Module):
         loss = loss + _DRAFT_WEIGHT * sum(charbonnier_between(draft, truth) for draft in rendering.drafts)
         # Captions are a sliver of all pixels, too few for the picture loss alone to pin them down exactly.
         loose = (_FULLY_STAYING - rendering.staying).relu() * merge_cells(batch.covered)
-        loss = loss + self._overlay_weight * loose.mean()
+        broken = (rendering.frame - truth).abs() * batch.covered
+        loss = loss + self._overlay_weight * (loose.mean() + _BROKEN_OVERLAY_WEIGHT * broken.mean())
         if len(batch.velocities):
             loss = loss + flow_loss(motion.fields, rendering.paths, batch.velocities, guidance)
         return loss
