@@ -132,6 +132,9 @@ def test_a_changed_job_is_never_mixed_in(change, named, tmp_path):
         ("fast", "Network 63f8ced3c508daf12222031bda2d2c463e1525df94712f1a28687c50578e1abb"),
         ("splat", "Splat 9501de5a71beecc4939347c6ae0aa7bc2b683ab7462ed59cfd16bfc3426c253e"),
         ("fine", "Network 48e688e8eb3fd09777dc3e9fa3723ff3d584af41ef29df114eccf41e88a9d6c7"),
+        ("fast", "Network cf260773a2e507e5530c1b25f3e744bd6caa946bc6c2924123b1acd8dd9f4e12"),
+        ("splat", "Splat b392ef26cbeb8a5fdbc056872be51fad5e2e37994725abe9a49759a05897edec"),
+        ("fine", "Network af73d51798295464f8d806c17d6e74f1a5b3a8f07898f508bc9881a67b9f5846"),
     ],
     ids=lambda value: value[-5:],
 )

@@ -57,7 +57,7 @@ def test_the_still_half_of_a_frame_is_unchanged(any_model, picture, across, down
 
 
 @pytest.mark.parametrize(("scale", "thickness"), [(0.7, 2), (1.6, 4)])
-@pytest.mark.parametrize("across", [6, 24])
+@pytest.mark.parametrize("across", [6, 24, 48])
 def test_a_caption_stays_put_over_a_pan(model, picture, scale, thickness, across):
     ink = np.zeros((180, 320), np.uint8)
     cv2.putText(ink, "Still caption 42", (12, 140), cv2.FONT_HERSHEY_SIMPLEX, scale, 255, thickness, cv2.LINE_AA)
@@ -111,7 +111,10 @@ def test_a_ball_that_moves_more_than_its_width_is_kept(model, picture, radius, a
     assert (model(first, last) - red)[..., ball(160, radius - 2)].abs().mean() < 0.05
 
 
-@pytest.mark.xfail(strict=True, raises=AssertionError, reason="small fast objects come out soft: docs/quality.md")
+SOFT = pytest.mark.xfail(strict=True, raises=AssertionError, reason="small fast objects come out soft: docs/quality.md")
+
+
+@pytest.mark.parametrize("model", ["fast", pytest.param("fine", marks=SOFT)], indirect=True)
 def test_an_object_crosses_ground_that_both_frames_show_empty(model, picture):
     first, middle, last = (over_still_background(picture, (x, 50), size=20) for x in (80, 94, 108))
     gap = np.s_[..., 52:68, 100:108]
