@@ -48,6 +48,10 @@ class FusedMotion:
         source = (frame, self.channels, self.width, self.height)
         kernel("import_frame")(self.features, (*self.padded, 1), *source, self.frames[slot], *self.padded)
 
+    def frame_pair(self, newer: int) -> tuple[Tensor, Tensor, int, int]:
+        """FramePair in quads.h."""
+        return self.frames[1 - newer], self.frames[newer], *self.padded
+
     def encode(self, slot: int) -> None:
         picture = self.frames[slot]
         for level in self._levels:
@@ -81,5 +85,4 @@ class FusedMotion:
         kernel("find_frozen")(like, (*masks, 1), self._changed, self.frozen, *masks)
         changes = (self._changed, *masks, self._balances, *self._tiles)
         kernel("weigh_tiles")(like, (*self._tiles, 1), *changes)
-        frames = (self.frames[1 - newer], self.frames[newer], *self.padded)  # FramePair in quads.h
-        kernel("find_overlays")(like, (*masks, 1), *frames, *changes, self.overlays)
+        kernel("find_overlays")(like, (*masks, 1), *self.frame_pair(newer), *changes, self.overlays)

@@ -42,7 +42,7 @@ class FusedRendering:
     def render(self, newer: int) -> None:
         """Writes the frame at `time` to `result`."""
         motion, quarter, half, like = self._motion, self._quarter, self._half, self._half.input
-        frames = (motion.frames[1 - newer], motion.frames[newer], *motion.padded)  # FramePair in quads.h
+        frames = motion.frame_pair(newer)
         self._project(newer)
         memory = self._eighth.refine_into(quarter, step=4.0)
         kernel("quarter_quads")(like, half.extent, *frames, self.time, *quarter.paths, quarter.input)

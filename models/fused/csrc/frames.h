@@ -1,7 +1,7 @@
 // Work on whole frames: the encoder's inputs and outputs (motion.py), and what did not change (stillness.py).
 #pragma once
 
-#include "sampling.h"
+#include "masks.h"
 
 // Features lie in planes of eight channels, (CHUNKS, rows, columns, 8), so that neighbours load adjacent vectors.
 constexpr int FEATURES = 48, CHUNKS = FEATURES / 8;
@@ -82,7 +82,6 @@ DEVICE float alike(Float4 a, Float4 b) {
     return clamp((ALIKE_WITHIN - change(a, b)) * (1 / (ALIKE_WITHIN - EQUAL_WITHIN)), 0.0f, 1.0f);
 }
 
-// Masks hold one bit a pixel, the leftmost in a byte's lowest bit.
 template <class T> struct FindChanges {
     const float *first, *second;
     uint8* changed;
@@ -108,13 +107,8 @@ template <class T> struct FindFrozen {
 
     DEVICE void operator()(int x, int y, int) const {
         const bool has_left = x > 0, has_right = x + 1 < int(bytes.width);
-        uint32 rows[9];  // This byte between its two neighbours, from four rows above to four below.
-        UNROLL for (int i = 0; i < 9; ++i) {
-            rows[i] = 0;
-            if (!has_row(y + i - 4)) continue;
-            const uint8* middle = changed + bytes.at(x, y + i - 4);
-            rows[i] = (has_left ? middle[-1] : 0) | middle[0] << 8 | (has_right ? middle[1] << 16 : 0);
-        }
+        uint32 rows[9];
+        UNROLL for (int i = 0; i < 9; ++i) rows[i] = with_neighbours(changed, bytes, x, y + i - 4, 0);
         uint32 calm = 0;
         UNROLL for (int i = 0; i < 5; ++i)
             if (has_row(y + i - 2)) calm |= ~widen(rows[i] | rows[i + 1] | rows[i + 2] | rows[i + 3] | rows[i + 4]);

@@ -1,17 +1,10 @@
-// Captions and logos that stay put (overlays.py). The masks hold one bit a pixel, as in frames.h.
+// Captions and logos that stay put (overlays.py).
 #pragma once
 
 #include "quads.h"
 
 constexpr int TILE = 32, WINDOW_REACH = 3;
 constexpr float STANDS_OUT_FROM = 6.5f / 255;
-
-DEVICE bool bit_at(const uint8* mask, int index) { return mask[index >> 3] >> (index & 7) & 1; }
-
-DEVICE int count_bits(uint32 byte) {
-    const uint32 pairs = byte - (byte >> 1 & 0x55), fours = (pairs & 0x33) + (pairs >> 2 & 0x33);
-    return int((fours & 15) + (fours >> 4));
-}
 
 // A changed pixel adds 1 to its tile's balance, and an unchanged one takes 2.
 template <class T> struct WeighTiles {
@@ -39,12 +32,8 @@ template <class T> struct FindOverlays {
     Size tiles;
     uint8* overlays;
 
-    // One byte between its two neighbours. What lies outside the frame counts as changed.
-    DEVICE uint32 unchanged_around(int x, int y) const {
-        if (y < 0 || y >= int(bytes.height)) return 0;
-        const uint8* middle = changed + bytes.at(x, y);
-        return ~uint32((x > 0 ? middle[-1] : 255) | middle[0] << 8 | (x + 1 < int(bytes.width) ? middle[1] : 255) << 16);
-    }
+    // What lies outside the frame counts as changed.
+    DEVICE uint32 unchanged_around(int x, int y) const { return ~with_neighbours(changed, bytes, x, y, 255); }
 
     DEVICE uint32 in_patch(int x, int y) const {
         const uint32 own = unchanged_around(x, y);

@@ -15,6 +15,7 @@ struct Paths {
 
     DEVICE Paths item(int z) const { return {velocities + 4 * size.before(z), favour + size.before(z), size}; }
     DEVICE Float4 at(int x, int y) const { return load4(velocities + 4 * int64(size.clamped(x, y))); }
+    DEVICE float favour_at(int x, int y) const { return favour[size.clamped(x, y)]; }
     DEVICE void write(int x, int y, Float4 its_velocities, float its_favour) const {
         store(velocities + 4 * int64(size.at(x, y)), its_velocities);
         favour[size.at(x, y)] = its_favour;
@@ -150,6 +151,33 @@ template <class T> struct EighthInput {
 };
 FUSED_KERNEL(eighth_input, EighthInput)
 
+// A finer cell's path, as in `refine`: a mix of the nine coarse paths around it, and a correction.
+struct Refinement {
+    float weights[9], favour;
+    Float4 correction;
+
+    DEVICE Refinement(const float (&predicted)[16], float step) : favour(predicted[13]) {
+        float largest = predicted[0], total = 0;
+        UNROLL for (int i = 1; i < 9; ++i) largest = greater(largest, predicted[i]);
+        UNROLL for (int i = 0; i < 9; ++i) total += weights[i] = exponential(predicted[i] - largest);
+        UNROLL for (int i = 0; i < 9; ++i) weights[i] *= inverse(total);
+        const Float4 shared = {predicted[9], predicted[10], predicted[9], predicted[10]};
+        const Float4 apart = {predicted[11], predicted[12], -predicted[11], -predicted[12]};
+        correction = (shared + apart * 0.5f) * step;
+    }
+
+    template <class AnyPaths> DEVICE void apply(AnyPaths coarse, AnyPaths fine, int x, int y) const {
+        Float4 velocities = {};
+        float mixed_favour = 0;
+        UNROLL for (int i = 0; i < 9; ++i) {
+            const int column = x / 2 + i % 3 - 1, row = y / 2 + i / 3 - 1;
+            velocities = velocities + coarse.at(column, row) * weights[i];
+            mixed_favour += coarse.favour_at(column, row) * weights[i];
+        }
+        fine.write(x, y, velocities + correction, mixed_favour + favour);
+    }
+};
+
 template <class T> struct RefinePaths {
     Paths coarse;
     const T* prediction;
@@ -161,20 +189,7 @@ template <class T> struct RefinePaths {
     DEVICE void operator()(int x, int y, int) const {
         float values[16];
         load_prediction(values, prediction + channels * finer_cell(fine.size, x, y), bias + channels * (2 * (y % 2) + x % 2));
-        float largest = values[0], total = 0, favour = 0;
-        UNROLL for (int i = 1; i < 9; ++i) largest = greater(largest, values[i]);
-        Float4 velocities = {};
-        UNROLL for (int i = 0; i < 9; ++i) {
-            const int neighbour = coarse.size.clamped(x / 2 + i % 3 - 1, y / 2 + i / 3 - 1);
-            const float weight = exponential(values[i] - largest);
-            total += weight;
-            velocities = velocities + load4(coarse.velocities + 4 * int64(neighbour)) * weight;
-            favour += coarse.favour[neighbour] * weight;
-        }
-        const Float4 shared = {values[9], values[10], values[9], values[10]};
-        const Float4 apart = {values[11], values[12], -values[11], -values[12]};
-        const Float4 correction = (shared + apart * 0.5f) * float(step);
-        fine.write(x, y, velocities * inverse(total) + correction, favour * inverse(total) + values[13]);
+        Refinement(values, float(step)).apply(coarse, fine, x, y);
     }
 };
 FUSED_KERNEL(refine_paths, RefinePaths)

@@ -35,7 +35,14 @@ struct PlanarPaths {
     float* values;
     Size size;
 
-    DEVICE float& at(int x, int y, int z, int channel) const { return values[size.before(5 * z + channel) + size.clamped(x, y)]; }
+    DEVICE PlanarPaths item(int z) const { return {values + size.before(5 * z), size}; }
+    DEVICE float& value(int x, int y, int channel) const { return values[size.before(channel) + size.clamped(x, y)]; }
+    DEVICE Float4 at(int x, int y) const { return Float4{value(x, y, 0), value(x, y, 1), value(x, y, 2), value(x, y, 3)}; }
+    DEVICE float favour_at(int x, int y) const { return value(x, y, 4); }
+    DEVICE void write(int x, int y, Float4 velocities, float favour) const {
+        UNROLL for (int c = 0; c < 4; ++c) value(x, y, c) = velocities[c];
+        value(x, y, 4) = favour;
+    }
 };
 
 // The arguments of `refine` in paths.py. The prediction is channels-last.
@@ -49,17 +56,14 @@ template <class T> struct Refining {
     DEVICE int64 start(int x, int y, int z) const { return channels * (finer().before(z) + finer_cell(finer(), x, y)); }
     DEVICE int64 memory_start(int x, int y, int z) const { return (channels - MEMORY_AT) * (finer().before(z) + finer().at(x, y)); }
     DEVICE float neighbour(int x, int y, int z, int i, int channel) const {
-        return coarse.at(x / 2 + i % 3 - 1, y / 2 + i / 3 - 1, z, channel);
+        return coarse.item(z).value(x / 2 + i % 3 - 1, y / 2 + i / 3 - 1, channel);
     }
 
-    // A finer cell's first 16 channels, with the nine logits turned into weights.
-    DEVICE void load(float (&values)[16], int x, int y, int z) const {
+    DEVICE Refinement load(int x, int y, int z) const {
         const Float8 low = load8(prediction + start(x, y, z)), high = load8(prediction + start(x, y, z) + 8);
+        float values[16];
         UNROLL for (int i = 0; i < 8; ++i) values[i] = low[i], values[8 + i] = high[i];
-        float largest = values[0], total = 0;
-        UNROLL for (int i = 1; i < 9; ++i) largest = greater(largest, values[i]);
-        UNROLL for (int i = 0; i < 9; ++i) total += values[i] = exponential(values[i] - largest);
-        UNROLL for (int i = 0; i < 9; ++i) values[i] *= inverse(total);
+        return Refinement(values, float(step));
     }
 };
 
@@ -69,13 +73,7 @@ template <class T> struct RefineBatch {
     T* memory;  // channels-last
 
     DEVICE void operator()(int x, int y, int z) const {
-        float v[16];
-        from.load(v, x, y, z);
-        UNROLL for (int c = 0; c < 5; ++c) {
-            float value = c == 4 ? v[13] : float(from.step) * (v[9 + c % 2] + (c < 2 ? 0.5f : -0.5f) * v[11 + c % 2]);
-            UNROLL for (int i = 0; i < 9; ++i) value += v[i] * from.neighbour(x, y, z, i, c);
-            fine.at(x, y, z, c) = value;
-        }
+        from.load(x, y, z).apply(from.coarse.item(z), fine.item(z), x, y);
         const T* source = from.prediction + from.start(x, y, z) + MEMORY_AT;
         T* target = memory + from.memory_start(x, y, z);
         for (int i = 0; i < int(from.channels) - MEMORY_AT; ++i) target[i] = source[i];
@@ -91,16 +89,16 @@ template <class T> struct PredictionGradient {
     float* weights;  // nine planes at the finer size, for CoarseGradient
 
     DEVICE void operator()(int x, int y, int z) const {
-        float v[16], g[5], result[16], mean = 0;
-        from.load(v, x, y, z);
-        UNROLL for (int c = 0; c < 5; ++c) g[c] = of_fine.at(x, y, z, c);
+        const Refinement forward = from.load(x, y, z);
+        float g[5], result[16], mean = 0;
+        UNROLL for (int c = 0; c < 5; ++c) g[c] = of_fine.item(z).value(x, y, c);
         UNROLL for (int i = 0; i < 9; ++i) {
             result[i] = 0;
             UNROLL for (int c = 0; c < 5; ++c) result[i] += g[c] * from.neighbour(x, y, z, i, c);
-            mean += v[i] * result[i];
-            weights[of_fine.size.before(9 * z + i) + of_fine.size.at(x, y)] = v[i];
+            mean += forward.weights[i] * result[i];
+            weights[of_fine.size.before(9 * z + i) + of_fine.size.at(x, y)] = forward.weights[i];
         }
-        UNROLL for (int i = 0; i < 9; ++i) result[i] = v[i] * (result[i] - mean);
+        UNROLL for (int i = 0; i < 9; ++i) result[i] = forward.weights[i] * (result[i] - mean);
         UNROLL for (int axis = 0; axis < 2; ++axis) {
             result[9 + axis] = float(from.step) * (g[axis] + g[2 + axis]);
             result[11 + axis] = float(from.step) * (g[axis] - g[2 + axis]) / 2;
@@ -134,10 +132,10 @@ template <class T> struct CoarseGradient {
             UNROLL for (int j = 0; j < 4; ++j) {
                 const int fine_x = 2 * column + j % 2, fine_y = 2 * row + j / 2;
                 const float weight = weights[of_fine.size.before(9 * z + seen_as) + of_fine.size.at(fine_x, fine_y)];
-                UNROLL for (int c = 0; c < 5; ++c) sums[c] += weight * of_fine.at(fine_x, fine_y, z, c);
+                UNROLL for (int c = 0; c < 5; ++c) sums[c] += weight * of_fine.item(z).value(fine_x, fine_y, c);
             }
         }
-        UNROLL for (int c = 0; c < 5; ++c) of_coarse.at(x, y, z, c) = sums[c];
+        UNROLL for (int c = 0; c < 5; ++c) of_coarse.item(z).value(x, y, c) = sums[c];
     }
 };
 FUSED_KERNEL(coarse_gradient, CoarseGradient)
