@@ -2,6 +2,7 @@
 
 CLIP is enlarged and repeated to make the input. Every rate is in output frames a second at 2x, with default settings.
 The file-to-file time runs from opening the input to the finished output, with the model loaded and its kernels cached.
+An encoder's speed drifts on a shared machine, so the stages and the job take turns, and the figures are medians.
 """
 
 import argparse
@@ -9,6 +10,7 @@ import collections
 import functools
 import itertools
 import os
+import statistics
 import sys
 import tempfile
 import time
@@ -37,10 +39,11 @@ from dain.video.timeline import Slot
 
 RATE = 24
 CLIP_FRAMES = 125
+WHOLE = "file to file"
 
 
 def make_input(clip: Path, path: Path, count: int, size: tuple[int, int]) -> int:
-    """Encodes the clip once, and repeats its packets. Returns the length of one round."""
+    """Encodes the clip once, and repeats its packets. Returns the number of frames that repeat."""
     with av.open(str(clip)) as source, av.open(str(path), "w") as output:
         stream = output.add_stream("libx264", RATE, {"preset": "veryfast", "crf": "20"}, width=size[0], height=size[1])
         stream.thread_type = "AUTO"
@@ -66,7 +69,7 @@ def seconds_of(work: Callable[[], Iterable[object]]) -> float:
 
 
 def time_stages(job: Job, model: dain.Interpolator, device: torch.device, period: int) -> dict[str, float]:
-    """Seconds for the whole input. Each stage is fed from memory with one round of the clip, over and over."""
+    """Seconds for the whole input. Each stage is fed from memory with the clip, over and over."""
     notices, picture, count = Notices(), job.source.picture, job.source.frame_count or 0
 
     def render(steps: Iterable) -> Iterable:
@@ -90,10 +93,22 @@ def time_stages(job: Job, model: dain.Interpolator, device: torch.device, period
     return seconds | {"encode": seconds_of(encode)}
 
 
+def report(rounds: list[dict[str, float]], frames: int) -> None:
+    medians = {stage: statistics.median(seconds[stage] for seconds in rounds) for stage in rounds[0]}
+    for stage, spent in medians.items():
+        each = " ".join(f"{seconds[stage]:.2f}" for seconds in rounds)
+        print(f"{stage:13}{frames / spent:8.1f} frames/s   seconds in each round: {each}")
+    slowest = max(medians.keys() - {WHOLE}, key=medians.__getitem__)
+    shares = [seconds[slowest] / seconds[WHOLE] for seconds in rounds]
+    print(f"{WHOLE} runs at {statistics.median(shares):.0%} of the rate of the slowest stage, {slowest}")
+    print(f"in each round: {' '.join(f'{share:.0%}' for share in shares)}")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("clip", type=Path)
-    parser.add_argument("--frames", type=int, default=1000, help="input frames, rounded up to whole rounds of the clip")
+    parser.add_argument("--frames", type=int, default=1000, help="input frames, rounded up to whole clips")
+    parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--size", type=int, nargs=2, default=(1920, 1080), metavar=("WIDTH", "HEIGHT"))
     parser.add_argument("--device", default="auto")
     parser.add_argument("--model", default="fast")
@@ -105,19 +120,17 @@ def main() -> None:
         path, settings, on_gpu = Path(folder, "in.mp4"), Settings(encoder_options=options), device.type == "cuda"
         period = make_input(arguments.clip, path, arguments.frames, arguments.size)
         job = plan_job(open_source(find_inputs(path), settings, Notices()), MP4, settings, on_gpu, Notices())
-        seconds = time_stages(job, model, device, period)
-        started = time.perf_counter()
-        result = dain.interpolate_video(path, Path(folder, "out.mp4"), model=model, encoder_options=options)
-        whole = time.perf_counter() - started
+        rounds = []
+        for index in range(arguments.rounds):
+            stages, started = time_stages(job, model, device, period), time.perf_counter()
+            result = dain.interpolate_video(path, Path(folder, f"{index}.mp4"), model=model, encoder_options=options)
+            rounds.append(stages | {WHOLE: time.perf_counter() - started})
         nvdec = "works" if on_gpu and probe_nvdec(path, device.index) else "does not work"
     name = torch.cuda.get_device_name(device) if on_gpu else device.type
     print(f"{result.frames_in} frames of {job.source.picture.width}x{job.source.picture.height} to {result.frames_out}")
     print(f"{name}, {os.cpu_count()} cores")
     print(f"{result.codec} {job.encoding.options}; NVDEC {nvdec} here")
-    for stage, spent in (*seconds.items(), ("file to file", whole)):
-        print(f"{stage:13}{spent:7.2f} s {result.frames_out / spent:8.1f} frames/s")
-    slowest = max(seconds, key=seconds.__getitem__)
-    print(f"file to file runs at {seconds[slowest] / whole:.0%} of the rate of the slowest stage, {slowest}")
+    report(rounds, result.frames_out)
 
 
 if __name__ == "__main__":
