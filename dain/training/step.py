@@ -7,6 +7,7 @@ from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from dain.models import Interpolator, Network
+from dain.models.fused.graphs import can_capture
 from dain.training.batches import Batch, BatchMaker
 from dain.training.objective import Objective
 from dain.training.optimizer import Optimizer
@@ -37,7 +38,7 @@ class TrainingStep:
         """Does the loading and capturing that should not count as training time."""
         self._seed(step)
         self._batch = Batch(*(part.contiguous() for part in self._make_batch()))
-        if self._device.type == "cuda" and not distributed.is_initialized() and isinstance(self._model, Network):
+        if can_capture(self._device) and not distributed.is_initialized() and isinstance(self._model, Network):
             self._capture()
 
     def _capture(self) -> None:

@@ -1,6 +1,7 @@
 """Replays steps as CUDA graphs, and runs independent parts of a step side by side."""
 
 import contextlib
+import os
 import threading
 from collections.abc import Callable, Iterator
 
@@ -10,13 +11,18 @@ import torch
 _capturing = threading.Lock()
 
 
+def can_capture(device: torch.device) -> bool:
+    """A capture needs torch's caching allocator, which people turn off to check memory accesses."""
+    return device.type == "cuda" and os.environ.get("PYTORCH_NO_CUDA_MEMORY_CACHING") != "1"
+
+
 def _side_stream(device: torch.device) -> torch.cuda.Stream:
     # torch deals streams from a small pool for each priority. This one is apart from the streams that copy frames.
     return torch.cuda.Stream(device, priority=-1)
 
 
 class Replayer:
-    """On a CPU it simply runs what it is given."""
+    """Where graphs cannot be captured, it simply runs what it is given."""
 
     def __init__(self, device: torch.device) -> None:
         self._device = device
@@ -35,7 +41,7 @@ class Replayer:
             step(slot)
             return
         with torch.cuda.device(self._device):
-            if step.__name__ not in self._warm:
+            if step.__name__ not in self._warm or not can_capture(self._device):
                 self._run_joined(step, slot)
                 self._warm.add(step.__name__)
                 return

@@ -1,5 +1,10 @@
 """The fused stream against the plain modules."""
 
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 import torch
 from dain.models import Splat
@@ -90,6 +95,20 @@ def test_a_pair_gives_the_same_bits_whatever_came_before(restless_network, pictu
         results.append(stream.render(0.3).clone())
         stream.render(0.8)
     assert torch.equal(results[0], results[1]) and torch.equal(results[0], results[2])
+
+
+@pytest.mark.gpu
+def test_a_stream_works_without_the_caching_allocator():
+    """torch reads the variable only once, so another process is needed."""
+    script = """
+import dain, torch
+stream, frame = dain.load_model("fast", "cuda").stream(), torch.rand(1, 3, 40, 56).cuda()
+for _ in range(3):
+    stream.push(frame)
+assert all(torch.equal(stream.render(0.5), frame) for _ in range(3))
+"""
+    environment = os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    subprocess.run([sys.executable, "-c", script], env=environment, cwd=Path(__file__).parents[2], check=True)
 
 
 def test_each_frame_is_encoded_once_and_each_pair_estimated_once(restless_network, picture, monkeypatch):
