@@ -88,8 +88,9 @@ def score(paths: list[list[Path]]) -> tuple[dict[str, np.ndarray], float]:
     scores, seconds = defaultdict(list), 0.0
     for kind, first, second in pairs([[read_shot(path) for path in source] for source in paths], random.Random(0)):
         a, b = cuts.thumbnail(first), cuts.thumbnail(second)
-        started = time.perf_counter()
         scores[kind].append(cuts.continuity(a, b))
+        started = time.perf_counter()
+        cuts.is_cut(a, b)
         seconds += (time.perf_counter() - started) * (kind == "plain")
     return {kind: np.array(values) for kind, values in scores.items()}, 1000 * seconds / len(scores["plain"])
 

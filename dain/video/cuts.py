@@ -66,23 +66,27 @@ def is_repeat(a: Thumbnail, b: Thumbnail) -> bool:
 
 def is_cut(a: Thumbnail, b: Thumbnail) -> bool:
     """Whether the pictures belong to different shots."""
-    return continuity(a, b) < CUT_BELOW
+    return continuity(a, b, enough=CUT_BELOW) < CUT_BELOW
 
 
-def continuity(a: Thumbnail, b: Thumbnail) -> float:
-    """How much of the pair's structure motion explains: near 1 within a shot, and near 0 across a cut."""
+def continuity(a: Thumbnail, b: Thumbnail, enough: float = _PLAINLY_ONE_SHOT) -> float:
+    """How much of the pair's structure motion explains: near 1 within a shot, and near 0 across a cut.
+
+    The search for motion ends once the score is `enough`. Flow and warps wake all of OpenCV's threads, which then spin
+    on cores that the encoder needs.
+    """
     first, second = _without_bars(a.yuv[..., 0], b.yuv[..., 0])
     plain, busy = sorted((first, second), key=np.std)
     if plain.std() < _FLAT_DEVIATION and (busy.std() < _FLAT_DEVIATION or busy.std() > 3 * plain.std()):
         return _continuity_without_structure(a, b, plain, busy)
     first, second = _equalise(first, second)
-    best = _agreement(first, second, np.zeros((*first.shape, 2), np.float32))
+    best = _agreement(first, second, np.ones(first.shape, bool))
     for shift in (np.zeros(2, np.float32), None):
-        if best >= _PLAINLY_ONE_SHOT:
+        if best >= enough:
             break
         # Optical flow loses a fast pan, so the second try starts from the shift of the whole picture.
         start = _whole_shift(first, second) if shift is None else shift
-        best = max(best, _agreement(first, second, _flow(first, second, start)))
+        best = max(best, _agreement(first, *_warp(second, _flow(first, second, start))))
     return best
 
 
@@ -152,9 +156,8 @@ def _flow(first: np.ndarray, second: np.ndarray, shift: np.ndarray) -> np.ndarra
     return start + cv2.blur(flow, (9, 9))
 
 
-def _agreement(first: np.ndarray, second: np.ndarray, flow: np.ndarray) -> float:
-    """Local correlation after warping, averaged over the places that have any structure."""
-    warped, inside = _warp(second, flow)
+def _agreement(first: np.ndarray, warped: np.ndarray, inside: np.ndarray) -> float:
+    """Local correlation, averaged over the places that have any structure."""
     a, b = first.astype(np.float32), warped.astype(np.float32)
     mean_a, mean_b = cv2.blur(a, _WINDOW), cv2.blur(b, _WINDOW)
     variance = cv2.blur(a * a + b * b, _WINDOW) - mean_a * mean_a - mean_b * mean_b

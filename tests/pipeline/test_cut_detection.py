@@ -5,7 +5,7 @@ import cv2
 import numpy as np
 import pytest
 
-from dain.video.cuts import is_cut, is_repeat, thumbnail
+from dain.video.cuts import CUT_BELOW, continuity, is_cut, is_repeat, thumbnail
 from dain.video.naming import natural_key
 from tests.pipeline.doubles import pan, texture
 
@@ -52,6 +52,14 @@ def test_cuts_are_told_from_motion_and_light(name):
     first, second, expected = PAIRS[name]
     assert is_cut(thumbnail(first), thumbnail(second)) == expected
     assert is_cut(thumbnail(second), thumbnail(first)) == expected
+
+
+def test_gentle_motion_is_settled_without_the_calls_that_wake_opencvs_threads(monkeypatch):
+    pair = [thumbnail(frame) for frame in pan(2, 320, 180, step=3)]
+    assert continuity(*pair) > continuity(*pair, enough=CUT_BELOW)  # Flow would have more to find.
+    for name in ("remap", "DISOpticalFlow"):
+        monkeypatch.delattr(cv2, name)
+    assert not is_cut(*pair)
 
 
 def test_compression_noise_is_a_repeat_but_a_moving_pointer_is_not():
