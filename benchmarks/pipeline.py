@@ -17,6 +17,7 @@ import time
 from collections.abc import Callable, Iterable
 from fractions import Fraction
 from pathlib import Path
+from typing import NamedTuple
 
 import av
 import torch
@@ -62,27 +63,39 @@ def make_input(clip: Path, path: Path, count: int, size: tuple[int, int]) -> int
         return len(packets)
 
 
-def seconds_of(work: Callable[[], Iterable[object]]) -> float:
-    started = time.perf_counter()
+class Cost(NamedTuple):
+    seconds: float
+    core_seconds: float  # What the other stages use here is lost to an encoder that could fill every core.
+
+    @classmethod
+    def so_far(cls) -> "Cost":
+        return cls(time.perf_counter(), time.process_time())
+
+    def since(self, started: "Cost", scale: float = 1) -> "Cost":
+        return Cost(scale * (self.seconds - started.seconds), scale * (self.core_seconds - started.core_seconds))
+
+
+def cost_of(work: Callable[[], Iterable[object]], scale: float = 1) -> Cost:
+    started = Cost.so_far()
     collections.deque(work(), maxlen=0)
-    return time.perf_counter() - started
+    return Cost.so_far().since(started, scale)
 
 
-def time_stages(job: Job, model: dain.Interpolator, device: torch.device, period: int) -> dict[str, float]:
-    """Seconds for the whole input. Each stage is fed from memory with the clip, over and over."""
+def time_stages(job: Job, model: dain.Interpolator, device: torch.device, period: int) -> dict[str, Cost]:
+    """The cost of the whole input. Each stage is fed from memory with the clip, over and over."""
     notices, picture, count = Notices(), job.source.picture, job.source.frame_count or 0
 
     def render(steps: Iterable) -> Iterable:
         return Renderer(model, device, picture, functools.partial(new_frame, picture), notices).render(steps)
 
     decode = functools.partial(source_frames, job, job.source.first, device, notices)
-    seconds = {"decode": seconds_of(decode)}
+    costs = {"decode": cost_of(decode)}
     frames, steps = list(itertools.islice(decode(), period + 1)), []
-    seconds["cuts"] = seconds_of(lambda: map(steps.append, plan_steps(find_spans(frames, job.settings), job.timeline)))
-    seconds["cuts"] *= count / len(frames)
+    planned = plan_steps(find_spans(frames, job.settings), job.timeline)
+    costs["cuts"] = cost_of(lambda: map(steps.append, planned), count / len(frames))
     steps = steps[: 2 * period]
     rendered = [frame for _, frame in render(steps)]
-    seconds["network"] = seconds_of(lambda: render(itertools.islice(itertools.cycle(steps), 2 * count)))
+    costs["network"] = cost_of(lambda: render(itertools.islice(itertools.cycle(steps), 2 * count)))
 
     def encode() -> Iterable[av.Packet]:
         encoder, step = Encoder(job.encoding, picture, job.encoding.new_context(), notices), 1 / job.timeline.rate
@@ -90,16 +103,17 @@ def time_stages(job: Job, model: dain.Interpolator, device: torch.device, period
             yield from encoder.encode(frame, Slot(index * step, step, Fraction(0)))
         yield from encoder.flush()
 
-    return seconds | {"encode": seconds_of(encode)}
+    return costs | {"encode": cost_of(encode)}
 
 
-def report(rounds: list[dict[str, float]], frames: int) -> None:
-    medians = {stage: statistics.median(seconds[stage] for seconds in rounds) for stage in rounds[0]}
+def report(rounds: list[dict[str, Cost]], frames: int) -> None:
+    medians = {stage: statistics.median(costs[stage].seconds for costs in rounds) for stage in rounds[0]}
     for stage, spent in medians.items():
-        each = " ".join(f"{seconds[stage]:.2f}" for seconds in rounds)
-        print(f"{stage:13}{frames / spent:8.1f} frames/s   seconds in each round: {each}")
+        used = statistics.median(costs[stage].core_seconds for costs in rounds)
+        each = " ".join(f"{costs[stage].seconds:.2f}" for costs in rounds)
+        print(f"{stage:13}{frames / spent:8.1f} frames/s {used:7.1f} core-seconds   seconds in each round: {each}")
     slowest = max(medians.keys() - {WHOLE}, key=medians.__getitem__)
-    shares = [seconds[slowest] / seconds[WHOLE] for seconds in rounds]
+    shares = [costs[slowest].seconds / costs[WHOLE].seconds for costs in rounds]
     print(f"{WHOLE} runs at {statistics.median(shares):.0%} of the rate of the slowest stage, {slowest}")
     print(f"in each round: {' '.join(f'{share:.0%}' for share in shares)}")
 
@@ -122,9 +136,9 @@ def main() -> None:
         job = plan_job(open_source(find_inputs(path), settings, Notices()), MP4, settings, on_gpu, Notices())
         rounds = []
         for index in range(arguments.rounds):
-            stages, started = time_stages(job, model, device, period), time.perf_counter()
+            stages, started = time_stages(job, model, device, period), Cost.so_far()
             result = dain.interpolate_video(path, Path(folder, f"{index}.mp4"), model=model, encoder_options=options)
-            rounds.append(stages | {WHOLE: time.perf_counter() - started})
+            rounds.append(stages | {WHOLE: Cost.so_far().since(started)})
         nvdec = "works" if on_gpu and probe_nvdec(path, device.index) else "does not work"
     name = torch.cuda.get_device_name(device) if on_gpu else device.type
     print(f"{result.frames_in} frames of {job.source.picture.width}x{job.source.picture.height} to {result.frames_out}")
