@@ -1,4 +1,4 @@
-"""Lets a job that an earlier release began be finished, although the shipped weights have changed since."""
+"""Lets a job that an earlier release began be finished, although weights or defaults have changed since."""
 
 from dain.loading import load_model
 from dain.pipeline.devices import CPU
@@ -16,9 +16,17 @@ _ONCE_SHIPPED = {
     "Splat b392ef26cbeb8a5fdbc056872be51fad5e2e37994725abe9a49759a05897edec": "splat",
     "Network af73d51798295464f8d806c17d6e74f1a5b3a8f07898f508bc9881a67b9f5846": "fine",
 }
+# Encoder defaults that earlier releases lacked. None may alter the stream's header, or the segments would not join.
+_ADDED_DEFAULTS = {"b-bias=-20"}
 
 
 def is_upgrade(earlier: str, current: str) -> bool:
     """Whether two model identities are an earlier and the present release of one shipped model."""
     name = _ONCE_SHIPPED.get(earlier)
     return name is not None and Engine(load_model(name), CPU).model_identity == current
+
+
+def is_encoder_upgrade(earlier: str, current: str) -> bool:
+    """Whether two descriptions of an encoder differ only by defaults that were added since the earlier one."""
+    had = earlier.split(" ")
+    return had == [word for word in current.split(" ") if word in had or word not in _ADDED_DEFAULTS]

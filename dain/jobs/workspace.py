@@ -16,7 +16,7 @@ from dain.video.notices import Notices
 from .destination import Destination, sync
 from .plan import Job
 from .segments import SegmentFolder
-from .upgrades import is_upgrade
+from .upgrades import is_encoder_upgrade, is_upgrade
 
 RECORD_VERSION = 1
 
@@ -111,6 +111,8 @@ class Workspace:
             upgraded = is_upgrade(job["model"], description["model"])
             model = job["model"] if upgraded else description["model"]
             begun = description | {"model": model, "dain version": job["dain version"]}
+            if is_encoder_upgrade(job["encoder"], description["encoder"]):
+                begun["encoder"] = job["encoder"]
             if changed := [name for name, value in begun.items() if job.get(name) != value]:
                 return None, f"the {' and the '.join(changed)} changed"
             starts = [Fraction(*map(int, start.split("/"))) for start in record["segment_starts"]]

@@ -122,6 +122,9 @@ def encoder_options(codec: str, picture: PictureFormat, settings: Settings, cons
         )
     elif codec in _NVENC and "b" in chosen:
         del options["rc"]
+    if codec == "libx264" and not settings.lossless:
+        # Interpolated motion is so smooth that x264 would store source frames as B-frames too, which it codes coarsely.
+        options["b-bias"] = "-20"
     if codec == "prores_ks":
         options["profile"] = "hq" if any(picture.layout.chroma_shift) else "4444"
     if codec == "ffv1":

@@ -10,6 +10,7 @@ import pytest
 import torch
 
 from dain import DainError, InputError
+from dain.video.codecs import encoder_options
 from tests.jobs.stories import OPEN_GOPS, assert_same_video, cartoon, film, sound, varying
 from tests.pipeline.doubles import CrossFade, DiesOnce, pan, psnr
 from tests.video.clips import add_sound, interpolate, names_in, read_clip, write_clip
@@ -150,6 +151,27 @@ def test_a_job_begun_by_an_earlier_release_is_finished(name, identity, tmp_path,
     result = interpolate(source, output, model=name, **SEGMENTS)
     assert result.segments_resumed == 3 and "earlier release" in result.notices[0]
     assert read_clip(output).times == read_clip(interpolate(source, tmp_path / "unbroken.mp4").output).times
+
+
+@pytest.mark.parametrize("suffix", [".mp4", ".mkv"])
+def test_a_job_begun_without_the_bias_against_b_frames_is_finished(suffix, tmp_path, monkeypatch):
+    def unbiased(*arguments):
+        options = encoder_options(*arguments)
+        del options["b-bias"]
+        return options
+
+    source, output = film(tmp_path / "in.mp4"), tmp_path / f"out{suffix}"
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr("dain.video.codecs.encoder_options", unbiased)
+        run_until(2, source, output, **SEGMENTS)
+    for change in ({"crf": 30}, {"encoder_options": {"b-bias": "40"}}):
+        with pytest.raises(InputError, match="but the encoder changed"):
+            interpolate(source, output, **change, **SEGMENTS)
+    run_until(3, source, output, **SEGMENTS)
+    assert interpolate(source, output, **SEGMENTS).segments_resumed == 3
+    resumed, unbroken = read_clip(output), read_clip(interpolate(source, tmp_path / f"unbroken{suffix}").output)
+    assert resumed.times == unbroken.times
+    assert min(map(psnr, resumed.arrays(), unbroken.arrays())) > 35
 
 
 @pytest.mark.parametrize("record", ["", "[]", '{"version": 1, "job": 3}', json.dumps({"version": 2})])

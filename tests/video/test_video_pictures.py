@@ -342,6 +342,13 @@ def test_a_chosen_codec_is_used_in_silence_and_joins_across_segments(codec, suff
     assert psnr(made.arrays()[::2], read_clip(source).arrays()) > 30
 
 
+def test_x264_is_biased_against_b_frames_unless_the_user_says_otherwise(tmp_path):
+    source = write_clip(tmp_path / "in.mp4")
+    assert b" b_bias=-20 " in interpolate(source, tmp_path / "a.mp4").output.read_bytes()
+    for name, options in (("b.mp4", {"b-bias": "5"}), ("c.mp4", {"x264-params": "b-bias=5"})):
+        assert b" b_bias=5 " in interpolate(source, tmp_path / name, encoder_options=options).output.read_bytes()
+
+
 def test_crf_and_encoder_options_reach_the_encoder(tmp_path):
     source = write_clip(tmp_path / "in.mp4")
     assert b"crf=30.0" in interpolate(source, tmp_path / "a.mp4", crf=30).output.read_bytes()
