@@ -15,8 +15,8 @@ from PIL import Image, ImageDraw, ImageFont
 from dain.compare.excerpt import RenderedResult, choose_excerpt, open_clip
 from dain.compare.views import Display
 from dain.loading import MODEL_NAMES, load_model, resolve_device
+from dain.notices import Notices
 from dain.options import check_options
-from dain.video.notices import Notices
 
 GAP_PIXELS = 6
 FRAME_MILLISECONDS = 30

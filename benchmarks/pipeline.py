@@ -26,17 +26,17 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 import dain
 from dain.jobs.inputs import find_inputs
 from dain.jobs.plan import Job, open_source, plan_job
-from dain.jobs.rendering import source_frames
+from dain.jobs.worker import source_frames
 from dain.loading import resolve_device
+from dain.media.containers import MP4
+from dain.media.planes import new_frame
+from dain.media.read.hardware import probe_nvdec
+from dain.media.write.encoder import Encoder
+from dain.notices import Notices
 from dain.options import Settings
 from dain.pipeline.renderer import Renderer
 from dain.pipeline.steps import find_spans, plan_steps
-from dain.video.containers import MP4
-from dain.video.encoder import Encoder
-from dain.video.hardware import probe_nvdec
-from dain.video.notices import Notices
-from dain.video.pixels import new_frame
-from dain.video.timeline import Slot
+from dain.timing.timeline import Slot
 
 RATE = 24
 CLIP_FRAMES = 125

@@ -15,11 +15,11 @@ from dain.errors import InputError
 from dain.jobs.destination import Destination, write_failures
 from dain.jobs.workspace import Workspace
 from dain.loading import MODEL_NAMES, load_model, resolve_device
+from dain.media.containers import Container
+from dain.media.source import Source
+from dain.notices import Notices
 from dain.options import Options, Settings, check_options
-from dain.video.containers import Container
-from dain.video.notices import Notices
-from dain.video.source import Source
-from dain.video.timeline import plan_timeline
+from dain.timing.timeline import plan_timeline
 
 from . import say
 from .reporting import shown_notices

@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from dain.errors import one_line
 from dain.jobs.results import BatchItem, Progress, Result
-from dain.video.notices import clock_time
+from dain.notices import clock_time
 
 from . import say
 

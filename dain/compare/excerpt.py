@@ -11,13 +11,13 @@ import torch
 from dain.errors import InputError
 from dain.jobs.inputs import find_inputs
 from dain.jobs.plan import open_source
+from dain.media.source import Source
 from dain.models import Interpolator
+from dain.notices import Notices, clock_time
 from dain.options import Settings
 from dain.pipeline.renderer import Renderer
 from dain.pipeline.steps import Planes, find_spans, plan_steps
-from dain.video.notices import Notices, clock_time
-from dain.video.source import Source
-from dain.video.timeline import SourceFrame, plan_timeline
+from dain.timing.timeline import SourceFrame, plan_timeline
 
 from .views import Display
 

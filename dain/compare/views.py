@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from dain.errors import DainError
+from dain.media.picture import PictureFormat
 from dain.pipeline.colour import Colours
-from dain.pipeline.devices import CPU
-from dain.video.picture import PictureFormat
+from dain.pipeline.placement import CPU
 
 _JPEG = (cv2.IMWRITE_JPEG_QUALITY, 88, cv2.IMWRITE_JPEG_OPTIMIZE, 1)
 _CHECKER_PIXELS = 8

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from dain.errors import InputError
-from dain.video import cuts
+from dain.timing import cuts
 
 Frame = NDArray[np.uint8]  # (H,W,3) RGB
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from dain.errors import DainError, InputError
+from dain.media.containers import BY_SUFFIX
+from dain.notices import Notices
 from dain.options import Options, Settings, check_options
-from dain.video.containers import BY_SUFFIX
-from dain.video.notices import Notices
 
 from .destination import default_name, write_failures
 from .inputs import Inputs, Name, find_inputs

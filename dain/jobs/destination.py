@@ -12,9 +12,9 @@ from pathlib import Path
 import av
 
 from dain.errors import DainError, InputError
+from dain.media.containers import BY_SUFFIX, MATROSKA, Y4M, Container
+from dain.media.naming import NumberedName, is_image
 from dain.options import Settings
-from dain.video.containers import BY_SUFFIX, MATROSKA, Y4M, Container
-from dain.video.naming import NumberedName, is_image
 
 from .inputs import Inputs, Name
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from dain.errors import InputError
-from dain.video.naming import VIDEO_SUFFIXES, NumberedName, is_image, natural_key, visible_files
+from dain.media.naming import VIDEO_SUFFIXES, NumberedName, is_image, natural_key, visible_files
 
 Name = str | os.PathLike[str]
 

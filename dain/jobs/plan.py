@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from fractions import Fraction
 
 from dain.errors import InputError
+from dain.media.containers import GIF, Y4M, Container
+from dain.media.read.file_source import FileSource
+from dain.media.read.image_source import ImageSource
+from dain.media.read.opening import read_failures
+from dain.media.read.pipe_source import PipeSource
+from dain.media.source import Source
+from dain.media.write.encoding import Encoding, Pacing, choose_encoding
+from dain.media.write.tracks import Window
+from dain.notices import Notices
 from dain.options import Settings
-from dain.video.containers import GIF, Y4M, Container
-from dain.video.encoding import Encoding, Pacing, choose_encoding
-from dain.video.file_source import FileSource
-from dain.video.image_source import ImageSource
-from dain.video.notices import Notices
-from dain.video.opening import read_failures
-from dain.video.pipe_source import PipeSource
-from dain.video.source import Source
-from dain.video.timeline import Timeline, plan_timeline
-from dain.video.tracks import Window
+from dain.timing.timeline import Timeline, plan_timeline
 
 from .inputs import Inputs
 

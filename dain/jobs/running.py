@@ -6,18 +6,18 @@ from collections.abc import Callable
 from pathlib import Path
 
 from dain.errors import DainError
+from dain.media.containers import GIF
+from dain.media.source import Source
+from dain.media.write.muxer import ContainerMuxer, ImageMuxer, Muxer
+from dain.notices import Notices
 from dain.options import Settings
-from dain.video.containers import GIF
-from dain.video.muxer import ContainerMuxer, ImageMuxer, Muxer
-from dain.video.notices import Notices
-from dain.video.source import Source
 
 from .destination import Destination, write_failures
-from .engines import Engine
+from .engines.local import Engine
 from .plan import plan_job
-from .rendering import render_whole
 from .results import Progress, Result, Tally
 from .segments import SegmentFolder
+from .worker import render_whole
 from .workspace import Workspace, describe_job
 
 

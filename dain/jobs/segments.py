@@ -17,7 +17,7 @@ import av
 from av.packet import PacketSideData, packet_sidedata_type_from_literal
 
 from dain.errors import DainError
-from dain.video.notices import Notices
+from dain.notices import Notices
 
 from .destination import sync
 from .results import Tally

@@ -6,9 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Unpack
 
 from dain.errors import InputError
+from dain.media.source import Source
+from dain.notices import Notices
 from dain.options import Options, Settings, check_options
-from dain.video.notices import Notices
-from dain.video.source import Source
 
 from .destination import Destination, find_destination, write_failures
 from .inputs import Inputs, Name, check_readable, find_inputs

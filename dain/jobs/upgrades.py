@@ -1,9 +1,9 @@
 """Lets a job that an earlier release began be finished, although weights or defaults have changed since."""
 
 from dain.loading import load_model
-from dain.pipeline.devices import CPU
+from dain.pipeline.placement import CPU
 
-from .engines import Engine
+from .engines.local import Engine
 
 # When a file in weights/ is replaced, add the identities that its models had.
 _ONCE_SHIPPED = {

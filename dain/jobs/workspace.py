@@ -11,7 +11,7 @@ import filelock
 
 from dain import __version__
 from dain.errors import DainError, InputError
-from dain.video.notices import Notices
+from dain.notices import Notices
 
 from .destination import Destination, sync
 from .plan import Job

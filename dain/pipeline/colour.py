@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dain.video.picture import PictureFormat
+from dain.media.picture import PictureFormat
 from dain_ops.runtime import KernelLibrary
 
 LIBRARY = KernelLibrary(Path(__file__).parent / "csrc")

@@ -10,12 +10,12 @@ import numpy as np
 import torch
 
 from dain.errors import DainError
+from dain.media.picture import PictureFormat
 from dain.models import Interpolator
-from dain.video.notices import Notices
-from dain.video.picture import PictureFormat
+from dain.notices import Notices
 
 from .colour import Colours
-from .devices import CPU, is_out_of_memory, on_device
+from .placement import CPU, is_out_of_memory, on_device
 from .steps import Planes, Step
 from .transfer import Buffer, buffer_ring
 

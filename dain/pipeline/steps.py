@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dain.media.picture import Layout
 from dain.options import Settings
-from dain.video import cuts
-from dain.video.picture import Layout
-from dain.video.timeline import Slot, SourceFrame, Span, Timeline, spans
+from dain.timing import cuts
+from dain.timing.timeline import Slot, SourceFrame, Span, Timeline, spans
 
 
 class Planes:

@@ -14,7 +14,7 @@ import torch
 from dain.cli import main
 from dain.compare import views
 from dain.compare.page import Comparison, render_page
-from dain.video.picture import Layout, PictureFormat
+from dain.media.picture import Layout, PictureFormat
 
 LEVELS = list(range(20, 220, 5))  # Five seconds at 8 frames a second.
 

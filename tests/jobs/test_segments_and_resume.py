@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from dain import DainError, InputError
-from dain.video.codecs import encoder_options
+from dain.media.write.codecs import encoder_options
 from tests.jobs.stories import OPEN_GOPS, assert_same_video, cartoon, film, sound, varying
 from tests.pipeline.doubles import CrossFade, DiesOnce, pan, psnr
 from tests.video.clips import add_sound, interpolate, names_in, read_clip, write_clip
@@ -142,7 +142,7 @@ def test_a_changed_job_is_never_mixed_in(change, named, tmp_path):
 def test_a_job_begun_by_an_earlier_release_is_finished(name, identity, tmp_path, monkeypatch):
     source, output = film(tmp_path / "in.mp4"), tmp_path / "out.mp4"
     with monkeypatch.context() as earlier_release:
-        earlier_release.setattr("dain.jobs.engines.Engine.model_identity", identity)
+        earlier_release.setattr("dain.jobs.engines.local.Engine.model_identity", identity)
         earlier_release.setattr("dain.jobs.workspace.__version__", "0.0.1")
         run_until(2, source, output, **SEGMENTS)
     with pytest.raises(InputError, match="but the model changed"):
@@ -162,7 +162,7 @@ def test_a_job_begun_without_the_bias_against_b_frames_is_finished(suffix, tmp_p
 
     source, output = film(tmp_path / "in.mp4"), tmp_path / f"out{suffix}"
     with monkeypatch.context() as earlier_release:
-        earlier_release.setattr("dain.video.codecs.encoder_options", unbiased)
+        earlier_release.setattr("dain.media.write.codecs.encoder_options", unbiased)
         run_until(2, source, output, **SEGMENTS)
     for change in ({"crf": 30}, {"encoder_options": {"b-bias": "40"}}):
         with pytest.raises(InputError, match="but the encoder changed"):

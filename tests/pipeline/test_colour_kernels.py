@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 import torch
 
+from dain.media.picture import BT601, BT709, BT2020, FULL_RANGE, LIMITED_RANGE, Layout, PictureFormat
 from dain.pipeline.colour import LIBRARY, Colours
-from dain.video.picture import BT601, BT709, BT2020, FULL_RANGE, LIMITED_RANGE, Layout, PictureFormat
 from dain_ops.runtime import KernelError, nvrtc
 
 DEVICES = ["cpu", pytest.param("cuda:0", marks=pytest.mark.gpu)]

@@ -5,8 +5,8 @@ import cv2
 import numpy as np
 import pytest
 
-from dain.video.cuts import CUT_BELOW, continuity, is_cut, is_repeat, thumbnail
-from dain.video.naming import natural_key
+from dain.media.naming import natural_key
+from dain.timing.cuts import CUT_BELOW, continuity, is_cut, is_repeat, thumbnail
 from tests.pipeline.doubles import pan, texture
 
 SHOT, NEXT = pan(2, 320, 180, step=4)
@@ -76,5 +76,5 @@ def test_names_sort_as_people_count():
 
 
 def test_cuts_and_the_package_import_neither_pyav_nor_torch():
-    code = "import sys, dain, dain.cli, dain.video.cuts, dain.video.naming; print({'av', 'torch'} & set(sys.modules))"
+    code = "import sys, dain, dain.cli, dain.timing.cuts, dain.media.naming; print({'av', 'torch'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import dain
-from dain.pipeline.stages import Stages
+from dain.pipeline.threads import Stages
 from tests.pipeline.doubles import CrossFade, pan, psnr, texture
 
 

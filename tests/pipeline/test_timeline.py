@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from dain.errors import InputError
 from dain.options import check_options
-from dain.video.timeline import SourceFrame, plan_timeline, spans
+from dain.timing.timeline import SourceFrame, plan_timeline, spans
 
 NTSC_FILM = Fraction(24000, 1001)
 

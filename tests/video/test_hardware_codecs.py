@@ -4,12 +4,12 @@ import torch
 
 from dain.jobs.inputs import find_inputs
 from dain.jobs.plan import open_source, plan_job
+from dain.media.containers import MP4
+from dain.media.read import file_source
+from dain.media.read.hardware import probe_nvdec
+from dain.media.read.opening import open_file
+from dain.notices import Notices
 from dain.options import Settings
-from dain.video import file_source
-from dain.video.containers import MP4
-from dain.video.hardware import probe_nvdec
-from dain.video.notices import Notices
-from dain.video.opening import open_file
 from tests.pipeline.doubles import pan, psnr
 from tests.video.clips import interpolate, planes_of, read_clip, write_clip
 

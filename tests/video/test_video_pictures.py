@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from dain import InputError
-from dain.video.pixels import describe
+from dain.media.planes import describe
 from tests.pipeline.doubles import CrossFade, pan, psnr, texture
 from tests.video.clips import as_frame, interpolate, opened, planes_of, read_clip, write_clip
 

@@ -10,7 +10,7 @@ from torch import nn
 from dain.errors import InputError
 from dain.loading import load_model, resolve_device
 from dain.models import Interpolator
-from dain.video.notices import Notices
+from dain.notices import Notices
 
 CPU = torch.device("cpu")
 _OUT_OF_MEMORY_TEXTS = ("out of memory", "_ALLOC_FAILED", "ALLOCATION_FAILED", "can't allocate memory")

@@ -7,12 +7,12 @@ from fractions import Fraction
 import av
 
 from dain.errors import DainError
+from dain.media.picture import PictureFormat
+from dain.media.planes import FilterChain, copy_tags, plane_views
+from dain.notices import Notices
+from dain.timing.timeline import Slot
 
 from .encoding import Encoding
-from .notices import Notices
-from .picture import PictureFormat
-from .pixels import FilterChain, copy_tags, plane_views
-from .timeline import Slot
 
 
 class Encoder:

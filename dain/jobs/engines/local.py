@@ -1,22 +1,19 @@
-"""Who renders a job's segments. This one is the calling process; devices.py and cluster.py have the others."""
+"""The engine that renders in the calling process. The others build on it."""
 
 import functools
 import hashlib
 import itertools
-import os
 from collections.abc import Callable, Sequence
 
 import torch
 
-from dain.errors import InputError
+from dain.jobs.destination import write_failures
+from dain.jobs.plan import Job
+from dain.jobs.segments import SegmentFolder
+from dain.jobs.worker import Worker, render_segments
 from dain.models import Interpolator
-from dain.pipeline.devices import choose_devices, get_model, place
-from dain.video.notices import Notices
-
-from .destination import write_failures
-from .plan import Job
-from .rendering import Worker, render_segments
-from .segments import SegmentFolder
+from dain.notices import Notices
+from dain.pipeline.placement import place
 
 Advance = Callable[[int], None]
 
@@ -62,20 +59,3 @@ def render_alone(engine: Engine, job: Job, folder: SegmentFolder, index: int, th
     with write_failures(folder.path):
         engine.render(job, folder, [index], Notices(quiet=True), lambda _: None)
         return folder.summary(index).tally.frames_out
-
-
-def start_engine(
-    model: str | Interpolator, weights: str | os.PathLike[str] | None, device: str | torch.device, ray: str | None
-) -> Engine:
-    if ray is not None:
-        if str(device) not in ("auto", "cpu", "cuda"):
-            raise InputError("Ray picks the devices, so with --ray, --device must be auto, cpu or cuda")
-        from .cluster import ClusterEngine
-
-        return ClusterEngine(get_model(model, weights), ray, str(device))
-    devices = choose_devices(device, model)
-    if len(devices) == 1:
-        return Engine(get_model(model, weights), devices[0])
-    from .devices import DevicesEngine
-
-    return DevicesEngine(get_model(model, weights), devices)

@@ -11,10 +11,11 @@ import av
 from av.container import OutputContainer
 from av.stream import Disposition
 
-from .containers import MATROSKA, MOV, Container
-from .notices import Notices
-from .opening import is_cover
-from .source import TrackFeed
+from dain.media.containers import MATROSKA, MOV, Container
+from dain.media.read.opening import is_cover
+from dain.media.source import TrackFeed
+from dain.notices import Notices
+
 from .tracks import ConvertedSubtitles, CopiedSound, CopiedSubtitles, EncodedSound, Track, Window
 
 MakeTrack = Callable[[Any, OutputContainer, Window], Track]

@@ -9,11 +9,10 @@ import av
 import numpy as np
 
 from dain.errors import InputError
+from dain.media.picture import BT601, PictureFormat
+from dain.media.planes import FilterChain, colour_coding, plane_views, scaling, working_layout
+from dain.notices import Notices, clock_time
 from dain.options import check_size
-
-from .notices import Notices, clock_time
-from .picture import BT601, PictureFormat
-from .pixels import FilterChain, colour_coding, plane_views, scaling, working_layout
 
 Decoded = tuple[Fraction, av.VideoFrame]
 

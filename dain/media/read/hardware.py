@@ -9,10 +9,10 @@ import numpy as np
 from av.codec.hwaccel import HWAccel
 
 from dain.errors import InputError
+from dain.media.planes import plane_views, working_layout
 
 from .decoder import decode, has_side_alpha
 from .opening import main_video, open_file
-from .pixels import plane_views, working_layout
 
 _TRIAL_FRAMES = 3
 # Their standards fix every decoded sample, so it does not matter which decoder a segment got.

@@ -6,11 +6,10 @@ from fractions import Fraction
 import av
 
 from dain.errors import InputError
+from dain.media.containers import Y4M, Container
+from dain.media.picture import PictureFormat
+from dain.media.planes import layout_of
 from dain.options import Settings
-
-from .containers import Y4M, Container
-from .picture import PictureFormat
-from .pixels import layout_of
 
 ALWAYS_LOSSLESS = {"ffv1", "png", "qtrle", "rawvideo", "tiff", "bmp", "ffvhuff", "huffyuv", "utvideo"}
 KEEPS_HDR10 = {"libx265", "libx264", "libsvtav1"}

@@ -11,15 +11,15 @@ from pathlib import Path
 import av
 
 from dain.errors import InputError
+from dain.media.containers import GIF, Y4M
+from dain.media.naming import NumberedName
+from dain.media.read.opening import TAG_ERRORS, captured_log, file_url
+from dain.media.source import Source
+from dain.notices import Notices
 
 from .aspect import set_pixel_aspect
 from .carry import Carrier
-from .containers import GIF, Y4M
 from .encoding import Encoding
-from .naming import NumberedName
-from .notices import Notices
-from .opening import TAG_ERRORS, captured_log, file_url
-from .source import Source
 from .tracks import Window
 
 _STANDARD_OUTPUT = 1

@@ -11,13 +11,13 @@ import numpy as np
 import torch
 
 from dain.errors import InputError
+from dain.media.picture import Layout, PictureFormat
 from dain.models import Interpolator
+from dain.notices import Notices
 from dain.options import Number, Settings, check_options, check_size
-from dain.video.notices import Notices
-from dain.video.picture import Layout, PictureFormat
-from dain.video.timeline import SourceFrame, plan_timeline
+from dain.timing.timeline import SourceFrame, plan_timeline
 
-from .devices import choose_devices, get_model
+from .placement import choose_devices, get_model
 from .renderer import Renderer
 from .steps import Planes, find_spans, plan_steps
 

@@ -8,14 +8,14 @@ import av
 from av.container import InputContainer
 
 from dain.errors import InputError
+from dain.media.planes import describe, layout_of, unkept_side_data
+from dain.media.source import Frames, Source
+from dain.notices import Notices, clock_time
 from dain.options import Settings, check_size
+from dain.timing.timeline import SourceFrame
 
 from .conform import Conformer, Decoded, deinterlace
 from .decoder import Ticked
-from .notices import Notices, clock_time
-from .pixels import describe, layout_of, unkept_side_data
-from .source import Frames, Source
-from .timeline import SourceFrame
 
 
 class ContainerSource(Source):

@@ -11,15 +11,15 @@ import av
 from av.container import InputContainer
 
 from dain.errors import InputError
+from dain.media.source import Frames, TrackFeed
+from dain.notices import Notices
 from dain.options import Settings
+from dain.timing.clock import Clock
 
-from .clock import Clock
 from .container_source import ContainerSource
 from .decoder import decode
-from .notices import Notices
 from .opening import PipeReader, interruptible, main_video, open_pipe
 from .scan import Audit, stated_rates
-from .source import Frames, TrackFeed
 
 
 class PipeSource(ContainerSource):

@@ -14,13 +14,13 @@ from typing import Any
 import torch
 
 from dain.errors import DainError
+from dain.jobs.plan import Job
+from dain.jobs.segments import SegmentFolder
 from dain.models import Interpolator
-from dain.pipeline.devices import CPU, on_device
-from dain.video.notices import Notices
+from dain.notices import Notices
+from dain.pipeline.placement import CPU, on_device
 
-from .engines import Advance, Engine, render_alone
-from .plan import Job
-from .segments import SegmentFolder
+from .local import Advance, Engine, render_alone
 
 _engine_of_this_process: list[Engine] = []
 

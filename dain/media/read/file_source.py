@@ -13,16 +13,16 @@ from av.container import InputContainer
 from av.stream import Discard
 
 from dain.errors import InputError
+from dain.media.source import Frames, TrackFeed
+from dain.notices import Notices, clock_time
 from dain.options import Settings
 
 from .conform import Decoded
 from .container_source import ContainerSource
 from .decoder import decode
 from .hardware import working_nvdec
-from .notices import Notices, clock_time
 from .opening import is_cover, main_video, open_file
 from .scan import scan_file
-from .source import Frames, TrackFeed
 
 # Frames decoded ahead of those asked for: one as the deinterlacer's context, and one to spare.
 _RUN_IN = 2

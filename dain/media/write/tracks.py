@@ -9,7 +9,7 @@ import av
 import av.filter
 from av.container import OutputContainer
 
-from .pixels import drain
+from dain.media.planes import drain
 
 _MILLISECOND = Fraction(1, 1000)
 # atempo moves sound earlier by half its window, and loses the last window. In seconds for each unit of slowing:

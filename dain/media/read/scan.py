@@ -14,9 +14,9 @@ import numpy as np
 from av.container import InputContainer
 
 from dain.errors import InputError
+from dain.notices import clock_time
+from dain.timing.clock import Clock, fit_clock, plausible_rates
 
-from .clock import Clock, fit_clock, plausible_rates
-from .notices import clock_time
 from .opening import captured_log, main_video, open_logged
 
 # Containers round their durations, and count a codec's padding in them.

@@ -11,16 +11,16 @@ import av
 import torch
 
 from dain.errors import DainError
+from dain.media.planes import new_frame
+from dain.media.read.opening import read_failures
+from dain.media.write.encoder import Encoder
+from dain.media.write.muxer import Muxer
 from dain.models import Interpolator
+from dain.notices import Notices
 from dain.pipeline.renderer import Renderer
-from dain.pipeline.stages import Stages
 from dain.pipeline.steps import Planes, Step, find_spans, plan_steps
-from dain.video.encoder import Encoder
-from dain.video.muxer import Muxer
-from dain.video.notices import Notices
-from dain.video.opening import read_failures
-from dain.video.pixels import new_frame
-from dain.video.timeline import LONGEST_REPEAT, SourceFrame, Span
+from dain.pipeline.threads import Stages
+from dain.timing.timeline import LONGEST_REPEAT, SourceFrame, Span
 
 from .plan import Job
 from .results import Tally

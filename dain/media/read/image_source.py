@@ -11,15 +11,15 @@ import av
 from PIL import Image
 
 from dain.errors import InputError
+from dain.media.picture import FULL_RANGE, RGB_MATRIX, UNSPECIFIED, Layout
+from dain.media.planes import describe, unkept_side_data, working_layout
+from dain.media.source import Frames, Source
+from dain.notices import Notices
 from dain.options import MAX_SIDE, Settings, check_size
+from dain.timing.clock import Clock
+from dain.timing.timeline import SourceFrame
 
-from .clock import Clock
 from .conform import Conformer
-from .notices import Notices
-from .picture import FULL_RANGE, RGB_MATRIX, UNSPECIFIED, Layout
-from .pixels import describe, unkept_side_data, working_layout
-from .source import Frames, Source
-from .timeline import SourceFrame
 
 DEFAULT_RATE = Fraction(24)
 

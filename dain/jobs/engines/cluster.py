@@ -10,14 +10,14 @@ from typing import Any
 import torch
 
 from dain.errors import DainError, InputError
+from dain.jobs.plan import Job
+from dain.jobs.segments import SegmentFolder
 from dain.loading import resolve_device
 from dain.models import Interpolator
-from dain.pipeline.devices import CPU, on_device
-from dain.video.notices import Notices
+from dain.notices import Notices
+from dain.pipeline.placement import CPU, on_device
 
-from .engines import Advance, Engine, render_alone
-from .plan import Job
-from .segments import SegmentFolder
+from .local import Advance, Engine, render_alone
 
 _RETRIES = 5
 _CONNECT_SECONDS = 5

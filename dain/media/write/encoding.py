@@ -11,13 +11,8 @@ from typing import NamedTuple
 import av
 
 from dain.errors import InputError
-from dain.options import Settings
-
-from . import codecs
-from .containers import MOV, Y4M, Container
-from .notices import Notices
-from .opening import captured_log
-from .picture import (
+from dain.media.containers import MOV, Y4M, Container
+from dain.media.picture import (
     BT601,
     BT709,
     BT2020,
@@ -29,7 +24,12 @@ from .picture import (
     Layout,
     PictureFormat,
 )
-from .pixels import Filter, copy_tags, layout_of, scaling
+from dain.media.planes import Filter, copy_tags, layout_of, scaling
+from dain.media.read.opening import captured_log
+from dain.notices import Notices
+from dain.options import Settings
+
+from . import codecs
 
 _HDR_TRANSFERS = (16, 18)
 _JPEG_MATRIX = 5

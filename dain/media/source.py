@@ -9,11 +9,11 @@ import numpy as np
 from av.container import InputContainer
 
 from dain.errors import InputError
+from dain.notices import Notices
+from dain.timing.clock import Clock
+from dain.timing.timeline import SourceFrame
 
-from .clock import Clock
-from .notices import Notices
 from .picture import PictureFormat
-from .timeline import SourceFrame
 
 Frames = Iterator[SourceFrame[list[np.ndarray]]]
 

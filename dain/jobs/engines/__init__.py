@@ -1,0 +1,26 @@
+"""Who renders a job's segments: the calling process, a process for each device, or a Ray cluster."""
+
+import os
+
+import torch
+
+from dain.errors import InputError
+from dain.models import Interpolator
+from dain.pipeline.placement import choose_devices, get_model
+
+from .cluster import ClusterEngine
+from .local import Engine
+from .processes import DevicesEngine
+
+
+def start_engine(
+    model: str | Interpolator, weights: str | os.PathLike[str] | None, device: str | torch.device, ray: str | None
+) -> Engine:
+    if ray is not None:
+        if str(device) not in ("auto", "cpu", "cuda"):
+            raise InputError("Ray picks the devices, so with --ray, --device must be auto, cpu or cuda")
+        return ClusterEngine(get_model(model, weights), ray, str(device))
+    devices = choose_devices(device, model)
+    if len(devices) == 1:
+        return Engine(get_model(model, weights), devices[0])
+    return DevicesEngine(get_model(model, weights), devices)

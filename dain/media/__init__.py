@@ -1,0 +1,1 @@
+"""Picture formats, containers and file names. `picture` and `naming` do not import PyAV."""

@@ -1,0 +1,1 @@
+"""Files, pipes and image sequences to frames with exact times."""
