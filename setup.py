@@ -11,7 +11,7 @@ sources = runpy.run_path("dain_ops/runtime/sources.py")
 FOLDER_OF_PACKAGE = {"dain.models": "models", "dain.weights": "weights"}
 KERNEL_FOLDERS = {
     "dain_ops": "dain_ops",
-    "dain.models.fused": "models/fused",
+    "dain.models.network": "models/network",
     "dain.pipeline": "dain/pipeline",
     "dain.training": "dain/training",
 }
@@ -23,7 +23,7 @@ def cpu_kernels(package: str, folder: str) -> Extension:
         f"{package}.{sources['library_stem'](csrc)}",
         sources=[path.as_posix() for path in sorted(csrc.glob("*.cpp"))],
         include_dirs=["dain_ops/csrc"],
-        extra_compile_args=[*sources["CPU_FLAGS"], "-g0"],
+        extra_compile_args=[*sources["CPU_FLAGS"], *sources["layout_flags"](csrc), "-g0"],
         language="c++",
         optional=True,  # Without a compiler the install goes on, and the PyTorch reference runs.
         py_limited_api=True,

@@ -1,4 +1,4 @@
-"""Models by name, their weight files, and the device to run them on."""
+"""Models by name, and their weight files."""
 
 import dataclasses
 import hashlib
@@ -13,6 +13,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dain.devices import resolve_device
 from dain.errors import InputError
 from dain.models import SIZES, Interpolator, Network, NetworkSize, Splat
 from dain.storage import read_tensors, write_tensors
@@ -20,25 +21,6 @@ from dain.storage import read_tensors, write_tensors
 MODEL_NAMES = ("fast", "fine", "splat", "dain")
 WEIGHTS_VERSION = 1
 _WIDEST_BLOCK, _DEEPEST_BLOCK = 1024, 32
-
-
-def resolve_device(device: str | torch.device = "auto") -> torch.device:
-    """`auto` is the first of CUDA, Apple's GPU and the CPU that exists. A missing device is an error."""
-    if device == "auto":
-        device = "cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() else "cpu"
-    try:
-        chosen = torch.device(device)
-    except RuntimeError:
-        chosen = None
-    if chosen is None or chosen.type not in ("cpu", "cuda", "mps"):
-        raise InputError(f"unknown device {str(device)!r}; use auto, cpu, mps, cuda or cuda:N")
-    if chosen.type == "mps" and not torch.backends.mps.is_available():
-        raise InputError("device mps needs a Mac with Apple's GPU")
-    if chosen.type != "cuda":
-        return torch.device(chosen.type)
-    if (chosen.index or 0) >= torch.cuda.device_count():
-        raise InputError(f"there is no {chosen}: torch {torch.__version__} sees {torch.cuda.device_count()} GPUs")
-    return torch.device("cuda", torch.cuda.current_device() if chosen.index is None else chosen.index)
 
 
 def load_model(

@@ -16,6 +16,16 @@ class Interpolator(nn.Module, ABC, Generic[Encoded, Motion]):
     The three steps leave values outside 0..1 alone, because video holds colours beyond that range.
     """
 
+    @property
+    def has_curves(self) -> bool:
+        """Whether its stream can bend paths to fit four frames."""
+        return False
+
+    @property
+    def scales(self) -> tuple[float, ...]:
+        """The shares of a frame's width and height at which its stream can look, largest first."""
+        return (1.0,)
+
     @abstractmethod
     def encode(self, frame: Tensor) -> Encoded:
         """The work that depends on one frame alone."""
@@ -37,8 +47,12 @@ class Interpolator(nn.Module, ABC, Generic[Encoded, Motion]):
         motion = self.estimate(self.encode(frame0), self.encode(frame1))
         return self.render(motion, t).clamp(0, 1).to(frame0.dtype)
 
-    def stream(self) -> "FrameStream":
-        """The fastest way to run this model over consecutive frames of one size."""
+    def stream(self, *, scale: float = 1.0, curves: bool = False) -> "FrameStream":
+        """The fastest way to run this model over consecutive frames of one size.
+
+        `scale` is one of `scales`. `curves` keeps what `render_curved` needs, and takes a model that `has_curves`.
+        """
+        check_stream_options(self, scale, curves)
         return FrameStream(self)
 
 
@@ -68,6 +82,21 @@ class FrameStream:
         if self._motion is None:
             self._motion = self._model.estimate(*self._encoded)
         return self._model.render(self._motion, t)
+
+    def render_curved(self, t: float, before: float | None, after: float | None) -> Tensor:
+        """The frame at time t between a pair, on paths that also pass through the frames on either side of it.
+
+        `before` and `after` are the times from the pair to those frames, as multiples of the pair's own length, or
+        None for a frame that is not to be used. With `after`, the last frame pushed is the one after the pair.
+        """
+        raise ValueError("open the stream with curves=True")
+
+
+def check_stream_options(model: Interpolator, scale: float, curves: bool) -> None:
+    if scale not in model.scales:
+        raise ValueError(f"scale must be one of {model.scales} for this model, but is {scale}")
+    if curves and not model.has_curves:
+        raise ValueError("this model has no curved paths")
 
 
 def check_stream_frame(frame: Tensor, earlier_shape: torch.Size | None, device: torch.device) -> None:

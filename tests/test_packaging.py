@@ -66,7 +66,7 @@ def test_a_wheel_brings_its_kernels_and_weights(source, tmp_path, without_compil
     names = zipfile.ZipFile(wheel).namelist()
     assert {name.split("/")[0] for name in names if ".dist-info" not in name} == {"dain", "dain_ops"}
     assert {"dain/weights/fast.safetensors", "dain/weights/fine.safetensors"} <= set(names)
-    assert {"dain/models/fused/csrc/finish.h", "dain_ops/csrc/kernel.h"} <= set(names)
+    assert {"dain/models/network/csrc/finish.h", "dain_ops/csrc/kernel.h"} <= set(names)
     assert sum(name.endswith(".so") for name in names) == len(list(source.glob("[dm]*/**/csrc")))
     subprocess.run([*PIP, "--target", tmp_path / "site", wheel], check=True)
     assert "warning" not in interpolate_with(tmp_path / "site", without_compiler, tmp_path)

@@ -11,7 +11,7 @@ import dain
 import dain_ops
 from dain.errors import DainError
 from dain.loading import load_model
-from dain.models.fused.kernels import LIBRARY as NETWORK_KERNELS
+from dain.models.network.kernels import LIBRARY as NETWORK_KERNELS
 from dain_ops.runtime.cache import cache_folder
 
 _DESCRIPTIONS = {"cuda": "CUDA kernels", "cpu": "C++ kernels", "reference": "PyTorch reference"}

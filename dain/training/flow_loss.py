@@ -5,7 +5,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from dain.models.layers import outside
-from dain.models.motion import CELL
+from dain.models.network.layout import CELL
 from dain.training.settings import LASTING_GUIDANCE
 
 _FIELD_WEIGHT = 0.012

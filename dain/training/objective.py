@@ -5,9 +5,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from dain.models import Interpolator, Network
-from dain.models.fused.training import fastest_pixel_work
-from dain.models.fused.training_layers import with_fused_blocks
 from dain.models.layers import merge_cells
+from dain.models.network.fused.training import fastest_pixel_work
+from dain.models.network.fused.training_layers import with_fused_blocks
 from dain.training.batches import Batch
 from dain.training.flow_loss import flow_loss
 from dain.training.measures import charbonnier_between, laplacian

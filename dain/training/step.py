@@ -7,7 +7,7 @@ from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from dain.models import Interpolator, Network
-from dain.models.fused.graphs import can_capture
+from dain.models.graphs import can_capture
 from dain.training.batches import Batch, BatchMaker
 from dain.training.objective import Objective
 from dain.training.optimizer import Optimizer

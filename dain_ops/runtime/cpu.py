@@ -15,7 +15,7 @@ import torch
 
 from .cache import cache_folder, publish
 from .errors import KernelError
-from .sources import COMMON_HEADERS, CPU_FLAGS, library_stem
+from .sources import COMMON_HEADERS, CPU_FLAGS, layout_flags, library_stem
 
 _LAUNCH = struct.Struct("PPq3qq")  # CpuLaunch in kernel_cpu.h
 
@@ -57,10 +57,11 @@ def _ninja_rules(csrc: Path) -> str:
         return shlex.join(map(str, words)).replace("$", "$$")
 
     compiler = _compiler()
+    flags = [*CPU_FLAGS, *layout_flags(csrc), "-fPIC", f"-I{COMMON_HEADERS}"]
     objects = {f"{source.stem}.o": source for source in sorted(csrc.glob("*.cpp"))}
     lines = ["rule run", "  command = $line"]
     for name, source in objects.items():
-        line = command(*compiler, *CPU_FLAGS, "-fPIC", f"-I{COMMON_HEADERS}", "-c", source, "-o", name)
+        line = command(*compiler, *flags, "-c", source, "-o", name)
         lines += [f"build {name}: run", f"  line = {line}"]
     link = command(*compiler, "-shared", *objects, "-o", "kernels.so")
     return "\n".join([*lines, f"build kernels.so: run {' '.join(objects)}", f"  line = {link}", ""])

@@ -14,7 +14,7 @@ import torch
 
 from .cache import cache_folder, publish
 from .errors import KernelError
-from .sources import COMMON_HEADERS, source_digest
+from .sources import COMMON_HEADERS, layout_flags, source_digest
 
 
 def _candidates() -> Iterator[str]:
@@ -77,7 +77,7 @@ def compile_source(source: Path, architecture: int, defines: tuple[str, ...]) ->
     """Machine code for one file. Each define reads NAME=VALUE."""
     target = target_for(architecture)
     options = ["--std=c++17", f"--gpu-architecture={target}", f"-I{source.parent}", f"-I{COMMON_HEADERS}"]
-    options += [f"-D{define}" for define in defines]
+    options += [*layout_flags(source.parent), *(f"-D{define}" for define in defines)]
     program = ctypes.c_void_p()
     _call("nvrtcCreateProgram", ctypes.byref(program), f'#include "{source.name}"'.encode(), b"main.cu", 0, None, None)
     try:

@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import runpy
 from pathlib import Path
 
 COMMON_HEADERS = Path(__file__).resolve().parent.parent / "csrc"
@@ -9,9 +10,18 @@ CPU_FLAGS = ("-std=c++17", "-O3", "-fopenmp-simd", "-fno-math-errno", "-fno-trap
 
 
 @functools.cache
+def layout_flags(csrc: Path) -> tuple[str, ...]:
+    """Compiler flags that define each upper-case number of the layout.py beside a folder of kernels, if it has one."""
+    layout = csrc.with_name("layout.py")
+    constants = runpy.run_path(str(layout)) if layout.is_file() else {}
+    suffixes = {int: "", float: "f"}
+    return tuple(f"-D{name}={value!r}{suffixes[type(value)]}" for name, value in constants.items() if name.isupper())
+
+
+@functools.cache
 def source_digest(csrc: Path) -> str:
-    """A hash of a folder of kernels and of the headers that all kernels share."""
-    digest = hashlib.sha256(" ".join(CPU_FLAGS).encode())
+    """A hash of a folder of kernels, of its layout, and of the headers that all kernels share."""
+    digest = hashlib.sha256(" ".join([*CPU_FLAGS, *layout_flags(csrc)]).encode())
     for path in [*sorted(csrc.iterdir()), *sorted(COMMON_HEADERS.glob("kernel*.h"))]:
         if path.suffix in (".h", ".cpp", ".cu"):
             digest.update(path.name.encode() + b"\0" + path.read_bytes())

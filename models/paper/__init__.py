@@ -3,7 +3,7 @@
 Attribute names and the nesting of modules are dictated by the keys of the authors' checkpoint.
 """
 
-from dain.models.paper.checkpoint import load_published_state
-from dain.models.paper.network import PaperDain
+from dain.models.paper.paper_dain import PaperDain
+from dain.models.paper.published import load_published_state
 
 __all__ = ["PaperDain", "load_published_state"]

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import torch
-from dain.models.paper.layers import HEAD_GAIN, convolution
+from dain.models.paper.parts import HEAD_GAIN, convolution
 from torch import Tensor, nn
 
 # Input channels, each branch's output channels, its bottleneck's channels, and the three kernel sizes.

@@ -2,7 +2,7 @@
 
 import torch
 from dain.models.layers import landing_points
-from dain.models.paper.layers import HEAD_GAIN, convolution
+from dain.models.paper.parts import HEAD_GAIN, convolution
 from torch import Tensor, nn
 from torch.nn import functional as F
 

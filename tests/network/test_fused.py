@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 import torch
 from dain.models import Splat
-from dain.models.fused import kernels
-from dain.models.fused.motion import FusedMotion
-from dain.models.fused.stream import FusedStream
-from dain.models.fused.training import FusedPixelWork
-from dain.models.pixels import PixelWork
+from dain.models.network import kernels
+from dain.models.network.fused.motion_stage import FusedMotion
+from dain.models.network.fused.stream import FusedStream
+from dain.models.network.fused.training import FusedPixelWork
+from dain.models.network.pixels import PixelWork
 
 import dain
 from dain_ops.runtime import nvrtc

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import torch
 from dain.models import Splat
-from dain.models.fused.graphs import Replayer
-from dain.models.fused.motion import FusedMotion
+from dain.models.graphs import Replayer
 from dain.models.layers import pad_to_multiple
-from dain.models.overlays import find_overlays
+from dain.models.network.fused.motion_stage import FusedMotion
+from dain.models.network.overlays import find_overlays
 
 HEIGHT, WIDTH = 120, 280
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 from dain.models.paper import PaperDain, load_published_state
 from dain.models.paper.flow import warp
-from dain.models.paper.network import margins
+from dain.models.paper.paper_dain import margins
 from torch.nn import functional as F
 
 from dain.errors import InputError

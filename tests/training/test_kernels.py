@@ -4,10 +4,10 @@ import dataclasses
 
 import pytest
 import torch
-from dain.models import SIZES, Network, paths
-from dain.models.fused import kernels
-from dain.models.fused.training_layers import Refine, with_fused_blocks
+from dain.models import SIZES, Network
 from dain.models.layers import Block
+from dain.models.network import kernels, paths
+from dain.models.network.fused.training_layers import Refine, with_fused_blocks
 
 from dain.training import measures
 from dain.training.batches import Batch

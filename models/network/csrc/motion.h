@@ -3,9 +3,8 @@
 
 #include "frames.h"
 
-// A block's input starts with two frames' features and their matches. Each row of 7 matches is padded to 8.
-constexpr int MATCHES_AT = 2 * FEATURES, CLUES_AT = MATCHES_AT + 7 * 8;
-constexpr int MOTION_INPUTS = CLUES_AT + 16;
+// The kernels spell these out, one vector at a time.
+static_assert(FIELD_CHANNELS == 8 && MATCH_ROWS == 7 && FIELD_CLUES == 15, "layout.py has changed");
 
 // Adds a level's correction to its field, and writes the result at the same size or at twice the size.
 template <class T> struct AdvanceField {

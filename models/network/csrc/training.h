@@ -114,9 +114,12 @@ template <class T> struct FinishGradient {
 
         of_paths.item(z).write(x, y, of_velocities, of_favour);
         const int64 place = from.frames.size.before(z) + finer_cell(from.frames.size, x, y);
-        store(of_prediction + PIXEL_OUTPUTS * place,
-              Float8{(of_velocities[0] + of_velocities[2]) / 2, (of_velocities[1] + of_velocities[3]) / 2, of_favour,
-                     of_colour[0], of_colour[1], of_colour[2], of_urge * 2 * urge * (1 - urge / 1.05f), 0});
+        float of_own[PIXEL_OUTPUTS] = {};
+        UNROLL for (int i = 0; i < 2; ++i) of_own[VELOCITY_AT + i] = (of_velocities[i] + of_velocities[2 + i]) / 2;
+        of_own[FAVOUR_AT] = of_favour;
+        put3(of_own + COLOUR_AT, of_colour);
+        of_own[STAYING_AT] = of_urge * 2 * urge * (1 - urge / 1.05f);
+        store_channels(of_prediction + PIXEL_OUTPUTS * place, of_own);
         store(of_settings + 4 * place, Float4{of0[2], of0[3] * recipe.midway, of1[2], of1[3] * recipe.midway} * 0.125f);
     }
 };

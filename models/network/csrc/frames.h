@@ -3,10 +3,6 @@
 
 #include "masks.h"
 
-// Features lie in planes of eight channels, (CHUNKS, rows, columns, 8), so that neighbours load adjacent vectors.
-constexpr int FEATURES = 48, CHUNKS = FEATURES / 8;
-constexpr float EQUAL_WITHIN = 0.5f / 255, ALIKE_WITHIN = 6.0f / 255;
-
 template <class T> struct ImportFrame {
     const float* planes;
     int64 channels;
@@ -23,7 +19,7 @@ template <class T> struct ImportFrame {
 };
 FUSED_KERNEL(import_frame, ImportFrame)
 
-// One 4x4 cell of a pyramid level: its 48 input channels, and its 2x2 pixels of the next level.
+// One 4x4 cell of a pyramid level: its input channels, and its 2x2 pixels of the next level.
 template <class T> struct EncoderInput {
     const float* picture;
     Size size;
@@ -39,12 +35,12 @@ template <class T> struct EncoderInput {
             colours[i] = is_frame ? visible_colour(value) : value;
             mean = mean + colours[i] * (1.0f / 16);
         }
-        float channels[48];
+        float channels[ENCODER_INPUTS];
         UNROLL for (int i = 0; i < 16; ++i) {
             const Float4 boosted = colours[i] * 8.0f - mean * 6.0f;
             UNROLL for (int c = 0; c < 3; ++c) channels[3 * i + c] = boosted[c];
         }
-        store_channels(input + 48 * int64(cells.at(x, y)), channels);
+        store_channels(input + ENCODER_INPUTS * int64(cells.at(x, y)), channels);
         if (!smaller) return;
         UNROLL for (int i = 0; i < 4; ++i) {
             const int first = 8 * (i / 2) + 2 * (i % 2);
@@ -55,6 +51,7 @@ template <class T> struct EncoderInput {
 };
 FUSED_KERNEL(encoder_input, EncoderInput)
 
+// Features lie in planes of eight channels, (CHUNKS, rows, columns, 8), so that neighbours load adjacent vectors.
 template <class T> struct NormaliseFeatures {
     const T* prediction;
     const float* bias;

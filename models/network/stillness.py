@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 from dain.models.layers import landing_points
+from dain.models.network.layout import ALIKE_WITHIN, EQUAL_WITHIN
 from torch import Tensor
 from torch.nn import functional as F
 
-EQUAL_WITHIN = 0.5 / 255
-_ALIKE_WITHIN = 6 / 255
 _PATCH = 5
 
 
@@ -23,7 +22,7 @@ def change_between(first: Tensor, second: Tensor) -> Tensor:
 
 def find_stillness(frame0: Tensor, frame1: Tensor) -> Stillness:
     change = change_between(frame0, frame1)
-    alike = ((_ALIKE_WITHIN - change) / (_ALIKE_WITHIN - EQUAL_WITHIN)).clamp(0, 1)
+    alike = ((ALIKE_WITHIN - change) / (ALIKE_WITHIN - EQUAL_WITHIN)).clamp(0, 1)
     # Lone pixels are often equal by chance, as in scrolling text. Whole patches are not.
     near_change = _dilate((change > EQUAL_WITHIN).float())
     return Stillness(alike, _dilate(1 - near_change) > 0)

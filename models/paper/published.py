@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 import torch
-from dain.models.paper.network import PaperDain
+from dain.models.paper.paper_dain import PaperDain
 from torch import Tensor
 
 

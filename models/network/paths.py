@@ -7,16 +7,13 @@ to each frame, so t = 0 and t = 1 return the inputs whatever the network predict
 
 import torch
 from dain.models.layers import outside, slopes, split_cells, squash
-from dain.models.motion import CELL, inverse_depth
+from dain.models.network.layout import CELL, REFINEMENT_CHANNELS
+from dain.models.network.motion import inverse_depth
 from torch import Tensor
 from torch.nn import functional as F
 
 import dain_ops
 
-PATH_CHANNELS = 5
-LOCAL_CLUES, PATH_CLUES = 4, 12
-# For each finer cell, a refinement gives weights for 3x3 coarse neighbours and then a correction.
-REFINEMENT_CHANNELS = 9 + PATH_CHANNELS
 _SHORTEST_TIME = 1e-3
 
 

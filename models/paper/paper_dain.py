@@ -7,7 +7,7 @@ from dain.models.base import Interpolator
 from dain.models.layers import upsample
 from dain.models.paper.depth import depth_network
 from dain.models.paper.flow import FLOW_UNIT, FlowNetwork, Pyramid
-from dain.models.paper.layers import (
+from dain.models.paper.parts import (
     CONTEXT_CHANNELS,
     FILTER_SIZE,
     ContextNetwork,

@@ -1,10 +1,11 @@
 """The render stage over buffers of one frame size."""
 
 import torch
-from dain.models.fused.blocks import FusedBlock
-from dain.models.fused.kernels import CHUNKS, MATCH_ROWS, kernel
-from dain.models.fused.motion import FusedMotion
-from dain.models.rendering import RenderStage
+from dain.models.network.fused.blocks import FusedBlock
+from dain.models.network.fused.motion_stage import FusedMotion
+from dain.models.network.kernels import kernel
+from dain.models.network.layout import CHUNKS, MATCH_ROWS
+from dain.models.network.rendering import RenderStage
 from torch import Tensor
 
 

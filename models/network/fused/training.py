@@ -3,10 +3,11 @@
 from typing import Any
 
 import torch
-from dain.models.fused.kernels import LIBRARY, TRAINING_SOURCE, kernel
-from dain.models.fused.training_layers import Refine
-from dain.models.motion import PairMotion
-from dain.models.pixels import PIXEL_OUTPUTS, QUAD_CLUES, Draft, PixelWork
+from dain.models.network.fused.training_layers import Refine
+from dain.models.network.kernels import LIBRARY, TRAINING_SOURCE, kernel
+from dain.models.network.layout import PIXEL_OUTPUTS, QUAD_CLUES
+from dain.models.network.motion import PairMotion
+from dain.models.network.pixels import Draft, PixelWork
 from torch import Tensor
 from torch.nn import functional as F
 

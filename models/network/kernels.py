@@ -1,10 +1,9 @@
-"""The fused kernels, and the facts about memory layout that Python shares with them."""
+"""The network's kernels."""
 
 import functools
 from pathlib import Path
 
 import torch
-from dain.models.motion import FEATURES, SEARCH_RADIUS
 
 from dain_ops.runtime import Kernel, KernelLibrary
 
@@ -13,10 +12,6 @@ LIBRARY = KernelLibrary(Path(__file__).parent / "csrc")
 SOURCE, TRAINING_SOURCE = "finish.h", "training.h"
 # These run in the convolutions' type during training, so they compile apart.
 LAYERS_SOURCE = "training_layers.h"
-
-CHUNKS = FEATURES // 8
-MATCH_ROWS = 2 * SEARCH_RADIUS + 1
-MATCHES_AT = 2 * FEATURES
 
 
 @functools.cache

@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import torch
-from dain.models.config import NetworkSize
 from dain.models.layers import (
     Block,
     merge_cells,
@@ -11,21 +10,27 @@ from dain.models.layers import (
     squash,
     warp,
 )
-from dain.models.motion import CELL, FEATURES, FIELD_CHANNELS, MATCHES, PairMotion, match
-from dain.models.paths import (
+from dain.models.network.config import NetworkSize
+from dain.models.network.layout import (
+    CELL,
+    DEPARTURE_CLUES,
+    EIGHTH_MEMORY,
+    FEATURES,
+    FIELD_CHANNELS,
+    HOLE_CLUES,
     LOCAL_CLUES,
+    MATCHES,
     PATH_CLUES,
+    PIXEL_OUTPUTS,
+    QUAD_CLUES,
+    QUARTER_MEMORY,
     REFINEMENT_CHANNELS,
-    bilinear_logits,
-    flows,
-    local_clues,
-    path_clues,
-    project,
+    STAYING_AT,
 )
-from dain.models.pixels import PIXEL_OUTPUTS, QUAD_CLUES, STAYING_AT, PixelWork
+from dain.models.network.motion import PairMotion, match
+from dain.models.network.paths import bilinear_logits, flows, local_clues, path_clues, project
+from dain.models.network.pixels import PixelWork
 from torch import Tensor, nn
-
-_MEMORY_QUARTER, _MEMORY_HALF = 18, 10  # channels that one block hands to the next
 
 
 class Rendering(NamedTuple):
@@ -39,11 +44,11 @@ class Rendering(NamedTuple):
 class RenderStage(nn.Module):
     def __init__(self, size: NetworkSize) -> None:
         super().__init__()
-        inputs = 2 * FEATURES + MATCHES + 2 * FIELD_CHANNELS + PATH_CLUES + 2
-        self.refine_eighth = _refinement_block(inputs, size.refine_eighth, _MEMORY_QUARTER)
-        inputs = 4 * QUAD_CLUES + _MEMORY_QUARTER + PATH_CLUES
-        self.refine_quarter = _refinement_block(inputs, size.refine_quarter, _MEMORY_HALF)
-        inputs = QUAD_CLUES + _MEMORY_HALF + LOCAL_CLUES + 2
+        inputs = 2 * FEATURES + MATCHES + 2 * FIELD_CHANNELS + PATH_CLUES + HOLE_CLUES
+        self.refine_eighth = _refinement_block(inputs, size.refine_eighth, EIGHTH_MEMORY)
+        inputs = 4 * QUAD_CLUES + EIGHTH_MEMORY + PATH_CLUES
+        self.refine_quarter = _refinement_block(inputs, size.refine_quarter, QUARTER_MEMORY)
+        inputs = QUAD_CLUES + QUARTER_MEMORY + LOCAL_CLUES + DEPARTURE_CLUES
         self.synthesis = Block(inputs, *size.synthesis, 4 * PIXEL_OUTPUTS)
 
     def forward(self, motion: PairMotion, t: Tensor, pixel_work: type[PixelWork] = PixelWork) -> Rendering:

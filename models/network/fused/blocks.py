@@ -1,8 +1,9 @@
 """A Block's convolutions with bias, residual and ReLU fused, on (B,H,W,C) tensors."""
 
 import torch
-from dain.models.fused.kernels import MATCH_ROWS, MATCHES_AT, activation_type
 from dain.models.layers import Block
+from dain.models.network.kernels import activation_type
+from dain.models.network.layout import MATCH_ROWS, MATCHES_AT, VECTOR
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -75,7 +76,7 @@ class FusedBlock:
             rows = F.pad(matches.view(-1, MATCH_ROWS, MATCH_ROWS), (0, 1))
             weight = torch.cat([before, rows.view(len(weight), -1, 1, 1), after], 1)
         if weight.shape[-1] == 1:
-            weight = F.pad(weight, (0, 0, 0, 0, 0, -weight.shape[1] % 8))
+            weight = F.pad(weight, (0, 0, 0, 0, 0, -weight.shape[1] % VECTOR))
         self.inputs = weight.shape[1]
         self._stem = _Convolution(block.stem, weight)
         layers = [_Convolution(layer) for layer in block.pairs.modules() if isinstance(layer, nn.Conv2d)]

@@ -3,6 +3,8 @@
 
 #include "paths.h"
 
+static_assert(QUAD_CLUES == 32 && DEPARTURE_CLUES == 2, "layout.py has changed");
+
 struct FramePair {
     const float *first, *second;
     Size size;
@@ -21,14 +23,14 @@ struct Haar {
 DEVICE void put3(float* target, Float4 v) { UNROLL for (int c = 0; c < 3; ++c) target[c] = v[c]; }
 DEVICE float distance3(Float4 a, Float4 b) { return fabsf(a[0] - b[0]) + fabsf(a[1] - b[1]) + fabsf(a[2] - b[2]); }
 
-// Warps the 2x2 pixels of quad (x, y) along paths that are CELL pixels apart, and describes them.
-template <int CELL>
+// Warps the 2x2 pixels of quad (x, y) along paths that are SPACING pixels apart, and describes them.
+template <int SPACING>
 DEVICE void quad_clues(float (&clues)[QUAD_CLUES], float (&departure)[2], FramePair frames, Paths paths, int x, int y, float t) {
     Float4 means[4], changes[4];
     departure[0] = departure[1] = 0;
     UNROLL for (int i = 0; i < 4; ++i) {
         const int column = 2 * x + i % 2, row = 2 * y + i / 2, here = frames.size.at(column, row);
-        const Float4 flow = flows(upsampling<CELL>(paths.size, column, row).four(paths.velocities), t);
+        const Float4 flow = flows(upsampling<SPACING>(paths.size, column, row).four(paths.velocities), t);
         const Float4 colour0 = visible_colour(Bilinear(frames.size, column + flow[0], row + flow[1]).four(frames.first));
         const Float4 colour1 = visible_colour(Bilinear(frames.size, column + flow[2], row + flow[3]).four(frames.second));
         means[i] = (colour0 + colour1) * 0.5f;
@@ -76,13 +78,13 @@ template <class T> struct HalfInput {
 
     DEVICE void operator()(int x, int y, int) const {
         T* target = input + int64(paths.size.at(x, y)) * HALF_INPUTS;
-        float clues[QUAD_CLUES], departure[2], values[QUARTER_OUTPUTS], rest[16];
+        float clues[QUAD_CLUES], departure[2], values[QUARTER_OUTPUTS], rest[HALF_INPUTS - QUAD_CLUES];
         quad_clues<2>(clues, departure, frames, paths, x, y, *time);
         store_channels(target, clues);
         load_finer_prediction(values, prediction, bias, paths.size, x, y);
-        UNROLL for (int i = 0; i < QUARTER_OUTPUTS - MEMORY_AT; ++i) rest[i] = values[MEMORY_AT + i];
-        local_clues<2>(rest + QUARTER_OUTPUTS - MEMORY_AT, paths, x, y, *time);
-        UNROLL for (int i = 0; i < 2; ++i) rest[14 + i] = squash(departure[i]);
+        UNROLL for (int i = 0; i < QUARTER_MEMORY; ++i) rest[i] = values[REFINEMENT_CHANNELS + i];
+        local_clues<2>(rest + QUARTER_MEMORY, paths, x, y, *time);
+        UNROLL for (int i = 0; i < DEPARTURE_CLUES; ++i) rest[QUARTER_MEMORY + LOCAL_CLUES + i] = squash(departure[i]);
         store_channels(target + QUAD_CLUES, rest);
     }
 };

@@ -54,7 +54,7 @@ template <class T> struct Refining {
 
     DEVICE Size finer() const { return {2 * coarse.size.width, 2 * coarse.size.height}; }
     DEVICE int64 start(int x, int y, int z) const { return channels * (finer().before(z) + finer_cell(finer(), x, y)); }
-    DEVICE int64 memory_start(int x, int y, int z) const { return (channels - MEMORY_AT) * (finer().before(z) + finer().at(x, y)); }
+    DEVICE int64 memory_start(int x, int y, int z) const { return (channels - REFINEMENT_CHANNELS) * (finer().before(z) + finer().at(x, y)); }
     DEVICE float neighbour(int x, int y, int z, int i, int channel) const {
         return coarse.item(z).value(x / 2 + i % 3 - 1, y / 2 + i / 3 - 1, channel);
     }
@@ -74,9 +74,9 @@ template <class T> struct RefineBatch {
 
     DEVICE void operator()(int x, int y, int z) const {
         from.load(x, y, z).apply(from.coarse.item(z), fine.item(z), x, y);
-        const T* source = from.prediction + from.start(x, y, z) + MEMORY_AT;
+        const T* source = from.prediction + from.start(x, y, z) + REFINEMENT_CHANNELS;
         T* target = memory + from.memory_start(x, y, z);
-        for (int i = 0; i < int(from.channels) - MEMORY_AT; ++i) target[i] = source[i];
+        for (int i = 0; i < int(from.channels) - REFINEMENT_CHANNELS; ++i) target[i] = source[i];
     }
 };
 FUSED_KERNEL(refine_batch, RefineBatch)
@@ -109,7 +109,7 @@ template <class T> struct PredictionGradient {
         store_channels(target, result);
         for (int first = 16; first < int(from.channels); first += 8) {
             Float8 rest;
-            UNROLL for (int i = 0; i < 8; ++i) rest[i] = memory[first + i - MEMORY_AT];
+            UNROLL for (int i = 0; i < 8; ++i) rest[i] = memory[first + i - REFINEMENT_CHANNELS];
             store(target + first, rest);
         }
     }

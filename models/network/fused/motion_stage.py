@@ -1,11 +1,11 @@
 """The motion stage over buffers of one frame size. It holds two frames, in slots 0 and 1."""
 
 import torch
-from dain.models.fused.blocks import FusedBlock
-from dain.models.fused.graphs import Replayer
-from dain.models.fused.kernels import CHUNKS, MATCH_ROWS, activation_type, kernel
-from dain.models.motion import CELL, FIELD_CHANNELS, MotionStage, pyramid_cells
-from dain.models.overlays import TILE
+from dain.models.graphs import Replayer
+from dain.models.network.fused.blocks import FusedBlock
+from dain.models.network.kernels import activation_type, kernel
+from dain.models.network.layout import CELL, CHUNKS, FIELD_CHANNELS, MATCH_ROWS, TILE
+from dain.models.network.motion import MotionStage, pyramid_cells
 from torch import Tensor
 
 

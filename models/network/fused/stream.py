@@ -5,14 +5,14 @@ from collections.abc import Iterator
 
 import torch
 from dain.models.base import FrameStream, check_stream_frame, check_stream_time
-from dain.models.fused.graphs import Replayer
-from dain.models.fused.kernels import LIBRARY
-from dain.models.fused.motion import FusedMotion
-from dain.models.fused.rendering import FusedRendering
+from dain.models.graphs import Replayer
 from dain.models.layers import upsample
-from dain.models.motion import CELL
-from dain.models.network import MotionInterpolator, Network, splat
-from dain.models.overlays import hold
+from dain.models.network.fused.motion_stage import FusedMotion
+from dain.models.network.fused.render_stage import FusedRendering
+from dain.models.network.kernels import LIBRARY
+from dain.models.network.layout import CELL
+from dain.models.network.model import MotionInterpolator, Network, splat
+from dain.models.network.overlays import hold
 from torch import Tensor
 
 _MOST_PIXELS = 16384**2  # The kernels count pixels in 32 bits.

@@ -3,10 +3,7 @@
 
 #include "motion.h"
 
-constexpr int EIGHTH_INPUTS = CLUES_AT + 2 * 8 + 16;
-constexpr int QUAD_CLUES = 32, QUARTER_INPUTS = 4 * QUAD_CLUES + 32, HALF_INPUTS = QUAD_CLUES + 16;
-// For each finer cell, a refinement predicts 14 channels for the paths, then its memory for the next block.
-constexpr int MEMORY_AT = 14, EIGHTH_OUTPUTS = 32, QUARTER_OUTPUTS = 24;
+static_assert(LOCAL_CLUES == 4 && PATH_CLUES == 12 && REFINEMENT_CHANNELS == 14, "layout.py has changed");
 
 struct Paths {
     float* velocities;  // four for each cell
@@ -37,16 +34,16 @@ DEVICE void load_finer_prediction(float (&values)[N], const T* prediction, const
     load_prediction(values, prediction + N * finer_cell(finer, x, y), bias + N * (2 * (y % 2) + x % 2));
 }
 
-template <int CELL> DEVICE void local_clues(float* clues, Paths paths, int x, int y, float t) {
-    const Float4 flow = flows(paths.at(x, y), t) * (1.0f / CELL);
+template <int SPACING> DEVICE void local_clues(float* clues, Paths paths, int x, int y, float t) {
+    const Float4 flow = flows(paths.at(x, y), t) * (1.0f / SPACING);
     clues[0] = paths.favour[paths.size.at(x, y)] / 2;
     clues[1] = 2 * t - 1;
     clues[2] = paths.size.outside(x + flow[0], y + flow[1]);
     clues[3] = paths.size.outside(x + flow[2], y + flow[3]);
 }
 
-template <int CELL> DEVICE void path_clues(float* clues, Paths paths, int x, int y, float t) {
-    local_clues<CELL>(clues, paths, x, y, t);
+template <int SPACING> DEVICE void path_clues(float* clues, Paths paths, int x, int y, float t) {
+    local_clues<SPACING>(clues, paths, x, y, t);
     const Float4 own = paths.at(x, y);
     const Float4 dx = paths.at(x + 1, y) - paths.at(x - 1, y), dy = paths.at(x, y + 1) - paths.at(x, y - 1);
     const Float4 slopes = squash(Float4{dx[0] + dx[2], dx[1] + dx[3], dy[0] + dy[2], dy[1] + dy[3]} * 0.5f);
@@ -124,10 +121,10 @@ template <class T> struct EighthInput {
         const int side = z / (CHUNKS + 1), chunk = z % (CHUNKS + 1), cell = size.at(x, y);
         T* target = input + int64(cell) * EIGHTH_INPUTS;
         if (side == 2) {
-            float clues[16] = {};
+            float clues[EIGHTH_INPUTS - CLUES_AT - 2 * FIELD_CHANNELS] = {};
             path_clues<8>(clues, paths, x, y, *time);
-            UNROLL for (int i = 0; i < 2; ++i) clues[12 + i] = sums[3 * (i * size.cells() + cell) + 2] == 0;
-            store_channels(target + CLUES_AT + 16, clues);
+            UNROLL for (int i = 0; i < HOLE_CLUES; ++i) clues[PATH_CLUES + i] = sums[3 * (i * size.cells() + cell) + 2] == 0;
+            store_channels(target + CLUES_AT + 2 * FIELD_CHANNELS, clues);
             return;
         }
         // The velocity as this frame's own flow would have it, and the way back along it to this frame.
@@ -203,10 +200,10 @@ template <class T> struct QuarterClues {
     T* input;
 
     DEVICE void operator()(int x, int y, int) const {
-        float values[EIGHTH_OUTPUTS], clues[32] = {};
+        float values[EIGHTH_OUTPUTS], clues[QUARTER_INPUTS - 4 * QUAD_CLUES] = {};
         load_finer_prediction(values, prediction, bias, paths.size, x, y);
-        for (int i = 0; i < EIGHTH_OUTPUTS - MEMORY_AT; ++i) clues[i] = values[MEMORY_AT + i];
-        path_clues<4>(clues + EIGHTH_OUTPUTS - MEMORY_AT, paths, x, y, *time);
+        for (int i = 0; i < EIGHTH_MEMORY; ++i) clues[i] = values[REFINEMENT_CHANNELS + i];
+        path_clues<4>(clues + EIGHTH_MEMORY, paths, x, y, *time);
         store_channels(input + int64(paths.size.at(x, y)) * QUARTER_INPUTS + 4 * QUAD_CLUES, clues);
     }
 };

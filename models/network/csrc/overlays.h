@@ -3,9 +3,6 @@
 
 #include "quads.h"
 
-constexpr int TILE = 32, WINDOW_REACH = 3;
-constexpr float STANDS_OUT_FROM = 6.5f / 255;
-
 // A changed pixel adds 1 to its tile's balance, and an unchanged one takes 2.
 template <class T> struct WeighTiles {
     const uint8* changed;

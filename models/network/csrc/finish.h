@@ -4,8 +4,6 @@
 
 #include "overlays.h"
 
-constexpr int PIXEL_OUTPUTS = 8;
-
 // Four taps along one axis, starting one pixel before `corner`.
 struct AxisFilter {
     int corner;
@@ -84,8 +82,9 @@ template <class T> struct Recipe {
         midway = 4 * t * (1 - t);
         load_finer_prediction(own, from.prediction, from.bias, from.frames.size, x, y);
         const Bilinear coarse = upsampling<2>(from.paths.size, x, y);
-        flow = flows(coarse.four(from.paths.velocities) + Float4{own[0], own[1], own[0], own[1]} * 0.5f, t);
-        favour = coarse.one(from.paths.favour) + own[2];
+        const float* velocity = own + VELOCITY_AT;
+        flow = flows(coarse.four(from.paths.velocities) + Float4{velocity[0], velocity[1], velocity[0], velocity[1]} * 0.5f, t);
+        favour = coarse.one(from.paths.favour) + own[FAVOUR_AT];
         const int here = from.frames.size.at(x, y);
         const Float4 still0 = pixel(from.frames.first, here), still1 = pixel(from.frames.second, here);
         fade = exact_mix(still0, still1, t);
@@ -103,7 +102,7 @@ template <class T> struct Recipe {
 
     // The four pixels of a quad share their filter settings: each one's last channel holds one of them.
     DEVICE float setting(int i) const {
-        const int channel = PIXEL_OUTPUTS * i + PIXEL_OUTPUTS - 1;
+        const int channel = PIXEL_OUTPUTS * i + SETTING_AT;
         const T* quad = from.prediction + 4 * PIXEL_OUTPUTS * int64(from.paths.size.at(x / 2, y / 2));
         return (float(quad[channel]) + from.bias[channel]) / 8;
     }
@@ -112,8 +111,8 @@ template <class T> struct Recipe {
                               flow[2 * side + 1], 0.125f + setting(2 * side), midway * setting(2 * side + 1));
     }
 
-    DEVICE Float4 residual() const { return Float4{own[3], own[4], own[5], 0} * (midway / 32); }
-    DEVICE float urge_to_stay() const { return 1.05f * inverse(1 + exponential(1 - 2 * own[6])); }
+    DEVICE Float4 residual() const { return Float4{own[COLOUR_AT], own[COLOUR_AT + 1], own[COLOUR_AT + 2], 0} * (midway / 32); }
+    DEVICE float urge_to_stay() const { return 1.05f * inverse(1 + exponential(1 - 2 * own[STAYING_AT])); }
     DEVICE float staying() const { return alikeness * lesser(urge_to_stay(), 1.0f); }
 };
 

@@ -1,13 +1,14 @@
 """The default network, in the sizes `fast` and `fine`, and its draft renderer `splat`."""
 
 import torch
-from dain.models.base import FrameStream, Interpolator
-from dain.models.config import NetworkSize
+from dain.models.base import FrameStream, Interpolator, check_stream_options
 from dain.models.layers import upsample
-from dain.models.motion import CELL, EncodedFrame, MotionStage, PairMotion, full_size_flow_and_depth
-from dain.models.overlays import find_overlays, hold
-from dain.models.rendering import RenderStage
-from dain.models.stillness import certainly_still
+from dain.models.network.config import NetworkSize
+from dain.models.network.layout import CELL
+from dain.models.network.motion import EncodedFrame, MotionStage, PairMotion, full_size_flow_and_depth
+from dain.models.network.overlays import find_overlays, hold
+from dain.models.network.rendering import RenderStage
+from dain.models.network.stillness import certainly_still
 from torch import Tensor
 
 import dain_ops
@@ -29,9 +30,10 @@ class MotionInterpolator(Interpolator[EncodedFrame, PairMotion]):
     def flow_and_depth(self, motion: PairMotion) -> tuple[Tensor, Tensor]:
         return full_size_flow_and_depth(motion)
 
-    def stream(self) -> FrameStream:
-        from dain.models.fused.stream import open_stream  # It builds on this module.
+    def stream(self, *, scale: float = 1.0, curves: bool = False) -> FrameStream:
+        from dain.models.network.fused.stream import open_stream  # It builds on this module.
 
+        check_stream_options(self, scale, curves)
         return open_stream(self)
 
 

@@ -5,14 +5,12 @@ mistake one for the other. Their surroundings tell them apart.
 """
 
 import torch
-from dain.models.stillness import EQUAL_WITHIN, change_between
+from dain.models.network.layout import EQUAL_WITHIN, STANDS_OUT_FROM, TILE, WINDOW_REACH
+from dain.models.network.stillness import change_between
 from torch import Tensor
 from torch.nn import functional as F
 
-TILE = 32  # pixels
-_WINDOW = 7  # tiles
 _VOTERS = [(reach * x, reach * y) for reach in (5, 10, 20) for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y]
-_STANDS_OUT_FROM = 6.5 / 255
 
 
 @torch.no_grad()
@@ -31,7 +29,7 @@ def _amid_motion(changed: Tensor) -> Tensor:
     """Whether over two thirds of a wide window changed. Less does around the gaps in scrolling text."""
     height, width = changed.shape[-2:]
     balance = F.pad(3 * changed.float() - 2, (0, -width % TILE, 0, -height % TILE))
-    windows = F.avg_pool2d(F.avg_pool2d(balance, TILE), _WINDOW, 1, _WINDOW // 2)
+    windows = F.avg_pool2d(F.avg_pool2d(balance, TILE), 2 * WINDOW_REACH + 1, 1, WINDOW_REACH)
     return F.interpolate(windows, scale_factor=TILE)[..., :height, :width] > 0
 
 
@@ -48,7 +46,7 @@ def _stands_out(frame0: Tensor, frame1: Tensor, changed: Tensor, places: Tensor)
     for across, down in _VOTERS:
         voter = origin + (y + down).clamp(0, height - 1) * width + (x + across).clamp(0, width - 1)
         contrast = torch.minimum(change_between(first[voter], ink), change_between(second[voter], ink))[:, 0]
-        votes += changed.flatten()[voter] * (2 * (contrast > _STANDS_OUT_FROM) - 1)
+        votes += changed.flatten()[voter] * (2 * (contrast > STANDS_OUT_FROM) - 1)
     return votes > 0
 
 

@@ -4,17 +4,14 @@ from typing import NamedTuple
 
 import torch
 from dain.models.layers import landing_points, merge_cells, split_cells, squash, upsample, visible_colour, warp
-from dain.models.motion import PairMotion
-from dain.models.paths import flows, refine, second_frame_share
-from dain.models.stillness import certainly_still
+from dain.models.network.layout import COLOUR_AT, FAVOUR_AT, PIXEL_OUTPUTS, SETTING_AT, STAYING_AT
+from dain.models.network.motion import PairMotion
+from dain.models.network.paths import flows, refine, second_frame_share
+from dain.models.network.stillness import certainly_still
 from torch import Tensor
 from torch.nn import functional as F
 
 import dain_ops
-
-QUAD_CLUES = 32
-PIXEL_OUTPUTS = 8  # velocity (2), favour, colour (3), staying put, and one of the quad's four filter settings
-STAYING_AT = 6
 
 
 class Draft(NamedTuple):
@@ -45,8 +42,10 @@ class PixelWork:
     def finish(self, paths: Tensor, prediction: Tensor) -> Tensor:
         """The frame, from the paths and the synthesis block's prediction, both at half the size."""
         t, (frame0, frame1) = self._t, self._frames
-        velocity, favour, colour, staying, _ = split_cells(prediction).split([2, 1, 3, 1, 1], 1)
-        settings = F.interpolate(prediction[:, PIXEL_OUTPUTS - 1 :: PIXEL_OUTPUTS], scale_factor=2) / 8
+        velocity, favour, colour, staying, _ = split_cells(prediction).tensor_split(
+            [FAVOUR_AT, COLOUR_AT, STAYING_AT, SETTING_AT], 1
+        )
+        settings = F.interpolate(prediction[:, SETTING_AT::PIXEL_OUTPUTS], scale_factor=2) / 8
         paths = upsample(paths, 2) + torch.cat([velocity / 2, velocity / 2, favour], 1)
         flow0, flow1 = flows(paths, t)
         midway = 4 * t * (1 - t)

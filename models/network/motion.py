@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import torch
-from dain.models.config import NetworkSize
 from dain.models.layers import (
     Block,
     merge_cells,
@@ -15,19 +14,21 @@ from dain.models.layers import (
     visible_colour,
     warp,
 )
-from dain.models.stillness import Stillness, find_stillness
+from dain.models.network.config import NetworkSize
+from dain.models.network.layout import (
+    CELL,
+    ENCODER_INPUTS,
+    FEATURES,
+    FIELD_CHANNELS,
+    FIELD_CLUES,
+    MATCH_RADIUS,
+    MATCHES,
+)
+from dain.models.network.stillness import Stillness, find_stillness
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 import dain_ops
-
-CELL = 8  # pixels
-FEATURES = 48
-SEARCH_RADIUS = 3  # cells
-MATCHES = (2 * SEARCH_RADIUS + 1) ** 2
-# A motion field holds the flow in cells, the log inverse depth, and five channels that the network uses as it likes.
-FIELD_CHANNELS = 8
-_FIELD_CLUES = 15
 
 
 class EncodedFrame(NamedTuple):
@@ -60,7 +61,7 @@ def pyramid_cells(height: int, width: int) -> list[tuple[int, int]]:
 
 def match(first: Tensor, second: Tensor) -> Tensor:
     """The cosine between each cell of `first` and its neighbours in `second`, scaled up for the next layer."""
-    return 2 * dain_ops.correlation(first, second.to(first.dtype), SEARCH_RADIUS, 1, SEARCH_RADIUS, 1, 1)
+    return 2 * dain_ops.correlation(first, second.to(first.dtype), MATCH_RADIUS, 1, MATCH_RADIUS, 1, 1)
 
 
 def inverse_depth(field: Tensor) -> Tensor:
@@ -76,9 +77,9 @@ class MotionStage(nn.Module):
 
     def __init__(self, size: NetworkSize) -> None:
         super().__init__()
-        self.encoder_quarter = Block(48, *size.encoder_quarter, None)
+        self.encoder_quarter = Block(ENCODER_INPUTS, *size.encoder_quarter, None)
         self.encoder_eighth = Block(size.encoder_quarter[0], *size.encoder_eighth, FEATURES, stride=2, head_gain=1)
-        self.update = Block(2 * FEATURES + MATCHES + _FIELD_CLUES, *size.motion, FIELD_CHANNELS)
+        self.update = Block(2 * FEATURES + MATCHES + FIELD_CLUES, *size.motion, FIELD_CHANNELS)
 
     def encode(self, frame: Tensor) -> EncodedFrame:
         height, width = frame.shape[-2:]

@@ -6,15 +6,14 @@ import itertools
 from typing import Any, TypeVar
 
 import torch
-from dain.models.fused.blocks import convolve_relu
-from dain.models.fused.kernels import LAYERS_SOURCE, LIBRARY, kernel
 from dain.models.layers import Block
-from dain.models.paths import PATH_CHANNELS, REFINEMENT_CHANNELS
+from dain.models.network.fused.blocks import convolve_relu
+from dain.models.network.kernels import LAYERS_SOURCE, LIBRARY, kernel
+from dain.models.network.layout import PATH_CHANNELS, REFINEMENT_CHANNELS, VECTOR
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 Module = TypeVar("Module", bound=nn.Module)
-_VECTOR = 8  # channels
 _LANES_IN_A_ROW = 32
 _LANES = 1 << 16  # Enough to fill a GPU, and few enough that their partial sums cost little.
 
@@ -32,7 +31,7 @@ def with_fused_blocks(module: Module, dtype: torch.dtype) -> Module:
 def _can_fuse(module: nn.Module) -> bool:
     return (
         isinstance(module, Block)
-        and not module.stem.out_channels % _VECTOR
+        and not module.stem.out_channels % VECTOR
         and LIBRARY.is_native(module.stem.weight.device)
     )
 
@@ -46,7 +45,7 @@ def _packing(shapes: tuple[torch.Size, ...], device: torch.device) -> tuple[Tens
     """Indices that make flat weights channels-last, and the new shapes. Inputs pad to whole vectors, with index 0."""
     sizes = [shape.numel() for shape in shapes]
     parts = [part.view(shape) for part, shape in zip((1 + torch.arange(sum(sizes))).split(sizes), shapes, strict=True)]
-    parts = [F.pad(part.movedim(1, 3), (0, -part.shape[1] % _VECTOR)) if part.ndim == 4 else part for part in parts]
+    parts = [F.pad(part.movedim(1, 3), (0, -part.shape[1] % VECTOR)) if part.ndim == 4 else part for part in parts]
     return torch.cat([part.flatten() for part in parts]).to(device), [part.shape for part in parts]
 
 
@@ -74,7 +73,7 @@ class _Join(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, dtype: torch.dtype, *parts: Tensor) -> Tensor:
         counts = context.counts = [part.shape[1] for part in parts]
-        counts.append(-sum(counts) % _VECTOR)
+        counts.append(-sum(counts) % VECTOR)
         if len(parts) == 1 and not counts[-1]:
             return _channels_last(parts[0].to(dtype))
         batch, _, rows, columns = parts[0].shape
@@ -108,7 +107,7 @@ class _Body(torch.autograd.Function):
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         count, saved = len(context.strides), context.saved_tensors
         weights, activations = saved[:count], saved[count:]
-        vectors, chunks = gradient.numel() // _VECTOR, gradient.shape[1] // _VECTOR
+        vectors, chunks = gradient.numel() // VECTOR, gradient.shape[1] // VECTOR
         lanes = min(vectors, _LANES // chunks * chunks)
         sums = gradient.new_empty(count, lanes // chunks, gradient.shape[1], dtype=torch.float32)
         extent = (_LANES_IN_A_ROW, -(-lanes // _LANES_IN_A_ROW), 1)

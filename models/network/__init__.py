@@ -1,0 +1,1 @@
+"""The default network: its plain stages, their channel layouts, and their fused forms."""

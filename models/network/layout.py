@@ -1,0 +1,57 @@
+"""The channel layouts and limits that the plain stages and the kernels share.
+
+The compiler gets each upper-case number as a macro of the same name. setup.py runs this file, so it imports nothing.
+"""
+
+VECTOR = 8  # Kernels read and write channels in vectors of this many.
+
+
+def whole_vectors(channels: int) -> int:
+    return -(-channels // VECTOR) * VECTOR
+
+
+# The encoder and the motion stage.
+CELL = 8  # pixels
+ENCODER_INPUTS = 3 * 4 * 4  # the colours of a square of pixels
+FEATURES = 48
+CHUNKS = FEATURES // VECTOR
+MATCH_RADIUS = 3  # cells
+MATCH_ROWS = 2 * MATCH_RADIUS + 1
+MATCHES = MATCH_ROWS**2
+# A motion field holds the flow in cells, the log inverse depth, and five channels that the network uses as it likes.
+FIELD_CHANNELS = 8
+FIELD_CLUES = 15
+
+# Paths, and the two blocks that refine them.
+PATH_CHANNELS = 5
+LOCAL_CLUES = 4
+PATH_CLUES = LOCAL_CLUES + 8
+HOLE_CLUES = 2
+# For each finer cell, a refinement gives weights for 3x3 coarse neighbours, a correction, and then its memory for the
+# next block.
+REFINEMENT_CHANNELS = 9 + PATH_CHANNELS
+EIGHTH_MEMORY, QUARTER_MEMORY = 18, 10
+EIGHTH_OUTPUTS = REFINEMENT_CHANNELS + EIGHTH_MEMORY
+QUARTER_OUTPUTS = REFINEMENT_CHANNELS + QUARTER_MEMORY
+
+# Synthesis.
+QUAD_CLUES = 32
+DEPARTURE_CLUES = 2
+# What it predicts for each pixel. The last channel holds one of the four filter settings that a quad shares.
+VELOCITY_AT, FAVOUR_AT, COLOUR_AT, STAYING_AT, SETTING_AT = 0, 2, 3, 6, 7
+PIXEL_OUTPUTS = 8
+
+# The blocks' inputs as the kernels write them. Each row of matches, and each input, is padded to whole vectors.
+MATCHES_AT = 2 * FEATURES
+CLUES_AT = MATCHES_AT + MATCH_ROWS * whole_vectors(MATCH_ROWS)
+MOTION_INPUTS = whole_vectors(CLUES_AT + FIELD_CLUES)
+EIGHTH_INPUTS = whole_vectors(CLUES_AT + 2 * FIELD_CHANNELS + PATH_CLUES + HOLE_CLUES)
+QUARTER_INPUTS = whole_vectors(4 * QUAD_CLUES + EIGHTH_MEMORY + PATH_CLUES)
+HALF_INPUTS = whole_vectors(QUAD_CLUES + QUARTER_MEMORY + LOCAL_CLUES + DEPARTURE_CLUES)
+
+# Stillness and overlays. Colours run from 0 to 1.
+EQUAL_WITHIN = 0.5 / 255
+ALIKE_WITHIN = 6 / 255
+STANDS_OUT_FROM = 6.5 / 255
+TILE = 32  # pixels
+WINDOW_REACH = 3  # tiles
