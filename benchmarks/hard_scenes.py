@@ -20,10 +20,10 @@ import numpy as np
 from dain.models import Interpolator
 from numpy.random import Generator
 
-from dain.data.clips import Frame, Triplet, read_all_triplets
-from dain.data.discovery import find_clips
 from dain.evaluation import predict_middle, psnr
 from dain.loading import load_model
+from dain.training.data.clips import Frame, Triplet, read_all_triplets
+from dain.training.data.discovery import find_clips
 
 HEIGHT, WIDTH = 256, 384
 OBJECTS = [(20, 16), (20, 28), (20, 44), (48, 56), (48, 90), (80, 90), (80, 120)]  # side and motion, in pixels

@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dain.data.clips import Frame
+from dain.training.data.clips import Frame
 
 _RIFE_SIZE_MULTIPLES = {"4.6": 32, "4.26": 64}
 

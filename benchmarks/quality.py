@@ -20,10 +20,10 @@ import cv2
 import numpy as np
 import peers
 
-from dain.data.clips import Frame, Triplet, read_all_triplets
-from dain.data.discovery import find_clips
 from dain.evaluation import mean_scores, predict_middle, psnr, score
 from dain.loading import load_model
+from dain.training.data.clips import Frame, Triplet, read_all_triplets
+from dain.training.data.discovery import find_clips
 
 Method = Callable[[Triplet], Frame]
 WORST_FRAMES = 10

@@ -26,10 +26,10 @@ import torch
 from dain.models import Interpolator
 from torch import Tensor
 
-from dain.data.clips import Frame, Triplet, read_all_triplets, read_frames
-from dain.data.discovery import find_clips
 from dain.evaluation import mean_scores, predict_middle, psnr, score, to_frame, to_tensor
 from dain.loading import load_model, resolve_device
+from dain.training.data.clips import Frame, Triplet, read_all_triplets, read_frames
+from dain.training.data.discovery import find_clips
 
 ROOT = Path(__file__).resolve().parent.parent
 SIZES = {"720p": (1280, 720), "1080p": (1920, 1080), "4K": (3840, 2160), "8K": (7680, 4320)}

@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 import torch
 
-from dain.data.clips import Frame, Triplet
 from dain.models import Interpolator
+from dain.training.data.clips import Frame, Triplet
 
 _PERFECT_PSNR = 100.0  # Stands for infinity, which would swamp a mean.
 

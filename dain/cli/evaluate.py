@@ -6,11 +6,11 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from dain.data.clips import read_all_triplets
-from dain.data.discovery import find_clips
 from dain.errors import InputError
 from dain.evaluation import mean_scores, score_each
 from dain.loading import MODEL_NAMES, load_model
+from dain.training.data.clips import read_all_triplets
+from dain.training.data.discovery import find_clips
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -11,14 +11,14 @@ from typing import Any
 
 import torch
 
-from dain.data.clips import Clip
-from dain.data.discovery import find_clips
-from dain.data.split import split_clips
 from dain.errors import InputError
 from dain.loading import load_model, new_model, resolve_device
 from dain.training.checkpoint import CHECKPOINT_NAME, WEIGHTS_NAME, Checkpoint, footage_digest
+from dain.training.data.clips import Clip
+from dain.training.data.discovery import find_clips
+from dain.training.data.split import split_clips
+from dain.training.recipe import LASTING_GUIDANCE, TRAINABLE_MODELS, Recipe
 from dain.training.run import process_count, train
-from dain.training.settings import LASTING_GUIDANCE, TRAINABLE_MODELS, Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,8 +38,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--crop", type=int, metavar="PIXELS", help="side of a sample (default: 256, or 128 on a CPU)")
     add("--learning-rate", "--lr", type=float, metavar="RATE", help="default: 6e-4, or 1e-4 with --init or for dain")
     add("--real-share", type=float, metavar="SHARE", help="the rest is generated (default: 0.25, or 0.75 with --init)")
-    add("--sharpness-weight", type=float, metavar="W", help=f"more is sharper (default: {Settings.sharpness_weight})")
-    add("--overlay-weight", type=float, metavar="W", help=f"more pins captions (default: {Settings.overlay_weight})")
+    add("--sharpness-weight", type=float, metavar="W", help=f"more is sharper (default: {Recipe.sharpness_weight})")
+    add("--overlay-weight", type=float, metavar="W", help=f"more pins captions (default: {Recipe.overlay_weight})")
     add(
         "--flow-guidance",
         type=float,
@@ -89,7 +89,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _chosen_settings(arguments: argparse.Namespace, training: list[Clip], batch_size: int) -> dict[str, Any]:
-    chosen = {field.name: getattr(arguments, field.name) for field in dataclasses.fields(Settings)}
+    chosen = {field.name: getattr(arguments, field.name) for field in dataclasses.fields(Recipe)}
     if arguments.epochs is not None:
         if not 0 < arguments.epochs < math.inf:
             raise InputError(f"--epochs must be above 0, not {arguments.epochs}")
@@ -104,7 +104,7 @@ def _started(arguments: argparse.Namespace, training: list[Clip], device: torch.
     name = arguments.model or (init if named_init else "fast")
     if named_init and name != init:
         raise InputError(f"--init {init} does not fit --model {name}")
-    defaults = Settings(
+    defaults = Recipe(
         model=name,
         steps=None,
         minutes=3.0 if init else 10.0,
@@ -115,9 +115,7 @@ def _started(arguments: argparse.Namespace, training: list[Clip], device: torch.
         flow_guidance=LASTING_GUIDANCE if init else 1.0,
     )
     chosen = _chosen_settings(arguments, training, defaults.batch_size)
-    settings = Settings(
-        **{**dataclasses.asdict(defaults), **({"minutes": None} if "steps" in chosen else {}), **chosen}
-    )
+    settings = Recipe(**{**dataclasses.asdict(defaults), **({"minutes": None} if "steps" in chosen else {}), **chosen})
     torch.manual_seed(settings.seed)
     model = new_model(name) if init is None else load_model(name, weights=None if named_init else init)
     return Checkpoint(settings, model, {}, footage_digest(training), process_count())

@@ -8,10 +8,10 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from dain.training.chance import Chance
-from dain.training.pool import FramePool
-from dain.training.scenes import SceneMaker
-from dain.training.settings import Settings
-from dain.training.shapes import draw_shapes
+from dain.training.data.pool import FramePool
+from dain.training.recipe import Recipe
+from dain.training.scenes.maker import SceneMaker
+from dain.training.scenes.shapes import draw_shapes
 
 _CROP_CANDIDATES = 8
 _OVERLAY_SHARE = 0.25
@@ -25,7 +25,7 @@ class Batch(NamedTuple):
 
 
 class BatchMaker:
-    def __init__(self, pool: FramePool, settings: Settings) -> None:
+    def __init__(self, pool: FramePool, settings: Recipe) -> None:
         device = pool.pixels.device
         self._pool = pool
         self._size = settings.crop

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from torch import Tensor
 
-from dain.data.clips import Clip
 from dain.errors import InputError
 from dain.loading import describe_model, model_from_state, save_weights
 from dain.models import Interpolator
 from dain.storage import read_tensors, write_tensors
-from dain.training.settings import Settings
+from dain.training.data.clips import Clip
+from dain.training.recipe import Recipe
 
 CHECKPOINT_VERSION = 1
 CHECKPOINT_NAME = "checkpoint.safetensors"
@@ -22,7 +22,7 @@ WEIGHTS_NAME = "model.safetensors"
 
 @dataclass
 class Checkpoint:
-    settings: Settings
+    settings: Recipe
     model: Interpolator
     optimizer_state: dict[str, Tensor]
     footage: str  # from footage_digest
@@ -57,7 +57,7 @@ class Checkpoint:
         model = model_from_state(record, section("model."), path)
         try:
             facts = [record[key] for key in ("footage", "processes", "step", "seconds")]
-            return cls(Settings(**record["settings"]), model, section("optimizer."), *facts)
+            return cls(Recipe(**record["settings"]), model, section("optimizer."), *facts)
         except (KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged ({error})") from error
 

@@ -6,7 +6,7 @@ from torch.nn import functional as F
 
 from dain.models.layers import outside
 from dain.models.network.layout import CELL
-from dain.training.settings import LASTING_GUIDANCE
+from dain.training.recipe import LASTING_GUIDANCE
 
 _FIELD_WEIGHT = 0.012
 _LOST_OBJECT_WEIGHT = 0.048

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dain.training.compositing import LIBRARY
+from dain.training.kernels import LIBRARY
 
 CHARBONNIER, LAPLACIAN = (LIBRARY.kernel("measures.h", name) for name in ("charbonnier", "laplacian"))
 _FLOOR = 1e-6

@@ -11,7 +11,7 @@ from dain.models.network.fused.training_layers import with_fused_blocks
 from dain.training.batches import Batch
 from dain.training.flow_loss import flow_loss
 from dain.training.measures import charbonnier_between, laplacian
-from dain.training.settings import Settings
+from dain.training.recipe import Recipe
 
 _DRAFT_WEIGHT = 0.15
 _DETAIL_WEIGHT = 0.1
@@ -24,7 +24,7 @@ class Objective(nn.Module):
     """A module, so that DistributedDataParallel can wrap the whole forward pass."""
 
     def __init__(
-        self, model: Interpolator, sharpness_weight: float, overlay_weight: float = Settings.overlay_weight
+        self, model: Interpolator, sharpness_weight: float, overlay_weight: float = Recipe.overlay_weight
     ) -> None:
         super().__init__()
         self.model = model

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from dain.data.clips import Triplet
 from dain.errors import InputError
 from dain.evaluation import Scores, mean_scores, predict_middle, score_each
 from dain.models import Interpolator
+from dain.training.data.clips import Triplet
 
 _SAMPLE_PICTURES = 4
 

@@ -12,11 +12,11 @@ from pathlib import Path
 import torch
 from torch import distributed
 
-from dain.data.clips import Clip
-from dain.data.split import validation_triplets
 from dain.errors import DainError, InputError
 from dain.training.checkpoint import CHECKPOINT_NAME, Checkpoint
-from dain.training.pool import FramePool, plan_shards
+from dain.training.data.clips import Clip
+from dain.training.data.pool import FramePool, plan_shards
+from dain.training.data.split import validation_triplets
 from dain.training.report import Report
 from dain.training.step import TrainingStep
 

@@ -9,17 +9,17 @@ from torch.nn.parallel import DistributedDataParallel
 from dain.models import Interpolator, Network
 from dain.models.graphs import can_capture
 from dain.training.batches import Batch, BatchMaker
+from dain.training.data.pool import FramePool
 from dain.training.objective import Objective
 from dain.training.optimizer import Optimizer
-from dain.training.pool import FramePool
-from dain.training.settings import LASTING_GUIDANCE, Settings
+from dain.training.recipe import LASTING_GUIDANCE, Recipe
 
 _WARM_UP_STEPS = 150
 _DECAY_SHARE = 0.7
 
 
 class TrainingStep:
-    def __init__(self, model: Interpolator, pool: FramePool, settings: Settings) -> None:
+    def __init__(self, model: Interpolator, pool: FramePool, settings: Recipe) -> None:
         self.optimizer = Optimizer(model)
         self._model, self._pool, self._settings = model, pool, settings
         self._device = device = pool.pixels.device

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 import torch
 
-from dain.data.clips import read_shots, read_triplets
-from dain.data.discovery import find_clips
-from dain.data.split import split_clips
 from dain.errors import InputError
-from dain.training.pool import FramePool, plan_shards
+from dain.training.data.clips import read_shots, read_triplets
+from dain.training.data.discovery import find_clips
+from dain.training.data.pool import FramePool, plan_shards
+from dain.training.data.split import split_clips
 
 
 @pytest.fixture

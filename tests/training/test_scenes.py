@@ -3,12 +3,12 @@ import pytest
 import torch
 from dain.models.layers import warp
 
-from dain.data.discovery import find_clips
-from dain.training import compositing
 from dain.training.batches import BatchMaker
+from dain.training.data.discovery import find_clips
+from dain.training.data.pool import FramePool, plan_shards
 from dain.training.optimizer import orthogonalise
-from dain.training.pool import FramePool, plan_shards
-from dain.training.settings import Settings
+from dain.training.recipe import Recipe
+from dain.training.scenes import compositing
 from dain_ops.runtime import nvrtc
 
 
@@ -16,7 +16,7 @@ def make_batch(triplets, real_share, device="cpu", batch_size=12):
     pool = FramePool(plan_shards(find_clips([triplets], "train"), 10**8, 0), torch.device(device), 1)
     pool.prepare(0)
     torch.manual_seed(0)
-    return BatchMaker(pool, Settings("fast", 1, None, batch_size, 64, 1e-3, real_share))()
+    return BatchMaker(pool, Recipe("fast", 1, None, batch_size, 64, 1e-3, real_share))()
 
 
 def test_known_velocities_explain_the_generated_frames(triplets):

@@ -5,8 +5,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from dain.training.chance import Chance
-from dain.training.compositing import Layers, Materials, composite
-from dain.training.pool import FramePool
+from dain.training.data.pool import FramePool
+from dain.training.scenes.compositing import Layers, Materials, composite
 
 _BODY, _LIMB = 2, 3  # The limb hangs from the second body.
 _CARTOONS = 3

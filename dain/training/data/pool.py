@@ -7,8 +7,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 import torch
 from torch import Tensor
 
-from dain.data.clips import Clip, Shot, read_shots
 from dain.errors import InputError
+from dain.training.data.clips import Clip, Shot, read_shots
 
 _PIECE_FRAMES = 48
 _FEWEST_STEPS_PER_SHARD = 8

@@ -1,15 +1,13 @@
 """Draws moving layers at any moment, on a kernel (csrc/compositing.h) or in plain PyTorch."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from dain_ops.runtime import KernelLibrary
+from dain.training.kernels import LIBRARY
 
-LIBRARY = KernelLibrary(Path(__file__).parent / "csrc")
 KERNEL = LIBRARY.kernel("compositing.h", "composite")
 
 

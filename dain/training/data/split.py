@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from fnmatch import fnmatchcase
 
-from dain.data.clips import Clip, Triplet, read_triplets
 from dain.errors import InputError
+from dain.training.data.clips import Clip, Triplet, read_triplets
 
 _ENOUGH_GROUPS = 5
 _VALIDATION_TRIPLETS = 120

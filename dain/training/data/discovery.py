@@ -10,9 +10,9 @@ from typing import Literal
 import cv2
 import imageio.v3 as iio
 
-from dain.data.clips import Clip, open_video, read_image
 from dain.errors import InputError
 from dain.media.naming import natural_key
+from dain.training.data.clips import Clip, open_video, read_image
 
 _IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm"}
 _VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts", ".mpg", ".y4m", ".gif"}

@@ -11,7 +11,7 @@ LASTING_GUIDANCE = 0.15
 
 
 @dataclass(frozen=True)
-class Settings:
+class Recipe:
     model: str
     steps: int | None  # Exactly one of steps and minutes is set.
     minutes: float | None

@@ -1,0 +1,1 @@
+"""Generated scenes, whose frames and motion are known at any time."""
