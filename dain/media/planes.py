@@ -12,8 +12,8 @@ import av.filter
 import av.logging
 import numpy as np
 
+from .ffmpeg import captured_log
 from .picture import CHROMA_NAMES, FULL_RANGE, LIMITED_RANGE, RGB_MATRIX, UNSPECIFIED, Layout, PictureFormat
-from .read.opening import captured_log
 
 Filter = tuple[str, str]
 

@@ -13,6 +13,7 @@ from av.container import InputContainer
 from av.stream import Discard
 
 from dain.errors import InputError
+from dain.media.ffmpeg import is_cover
 from dain.media.source import Frames, TrackFeed
 from dain.notices import Notices, clock_time
 from dain.options import Settings
@@ -21,7 +22,7 @@ from .conform import Decoded
 from .container_source import ContainerSource
 from .decoder import decode
 from .hardware import working_nvdec
-from .opening import is_cover, main_video, open_file
+from .opening import main_video, open_file
 from .scan import scan_file
 
 # Frames decoded ahead of those asked for: one as the deinterlacer's context, and one to spare.

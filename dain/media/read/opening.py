@@ -15,32 +15,14 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from dain.errors import InputError
+from dain.media.ffmpeg import TAG_ERRORS, captured_log, file_url, is_cover
 from dain.options import MAX_SIDE, check_size
-
-# Tags need not be UTF-8, and their bytes pass through unchanged.
-TAG_ERRORS = "surrogateescape"
 
 # Formats that name other files or hosts, and those that would draw any text file as a video.
 _REFUSED_FORMATS = {
     *("hls", "dash", "concat", "imf", "sdp", "vobsub", "webm_dash_manifest", "avisynth", "vapoursynth"),
     *("tty", "bin", "xbin", "adf", "idf"),
 }
-_log_lock = threading.RLock()
-
-
-@contextlib.contextmanager
-def captured_log(level: int = av.logging.ERROR) -> Iterator[list[tuple[int, str, str]]]:
-    """What FFmpeg logs in this thread. Some damage, and some properties of frames, show nowhere else."""
-    with _log_lock:
-        level_before, skipped_before = av.logging.get_level(), av.logging.get_skip_repeated()
-        av.logging.set_level(level)
-        av.logging.set_skip_repeated(False)
-        try:
-            with av.logging.Capture() as log:
-                yield log
-        finally:
-            av.logging.set_level(level_before)
-            av.logging.set_skip_repeated(skipped_before)
 
 
 @contextlib.contextmanager
@@ -49,11 +31,6 @@ def read_failures(name: object) -> Iterator[None]:
         yield
     except (av.FFmpegError, OSError) as error:
         raise InputError(f"cannot read {name}: {error.strerror}") from error
-
-
-def file_url(path: Path) -> str:
-    """Without the prefix, FFmpeg takes what precedes a colon for a protocol."""
-    return f"file:{path.absolute()}"
 
 
 @functools.cache
@@ -121,10 +98,6 @@ def interruptible(function: Any, *arguments: Any) -> Any:
 
 def open_pipe(reader: PipeReader, name: str) -> InputContainer:
     return _open(reader, name, [])
-
-
-def is_cover(stream: av.stream.Stream) -> bool:
-    return Disposition.attached_pic in stream.disposition
 
 
 def main_video(container: InputContainer, name: object) -> av.VideoStream:

@@ -14,10 +14,11 @@ import numpy as np
 from av.container import InputContainer
 
 from dain.errors import InputError
+from dain.media.ffmpeg import captured_log
 from dain.notices import clock_time
 from dain.timing.clock import Clock, fit_clock, plausible_rates
 
-from .opening import captured_log, main_video, open_logged
+from .opening import main_video, open_logged
 
 # Containers round their durations, and count a codec's padding in them.
 _DURATION_SLACK = Fraction(1, 4)

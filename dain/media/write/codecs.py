@@ -1,7 +1,9 @@
 """What each encoder takes, and the options that make it look good."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
+from typing import NamedTuple
 
 import av
 
@@ -11,9 +13,116 @@ from dain.media.picture import PictureFormat
 from dain.media.planes import layout_of
 from dain.options import Settings
 
-ALWAYS_LOSSLESS = {"ffv1", "png", "qtrle", "rawvideo", "tiff", "bmp", "ffvhuff", "huffyuv", "utvideo"}
-KEEPS_HDR10 = {"libx265", "libx264", "libsvtav1"}
+EncoderOptions = dict[str, str]
 
+
+class Crf(NamedTuple):
+    """The encoder's option that --crf sets."""
+
+    default: int
+    highest: int = 63
+    option: str = "crf"
+
+
+class Hdr10(NamedTuple):
+    """How an encoder's own parameter string takes the mastering display and the light level."""
+
+    display_key: str
+    light_key: str
+    in_steps: bool = True  # Whole steps of the standard's units, not decimals.
+
+
+@dataclass(frozen=True)
+class Rules:
+    """One encoder's row in the table. An encoder with no row gets these defaults."""
+
+    options: EncoderOptions = field(default_factory=dict)
+    lossy_options: EncoderOptions = field(default_factory=dict)
+    lossless_options: EncoderOptions | None = None  # None if it has no lossless mode.
+    always_lossless: bool = False
+    crf: Crf | None = None
+    presets: tuple[str, ...] = ()  # Checked here, where the encoder's own complaint would not reach us.
+    options_for: Callable[[PictureFormat], EncoderOptions] = lambda picture: {}
+    parameters: tuple[str, ...] = ()  # For its own parameter string, such as x265-params.
+    lossless_parameters: tuple[str, ...] = ()
+    hdr10: Hdr10 | None = None
+    needs_even_size: bool = False  # Where chroma is subsampled.
+    reorders_frames: bool = False
+    takes_grey: bool = True
+    takes_alpha: Callable[[Container, str], bool] = lambda container, pixel_format: True
+
+    @property
+    def can_be_lossless(self) -> bool:
+        return self.always_lossless or self.lossless_options is not None
+
+
+def _never(container: Container, pixel_format: str) -> bool:
+    return False
+
+
+def _beside_the_picture(container: Container, pixel_format: str) -> bool:
+    """Only Matroska has a place for the alpha of VP8 and VP9."""
+    return container.is_matroska and pixel_format == "yuva420p"
+
+
+def _prores_profile(picture: PictureFormat) -> EncoderOptions:
+    return {"profile": "hq" if any(picture.layout.chroma_shift) else "4444"}
+
+
+def _ffv1_version(picture: PictureFormat) -> EncoderOptions:
+    """Version 3 has slices, and so threads and checksums, but a tiny frame cannot be sliced."""
+    return {"level": "3" if min(picture.width, picture.height) >= 16 else "1"}
+
+
+_X26X = Rules(
+    {"preset": "fast"},
+    presets=("ultrafast", "superfast", "veryfast", "faster", "fast", "medium", "slow", "slower", "veryslow", "placebo"),
+    needs_even_size=True,
+    reorders_frames=True,
+)
+_X264 = replace(_X26X, crf=Crf(15, highest=51), lossless_options={"qp": "0"})
+_NVENC = Rules(
+    {"preset": "p5", "rc": "constqp"},
+    crf=Crf(18, option="qp"),
+    needs_even_size=True,
+    reorders_frames=True,
+    takes_alpha=_never,
+)
+_RULES = {
+    "libx264": replace(
+        _X264,
+        # Interpolated motion is so smooth that x264 would store source frames as B-frames too, which it codes coarsely.
+        lossy_options={"b-bias": "-20"},
+        hdr10=Hdr10("mastering-display", "cll"),
+        takes_grey=False,  # H.264 decoders hand grey back as 4:2:0.
+    ),
+    "libx264rgb": _X264,
+    "libx265": replace(
+        _X26X,
+        crf=Crf(17, highest=51),
+        lossless_options={},
+        # Without info=0, x265 describes the machine in the header, and segments from two machines would differ.
+        parameters=("log-level=none", "info=0", "open-gop=0"),
+        lossless_parameters=("lossless=1",),
+        hdr10=Hdr10("master-display", "max-cll"),
+        takes_alpha=_never,  # Few players read HEVC's alpha.
+    ),
+    **dict.fromkeys(("h264_nvenc", "hevc_nvenc", "av1_nvenc"), _NVENC),
+    "libvpx-vp9": Rules(
+        {"b": "0", "cpu-used": "3", "row-mt": "1"},
+        crf=Crf(18),
+        lossless_options={"lossless": "1"},
+        takes_alpha=_beside_the_picture,
+    ),
+    "libvpx": Rules({"b": "200M", "auto-alt-ref": "0"}, crf=Crf(6), takes_alpha=_beside_the_picture),
+    "libsvtav1": Rules({"preset": "8"}, crf=Crf(20), hdr10=Hdr10("mastering-display", "content-light", in_steps=False)),
+    "prores_ks": Rules(options_for=_prores_profile),
+    "ffv1": Rules({"g": "1"}, always_lossless=True, options_for=_ffv1_version),
+    "png": Rules({"compression_level": "3", "pred": "paeth"}, always_lossless=True),
+    "tiff": Rules({"compression_algo": "deflate"}, always_lossless=True),
+    **dict.fromkeys(("qtrle", "rawvideo", "bmp", "ffvhuff", "huffyuv", "utvideo"), Rules(always_lossless=True)),
+    **dict.fromkeys(("mjpeg", "mpeg4", "mpeg2video"), Rules({"qmin": "1", "qmax": "2"})),
+}
 _ALIASES = {
     **dict.fromkeys(("h264", "x264", "avc"), "libx264"),
     **dict.fromkeys(("hevc", "h265", "x265"), "libx265"),
@@ -21,34 +130,6 @@ _ALIASES = {
     "vp9": "libvpx-vp9",
     "vp8": "libvpx",
     "prores": "prores_ks",
-}
-_X264 = ("libx264", "libx264rgb")
-_X26X_PRESETS = (
-    "ultrafast",
-    "superfast",
-    "veryfast",
-    "faster",
-    "fast",
-    "medium",
-    "slow",
-    "slower",
-    "veryslow",
-    "placebo",
-)
-_NVENC = ("h264_nvenc", "hevc_nvenc", "av1_nvenc")
-_DEFAULT_CRF = {"libx264": 15, "libx264rgb": 15, "libx265": 17, "libvpx-vp9": 18, "libvpx": 6, "libsvtav1": 20}
-_DEFAULT_CRF |= dict.fromkeys(_NVENC, 18)
-_LOSSLESS_OPTIONS = {"libx264": {"qp": "0"}, "libx264rgb": {"qp": "0"}, "libx265": {}, "libvpx-vp9": {"lossless": "1"}}
-_OPTIONS = {
-    **{name: {"preset": "fast"} for name in (*_X264, "libx265")},
-    **{name: {"preset": "p5", "rc": "constqp"} for name in _NVENC},
-    "libvpx-vp9": {"b": "0", "cpu-used": "3", "row-mt": "1"},
-    "libvpx": {"b": "200M", "auto-alt-ref": "0"},
-    "libsvtav1": {"preset": "8"},
-    "ffv1": {"g": "1"},
-    "png": {"compression_level": "3", "pred": "paeth"},
-    "tiff": {"compression_algo": "deflate"},
-    **{name: {"qmin": "1", "qmax": "2"} for name in ("mjpeg", "mpeg4", "mpeg2video")},
 }
 _Y4M_FORMATS = [
     *(f"yuv{chroma}p{depth}" for chroma in (420, 422, 444) for depth in ("", "9le", "10le", "12le", "14le", "16le")),
@@ -66,96 +147,85 @@ def encoder_name(name: str) -> str:
     return codec.name
 
 
-def can_be_lossless(codec: str) -> bool:
-    return codec in ALWAYS_LOSSLESS or codec in _LOSSLESS_OPTIONS
+def rules(codec: str) -> Rules:
+    return _RULES.get(codec, Rules())
 
 
 def pixel_formats(codec: str, container: Container, picture: PictureFormat) -> Iterator[str]:
     """The formats that really work for this size in this container."""
-    names = [format.name for format in av.Codec(codec, "w").video_formats or ()] or [picture.layout.name]
-    if codec == "gif":
-        names = ["pal8"]
-    for name in _Y4M_FORMATS if container == Y4M else names:
-        format, layout = av.VideoFormat(name), None
-        if format.components:
-            layout = layout_of(name)
-        if (
-            layout is None
-            or layout.depth not in range(8, 17)
-            or "f16" in name
-            or (format.has_palette != (codec == "gif"))
-        ):
-            continue
-        if name.startswith("yuvj") != (codec == "mjpeg"):
-            continue
+    rule = rules(codec)
+    for name in _offered_formats(codec, container, picture):
+        layout = layout_of(name)
         across, down = layout.chroma_shift
-        if codec in (*_X264, "libx265", *_NVENC) and (picture.width % (1 << across) or picture.height % (1 << down)):
+        if rule.needs_even_size and (picture.width % (1 << across) or picture.height % (1 << down)):
             continue
-        # Few players read HEVC's alpha, and VP9 has a place for it only in Matroska.
-        if layout.alpha and (codec == "libx265" or codec in _NVENC):
+        if layout.alpha and not rule.takes_alpha(container, name):
             continue
-        if layout.alpha and codec.startswith("libvpx") and not (container.is_matroska and name == "yuva420p"):
-            continue
-        # H.264 decoders hand grey back as 4:2:0.
-        if layout.family == "gray" and codec == "libx264":
+        if layout.family == "gray" and not rule.takes_grey:
             continue
         yield name
 
 
-def encoder_options(codec: str, picture: PictureFormat, settings: Settings, constant_rate: bool) -> dict[str, str]:
+def _offered_formats(codec: str, container: Container, picture: PictureFormat) -> Iterator[str]:
+    """Those with whole samples of 8 to 16 bits. Only GIF gets a palette, and only JPEG its own kind of YUV."""
+    names = [format.name for format in av.Codec(codec, "w").video_formats or ()] or [picture.layout.name]
+    for name in _Y4M_FORMATS if container == Y4M else ["pal8"] if codec == "gif" else names:
+        format = av.VideoFormat(name)
+        has_whole_samples = format.components and layout_of(name).depth in range(8, 17) and "f16" not in name
+        if (
+            has_whole_samples
+            and format.has_palette == (codec == "gif")
+            and name.startswith("yuvj") == (codec == "mjpeg")
+        ):
+            yield name
+
+
+def encoder_options(codec: str, picture: PictureFormat, settings: Settings, constant_rate: bool) -> EncoderOptions:
     """Our defaults for frames of this format, overlaid with the user's."""
-    options = dict(_OPTIONS.get(codec, {}))
+    rule = rules(codec)
     chosen = {key: value for key, value in settings.encoder_options.items() if key != "pix_fmt"}
-    if settings.crf is not None and codec not in _DEFAULT_CRF:
-        raise InputError(f"--crf does not apply to {codec}")
-    if settings.crf is not None and settings.crf > 51 and codec in (*_X264, "libx265"):
-        raise InputError(f"--crf for {codec} must be from 0 to 51")
-    # These two would print their own complaint, or none that reaches us.
-    if codec in (*_X264, "libx265") and chosen.get("preset", "fast") not in _X26X_PRESETS:
-        raise InputError(f"{codec} has no preset={chosen['preset']}; choose from {', '.join(_X26X_PRESETS)}")
+    _check_choices(codec, settings.crf, chosen)
+    options = rule.options | rule.options_for(picture)
     if settings.lossless:
-        options |= _LOSSLESS_OPTIONS.get(codec, {})
-    elif codec in _DEFAULT_CRF and (settings.crf is not None or not {"b", "qp"} & set(chosen)):
-        options["qp" if codec in _NVENC else "crf"] = (
-            f"{_DEFAULT_CRF[codec] if settings.crf is None else settings.crf:g}"
-        )
-    elif codec in _NVENC and "b" in chosen:
-        del options["rc"]
-    if codec == "libx264" and not settings.lossless:
-        # Interpolated motion is so smooth that x264 would store source frames as B-frames too, which it codes coarsely.
-        options["b-bias"] = "-20"
-    if codec == "prores_ks":
-        options["profile"] = "hq" if any(picture.layout.chroma_shift) else "4444"
-    if codec == "ffv1":
-        # Version 3 has slices, and so threads and checksums, but a tiny frame cannot be sliced.
-        options["level"] = "3" if min(picture.width, picture.height) >= 16 else "1"
-    if not constant_rate and codec in (*_X264, "libx265", *_NVENC):
+        options |= rule.lossless_options or {}
+    else:
+        options |= rule.lossy_options
+        if rule.crf and (settings.crf is not None or not {"b", "qp"} & set(chosen)):
+            options[rule.crf.option] = f"{rule.crf.default if settings.crf is None else settings.crf:g}"
+        elif "b" in chosen:
+            options.pop("rc", None)  # A constant quantiser would overrule the bit rate.
+    if rule.reorders_frames and not constant_rate:
         options["bf"] = "0"  # With reordered frames, MP4 gets the length of a variable-rate video wrong.
     if any(picture.layout.chroma_shift) and picture.chroma_location != "unspecified":
         options["chroma_sample_location"] = picture.chroma_location
-    if private := _private_parameters(codec, picture, settings.lossless):
+    parameters = [*rule.parameters, *(rule.lossless_parameters if settings.lossless else ())]
+    parameters += _hdr10_parameters(rule.hdr10, picture) if rule.hdr10 else []
+    if parameters:
         key = f"{codec.removeprefix('lib')}-params"
-        chosen[key] = ":".join([*private, *filter(None, [chosen.get(key)])])
+        chosen[key] = ":".join([*parameters, *filter(None, [chosen.get(key)])])
     return options | chosen
 
 
-def _private_parameters(codec: str, picture: PictureFormat, lossless: bool) -> list[str]:
-    # Without info=0, x265 describes the machine in the stream's header, and segments from two machines would differ.
-    parameters = ["log-level=none", "info=0", "open-gop=0", *["lossless=1"] * lossless] if codec == "libx265" else []
-    if codec not in KEEPS_HDR10:
-        return parameters
+def _check_choices(codec: str, crf: float | None, chosen: EncoderOptions) -> None:
+    rule = rules(codec)
+    if crf is not None:
+        if rule.crf is None:
+            raise InputError(f"--crf does not apply to {codec}")
+        if crf > rule.crf.highest:
+            raise InputError(f"--crf for {codec} must be from 0 to {rule.crf.highest}")
+    if rule.presets and "preset" in chosen and chosen["preset"] not in rule.presets:
+        raise InputError(f"{codec} has no preset={chosen['preset']}; choose from {', '.join(rule.presets)}")
+
+
+def _hdr10_parameters(form: Hdr10, picture: PictureFormat) -> Iterator[str]:
+    def number(value: Fraction, steps: int) -> str:
+        return str(round(value * steps)) if form.in_steps else f"{float(value):.5f}"
+
     if picture.mastering_display:
         *points, darkest, brightest = picture.mastering_display
-        colours = [_hdr_number(value, 50_000, codec) for value in points]
+        colours = [number(value, 50_000) for value in points]
         red, green, blue, white = (f"({x},{y})" for x, y in zip(colours[::2], colours[1::2], strict=True))
-        light = f"({_hdr_number(brightest, 10_000, codec)},{_hdr_number(darkest, 10_000, codec)})"
-        key = "master-display" if codec == "libx265" else "mastering-display"
-        parameters.append(f"{key}=G{green}B{blue}R{red}WP{white}L{light}")
+        light = f"({number(brightest, 10_000)},{number(darkest, 10_000)})"
+        yield f"{form.display_key}=G{green}B{blue}R{red}WP{white}L{light}"
     if picture.light_level:
-        key = {"libx265": "max-cll", "libx264": "cll", "libsvtav1": "content-light"}[codec]
-        parameters.append(f"{key}={picture.light_level[0]},{picture.light_level[1]}")
-    return parameters
-
-
-def _hdr_number(value: Fraction, steps: int, codec: str) -> str:
-    return f"{float(value):.5f}" if codec == "libsvtav1" else str(round(value * steps))
+        yield f"{form.light_key}={picture.light_level[0]},{picture.light_level[1]}"

@@ -12,6 +12,7 @@ import av
 
 from dain.errors import InputError
 from dain.media.containers import MOV, Y4M, Container
+from dain.media.ffmpeg import captured_log
 from dain.media.picture import (
     BT601,
     BT709,
@@ -25,7 +26,6 @@ from dain.media.picture import (
     PictureFormat,
 )
 from dain.media.planes import Filter, copy_tags, layout_of, scaling
-from dain.media.read.opening import captured_log
 from dain.notices import Notices
 from dain.options import Settings
 
@@ -49,6 +49,33 @@ class Pacing(NamedTuple):
     rate: Fraction
     time_base: Fraction
     constant: bool
+
+
+class _Mismatch(NamedTuple):
+    """How a pixel format differs from the wanted one. The worst comes first, so the least of these is the best."""
+
+    loses_alpha: bool
+    lost_colour: int
+    lost_bits: int
+    other_family: bool
+    waste: int
+    other_packing: bool
+
+    @property
+    def changes_samples(self) -> bool:
+        return any(self._replace(other_packing=False))
+
+
+class _Choice(NamedTuple):
+    codec: str
+    pixel_format: str
+    mismatch: _Mismatch
+    loses_hdr10: bool
+
+    @property
+    def losses(self) -> tuple[int, ...]:
+        """What would make another encoder the better one, the worst first."""
+        return self.mismatch.loses_alpha, self.mismatch.lost_colour, self.mismatch.lost_bits, self.loses_hdr10
 
 
 @dataclass(frozen=True)
@@ -94,17 +121,11 @@ def choose_encoding(
     notices: Notices,
 ) -> Encoding:
     """The best encoding that opens. Opening it is also the probe for NVENC, and the check of the user's options."""
-    choices = []
-    for rank, codec in enumerate(_candidates(source, source_codec, container, settings, try_nvenc)):
-        exact = settings.lossless or codec in codecs.ALWAYS_LOSSLESS or container.muxer in (None, "gif")
-        wanted = source.layout if exact else _for_playback(source.layout)
-        names = _pixel_formats(codec, container, source, settings)
-        name = min(names, key=lambda name: _distance(wanted, name), default=None)
-        if name and not (settings.lossless and container.muxer and any(_distance(wanted, name)[:-1])):
-            loses_hdr10 = bool(source.mastering_display or source.light_level) and codec not in codecs.KEEPS_HDR10
-            choices.append((_distance(wanted, name)[:3], loses_hdr10, rank, codec, name))
+    candidates = _candidates(source, source_codec, container, settings, try_nvenc)
+    choices = [choice for codec in candidates if (choice := _best_format(codec, source, container, settings))]
     failures = []
-    for *_, codec, name in sorted(choices):
+    # The sort is stable, so encoders that lose the same stay in their order of preference.
+    for codec, name, *_ in sorted(choices, key=lambda choice: choice.losses):
         picture, filters = _conversion(source, container, name)
         options = codecs.encoder_options(codec, picture, settings, pacing.constant)
         encoding = Encoding(container, codec, name, picture, filters, options, pacing)
@@ -122,6 +143,21 @@ def choose_encoding(
     raise InputError(f"{holder} cannot hold {what}{hint}")
 
 
+def _best_format(codec: str, source: PictureFormat, container: Container, settings: Settings) -> _Choice | None:
+    rule = codecs.rules(codec)
+    exact = settings.lossless or rule.always_lossless or container.muxer in (None, "gif")
+    wanted = source.layout if exact else _for_playback(source.layout)
+    names = _pixel_formats(codec, container, source, settings)
+    if not names:
+        return None
+    name = min(names, key=lambda name: _mismatch(wanted, name))
+    mismatch = _mismatch(wanted, name)
+    if settings.lossless and container.muxer and mismatch.changes_samples:
+        return None
+    loses_hdr10 = bool(source.mastering_display or source.light_level) and not rule.hdr10
+    return _Choice(codec, name, mismatch, loses_hdr10)
+
+
 def _candidates(
     source: PictureFormat, source_codec: str, container: Container, settings: Settings, try_nvenc: bool
 ) -> list[str]:
@@ -129,7 +165,7 @@ def _candidates(
         codec = codecs.encoder_name(settings.codec)
         if not _holds(container, codec):
             raise InputError(f"{container.label} cannot hold {codec}")
-        if settings.lossless and not codecs.can_be_lossless(codec):
+        if settings.lossless and not codecs.rules(codec).can_be_lossless:
             raise InputError(f"{codec} has no lossless mode")
         return [codec, *["libx264rgb"] * (codec == "libx264" and settings.lossless)]
     if settings.lossless:
@@ -173,16 +209,21 @@ def _for_playback(layout: Layout) -> Layout:
     return Layout("yuv", min(layout.depth, 10), (1, 1), layout.alpha) if layout.family == "rgb" else layout
 
 
-def _distance(wanted: Layout, name: str) -> tuple[bool, int, int, bool, int, bool]:
-    """What the format `name` loses, the worst first. All but the last are zero where it holds the very samples."""
+def _mismatch(wanted: Layout, name: str) -> _Mismatch:
     held = layout_of(name)
     finer = [mine - theirs for mine, theirs in zip(wanted.chroma_shift, held.chroma_shift, strict=True)]
     lost_colour = 0 if wanted.family == "gray" else 9 if held.family == "gray" else -sum(min(0, n) for n in finer)
-    excess = max(0, held.depth - wanted.depth) + sum(map(abs, finer)) + 4 * (held.alpha and not wanted.alpha)
+    waste = max(0, held.depth - wanted.depth) + sum(map(abs, finer)) + 4 * (held.alpha and not wanted.alpha)
     if wanted.family == "gray" and held.family == "yuv":
-        excess -= 2 * sum(held.chroma_shift)
-    lost_depth = max(0, wanted.depth - held.depth)
-    return wanted.alpha > held.alpha, lost_colour, lost_depth, held.family != wanted.family, excess, name != wanted.name
+        waste -= 2 * sum(held.chroma_shift)
+    return _Mismatch(
+        loses_alpha=wanted.alpha and not held.alpha,
+        lost_colour=lost_colour,
+        lost_bits=max(0, wanted.depth - held.depth),
+        other_family=held.family != wanted.family,
+        waste=waste,
+        other_packing=name != wanted.name,
+    )
 
 
 def _conversion(source: PictureFormat, container: Container, name: str) -> tuple[PictureFormat, tuple[Filter, ...]]:
@@ -238,7 +279,7 @@ def _report(source: PictureFormat, encoding: Encoding, notices: Notices) -> None
     elif held.chroma_shift != had.chroma_shift:
         before, after = (":".join(CHROMA_NAMES[layout.chroma_shift]) for layout in (had, held))
         notices.add(f"converted {before} to {after}, because {holder} cannot take it at {source.width}x{source.height}")
-    if (source.mastering_display or source.light_level) and encoding.codec not in codecs.KEEPS_HDR10:
+    if (source.mastering_display or source.light_level) and not codecs.rules(encoding.codec).hdr10:
         notices.add(f"dropped the HDR10 mastering data, which {holder} cannot hold")
     if not encoding.container.tags_geometry:
         if source.transfer in _HDR_TRANSFERS:
