@@ -13,7 +13,7 @@ from dain.media.read.opening import read_failures
 from dain.media.read.pipe_source import PipeSource
 from dain.media.source import Source
 from dain.media.write.encoding import Encoding, Pacing, choose_encoding
-from dain.media.write.tracks import Window
+from dain.media.write.tracks import Part
 from dain.notices import Notices
 from dain.options import Settings
 from dain.timing.timeline import Timeline, plan_timeline
@@ -37,10 +37,10 @@ class Job:
     encoding: Encoding
 
     @property
-    def window(self) -> Window:
+    def part(self) -> Part:
         source = self.source
         start = source.origin if source.origin != source.zero else None
-        return Window(source.origin, start, source.trimmed_end, self.timeline.slow)
+        return Part(self.timeline.time_map, start, source.trimmed_end)
 
     @property
     def frames_total(self) -> int | None:
@@ -49,7 +49,7 @@ class Job:
             return None
         if timeline.parts:
             return source.frame_count * timeline.parts
-        return max(1, round((source.end - source.first) * timeline.slow * timeline.rate))
+        return max(1, round(timeline.output_length(source.first, source.end) * timeline.rate))
 
     def segment_starts(self, workers: int) -> list[Fraction]:
         """Source times that split the job into equal parts, so that each worker gets as many as the next."""
@@ -104,7 +104,7 @@ def _time_base(source: Source, timeline: Timeline, constant: bool) -> Fraction:
         source_ticks = math.lcm(
             source.clock.time_base.denominator, source.clock.rate.numerator if source.clock.snaps else 1
         )
-        ticks = source_ticks * (timeline.parts or 1) * timeline.slow.denominator
+        ticks = source_ticks * (timeline.parts or 1) * timeline.time_map.slowest.denominator
         ticks = ticks if ticks <= _MOST_TICKS_PER_SECOND else _MOST_TICKS_PER_SECOND
     while ticks < _FEWEST_TICKS_PER_SECOND:
         ticks *= 2

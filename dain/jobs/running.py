@@ -79,7 +79,7 @@ class Run:
         job = self._job
         if path and self._destination.names:
             return ImageMuxer(path, self._destination.names, job.encoding, job.source, self._notices)
-        return ContainerMuxer(path, job.encoding, job.source, job.window, job.settings.lossless, self._notices)
+        return ContainerMuxer(path, job.encoding, job.source, job.part, job.settings.lossless, self._notices)
 
     def _render_whole(self, muxer: Muxer) -> Tally:
         worker = self._engine.local_worker(self._notices)

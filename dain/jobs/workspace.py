@@ -31,7 +31,7 @@ def describe_job(job: Job, model_identity: str) -> dict[str, str]:
     return {
         "input": f"{source.identity} {source.picture}",
         "part": f"{source.origin} {source.first} {source.end}",
-        "frame rate": f"{timeline.rate} slow={timeline.slow} parts={timeline.parts}",
+        "frame rate": f"{timeline.rate} slow={timeline.time_map.slow} parts={timeline.parts}",
         "cuts": str(job.settings.cuts),
         "dedup": str(job.settings.dedup),
         "model": model_identity,

@@ -9,6 +9,8 @@ from typing import Generic, NamedTuple, TypeVar
 from dain.errors import InputError
 from dain.options import MAX_FACTOR, MAX_RATE, Settings
 
+from .time_map import TimeMap
+
 Picture = TypeVar("Picture")
 
 # A run of equal frames that lasts longer than this is a hold, whatever the frame rate. It is also as far as the
@@ -91,30 +93,29 @@ def _neighbours(run: list[SourceFrame[Picture]]) -> Iterator[Span[Picture]]:
 
 @dataclass(frozen=True)
 class Timeline:
-    """Maps source time to output time. Each span is planned alone, so any part of a job can be redone alone."""
+    """Places the output's frames. Each span is planned alone, so any part of a job can be redone alone."""
 
-    origin: Fraction  # The source time that becomes 0.
+    time_map: TimeMap
     first: Fraction  # The first frame's source time.
-    slow: Fraction
     rate: Fraction  # Of the output. An average where it varies.
     parts: int | None  # Each span is split into this many frames. None puts frames on a steady grid instead.
     shortest: Fraction = Fraction(0)  # A span is split no finer than the output can store.
 
-    def output_time(self, source_time: Fraction) -> Fraction:
-        return (source_time - self.origin) * self.slow
+    def output_length(self, start: Fraction, end: Fraction) -> Fraction:
+        return self.time_map.output_time(end) - self.time_map.output_time(start)
 
     def slots(self, span: Span[Picture]) -> Iterator[Slot]:
-        start, end = self.output_time(span.start), self.output_time(span.end)
+        start, end = self.time_map.output_time(span.start), self.time_map.output_time(span.end)
         if self.parts is None:
-            anchor, step = self.output_time(self.first), 1 / self.rate
+            anchor, step = self.time_map.output_time(self.first), 1 / self.rate
             lowest, limit = math.ceil((start - anchor) / step), (end - anchor) / step
             # The last frame is there only if at least half of it fits, which ends the output nearest to the source.
             indices = range(lowest, max(1, math.floor(limit + Fraction(1, 2))) if span.is_last else math.ceil(limit))
         else:
             parts = min(self.parts, max(1, (end - start) // self.shortest)) if self.shortest else self.parts
             anchor, step, indices = start, (end - start) / parts, range(parts)
-        pair_start = self.output_time(span.first.time)
-        pair_length = self.output_time(span.second.time) - pair_start if span.second else None
+        pair_start = self.time_map.output_time(span.first.time)
+        pair_length = self.time_map.output_time(span.second.time) - pair_start if span.second else None
         for index in indices:
             time = anchor + index * step
             yield Slot(time, step, (time - pair_start) / pair_length if pair_length else Fraction(0))
@@ -128,4 +129,4 @@ def plan_timeline(settings: Settings, source_rate: Fraction, origin: Fraction, f
     if rate > MAX_RATE:
         raise InputError(f"that is {float(rate):.0f} frames a second, and the limit is {MAX_RATE}")
     whole = settings.fps is None and multiple.denominator == 1
-    return Timeline(origin, first, settings.slow, rate, int(multiple) if whole else None)
+    return Timeline(TimeMap.steady(origin, settings.slow), first, rate, int(multiple) if whole else None)

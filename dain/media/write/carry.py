@@ -12,13 +12,13 @@ from av.container import OutputContainer
 from av.stream import Disposition
 
 from dain.media.containers import MATROSKA, MOV, Container
-from dain.media.read.opening import is_cover
+from dain.media.ffmpeg import is_cover
 from dain.media.source import TrackFeed
 from dain.notices import Notices
 
-from .tracks import ConvertedSubtitles, CopiedSound, CopiedSubtitles, EncodedSound, Track, Window
+from .tracks import ConvertedSubtitles, CopiedSound, CopiedSubtitles, EncodedSound, Part, Track
 
-MakeTrack = Callable[[Any, OutputContainer, Window], Track]
+MakeTrack = Callable[[Any, OutputContainer, Part], Track]
 
 # Tags that describe the old file's bytes, and would be false of the new one's.
 _STALE_TAG = re.compile(
@@ -51,12 +51,12 @@ class Carrier:
     """Adds its streams to `output`, whose first stream is the video."""
 
     def __init__(
-        self, feed: TrackFeed, output: OutputContainer, container: Container, window: Window, notices: Notices
+        self, feed: TrackFeed, output: OutputContainer, container: Container, part: Part, notices: Notices
     ) -> None:
         self._feed = feed
         self._output = output
         self._container = container
-        self._window = window
+        self._part = part
         self._notices = notices
         self._tracks: dict[int, Track] = {}
         self._early: list[av.Packet] = []
@@ -105,22 +105,22 @@ class Carrier:
             return False
         try:
             with av.open(io.BytesIO(), "w", format=self._container.muxer) as trial:
-                make(stream, trial, self._window)
+                make(stream, trial, self._part)
                 trial.start_encoding()
         except (av.FFmpegError, ValueError, AttributeError):
             return False
-        self._tracks[stream.index] = track = make(stream, self._output, self._window)
+        self._tracks[stream.index] = track = make(stream, self._output, self._part)
         _copy_labels(stream, track.stream)
         return True
 
     def _add_sound(self, stream: Any, lossless: bool) -> None:
-        if self._window.slow == 1 and self._try(stream, CopiedSound):
+        if self._part.time_map.slow == 1 and self._try(stream, CopiedSound):
             return
         exact = lossless or (stream.codec_context is not None and not stream.codec_context.codec.lossy)
         encoder = "flac" if exact and self._container == MATROSKA else self._container.audio_encoder
         if not self._try(stream, functools.partial(EncodedSound, encoder=str(encoder))):
             self._drop(stream)
-        elif self._window.slow > 1:
+        elif self._part.time_map.slow != 1:
             self._notices.add(f"stretched {_label(stream)} at the same pitch, and converted it to {encoder}")
         else:
             self._notices.add(f"converted {_label(stream)} to {encoder} for {self._container.label}")
@@ -138,12 +138,12 @@ class Carrier:
     def _add_cover(self, stream: Any) -> None:
         kind = _COVER_TYPES.get(stream.codec_context.name) if stream.codec_context else None
         if kind and self._container.covers == "stream":
-            self._tracks[stream.index] = track = Track(stream, self._output, self._window)
+            self._tracks[stream.index] = track = Track(stream, self._output, self._part)
             track.stream.disposition = Disposition.attached_pic
             return
         if kind and self._container.covers == "attachment":
             # Attachments are part of the header, and covers are a demuxer's first packets.
-            self._early += self._feed.until(self._window.origin)
+            self._early += self._feed.until(self._part.origin)
             if packet := next((packet for packet in self._early if packet.stream_index == stream.index), None):
                 self._output.add_attachment(stream.metadata.get("filename", f"cover.{kind[0]}"), kind[1], bytes(packet))
                 return
@@ -163,8 +163,8 @@ class Carrier:
         chapters: list[Any] = []
         for chapter in self._feed.container.chapters():
             start, end = (chapter[edge] * (chapter["time_base"] or Fraction(0)) for edge in ("start", "end"))
-            if not self._window.excludes(start, end):
-                first, last = (round(time * 1000) for time in self._window.place(start, end))
+            if not self._part.excludes(start, end):
+                first, last = (round(time * 1000) for time in self._part.place(start, end))
                 timing = {"id": len(chapters) + 1, "start": first, "end": last, "time_base": Fraction(1, 1000)}
                 chapters.append({**chapter, **timing})
         if chapters and self._container.audio_encoder:

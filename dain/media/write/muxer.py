@@ -12,15 +12,15 @@ import av
 
 from dain.errors import InputError
 from dain.media.containers import GIF, Y4M
+from dain.media.ffmpeg import TAG_ERRORS, captured_log, file_url
 from dain.media.naming import NumberedName
-from dain.media.read.opening import TAG_ERRORS, captured_log, file_url
 from dain.media.source import Source
 from dain.notices import Notices
 
 from .aspect import set_pixel_aspect
 from .carry import Carrier
 from .encoding import Encoding
-from .tracks import Window
+from .tracks import Part
 
 _STANDARD_OUTPUT = 1
 
@@ -46,10 +46,10 @@ class ContainerMuxer(Muxer):
     """Writes to `path`, or else to standard output. The header is written at once, so that it fails at once."""
 
     def __init__(
-        self, path: Path | None, encoding: Encoding, source: Source, window: Window, lossless: bool, notices: Notices
+        self, path: Path | None, encoding: Encoding, source: Source, part: Part, lossless: bool, notices: Notices
     ) -> None:
         container = encoding.container
-        self._window = window
+        self._part = part
         self._time_base = encoding.pacing.time_base
         # Pipes are written from Python, where Ctrl-C can end a wait for a reader that has stalled.
         self._unsent: list[bytes] = []
@@ -59,7 +59,7 @@ class ContainerMuxer(Muxer):
         options |= _gif_loop(source) if container == GIF else {}
         self._output = av.open(target, "w", container.muxer, container_options=options, metadata_errors=TAG_ERRORS)
         self._feed = source.open_tracks()
-        self._carrier = self._feed and Carrier(self._feed, self._output, container, window, notices)
+        self._carrier = self._feed and Carrier(self._feed, self._output, container, part, notices)
         try:
             self._add_video(encoding, notices)
             if self._carrier:
@@ -86,7 +86,7 @@ class ContainerMuxer(Muxer):
                 raise InputError(f"cannot make this {label}: {log[0][2].strip() if log else error.strerror}") from error
 
     def write(self, packet: av.Packet) -> None:
-        self._carry(self._window.origin + (packet.dts or 0) * self._time_base / self._window.slow)
+        self._carry(self._part.time_map.source_time((packet.dts or 0) * self._time_base))
         packet.stream, packet.time_base = self._stream, self._time_base
         self._output.mux(packet)
         self._send()
