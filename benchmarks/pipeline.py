@@ -26,16 +26,14 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 import dain
 from dain.jobs.inputs import find_inputs
 from dain.jobs.plan import Job, open_source, plan_job
-from dain.jobs.worker import source_frames
+from dain.jobs.worker import job_pipeline
 from dain.loading import resolve_device
 from dain.media.containers import MP4
-from dain.media.planes import new_frame
 from dain.media.read.hardware import probe_nvdec
 from dain.media.write.encoder import Encoder
 from dain.notices import Notices
 from dain.options import Settings
-from dain.pipeline.renderer import Renderer
-from dain.pipeline.steps import find_spans, plan_steps
+from dain.pipeline.placement import PlacedModel
 from dain.timing.timeline import Slot
 
 RATE = 24
@@ -84,14 +82,11 @@ def cost_of(work: Callable[[], Iterable[object]], scale: float = 1) -> Cost:
 def time_stages(job: Job, model: dain.Interpolator, device: torch.device, period: int) -> dict[str, Cost]:
     """The cost of the whole input. Each stage is fed from memory with the clip, over and over."""
     notices, picture, count = Notices(), job.source.picture, job.source.frame_count or 0
-
-    def render(steps: Iterable) -> Iterable:
-        return Renderer(model, device, picture, functools.partial(new_frame, picture), notices).render(steps)
-
-    decode = functools.partial(source_frames, job, job.source.first, device, notices)
+    pipeline = job_pipeline(job, PlacedModel(model, device), notices)
+    render, decode = pipeline.render, functools.partial(pipeline.source_frames, job.source.first)
     costs = {"decode": cost_of(decode)}
     frames, steps = list(itertools.islice(decode(), period + 1)), []
-    planned = plan_steps(find_spans(frames, job.settings), job.timeline)
+    planned = pipeline.steps(pipeline.spans(frames), job.source.first, None)
     costs["cuts"] = cost_of(lambda: map(steps.append, planned), count / len(frames))
     steps = steps[: 2 * period]
     rendered = [frame for _, frame in render(steps)]

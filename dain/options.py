@@ -1,5 +1,6 @@
 """What a caller may ask of a job, and the same after checking."""
 
+import contextlib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -23,6 +24,8 @@ class Options(TypedDict, total=False):
     slow: Number | None
     cuts: bool
     dedup: bool
+    curves: bool
+    scale: Number | None
     start: Number | None
     end: Number | None
     start_frame: int | None
@@ -48,6 +51,8 @@ class Settings:
     slow: Fraction = Fraction(1)
     cuts: bool = True
     dedup: bool = False
+    curves: bool = True
+    scale: float | None = None  # None for auto.
     start: Fraction | None = None
     end: Fraction | None = None
     start_frame: int | None = None
@@ -129,6 +134,15 @@ def _frame_number(value: int, flag: str) -> int:
     return value
 
 
+def _scale(value: Number, flag: str) -> float | None:
+    if value == "auto":
+        return None
+    with contextlib.suppress(InputError):
+        if (scale := float(_number(value, flag, 0, 1))) in (1, 0.5, 0.25):
+            return scale
+    raise InputError(f"{flag} must be auto, 1, 0.5 or 0.25, not {value!r}")
+
+
 def _pipe_format(value: str, flag: str) -> str:
     if value not in ("y4m", "matroska"):
         raise InputError(f"{flag} must be y4m or matroska, not {value!r}")
@@ -138,6 +152,7 @@ def _pipe_format(value: str, flag: str) -> str:
 _PARSERS: dict[str, Any] = {
     "factor": lambda value, flag: _number(value, flag, 1, MAX_FACTOR),
     "slow": lambda value, flag: _number(value, flag, 1, MAX_FACTOR),
+    "scale": _scale,
     "fps": parse_rate,
     "input_fps": parse_rate,
     "start": _time,

@@ -19,6 +19,8 @@ from dain.media.containers import Container
 from dain.media.source import Source
 from dain.notices import Notices
 from dain.options import Options, Settings, check_options
+from dain.pipeline.placement import PlacedModel
+from dain.pipeline.view import check_scale
 from dain.timing.timeline import plan_timeline
 
 from . import say
@@ -48,6 +50,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--dedup", action="store_true")
     add("--allow-damage", action="store_true")
     add("--model", default="fast", choices=MODEL_NAMES, help="it also gives the flow and the depth")
+    add("--scale", metavar="N")
+    add("--no-curves", dest="curves", action="store_false")
     add("--weights", type=Path, metavar="FILE")
     add("--device", default="auto", help="auto, cpu, mps or cuda:N")
 
@@ -65,19 +69,20 @@ def run(arguments: argparse.Namespace) -> int:
             destination.check([*source.files, *(stored.files if stored else [])], arguments.overwrite)
         original = choose_excerpt(source, settings, notices)
         device = resolve_device(arguments.device)
-        model = load_model(arguments.model, device, arguments.weights)
+        placed = PlacedModel(load_model(arguments.model, device, arguments.weights), device)
+        check_scale(placed.model, settings)
         result: StoredResult | RenderedResult
         if stored:
             result, name = StoredResult(original, settings, stored, output_start), Path(stored.name).absolute().name
         else:
-            result, name = RenderedResult(original, settings, model, device), f"model {arguments.model}"
+            result, name = RenderedResult(original, settings, placed), f"model {arguments.model}"
         total = round((original.end - original.start) * (source.clock.rate + result.rate * settings.slow))
         with (
             write_failures(destination),
             Workspace(destination) as workspace,
             tqdm(total=total, unit="frame", leave=False, disable=None) as bar,
         ):
-            comparison = build_comparison(original, result, name, settings, model, arguments.size, bar.update)
+            comparison = build_comparison(original, result, name, settings, placed, arguments.size, bar.update)
             size = workspace.unfinished_output.write_bytes(render_page(comparison).encode())
             destination.publish(workspace.unfinished_output, arguments.overwrite)
     say("wrote", f"{destination} ({size / 1e6:.1f} MB)")

@@ -36,6 +36,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("model").add_argument
     add("--model", metavar="NAME", help="fast (default), fine, splat or dain")
     add("--weights", metavar="FILE", help="weights to use instead of the shipped ones")
+    add("--scale", metavar="N", help="the size at which the network looks: auto (default), 1, 0.5 or 0.25")
+    add("--no-curves", dest="curves", action="store_false", help="move things on straight paths, from two frames")
     add("--device", default="auto", help="auto (default), cpu, mps, cuda:0, or several: cuda:0,cuda:1")
     add("--ray", metavar="ADDRESS", help="render on the Ray cluster at HOST:PORT, or auto")
     add(

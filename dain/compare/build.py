@@ -8,9 +8,8 @@ import numpy as np
 import torch
 
 from dain.errors import InputError
-from dain.models import Interpolator
 from dain.options import Settings
-from dain.pipeline.steps import find_spans
+from dain.pipeline.placement import PlacedModel
 
 from . import views
 from .excerpt import Excerpt, RenderedResult, StoredResult
@@ -27,7 +26,7 @@ def build_comparison(
     result: RenderedResult | StoredResult,
     result_name: str,
     settings: Settings,
-    model: Interpolator,
+    placed: PlacedModel,
     longest_side: int,
     advance: Callable[[], object],
 ) -> Comparison:
@@ -49,7 +48,7 @@ def build_comparison(
         raise InputError("the result has no frames in the chosen part; choose a longer one with --start and --end")
     originals, motions = [], []
     motion_size = display.size(min(longest_side, _MOTION_SIDE))
-    for time, planes, motion in _with_motion(original, settings, model, display, motion_size):
+    for time, planes, motion in _with_motion(original, settings, placed, display, motion_size):
         originals.append(still(time, display.frame(planes, size)))
         motions.append((time, motion))
         advance()
@@ -75,20 +74,21 @@ def build_comparison(
 
 @torch.inference_mode()
 def _with_motion(
-    original: Excerpt, settings: Settings, model: Interpolator, display: views.Display, size: tuple[int, int]
+    original: Excerpt, settings: Settings, placed: PlacedModel, display: views.Display, size: tuple[int, int]
 ) -> Iterator[tuple[Fraction, Sequence[np.ndarray], Motion | None]]:
     """Each frame's time and planes, and its motion to the next frame unless the shot ends with it."""
-    device = next(model.parameters()).device
+    model, device = placed
+    pipeline = original.pipeline(settings, placed, list)
     encoded: dict[object, object] = {}
-    for span in find_spans(original.frames(), settings):
-        motion = None
-        if span.second:
-            pair = (span.first, span.second)
+    for span in pipeline.spans(pipeline.source_frames(original.start)):
+        window, motion = span.window, None
+        if window.second:
+            pair = (window.first, window.second)
             encoded = {frame: encoded[frame] for frame in pair if frame in encoded}
             for frame in pair:
                 if frame not in encoded:
                     encoded[frame] = model.encode(display.rgb(frame.picture.arrays).to(device))
-            flow, inverse_depth = model.flow_and_depth(model.estimate(encoded[span.first], encoded[span.second]))
+            flow, inverse_depth = model.flow_and_depth(model.estimate(encoded[window.first], encoded[window.second]))
             nearness = views.nearness(display.place(inverse_depth, size))
             motion = display.place_flow(flow, size).astype(np.float16), nearness.astype(np.float16)
-        yield span.start, span.first.picture.arrays, motion
+        yield span.start, window.first.picture.arrays, motion

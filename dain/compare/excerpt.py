@@ -1,23 +1,22 @@
 """A few seconds of an input, and the same seconds of its result."""
 
 import bisect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
-import torch
 
 from dain.errors import InputError
 from dain.jobs.inputs import find_inputs
 from dain.jobs.plan import open_source
-from dain.media.source import Source
-from dain.models import Interpolator
+from dain.media.source import Frames, Source
 from dain.notices import Notices, clock_time
 from dain.options import Settings
-from dain.pipeline.renderer import Renderer
-from dain.pipeline.steps import Planes, find_spans, plan_steps
-from dain.timing.timeline import SourceFrame, plan_timeline
+from dain.pipeline.pipeline import Footage, Pipeline
+from dain.pipeline.placement import PlacedModel
+from dain.pipeline.renderer import Frame
+from dain.timing.timeline import Timeline, plan_timeline
 
 from .views import Display
 
@@ -38,12 +37,22 @@ class Excerpt:
     end: Fraction
     notices: Notices
 
-    def frames(self) -> Iterator[SourceFrame[Planes]]:
-        for frame in self.source.frames(self.start, self.notices):
+    def frames(self, since: Fraction | None = None) -> Frames:
+        start = self.start if since is None else max(since, self.start)
+        for frame in self.source.frames(start, self.notices):
             if frame.time >= self.end:
                 return
             if frame.time >= self.start:
-                yield SourceFrame(frame.time, frame.end, Planes(frame.picture, self.source.picture.layout))
+                yield frame
+
+    def pipeline(
+        self, settings: Settings, placed: PlacedModel, keep: Callable[[Sequence[np.ndarray]], Frame]
+    ) -> Pipeline[Frame]:
+        footage = Footage(self.source.picture, self.source.clock.rate, self.frames)
+        return Pipeline(footage, self.timeline(settings), settings, placed, keep, self.notices)
+
+    def timeline(self, settings: Settings) -> Timeline:
+        return plan_timeline(settings, self.source.clock.rate, self.start, self.start)
 
 
 def open_clip(name: str, settings: Settings, notices: Notices) -> Source:
@@ -80,22 +89,18 @@ def check_frame_count(count: Fraction) -> None:
 class RenderedResult:
     """The result as `dain interpolate` would make it, before any encoder."""
 
-    def __init__(self, original: Excerpt, settings: Settings, model: Interpolator, device: torch.device) -> None:
-        self._original, self._settings, self._model, self._device = original, settings, model, device
-        self._timeline = plan_timeline(settings, original.source.clock.rate, original.start, original.start)
-        self.rate = self._timeline.rate
-        check_frame_count((original.end - original.start) * settings.slow * self.rate)
+    def __init__(self, original: Excerpt, settings: Settings, placed: PlacedModel) -> None:
+        self._original, self._settings, self._placed = original, settings, placed
+        timeline = original.timeline(settings)
+        self.rate = timeline.rate
+        check_frame_count(timeline.output_length(original.start, original.end) * self.rate)
 
     def pictures(self, size: tuple[int, int]) -> TimedPictures:
-        original = self._original
-        picture = original.source.picture
-        display = Display(picture)
-        renderer = Renderer(
-            self._model, self._device, picture, lambda planes: display.frame(planes, size), original.notices
-        )
-        for step, pixels in renderer.render(plan_steps(find_spans(original.frames(), self._settings), self._timeline)):
+        display = Display(self._original.source.picture)
+        pipeline = self._original.pipeline(self._settings, self._placed, lambda planes: display.frame(planes, size))
+        for step, pixels in pipeline.frames():
             if step.slot and pixels is not None:
-                yield original.start + step.slot.time / self._settings.slow, pixels
+                yield step.slot.source_time, pixels
 
 
 class StoredResult:
@@ -127,7 +132,7 @@ class StoredResult:
             # Rounding must not part a frame from its original, or the two sides would change one step apart.
             slack = min(_TIMESTAMP_ROUNDING, (frame.end - frame.time) / self._slow / 3)
             nearest = original_times[min(bisect.bisect_left(original_times, time - slack), len(original_times) - 1)]
-            yield nearest if abs(nearest - time) <= slack else time, display.frame(frame.picture.arrays, size)
+            yield nearest if abs(nearest - time) <= slack else time, display.frame(frame.picture, size)
 
 
 def _find_origin(original: Excerpt, result: Source, slow: Fraction, slack: Fraction) -> Fraction:

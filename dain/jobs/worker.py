@@ -1,26 +1,24 @@
-"""Runs a stretch of a job through four threads: decode, find cuts, network, and the caller's own, which encodes."""
+"""Sends a stretch of a job through the pipeline, and encodes what comes out in the caller's thread."""
 
 import bisect
 import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from fractions import Fraction
-from typing import NamedTuple
 
 import av
-import torch
 
 from dain.errors import DainError
 from dain.media.planes import new_frame
 from dain.media.read.opening import read_failures
+from dain.media.source import Frames
 from dain.media.write.encoder import Encoder
 from dain.media.write.muxer import Muxer
-from dain.models import Interpolator
 from dain.notices import Notices
-from dain.pipeline.renderer import Renderer
-from dain.pipeline.steps import Planes, Step, find_spans, plan_steps
-from dain.pipeline.threads import Stages
-from dain.timing.timeline import LONGEST_REPEAT, SourceFrame, Span
+from dain.pipeline.pipeline import Footage, Pipeline
+from dain.pipeline.placement import PlacedModel
+from dain.pipeline.steps import Step
+from dain.pipeline.threads import Threads
 
 from .plan import Job
 from .results import Tally
@@ -28,41 +26,17 @@ from .segments import SegmentFolder
 
 Rendered = tuple[Step, av.VideoFrame | None]
 
-# Each queue holds about this many pixels, within these numbers of frames.
-_QUEUED_PIXELS, _FEWEST_QUEUED, _MOST_QUEUED = 8 * 1920 * 1080, 2, 8
 
+def job_pipeline(job: Job, placed: PlacedModel, notices: Notices) -> Pipeline[av.VideoFrame]:
+    source = job.source
+    gpu = placed.device.index if placed.device.type == "cuda" and job.settings.hardware_codecs else None
 
-class Worker(NamedTuple):
-    """A model, and the device that it is on."""
+    def read(since: Fraction) -> Frames:
+        with read_failures(source.name):
+            yield from source.frames(since, notices, gpu)
 
-    model: Interpolator
-    device: torch.device
-
-
-def source_frames(job: Job, since: Fraction, device: torch.device, notices: Notices) -> Iterator[SourceFrame[Planes]]:
-    gpu = device.index if device.type == "cuda" and job.settings.hardware_codecs else None
-    with read_failures(job.source.name):
-        for frame in job.source.frames(since, notices, gpu):
-            yield SourceFrame(frame.time, frame.end, Planes(frame.picture, job.source.picture.layout))
-
-
-def _within(found: Iterable[Span[Planes]], since: Fraction, until: Fraction | None) -> Iterator[Span[Planes]]:
-    started = itertools.dropwhile(lambda span: span.start < since, found)
-    return itertools.takewhile(lambda span: until is None or span.start < until, started)
-
-
-def _rendered(
-    job: Job, worker: Worker, since: Fraction, until: Fraction | None, stages: Stages, notices: Notices
-) -> Iterator[Rendered]:
-    """The frames of the spans that start in since..until. They do not depend on where the stretch begins."""
-    picture = job.source.picture
-    depth = min(max(_QUEUED_PIXELS // (picture.width * picture.height), _FEWEST_QUEUED), _MOST_QUEUED)
-    frames = source_frames(job, since - LONGEST_REPEAT * job.settings.dedup, worker.device, notices)
-    frames = stages.ahead("decode", frames, depth, may_stall=job.source.identity is None)
-    steps = plan_steps(_within(find_spans(frames, job.settings), since, until), job.timeline)
-    steps = stages.ahead("cuts", steps, depth)
-    renderer = Renderer(worker.model, worker.device, picture, functools.partial(new_frame, picture), notices)
-    return stages.ahead("network", renderer.render(steps), depth)
+    footage = Footage(source.picture, source.clock.rate, read, can_reread=source.identity is not None)
+    return Pipeline(footage, job.timeline, job.settings, placed, functools.partial(new_frame, source.picture), notices)
 
 
 def _encode(
@@ -84,7 +58,7 @@ def _encode(
             for packet in encoder.encode(frame, step.slot):
                 write(packet)
             tally.frames_out += 1
-            tally.frames_generated += step.t > 0
+            tally.frames_generated += step.is_generated
             tally.duration_seconds += float(step.slot.duration)
             advance(1)
     for packet in encoder.flush():
@@ -92,20 +66,27 @@ def _encode(
     return tally
 
 
-def render_whole(job: Job, worker: Worker, muxer: Muxer, notices: Notices, advance: Callable[[int], None]) -> Tally:
-    with Stages() as stages:
-        rendered = _rendered(job, worker, job.source.first, None, stages, notices)
+def render_whole(
+    job: Job, placed: PlacedModel, muxer: Muxer, notices: Notices, advance: Callable[[int], None]
+) -> Tally:
+    with Threads() as threads:
+        rendered = job_pipeline(job, placed, notices).frames(threads=threads)
         return _encode(job, rendered, muxer.context, muxer.write, notices, advance)
 
 
 def render_segments(
-    job: Job, worker: Worker, folder: SegmentFolder, indices: range, notices: Notices, advance: Callable[[int], None]
+    job: Job,
+    placed: PlacedModel,
+    folder: SegmentFolder,
+    indices: range,
+    notices: Notices,
+    advance: Callable[[int], None],
 ) -> None:
     """Renders neighbouring segments in one pass. Only the encoder starts afresh at each edge."""
     starts = folder.starts
     until = starts[indices.stop] if indices.stop < len(starts) else None
-    with Stages() as stages:
-        rendered = _rendered(job, worker, starts[indices.start], until, stages, notices)
+    with Threads() as threads:
+        rendered = job_pipeline(job, placed, notices).frames(starts[indices.start], until, threads)
         groups = itertools.groupby(rendered, lambda item: bisect.bisect_right(starts, item[0].span.start) - 1)
         group = next(groups, None)
         for index in indices:

@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -15,11 +15,12 @@ from dain.media.picture import Layout, PictureFormat
 from dain.models import Interpolator
 from dain.notices import Notices
 from dain.options import Number, Settings, check_options, check_size
-from dain.timing.timeline import SourceFrame, plan_timeline
+from dain.timing.spans import SourceFrame
+from dain.timing.timeline import plan_timeline
 
-from .placement import choose_devices, get_model
-from .renderer import Renderer
-from .steps import Planes, find_spans, plan_steps
+from .pipeline import Footage, Pipeline
+from .placement import PlacedModel, choose_devices, get_model
+from .view import check_scale
 
 InputFrame = np.ndarray | tuple[Fraction | float, np.ndarray]
 
@@ -43,6 +44,8 @@ def interpolate_frames(
     input_fps: Number | None = None,
     cuts: bool = True,
     dedup: bool = False,
+    curves: bool = True,
+    scale: Number | None = None,
     model: str | Interpolator = "fast",
     weights: str | os.PathLike[str] | None = None,
     device: str | torch.device = "auto",
@@ -53,42 +56,55 @@ def interpolate_frames(
     time in seconds and such an array. Frames without times are `input_fps` to the second, 24 unless given.
     """
     settings = check_options(
-        {"factor": factor, "fps": fps, "slow": slow, "input_fps": input_fps, "cuts": cuts, "dedup": dedup}
+        {
+            "factor": factor,
+            "fps": fps,
+            "slow": slow,
+            "input_fps": input_fps,
+            "cuts": cuts,
+            "dedup": dedup,
+            "curves": curves,
+            "scale": scale,
+        }
     )
     devices = choose_devices(device, model)
     if len(devices) > 1:
         raise InputError("interpolate_frames runs on one device")
-    return _interpolate(frames, settings, get_model(model, weights), devices[0])
+    placed = PlacedModel(get_model(model, weights), devices[0])
+    check_scale(placed.model, settings)
+    return _interpolate(frames, settings, placed)
 
 
-def _interpolate(
-    frames: Iterable[InputFrame], settings: Settings, model: Interpolator, device: torch.device
-) -> Iterator[TimedFrame]:
+def _interpolate(frames: Iterable[InputFrame], settings: Settings, placed: PlacedModel) -> Iterator[TimedFrame]:
     source = _source_frames(frames, settings)
     first = next(source, None)
     if first is None:
         return
-    height, width = first.picture.arrays[0].shape
     rate = settings.input_fps or 1 / (first.end - first.time)
+    footage = Footage(_format_of(first.picture), rate, lambda _: itertools.chain([first], source), can_reread=False)
     timeline = plan_timeline(settings, rate, origin=Fraction(0), first=first.time)
-    steps = plan_steps(find_spans(itertools.chain([first], source), settings), timeline)
-    renderer = Renderer(model, device, PictureFormat(width, height, first.picture.layout), _interleave, Notices())
-    for step, pixels in renderer.render(steps):
+    for step, pixels in Pipeline(footage, timeline, settings, placed, _interleave, Notices()).frames():
         if step.slot and pixels is not None:
             yield TimedFrame(step.slot.time, pixels)
 
 
-def _source_frames(frames: Iterable[InputFrame], settings: Settings) -> Iterator[SourceFrame[Planes]]:
+def _format_of(planes: list[np.ndarray]) -> PictureFormat:
+    height, width = planes[0].shape
+    family: Literal["gray", "rgb"] = "gray" if len(planes) == 1 else "rgb"
+    return PictureFormat(width, height, Layout(family, _DEPTHS[planes[0].dtype.name], alpha=len(planes) == 4))
+
+
+def _source_frames(frames: Iterable[InputFrame], settings: Settings) -> Iterator[SourceFrame[list[np.ndarray]]]:
     period = 1 / (settings.input_fps or Fraction(24))
     last_step = period
-    held: tuple[Fraction, Planes] | None = None
+    held: tuple[Fraction, list[np.ndarray]] | None = None
     for index, frame in enumerate(frames):
         time, pixels = frame if isinstance(frame, tuple) else (index * period, frame)
         if not math.isfinite(time):
             raise InputError(f"frame {index} has the time {time}")
         time, picture = Fraction(time).limit_denominator(10**9), _split(pixels, index)
         if held:
-            if (picture.layout, picture.arrays[0].shape) != (held[1].layout, held[1].arrays[0].shape):
+            if _format_of(picture) != _format_of(held[1]):
                 raise InputError(f"frame {index} is {pixels.dtype} {pixels.shape}, unlike the frames before it")
             if time <= held[0]:
                 raise InputError(f"frame {index} at {float(time):g} s does not come after the frame before it")
@@ -99,7 +115,7 @@ def _source_frames(frames: Iterable[InputFrame], settings: Settings) -> Iterator
         yield SourceFrame(held[0], held[0] + last_step, held[1])
 
 
-def _split(pixels: np.ndarray, index: int) -> Planes:
+def _split(pixels: np.ndarray, index: int) -> list[np.ndarray]:
     """Copies, because a decoder may reuse its array for the next frame."""
     if not isinstance(pixels, np.ndarray):
         raise TypeError(f"frame {index} must be a NumPy array, not {type(pixels).__name__}")
@@ -110,11 +126,9 @@ def _split(pixels: np.ndarray, index: int) -> Planes:
     check_size(pixels.shape[1], pixels.shape[0], f"frame {index}")
     if pixels.dtype.kind == "f" and not -1 <= pixels.min() <= pixels.max() <= 2:
         raise InputError(f"frame {index} must hold floats in 0..1, but spans {pixels.min():g} to {pixels.max():g}")
-    depth = _DEPTHS[pixels.dtype.name]
     if pixels.ndim == 2:
-        return Planes([pixels.astype(pixels.dtype.name, order="C")], Layout("gray", depth))
-    planes = [pixels[..., channel].astype(pixels.dtype.name, order="C") for channel in _GBRA_OF_RGBA[: pixels.shape[2]]]
-    return Planes(planes, Layout("rgb", depth, alpha=len(planes) == 4))
+        return [pixels.astype(pixels.dtype.name, order="C")]
+    return [pixels[..., channel].astype(pixels.dtype.name, order="C") for channel in _GBRA_OF_RGBA[: pixels.shape[2]]]
 
 
 def _interleave(planes: Sequence[np.ndarray]) -> np.ndarray:

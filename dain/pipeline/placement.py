@@ -3,6 +3,7 @@
 import copy
 import itertools
 import os
+from typing import NamedTuple
 
 import torch
 from torch import nn
@@ -14,6 +15,11 @@ from dain.notices import Notices
 
 CPU = torch.device("cpu")
 _OUT_OF_MEMORY_TEXTS = ("out of memory", "_ALLOC_FAILED", "ALLOCATION_FAILED", "can't allocate memory")
+
+
+class PlacedModel(NamedTuple):
+    model: Interpolator
+    device: torch.device
 
 
 def is_out_of_memory(error: BaseException | None) -> bool:
@@ -58,11 +64,11 @@ def on_device(model: Interpolator, device: torch.device) -> Interpolator:
     return copy.deepcopy(model, moved)
 
 
-def place(model: Interpolator, device: torch.device, notices: Notices) -> tuple[Interpolator, torch.device]:
+def place(model: Interpolator, device: torch.device, notices: Notices) -> PlacedModel:
     try:
-        return on_device(model, device), device
+        return PlacedModel(on_device(model, device), device)
     except RuntimeError as error:
         if device == CPU or not is_out_of_memory(error):
             raise
     notices.add(f"{device} has no room for the model, so it runs on the CPU, which is much slower")
-    return on_device(model, CPU), CPU
+    return PlacedModel(on_device(model, CPU), CPU)

@@ -4,20 +4,20 @@ import collections
 import contextlib
 import gc
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 
 from dain.errors import DainError
 from dain.media.picture import PictureFormat
-from dain.models import Interpolator
 from dain.notices import Notices
 
-from .colour import Colours
-from .placement import CPU, is_out_of_memory, on_device
-from .steps import Planes, Step
-from .transfer import Buffer, buffer_ring
+from .placement import CPU, PlacedModel, is_out_of_memory
+from .session import Session
+from .steps import Step
+from .transfer import Buffer
+from .view import View
 
 Frame = TypeVar("Frame")
 
@@ -25,61 +25,40 @@ Frame = TypeVar("Frame")
 _LOOKAHEAD = 4
 
 
-class _Session:
-    """All that one device holds for one job. Dropping it frees the device."""
+class Retreat(NamedTuple):
+    device: torch.device
+    view: View
+    notice: str
 
-    def __init__(self, model: Interpolator, picture: PictureFormat, device: torch.device, lookahead: int) -> None:
-        self._colours = Colours(picture, device)
-        self._inputs = buffer_ring(2 if lookahead else 1, self._colours.packed_bytes, device)
-        self._outputs = buffer_ring(lookahead + 1, self._colours.packed_bytes, device)
-        self._rgb = torch.empty(self._colours.rgb_shape, dtype=torch.float32, device=device)
-        self._stream = on_device(model, device).stream()
-        self._pushed: list[Planes] = []
 
-    def start(self, first: Planes, second: Planes, t: float) -> Buffer:
-        if self._pushed != [first, second]:
-            if self._pushed[-1:] != [first]:
-                self._push(first)
-            self._push(second)
-            self._pushed = [first, second]
-        buffer = next(self._outputs)
-        self._colours.to_planes(self._stream.render(t).float().contiguous(), buffer.device)
-        buffer.download()
-        return buffer
-
-    def finish(self, buffer: Buffer) -> list[np.ndarray]:
-        buffer.wait()
-        return self._colours.planes(buffer.host)
-
-    def _push(self, picture: Planes) -> None:
-        buffer = next(self._inputs)
-        buffer.wait()
-        for target, source in zip(self._colours.planes(buffer.host), picture.arrays, strict=True):
-            np.copyto(target, source)
-        with buffer.uploaded() as packed:
-            self._colours.to_rgb(packed, self._rgb)
-        self._stream.push(self._rgb)
+def retreats(device: torch.device, view: View) -> Iterator[Retreat]:
+    """What to try each time that memory runs out. Frames are always made whole, so none of these shows seams."""
+    yield Retreat(device, view, f"{device} ran out of memory; freed its caches, and going on one frame at a time")
+    for place in dict.fromkeys([device, CPU]):
+        if place != device:
+            yield Retreat(CPU, view, f"{device} ran out of memory again; going on with the CPU, which is much slower")
+        for scale in view.smaller_scales:
+            notice = f"{place} ran out of memory again; going on at --scale {scale:g}, which follows less detail"
+            yield Retreat(place, view._replace(scale=scale), notice)
 
 
 class Renderer(Generic[Frame]):
-    """`keep` copies a frame's planes, which are only lent to it, into whatever the caller wants."""
-
     def __init__(
         self,
-        model: Interpolator,
-        device: torch.device,
+        placed: PlacedModel,
+        view: View,
         picture: PictureFormat,
         keep: Callable[[Sequence[np.ndarray]], Frame],
         notices: Notices,
     ) -> None:
-        self._model = model
-        self._device = device
+        self._model, self._device = placed
+        self._view = view
         self._picture = picture
         self._keep = keep
         self._notices = notices
-        self._lookahead = _LOOKAHEAD if device.type == "cuda" else 0
-        self._has_retried = False
-        self._session: _Session | None = None
+        self._lookahead = _LOOKAHEAD if self._device.type == "cuda" else 0
+        self._retreats = retreats(self._device, view)
+        self._session: Session | None = None
         self._pending: collections.deque[tuple[Step, Buffer | None]] = collections.deque()
 
     def render(self, steps: Iterable[Step]) -> Iterator[tuple[Step, Frame | None]]:
@@ -97,11 +76,12 @@ class Renderer(Generic[Frame]):
     def _start(self, step: Step) -> bool:
         """False if memory ran out."""
         buffer = None
-        if step.t and step.span.second:
+        if step.is_generated:
             try:
                 with torch.cuda.device(self._device) if self._device.type == "cuda" else contextlib.nullcontext():
-                    self._session = self._session or _Session(self._model, self._picture, self._device, self._lookahead)
-                    buffer = self._session.start(step.span.first.picture, step.span.second.picture, step.t)
+                    if self._session is None:
+                        self._session = Session(self._model, self._view, self._picture, self._device, self._lookahead)
+                    buffer = self._session.start(step.moments)
             except RuntimeError as error:
                 if is_out_of_memory(error):
                     return False
@@ -112,24 +92,21 @@ class Renderer(Generic[Frame]):
     def _collect(self, leave: int) -> Iterator[tuple[Step, Frame | None]]:
         while len(self._pending) > leave:
             step, buffer = self._pending.popleft()
-            planes = self._session.finish(buffer) if buffer and self._session else step.span.first.picture.arrays
-            yield step, self._keep(planes) if step.slot else None
+            if buffer and self._session:
+                yield step, self._keep(self._session.finish(buffer))
+            else:
+                yield step, self._keep(step.moments[0].window.first.picture.arrays) if step.slot else None
 
     def _retreat(self) -> None:
-        """Frames are always made whole, so whichever way the job carries on, it shows no seams."""
         self._release()
         gc.collect()
         if self._device.type == "cuda":
             torch.cuda.empty_cache()
-        self._lookahead = 0
-        if not self._has_retried:
-            self._has_retried = True
-            self._notices.add(f"{self._device} ran out of memory; freed its caches, and going on one frame at a time")
-        elif self._device != CPU:
-            self._notices.add(f"{self._device} ran out of memory again; going on with the CPU, which is much slower")
-            self._device = CPU
-        else:
+        retreat = next(self._retreats, None)
+        if retreat is None:
             raise DainError(f"there is not enough memory for frames of {self._picture.width}x{self._picture.height}")
+        self._device, self._view, self._lookahead = retreat.device, retreat.view, 0
+        self._notices.add(retreat.notice)
 
     def _release(self) -> None:
         if self._session and self._device.type == "cuda":

@@ -1,15 +1,16 @@
-"""From source frames to the list of frames to make."""
+"""From spans of the source to the list of frames to make."""
 
 import functools
 from collections.abc import Iterable, Iterator, Sequence
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
 from dain.media.picture import Layout
-from dain.options import Settings
 from dain.timing import cuts
-from dain.timing.timeline import Slot, SourceFrame, Span, Timeline, spans
+from dain.timing.spans import Span, Window
+from dain.timing.timeline import Slot, Timeline
 
 
 class Planes:
@@ -29,28 +30,36 @@ class Planes:
         return all(np.array_equal(mine[::rows], theirs[::rows]) for rows in (64, 1) for mine, theirs in pairs)
 
 
+class Moment(NamedTuple):
+    """The picture at t between a window's pair, and its share of an output frame. At t = 0 it is a source frame."""
+
+    window: Window[Planes]
+    t: float
+    weight: float = 1.0
+
+
 class Step(NamedTuple):
-    """One output frame. With t = 0 it is the span's first picture. A span with no frames gets one step with no slot."""
+    """One output frame: the sum of its moments. A span with no frames gets one step with no slot, to be counted."""
 
     span: Span[Planes]
     slot: Slot | None
-    t: float
+    moments: tuple[Moment, ...] = ()
+
+    @property
+    def is_generated(self) -> bool:
+        """False for a source frame, which is copied."""
+        return len(self.moments) > 1 or any(moment.t for moment in self.moments)
 
 
-def find_spans(frames: Iterable[SourceFrame[Planes]], settings: Settings) -> Iterator[Span[Planes]]:
-    return spans(
-        frames,
-        is_cut=(lambda a, b: cuts.is_cut(a.thumbnail, b.thumbnail)) if settings.cuts else None,
-        is_repeat=(lambda a, b: cuts.is_repeat(a.thumbnail, b.thumbnail)) if settings.dedup else None,
-    )
+def is_held(window: Window[Planes]) -> bool:
+    return window.second is None or window.first.picture.equals(window.second.picture)
 
 
-def plan_steps(found: Iterable[Span[Planes]], timeline: Timeline) -> Iterator[Step]:
-    for span in found:
-        still = span.second is None or span.first.picture.equals(span.second.picture)
-        empty = True
+def plan_steps(spans: Iterable[Span[Planes]], timeline: Timeline) -> Iterator[Step]:
+    for span in spans:
+        held, slot = is_held(span.window), None
         for slot in timeline.slots(span):
-            empty = False
-            yield Step(span, slot, 0.0 if still else float(slot.t))
-        if empty:
-            yield Step(span, None, 0.0)
+            t = Fraction(0) if held else span.window.t(slot.source_time)
+            yield Step(span, slot, (Moment(span.window, float(t)),))
+        if slot is None:
+            yield Step(span, None)

@@ -18,8 +18,8 @@ class _Stopped(BaseException):
     pass
 
 
-class Stages:
-    """An error in any stage surfaces at the end of the chain. Leaving the block stops every stage."""
+class Threads:
+    """An error in any link surfaces at the end of the chain. Leaving the block stops every link."""
 
     def __init__(self) -> None:
         self._stop = threading.Event()
@@ -34,7 +34,7 @@ class Stages:
             thread.join(patience)
 
     def ahead(self, name: str, items: Iterable[Item], depth: int, may_stall: bool = False) -> Iterator[Item]:
-        """Makes up to `depth` items before they are asked for. A stage that `may_stall` on a pipe is left behind."""
+        """Makes up to `depth` items before they are asked for. A link that `may_stall` on a pipe is left behind."""
         made: queue.Queue[Any] = queue.Queue(depth)
         thread = threading.Thread(target=self._produce, args=(iter(items), made), name=f"dain {name}", daemon=True)
         self._threads.append((thread, 1 if may_stall else None))

@@ -1,94 +1,25 @@
-"""Which output time comes from which pair of frames, at which t. Exact fractions; no pixels and no I/O."""
+"""When each output frame shows, and which source time it shows. Fractions, with no pixels and no I/O."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Generic, NamedTuple, TypeVar
+from typing import NamedTuple
 
 from dain.errors import InputError
 from dain.options import MAX_FACTOR, MAX_RATE, Settings
 
+from .spans import Picture, Span
+from .spans import SourceFrame as SourceFrame
 from .time_map import TimeMap
-
-Picture = TypeVar("Picture")
-
-# A run of equal frames that lasts longer than this is a hold, whatever the frame rate. It is also as far as the
-# fate of a frame can depend on the frames around it.
-LONGEST_REPEAT = Fraction(1, 2)
-_REPEAT_FRAMES, _REPEAT_SECONDS = 4, Fraction(1, 5)
-
-
-@dataclass(frozen=True, eq=False)
-class SourceFrame(Generic[Picture]):
-    """A picture that shows from `time` until `end`, which is the next frame's time."""
-
-    time: Fraction
-    end: Fraction
-    picture: Picture
-
-
-@dataclass(frozen=True, eq=False)
-class Span(Generic[Picture]):
-    """The time of one source frame, and the pair that fills it. With no `second`, `first` is held."""
-
-    start: Fraction
-    end: Fraction
-    first: SourceFrame[Picture]
-    second: SourceFrame[Picture] | None
-    ends_in_cut: bool = False
-    is_last: bool = False
-
-    @property
-    def replaces_repeat(self) -> bool:
-        return self.start != self.first.time
 
 
 class Slot(NamedTuple):
-    """One output frame: when it shows, for how long, and how far it lies from the pair's first frame to its second."""
+    """One output frame: when it shows, for how long, and the moment of the source that it shows."""
 
     time: Fraction
     duration: Fraction
-    t: Fraction
-
-
-def spans(
-    frames: Iterable[SourceFrame[Picture]],
-    is_cut: Callable[[Picture, Picture], bool] | None,
-    is_repeat: Callable[[Picture, Picture], bool] | None,
-) -> Iterator[Span[Picture]]:
-    """One span for each frame. A short run of repeats becomes one long pair, unless a cut or the end follows it."""
-    run: list[SourceFrame[Picture]] = []
-    holding = False
-    for frame in frames:
-        if not run:
-            run = [frame]
-        elif is_repeat and is_repeat(run[-1].picture, frame.picture):
-            run.append(frame)
-            holding = holding or not _is_short(run)
-            if holding:
-                yield from _neighbours(run)
-                run = [frame]
-        else:
-            if is_cut and is_cut(run[-1].picture, frame.picture):
-                yield from _neighbours(run)
-                yield Span(run[-1].time, run[-1].end, run[-1], None, ends_in_cut=True)
-            else:
-                yield from (Span(member.time, member.end, run[0], frame) for member in run)
-            run, holding = [frame], False
-    if run:
-        yield from _neighbours(run)
-        yield Span(run[-1].time, run[-1].end, run[-1], None, is_last=True)
-
-
-def _is_short(run: list[SourceFrame[Picture]]) -> bool:
-    seconds = run[-1].end - run[0].time
-    return seconds <= LONGEST_REPEAT and (len(run) <= _REPEAT_FRAMES or seconds <= _REPEAT_SECONDS)
-
-
-def _neighbours(run: list[SourceFrame[Picture]]) -> Iterator[Span[Picture]]:
-    for index, frame in enumerate(run[:-1]):
-        yield Span(frame.time, frame.end, frame, run[index + 1])
+    source_time: Fraction
 
 
 @dataclass(frozen=True)
@@ -114,11 +45,9 @@ class Timeline:
         else:
             parts = min(self.parts, max(1, (end - start) // self.shortest)) if self.shortest else self.parts
             anchor, step, indices = start, (end - start) / parts, range(parts)
-        pair_start = self.time_map.output_time(span.first.time)
-        pair_length = self.time_map.output_time(span.second.time) - pair_start if span.second else None
         for index in indices:
             time = anchor + index * step
-            yield Slot(time, step, (time - pair_start) / pair_length if pair_length else Fraction(0))
+            yield Slot(time, step, self.time_map.source_time(time))
 
 
 def plan_timeline(settings: Settings, source_rate: Fraction, origin: Fraction, first: Fraction) -> Timeline:

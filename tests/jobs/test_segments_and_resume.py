@@ -12,7 +12,7 @@ import torch
 from dain import DainError, InputError
 from dain.media.write.codecs import encoder_options
 from tests.jobs.stories import OPEN_GOPS, assert_same_video, cartoon, film, sound, varying
-from tests.pipeline.doubles import CrossFade, DiesOnce, pan, psnr
+from tests.pipeline.doubles import CrossFade, Curved, DiesOnce, pan, psnr
 from tests.video.clips import add_sound, interpolate, names_in, read_clip, write_clip
 
 ROOT = Path(__file__).parents[2]
@@ -51,7 +51,7 @@ def run_until(segments, source, output, **options):
 @pytest.mark.parametrize("name", SOURCES)
 @pytest.mark.parametrize("timing", [{"dedup": True}, {"fps": 60, "dedup": True}, {"factor": 3, "start": 0.3}], ids=str)
 def test_a_job_resumed_at_every_edge_equals_an_unbroken_one(name, timing, tmp_path):
-    source, options = SOURCES[name](tmp_path / name), {"lossless": True, **timing}
+    source, options = SOURCES[name](tmp_path / name), {"lossless": True, "model": Curved(), **timing}
     unbroken = interpolate(source, tmp_path / "unbroken.mp4", **options)
     for finished in (1, 2, 3):
         run_until(finished, source, tmp_path / "out.mp4", **options, **SEGMENTS)

@@ -1,6 +1,7 @@
 """Models whose results are known exactly, and pictures to feed them."""
 
 import collections
+import math
 import os
 import signal
 import time
@@ -37,6 +38,38 @@ class CrossFade(Interpolator):
 
     def flow_and_depth(self, motion):
         return torch.zeros_like(motion[0][:, :2]), torch.ones_like(motion[0][:, :1])
+
+
+class Curved(CrossFade):
+    """Its stream puts a polynomial through each pixel's values in the window, so its result shows all of that."""
+
+    has_curves, scales = True, (1.0, 0.5, 0.25)
+
+    def __init__(self):
+        super().__init__()
+        self.opened, self.windows = [], []
+
+    def stream(self, **options):
+        self.opened.append(options)
+        return PolynomialStream(self)
+
+
+class PolynomialStream:
+    def __init__(self, model):
+        self.model, self.frames = model, collections.deque(maxlen=4)
+
+    def push(self, frame):
+        self.model.calls["push"] += 1
+        self.frames.append(frame.clone())
+
+    def render(self, t):
+        return self.render_curved(t, None, None)
+
+    def render_curved(self, t, before, after):
+        self.model.windows.append((before, after))
+        times = [*([-before] if before else []), 0, 1, *([1 + after] if after else [])]
+        weights = [math.prod((t - other) / (time - other) for other in times if other != time) for time in times]
+        return sum(weight * frame for weight, frame in zip(weights, list(self.frames)[-len(times) :], strict=True))
 
 
 class DiesOnce(CrossFade):

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import dain
-from dain.pipeline.threads import Stages
+from dain.pipeline.threads import Threads
 from tests.pipeline.doubles import CrossFade, pan, psnr, texture
 
 
@@ -145,14 +145,14 @@ def test_a_gpu_with_too_little_memory_still_finishes(spare_megabytes, caplog):
     assert next(model.parameters()).is_cuda
 
 
-def test_stages_pass_on_errors_and_leave_no_threads():
+def test_threads_pass_on_errors_and_end():
     def failing():
         yield from range(5)
         raise KeyError("broken")
 
     seen = []
-    with pytest.raises(KeyError, match="broken"), Stages() as stages:
-        stages.ahead("endless", itertools.count(), 2)
-        seen.extend(stages.ahead("double", (2 * item for item in stages.ahead("source", failing(), 2)), 2))
+    with pytest.raises(KeyError, match="broken"), Threads() as threads:
+        threads.ahead("endless", itertools.count(), 2)
+        seen.extend(threads.ahead("double", (2 * item for item in threads.ahead("source", failing(), 2)), 2))
     assert seen == [0, 2, 4, 6, 8]
     assert not [thread for thread in threading.enumerate() if thread.name in ("dain endless", "dain double")]

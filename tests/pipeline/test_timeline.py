@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 from fractions import Fraction
 
 import pytest
@@ -7,7 +8,8 @@ from hypothesis import strategies as st
 
 from dain.errors import InputError
 from dain.options import check_options
-from dain.timing.timeline import SourceFrame, plan_timeline, spans
+from dain.timing.spans import SourceFrame, find_spans, widen_windows
+from dain.timing.timeline import plan_timeline
 
 NTSC_FILM = Fraction(24000, 1001)
 
@@ -19,7 +21,12 @@ def source(pictures, steps, first=Fraction(0)):
 
 
 def find(frames, dedup):
-    return list(spans(frames, lambda a, b: a[0] != b[0], (lambda a, b: a == b) if dedup else None))
+    earlier = [None, *(frame.picture for frame in frames)]
+    marked = [
+        replace(frame, repeats=dedup and frame.picture == last) for frame, last in zip(frames, earlier, strict=False)
+    ]
+    spans = find_spans(marked, lambda a, b: a[0] != b[0])
+    return list(widen_windows(spans, lambda a, b: a != b, longest=Fraction(1, 2)))
 
 
 rates = st.fractions(1, 240, max_denominator=1001)
@@ -63,20 +70,24 @@ def test_times_rise_the_duration_is_kept_and_no_pair_spans_a_cut(events, first, 
     for span, slot in made:
         moment = first + slot.time / slow
         showing = next(frame for frame in frames if frame.time <= moment < frame.end)
-        assert showing.picture == span.first.picture
-        if span.second:
-            assert span.second.picture[0] == span.first.picture[0]
-            assert 0 <= slot.t < 1
-            assert span.first.time + slot.t * (span.second.time - span.first.time) == moment
+        window = span.window
+        assert (showing.picture, moment) == (window.first.picture, slot.source_time)
+        assert {shot for shot, _ in window.pictures} == {showing.picture[0]}
+        assert 0 <= window.t(moment) < 1
+        if window.before or window.after:
+            assert len(set(window.pictures)) == len(window.pictures)
 
 
 @settings(derandomize=True, max_examples=200, deadline=None, database=None)
-@given(events=st.lists(changes, min_size=2, max_size=40), data=st.data())
-def test_spans_do_not_depend_on_frames_more_than_half_a_second_back(events, data):
+@given(events=st.lists(changes, min_size=2, max_size=60), data=st.data())
+def test_windows_do_not_depend_on_frames_more_than_a_second_and_a_half_back(events, data):
     frames = story(events, Fraction(0))
     edge = data.draw(st.sampled_from(frames)).time
-    context = max([0, *(index for index, frame in enumerate(frames) if frame.time <= edge - Fraction(1, 2))])
-    whole, part = ([vars(s) for s in find(some, True) if s.start >= edge] for some in (frames, frames[context:]))
+    context = max([0, *(index for index, frame in enumerate(frames) if frame.time <= edge - Fraction(3, 2))])
+    whole, part = (
+        [(span.start, span.window.first.time, span.window.pictures) for span in find(some, True) if span.start >= edge]
+        for some in (frames, frames[context:])
+    )
     assert part == whole
 
 

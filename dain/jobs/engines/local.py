@@ -10,10 +10,10 @@ import torch
 from dain.jobs.destination import write_failures
 from dain.jobs.plan import Job
 from dain.jobs.segments import SegmentFolder
-from dain.jobs.worker import Worker, render_segments
+from dain.jobs.worker import render_segments
 from dain.models import Interpolator
 from dain.notices import Notices
-from dain.pipeline.placement import place
+from dain.pipeline.placement import PlacedModel, place
 
 Advance = Callable[[int], None]
 
@@ -27,7 +27,7 @@ class Engine:
     def __init__(self, model: Interpolator, device: torch.device) -> None:
         self._model = model
         self._device = device
-        self._worker: Worker | None = None
+        self._worker: PlacedModel | None = None
         self.name = str(device)
         self.may_use_nvenc = device.type == "cuda"
 
@@ -38,8 +38,8 @@ class Engine:
             digest.update(key.encode() + tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().tobytes())
         return f"{type(self._model).__name__} {digest.hexdigest()}"
 
-    def local_worker(self, notices: Notices) -> Worker:
-        self._worker = self._worker or Worker(*place(self._model, self._device, notices))
+    def local_worker(self, notices: Notices) -> PlacedModel:
+        self._worker = self._worker or place(self._model, self._device, notices)
         return self._worker
 
     def render(
