@@ -88,7 +88,8 @@ class Pipeline(Generic[Frame]):
 
     @property
     def _longest_curved(self) -> Fraction:
-        return max(_LONGEST_CURVED_SECONDS, _LONGEST_CURVED_FRAMES / self.footage.rate)
+        longest = max(_LONGEST_CURVED_SECONDS, _LONGEST_CURVED_FRAMES / self.footage.rate)
+        return min(longest, self.timeline.still or longest)
 
     @property
     def _reach(self) -> Fraction:

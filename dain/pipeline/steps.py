@@ -59,7 +59,7 @@ def plan_steps(spans: Iterable[Span[Planes]], timeline: Timeline) -> Iterator[St
     for span in spans:
         held, slot = is_held(span.window), None
         for slot in timeline.slots(span):
-            t = Fraction(0) if held else span.window.t(slot.source_time)
+            t = Fraction(0) if held else timeline.t(span.window, slot.source_time)
             yield Step(span, slot, (Moment(span.window, float(t)),))
         if slot is None:
             yield Step(span, None)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from dain.errors import InputError
 from dain.options import MAX_FACTOR, MAX_RATE, Settings
 
-from .spans import Picture, Span
+from .spans import Picture, Span, Window
 from .spans import SourceFrame as SourceFrame
 from .time_map import TimeMap
 
@@ -30,7 +30,10 @@ class Timeline:
     first: Fraction  # The first frame's source time.
     rate: Fraction  # Of the output. An average where it varies.
     parts: int | None  # Each span is split into this many frames. None puts frames on a steady grid instead.
-    shortest: Fraction = Fraction(0)  # A span is split no finer than the output can store.
+    shortest: Fraction = Fraction(0)  # A span is split no finer than the output can store,
+    longest: Fraction | None = None  # and no coarser.
+    still: Fraction | None = None  # The first frame of a pair that is further apart than this is held,
+    step: Fraction = Fraction(0)  # but for so many seconds of the source, in which it moves to the second.
 
     def output_length(self, start: Fraction, end: Fraction) -> Fraction:
         return self.time_map.output_time(end) - self.time_map.output_time(start)
@@ -38,16 +41,23 @@ class Timeline:
     def slots(self, span: Span[Picture]) -> Iterator[Slot]:
         start, end = self.time_map.output_time(span.start), self.time_map.output_time(span.end)
         if self.parts is None:
-            anchor, step = self.time_map.output_time(self.first), 1 / self.rate
-            lowest, limit = math.ceil((start - anchor) / step), (end - anchor) / step
+            anchor, duration = self.time_map.output_time(self.first), 1 / self.rate
+            lowest, limit = math.ceil((start - anchor) / duration), (end - anchor) / duration
             # The last frame is there only if at least half of it fits, which ends the output nearest to the source.
             indices = range(lowest, max(1, math.floor(limit + Fraction(1, 2))) if span.is_last else math.ceil(limit))
         else:
             parts = min(self.parts, max(1, (end - start) // self.shortest)) if self.shortest else self.parts
-            anchor, step, indices = start, (end - start) / parts, range(parts)
+            parts = max(parts, math.ceil((end - start) / self.longest)) if self.longest else parts
+            anchor, duration, indices = start, (end - start) / parts, range(parts)
         for index in indices:
-            time = anchor + index * step
-            yield Slot(time, step, self.time_map.source_time(time))
+            time = anchor + index * duration
+            yield Slot(time, duration, self.time_map.source_time(time))
+
+    def t(self, window: Window[Picture], source_time: Fraction) -> Fraction:
+        """How far the picture at a source time has moved from the pair's first frame to its second."""
+        if window.second and self.still is not None and window.length > self.still:
+            return max(Fraction(0), 1 - (window.second.time - source_time) / self.step)
+        return window.t(source_time)
 
 
 def plan_timeline(settings: Settings, source_rate: Fraction, origin: Fraction, first: Fraction) -> Timeline:

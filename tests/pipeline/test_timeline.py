@@ -100,6 +100,14 @@ def test_two_hours_of_film_at_60_do_not_drift():
     assert abs(slots[-1].time + slots[-1].duration - count / NTSC_FILM) <= Fraction(1, 120)
 
 
+def test_a_long_still_is_held_until_its_last_step_and_split_as_the_output_needs():
+    timeline = plan_timeline(check_options({}), Fraction(2), Fraction(0), Fraction(0))
+    timeline = replace(timeline, longest=Fraction(1, 4), still=Fraction(1), step=Fraction(1, 2))
+    still, moving, _ = find(source([(0, 0), (0, 1), (0, 2)], [Fraction(2), Fraction(1, 2), Fraction(1, 2)]), False)
+    for span, expected in ((still, [0] * 7 + [0.5]), (moving, [0, 0.5])):
+        assert [timeline.t(span.window, slot.source_time) for slot in timeline.slots(span)] == expected
+
+
 def test_short_repeats_become_motion_but_holds_and_repeats_before_a_cut_stay():
     pictures = [(0, 0)] * 2 + [(0, 1)] * 3 + [(0, 2)] * 12 + [(0, 3)] * 2 + [(1, 4)]
     found = find(source(pictures, [Fraction(1, 24)] * len(pictures)), dedup=True)
