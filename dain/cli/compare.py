@@ -13,6 +13,7 @@ from dain.compare.excerpt import DEFAULT_SECONDS, RenderedResult, StoredResult, 
 from dain.compare.page import render_page
 from dain.errors import InputError
 from dain.jobs.destination import Destination, write_failures
+from dain.jobs.ownership import Ownership
 from dain.jobs.workspace import Workspace
 from dain.loading import MODEL_NAMES, load_model, resolve_device
 from dain.media.containers import Container
@@ -65,8 +66,10 @@ def run(arguments: argparse.Namespace) -> int:
     with shown_notices():
         source = open_clip(arguments.input, settings, notices)
         stored = None if arguments.result is None else _open_result(arguments.result, source, settings, notices)
+        ownership = Ownership(destination, [*source.files, *(stored.files if stored else [])], arguments.overwrite)
         with write_failures(destination):
-            destination.check([*source.files, *(stored.files if stored else [])], arguments.overwrite)
+            ownership.check_place()
+            ownership.replaced()
         original = choose_excerpt(source, settings, notices)
         device = resolve_device(arguments.device)
         placed = PlacedModel(load_model(arguments.model, device, arguments.weights), device)
@@ -79,12 +82,14 @@ def run(arguments: argparse.Namespace) -> int:
         total = round((original.end - original.start) * (source.clock.rate + result.rate * settings.slow))
         with (
             write_failures(destination),
-            Workspace(destination) as workspace,
+            Workspace(ownership) as workspace,
             tqdm(total=total, unit="frame", leave=False, disable=None) as bar,
         ):
             comparison = build_comparison(original, result, name, settings, placed, arguments.size, bar.update)
+            workspace.check_ours()
             size = workspace.unfinished_output.write_bytes(render_page(comparison).encode())
-            destination.publish(workspace.unfinished_output, arguments.overwrite)
+            workspace.publisher.keep(workspace.unfinished_output)
+            workspace.publisher.publish(notices)
     say("wrote", f"{destination} ({size / 1e6:.1f} MB)")
     return 0
 

@@ -1,10 +1,10 @@
-"""Where the output goes, and how it gets there whole."""
+"""Where the output goes."""
 
 import contextlib
 import errno
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
@@ -20,6 +20,7 @@ from .inputs import Inputs, Name
 
 _FOLDER_NAMES = NumberedName("", 6, ".png")
 _LONGEST_NAME_BYTES = 200
+_BAD_PLACES = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENAMETOOLONG, errno.ENOTDIR, errno.ELOOP)
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Destination:
     container: Container
     path: Path | None
     names: NumberedName | None = None
+    first_number: int = 1
 
     def __str__(self) -> str:
         return "standard output" if self.path is None else str(self.path)
@@ -37,76 +39,18 @@ class Destination:
     def work_folder(self) -> Path:
         """On the output's own file system, so that finishing is a rename."""
         assert self.path
-        target = self.path.resolve()
-        parent, name = target.parent, target.name
-        if self.names and target.is_dir():
-            parent, name = target, self.names.format(0)
-        if len(os.fsencode(name)) > _LONGEST_NAME_BYTES:
-            name = hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
-        return parent / f"{name}.dain-job"
-
-    def existing(self) -> list[Path]:
-        """The files that finishing would replace."""
-        if self.path is None or not self.path.exists():
-            return []
-        if self.names is None:
-            return [self.path]
-        return [file for file in self.path.iterdir() if self.names.matches(file.name)]
-
-    def check(self, inputs: Sequence[Path], overwrite: bool) -> None:
-        if self.path is None:
-            if os.isatty(1):
-                raise InputError("standard output is a terminal; pipe it into a player or an encoder")
-            return
-        if self.path.exists() and not (self.path.is_dir() if self.names else self.path.is_file()):
-            raise InputError(f"{self.path} exists, and is not a {'folder' if self.names else 'regular file'}")
-        if not self.names and not self.path.parent.is_dir():
-            raise InputError(f"cannot write {self.path}: there is no folder {self.path.parent}")
-        existing = self.existing()
-        sources = {_file_id(path) for path in inputs} if existing else set()
-        if clash := next((path for path in existing if path.exists() and _file_id(path) in sources), None):
-            raise InputError(f"{clash} is an input, and inputs are never replaced; choose another output")
-        if existing and not overwrite:
-            raise InputError(f"{min(existing)} already exists; --overwrite replaces it")
-
-    def publish(self, finished: Path, overwrite: bool) -> None:
-        """Gives the finished file, or folder of images, its name."""
-        assert self.path
-        target = self.path.resolve()
-        made = list(finished.iterdir()) if self.names else [finished]
-        for file in made:
-            sync(file)
-        if not overwrite and self.existing():
-            raise DainError(f"{self.path} appeared while the job ran, and was left alone; --overwrite replaces it")
-        if self.names and target.is_dir():
-            stale = {file.name for file in self.existing()} - {file.name for file in made}
-            for name in stale:
-                (target / name).unlink()
-            for file in made:
-                file.replace(target / file.name)
-        else:
-            finished.replace(target)
-        sync(target.parent)
+        target = Path(os.path.realpath(self.path))
+        beside = _job_folder(target.parent, target.name)
+        # A job that began before the images' folder existed stays where it began.
+        if self.names and target.is_dir() and not beside.is_dir():
+            return _job_folder(target, self.names.format(0))
+        return beside
 
 
-def _file_id(path: Path) -> tuple[int, int]:
-    status = path.stat()
-    return status.st_dev, status.st_ino
-
-
-def sync(path: Path) -> None:
-    """Waits until a file, or a folder's list of names, would outlast a power cut."""
-    try:
-        descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
-    except PermissionError:  # Windows cannot open a folder.
-        return
-    try:
-        os.fsync(descriptor)
-    except OSError as error:
-        if error.errno not in (errno.EINVAL, errno.ENOTSUP):
-            raise
-    finally:
-        os.close(descriptor)
+def _job_folder(parent: Path, name: str) -> Path:
+    if len(os.fsencode(name)) > _LONGEST_NAME_BYTES:
+        name = hashlib.sha256(os.fsencode(name)).hexdigest()[:16]
+    return parent / f"{name}.dain-job"
 
 
 @contextlib.contextmanager
@@ -117,8 +61,8 @@ def write_failures(output: object) -> Iterator[None]:
     except BrokenPipeError as error:
         raise DainError(f"the program reading {output} closed the pipe") from error
     except (OSError, av.FFmpegError) as error:
-        refused = error.errno in (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENAMETOOLONG, errno.ENOTDIR)
-        raise (InputError if refused else DainError)(f"cannot write {output}: {error.strerror}") from error
+        kind = InputError if error.errno in _BAD_PLACES else DainError
+        raise kind(f"cannot write {output}: {error.strerror}") from error
 
 
 def default_name(source: Path, settings: Settings, keep_suffix: bool = False) -> str:

@@ -24,8 +24,12 @@ class Inputs:
     files: list[Path]
 
 
+def listed_names(given: Name | Sequence[Name]) -> list[str]:
+    return [os.fspath(given)] if isinstance(given, str | os.PathLike) else [os.fspath(name) for name in given]
+
+
 def find_inputs(given: Name | Sequence[Name]) -> Inputs:
-    names = [os.fspath(given)] if isinstance(given, str | os.PathLike) else [os.fspath(name) for name in given]
+    names = listed_names(given)
     if not names or "" in names:
         raise InputError("name an input")
     if "-" in names:

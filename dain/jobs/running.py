@@ -1,6 +1,8 @@
 """One planned job, from the lock on its output to the result."""
 
 import contextlib
+import dataclasses
+import hashlib
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -12,8 +14,10 @@ from dain.media.write.muxer import ContainerMuxer, ImageMuxer, Muxer
 from dain.notices import Notices
 from dain.options import Settings
 
-from .destination import Destination, write_failures
+from .destination import write_failures
+from .disk import stamp
 from .engines.local import Engine
+from .ownership import Ownership
 from .plan import plan_job
 from .results import Progress, Result, Tally
 from .segments import SegmentFolder
@@ -25,7 +29,7 @@ class Run:
     def __init__(
         self,
         source: Source,
-        destination: Destination,
+        ownership: Ownership,
         settings: Settings,
         engine: Engine,
         notices: Notices,
@@ -33,8 +37,9 @@ class Run:
     ) -> None:
         self._started = time.perf_counter()
         try_nvenc = engine.may_use_nvenc and settings.hardware_codecs
-        self._job = plan_job(source, destination.container, settings, try_nvenc, notices)
-        self._destination = destination
+        self._job = plan_job(source, ownership.destination.container, settings, try_nvenc, notices)
+        self._ownership, self._destination = ownership, ownership.destination
+        self._workspace: Workspace | None = None
         self._engine = engine
         self._notices = notices
         self._progress = progress
@@ -46,20 +51,37 @@ class Run:
         with write_failures(self._destination):
             if self._destination.path is None:
                 return self._result(self._write(None, None))
-            with Workspace(self._destination) as workspace:
-                return self._result(self._write_and_publish(workspace))
+            with Workspace(self._ownership) as self._workspace:
+                return self._result(self._write_and_publish(self._workspace))
 
     def _write_and_publish(self, workspace: Workspace) -> Tally:
-        job, overwrite = self._job, self._job.settings.overwrite
-        self._destination.check(job.source.files, overwrite)  # Another run may have finished before the lock came free.
-        # Each frame of a GIF is stored as a change to the one before.
-        starts = [job.source.first] if job.encoding.container == GIF else job.segment_starts(self._engine.workers)
-        folder = workspace.segments(describe_job(job, self._engine.model_identity), starts, overwrite, self._notices)
-        can_split = job.encoding.container != GIF and job.source.identity is not None
-        in_segments = len(folder.starts) > 1 or (can_split and not self._engine.is_local)
-        tally = self._write(workspace.unfinished_output, folder if in_segments else None)
-        self._destination.publish(workspace.unfinished_output, overwrite)
+        job, publisher = self._job, workspace.publisher
+        # Another run may have finished before the lock came free, and only now is the number of images known.
+        self._ownership.replaced(job.frames_total or 1)
+        description = describe_job(job, self._engine.model_identity)
+        key = self._key(description)
+        if (tally := publisher.approved(key, self._notices)) is None:
+            tally = self._write(workspace.unfinished_output, self._segment_folder(workspace, description))
+            workspace.check_ours()
+            publisher.keep(workspace.unfinished_output)
+            publisher.approve(key, tally, self._notices)
+        publisher.publish(self._notices)
         return tally
+
+    def _key(self, description: dict[str, str]) -> str | None:
+        """Equal for two runs only if they would write the same output, with all its tracks. A pipe has none."""
+        source, settings = self._job.source, dataclasses.replace(self._job.settings, overwrite=False)
+        facts = (description, settings, self._destination.names, list(map(stamp, source.files)))
+        return source.identity and hashlib.sha256(ascii(facts).encode()).hexdigest()
+
+    def _segment_folder(self, workspace: Workspace, description: dict[str, str]) -> SegmentFolder | None:
+        """None if the job is rendered in one piece."""
+        job = self._job
+        # Each frame of a GIF is stored as a change to the one before.
+        can_split = job.encoding.container != GIF and job.source.identity is not None
+        starts = job.segment_starts(self._engine.workers) if can_split else [job.source.first]
+        folder = workspace.segments(description, starts, job.settings.overwrite, self._notices)
+        return folder if len(folder.starts) > 1 or (can_split and not self._engine.is_local) else None
 
     def _write(self, path: Path | None, folder: SegmentFolder | None) -> Tally:
         with contextlib.closing(self._open_muxer(path)) as muxer:
@@ -104,6 +126,8 @@ class Run:
         return tally
 
     def _advance(self, frames: int) -> None:
+        if self._workspace:
+            self._workspace.check_ours()
         self._frames_done += frames
         if self._progress:
             self._progress(Progress(self._job.source.name, self._frames_done, self._job.frames_total))

@@ -19,7 +19,7 @@ from av.packet import PacketSideData, packet_sidedata_type_from_literal
 from dain.errors import DainError
 from dain.notices import Notices
 
-from .destination import sync
+from .disk import sync
 from .results import Tally
 
 SEGMENT_VERSION = 1

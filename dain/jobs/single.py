@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
 from dain.errors import InputError
@@ -10,9 +11,11 @@ from dain.media.source import Source
 from dain.notices import Notices
 from dain.options import Options, Settings, check_options
 
-from .destination import Destination, find_destination, write_failures
+from .destination import find_destination, write_failures
 from .inputs import Inputs, Name, check_readable, find_inputs
+from .ownership import STANDARD_INPUT, Ownership
 from .plan import open_source
+from .publishing import is_half_published
 from .results import Progress, Result
 
 if TYPE_CHECKING:
@@ -42,21 +45,29 @@ def interpolate_video(
     settings, inputs, notices = check_options(options), find_inputs(input), Notices()
     if inputs.kind == "batch":
         raise InputError(f"{inputs.name} stands for a batch of videos, which is what interpolate_videos takes")
-    source, destination = open_ends(inputs, output, settings, notices)
+    source, ownership = open_ends(inputs, output, settings, notices, [Path(weights)] if weights else [])
     # Importing torch takes seconds, which a mistyped name should not have to wait for.
     from .engines import start_engine
     from .running import Run
 
     with contextlib.closing(start_engine(model, weights, device, ray)) as engine:
-        return Run(source, destination, settings, engine, notices, progress).execute()
+        return Run(source, ownership, settings, engine, notices, progress).execute()
 
 
-def open_ends(inputs: Inputs, output: Name | None, settings: Settings, notices: Notices) -> tuple[Source, Destination]:
+def open_ends(
+    inputs: Inputs, output: Name | None, settings: Settings, notices: Notices, also_read: Sequence[Path]
+) -> tuple[Source, Ownership]:
     """Checks both names before it reads the input."""
     if inputs.kind == "video":
         check_readable(inputs.files[0])
+    read: list[Path | int] = [*inputs.files, *also_read] if inputs.files else [STANDARD_INPUT, *also_read]
     with write_failures(output or "the output"):
-        destination = find_destination(output, inputs, settings)
-        destination.check(inputs.files, settings.overwrite)
+        ownership = Ownership(find_destination(output, inputs, settings), read, settings.overwrite)
+        ownership.check_place()
+        # Images that a killed run left behind are taken back under the lock, and checked then.
+        if ownership.destination.path and not is_half_published(ownership.destination.work_folder):
+            ownership.replaced()
     source = open_source(inputs, settings, notices)
-    return source, destination if destination.path else find_destination(output, inputs, settings, source.codec_name)
+    if ownership.destination.path is None:
+        ownership.destination = find_destination(output, inputs, settings, source.codec_name)
+    return source, ownership

@@ -3,7 +3,8 @@
 import contextlib
 import hashlib
 import json
-import shutil
+import os
+import secrets
 from fractions import Fraction
 from typing import Any, Self
 
@@ -13,14 +14,17 @@ from dain import __version__
 from dain.errors import DainError, InputError
 from dain.notices import Notices
 
-from .destination import Destination, sync
+from .disk import write_record
+from .ownership import Ownership, job_files, remove_job_files
 from .plan import Job
+from .publishing import Publisher
 from .segments import SegmentFolder
 from .upgrades import is_encoder_upgrade, is_upgrade
 
 RECORD_VERSION = 1
 
-_LOCK, _RECORD, _OUTPUT = "lock", "job.json", "output.partial"
+_LOCK, _RECORD = "lock", "job.json"
+_DAMAGED = "its record is missing or damaged"
 
 
 def describe_job(job: Job, model_identity: str) -> dict[str, str]:
@@ -41,12 +45,14 @@ def describe_job(job: Job, model_identity: str) -> dict[str, str]:
 
 
 class Workspace:
-    """Entering takes the lock. Leaving removes the folder, unless it holds segments that a later run can use."""
+    """Entering takes the lock. Leaving removes the folder, unless it holds work that a later run can use."""
 
-    def __init__(self, destination: Destination) -> None:
-        self._destination = destination
+    def __init__(self, ownership: Ownership) -> None:
+        self._destination = destination = ownership.destination
         self.path = destination.work_folder
-        self.unfinished_output = self.path / _OUTPUT
+        self.publisher = Publisher(ownership, self.path)
+        # Images are opened one by one, by name. No two runs share that name, even if the folder is deleted under one.
+        self.unfinished_output = self.path / f"output{f'.{secrets.token_hex(4)}' if destination.names else ''}.partial"
         # The system lets go of this lock when the process dies, so a kill leaves no stale one.
         self._lock = filelock.FileLock(self.path / _LOCK, timeout=0)
 
@@ -56,49 +62,63 @@ class Workspace:
             self._lock.acquire()
         except filelock.Timeout:
             raise DainError(f"another run is writing {self._destination}") from None
-        self._remove("*.partial")
+        try:
+            self._lock_status = (self.path / _LOCK).stat()
+            remove_job_files(self.path, "scratch")
+            self.publisher.undo()
+        except BaseException:
+            self._lock.release()
+            raise
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: object) -> None:
+        is_ours = self._is_ours()
         try:
-            self._remove("*.partial")
-            if kind is None or not any(self.path.glob("*.segment")):
-                self._remove(_RECORD, "*.segment")
+            if is_ours:
+                remove_job_files(self.path, "scratch")
+            if is_ours and (kind is None or not job_files(self.path, "segment", "finished")):
+                remove_job_files(self.path, "finished", "segment", "record")
                 with contextlib.suppress(OSError):  # Windows keeps a locked file, and removes it on release.
                     (self.path / _LOCK).unlink()
         finally:
             self._lock.release()
-        with contextlib.suppress(OSError):
-            self.path.rmdir()
+        if is_ours:
+            with contextlib.suppress(OSError):
+                self.path.rmdir()
+        elif isinstance(error, OSError):
+            raise self._lost() from error
 
-    def _remove(self, *patterns: str) -> None:
-        for path in [path for pattern in patterns for path in self.path.glob(pattern)]:
-            if path.is_dir() and not path.is_symlink():
-                shutil.rmtree(path)
-            else:
-                path.unlink(missing_ok=True)
+    def check_ours(self) -> None:
+        """If the folder was deleted, whatever now has its name belongs to another run."""
+        if not self._is_ours():
+            raise self._lost()
+
+    def _is_ours(self) -> bool:
+        try:
+            return os.path.samestat(self._lock_status, (self.path / _LOCK).stat())
+        except OSError:
+            return False
+
+    def _lost(self) -> DainError:
+        return DainError(f"{self.path} was deleted while the job ran, so nothing was written to {self._destination}")
 
     def segments(
         self, description: dict[str, str], starts: list[Fraction], overwrite: bool, notices: Notices
     ) -> SegmentFolder:
         """The earlier run's segments if it was the same job, or else an empty folder for segments at `starts`."""
-        if any(self.path.glob("*.segment")):
+        if job_files(self.path, "segment"):
             earlier, difference = self._earlier_folder(description, notices)
             if earlier is not None:
                 return earlier
             if not overwrite:
+                finish = "" if difference == _DAMAGED else "run the earlier command to finish it, or "
                 raise InputError(
-                    f"{self.path} holds an unfinished job, but {difference}; "
-                    "run the earlier command to finish it, or pass --overwrite to start again"
+                    f"{self.path} holds an unfinished job, but {difference}; {finish}pass --overwrite to start again"
                 )
             notices.add(f"discarded an unfinished job, because {difference}")
-            self._remove("*.segment")
+            remove_job_files(self.path, "segment")
         record = {"version": RECORD_VERSION, "job": description, "segment_starts": list(map(str, starts))}
-        scratch = self.path / f"{_RECORD}.partial"
-        scratch.write_text(json.dumps(record, indent=1), encoding="utf-8")
-        sync(scratch)
-        scratch.replace(self.path / _RECORD)
-        sync(self.path)
+        write_record(self.path / _RECORD, record)
         return self._folder(description, starts)
 
     def _earlier_folder(self, description: dict[str, str], notices: Notices) -> tuple[SegmentFolder | None, str]:
@@ -122,7 +142,7 @@ class Workspace:
                 return self._folder(begun, starts), ""
         except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError, ZeroDivisionError):
             pass
-        return None, "its record is missing or damaged"
+        return None, _DAMAGED
 
     def _folder(self, description: dict[str, str], starts: list[Fraction]) -> SegmentFolder:
         return SegmentFolder(self.path, hashlib.sha256(ascii((description, starts)).encode()).hexdigest(), starts)

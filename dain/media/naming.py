@@ -43,6 +43,9 @@ class NumberedName(NamedTuple):
         return f"{self.prefix}{number:0{self.digits}}{self.suffix}"
 
     def matches(self, name: str) -> bool:
-        """With any number of digits, in any letter case."""
-        pattern = f"{re.escape(self.prefix)}[0-9]+{re.escape(self.suffix)}"
-        return re.fullmatch(pattern, name, re.IGNORECASE) is not None
+        return self.number(name) is not None
+
+    def number(self, name: str) -> int | None:
+        """The number in a name like these, with any count of digits and in any letter case."""
+        found = re.fullmatch(f"{re.escape(self.prefix)}([0-9]+){re.escape(self.suffix)}", name, re.IGNORECASE)
+        return int(found[1]) if found else None

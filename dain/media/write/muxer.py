@@ -14,6 +14,7 @@ from dain.errors import InputError
 from dain.media.containers import GIF, Y4M
 from dain.media.ffmpeg import TAG_ERRORS, captured_log, file_url
 from dain.media.naming import NumberedName
+from dain.media.signature import signature
 from dain.media.source import Source
 from dain.notices import Notices
 
@@ -64,6 +65,7 @@ class ContainerMuxer(Muxer):
             self._add_video(encoding, notices)
             if self._carrier:
                 self._carrier.add_streams(lossless)
+            self._stream.metadata["encoder"] = signature(next(iter(source.files), None))
             self._write_header(container.label)
         except BaseException:
             self.close()

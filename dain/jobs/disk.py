@@ -1,0 +1,38 @@
+"""Writing so that a kill or a power cut leaves either the old state or the new."""
+
+import errno
+import json
+import os
+from pathlib import Path
+
+
+def sync(path: Path) -> None:
+    """Waits until a file, or a folder's list of names, would outlast a power cut."""
+    try:
+        descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+    except PermissionError:  # Windows cannot open a folder.
+        return
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def write_record(path: Path, record: object) -> None:
+    scratch = path.with_name(f"{path.name}.partial")
+    scratch.write_text(json.dumps(record, indent=1), encoding="utf-8")
+    sync(scratch)
+    scratch.replace(path)
+    sync(path.parent)
+
+
+def stamp(path: Path) -> list[int] | None:
+    """A file's size and modification time, which a rename keeps and an edit does not. None if it is missing."""
+    try:
+        status = path.stat()
+    except OSError:
+        return None
+    return [status.st_size, status.st_mtime_ns]
