@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-_FLAGS_OF_RELEASE_0_1 = {
+FLAGS_OF_RELEASE_0_1 = {
     "interpolate": (
         "allow-damage codec crf dedup device encoder-option end end_frame factor fps frame_input_dir frame_output_dir "
         "help input-fps json lossless model netName no-cuts no-hardware-codecs output overwrite pipe-format ray "
@@ -13,18 +13,18 @@ _FLAGS_OF_RELEASE_0_1 = {
         "minutes model netName numEpoch o out overlay-weight pool-gigabytes pretrained real-share resume seed "
         "sharpness-weight steps tensorboard validation"
     ),
-    "evaluate": ("device help json model weights"),
+    "evaluate": "device help json model weights",
     "compare": (
         "allow-damage dedup device end factor fps help input-fps model no-cuts output-start overwrite size slow start "
         "weights"
     ),
-    "doctor": ("help"),
+    "doctor": "help",
 }
 
 
 def spelled_out(command: str, words: Sequence[str]) -> Iterator[str]:
     """The command's words, with those short forms in full, so that no newer flag makes them ambiguous."""
-    flags = [f"--{name}" for name in _FLAGS_OF_RELEASE_0_1.get(command, "").split()]
+    flags = [f"--{name}" for name in FLAGS_OF_RELEASE_0_1.get(command, "").split()]
     for index, word in enumerate(words):
         if word == "--":
             yield from words[index:]

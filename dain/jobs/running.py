@@ -17,12 +17,13 @@ from dain.options import Settings
 from .destination import write_failures
 from .disk import stamp
 from .engines.local import Engine
+from .identity import as_in_version_1, describe_job
 from .ownership import Ownership
 from .plan import plan_job
 from .results import Progress, Result, Tally
 from .segments import SegmentFolder
 from .worker import render_whole
-from .workspace import Workspace, describe_job
+from .workspace import Workspace
 
 
 class Run:
@@ -81,6 +82,8 @@ class Run:
         can_split = job.encoding.container != GIF and job.source.identity is not None
         starts = job.segment_starts(self._engine.workers) if can_split else [job.source.first]
         folder = workspace.segments(description, starts, job.settings.overwrite, self._notices)
+        if workspace.record_version == 1:
+            self._job = as_in_version_1(job)
         return folder if len(folder.starts) > 1 or (can_split and not self._engine.is_local) else None
 
     def _write(self, path: Path | None, folder: SegmentFolder | None) -> Tally:

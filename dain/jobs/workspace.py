@@ -10,38 +10,17 @@ from typing import Any, Self
 
 import filelock
 
-from dain import __version__
 from dain.errors import DainError, InputError
 from dain.notices import Notices
 
 from .disk import write_record
+from .identity import RECORD_VERSION, differences, with_shipped_name
 from .ownership import Ownership, job_files, remove_job_files
-from .plan import Job
 from .publishing import Publisher
 from .segments import SegmentFolder
-from .upgrades import is_encoder_upgrade, is_upgrade
-
-RECORD_VERSION = 1
 
 _LOCK, _RECORD = "lock", "job.json"
 _DAMAGED = "its record is missing or damaged"
-
-
-def describe_job(job: Job, model_identity: str) -> dict[str, str]:
-    """All that decides a segment's content. The device is not part of it, so a job may move between devices."""
-    source, timeline, encoding = job.source, job.timeline, job.encoding
-    options = " ".join(f"{key}={value}" for key, value in sorted(encoding.options.items()))
-    header = hashlib.sha256(encoding.header).hexdigest()[:16]
-    return {
-        "input": f"{source.identity} {source.picture}",
-        "part": f"{source.origin} {source.first} {source.end}",
-        "frame rate": f"{timeline.rate} slow={timeline.time_map.slow} parts={timeline.parts}",
-        "cuts": str(job.settings.cuts),
-        "dedup": str(job.settings.dedup),
-        "model": model_identity,
-        "encoder": f"{encoding.codec} {encoding.pixel_format} {options} {header}",
-        "dain version": __version__,
-    }
 
 
 class Workspace:
@@ -50,6 +29,7 @@ class Workspace:
     def __init__(self, ownership: Ownership) -> None:
         self._destination = destination = ownership.destination
         self.path = destination.work_folder
+        self.record_version = RECORD_VERSION
         self.publisher = Publisher(ownership, self.path)
         # Images are opened one by one, by name. No two runs share that name, even if the folder is deleted under one.
         self.unfinished_output = self.path / f"output{f'.{secrets.token_hex(4)}' if destination.names else ''}.partial"
@@ -117,6 +97,7 @@ class Workspace:
                 )
             notices.add(f"discarded an unfinished job, because {difference}")
             remove_job_files(self.path, "segment")
+        description = with_shipped_name(description) if len(starts) > 1 else description
         record = {"version": RECORD_VERSION, "job": description, "segment_starts": list(map(str, starts))}
         write_record(self.path / _RECORD, record)
         return self._folder(description, starts)
@@ -124,20 +105,16 @@ class Workspace:
     def _earlier_folder(self, description: dict[str, str], notices: Notices) -> tuple[SegmentFolder | None, str]:
         try:
             record: Any = json.loads((self.path / _RECORD).read_text(encoding="utf-8"))
-            if record["version"] != RECORD_VERSION:
+            if record["version"] not in range(1, RECORD_VERSION + 1):
                 return None, f"its record has format version {record['version']}, not {RECORD_VERSION}"
             # A job outlives an upgrade. It keeps the description that it began with, whose hash is in its segments.
-            job = record["job"]
-            upgraded = is_upgrade(job["model"], description["model"])
-            model = job["model"] if upgraded else description["model"]
-            begun = description | {"model": model, "dain version": job["dain version"]}
-            if is_encoder_upgrade(job["encoder"], description["encoder"]):
-                begun["encoder"] = job["encoder"]
-            if changed := [name for name, value in begun.items() if job.get(name) != value]:
+            begun = record["job"]
+            if changed := differences(begun, record["version"], description):
                 return None, f"the {' and the '.join(changed)} changed"
             starts = [Fraction(*map(int, start.split("/"))) for start in record["segment_starts"]]
             if starts == sorted(set(starts)) and str(starts[0]) == description["part"].split()[1]:
-                if upgraded:
+                self.record_version = record["version"]
+                if begun["model"] != description["model"]:
                     notices.add("an earlier release began this job; its finished segments keep that release's weights")
                 return self._folder(begun, starts), ""
         except (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError, ZeroDivisionError):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from dain import DainError, InputError
+from dain import DainError, InputError, load_model
 from dain.media.write.codecs import encoder_options
 from tests.jobs.stories import OPEN_GOPS, assert_same_video, cartoon, film, sound, varying
 from tests.pipeline.doubles import CrossFade, Curved, DiesOnce, pan, psnr
@@ -108,6 +108,8 @@ def other_weights():
         ({"crf": 30}, "encoder"),
         ({"dedup": True}, "dedup"),
         ({"cuts": False}, "cuts"),
+        ({"curves": False}, "curves"),
+        ({"scale": 1}, "scale"),
         ({"end": 1.5}, "part"),
         ({"model": other_weights()}, "model"),
         ({}, "input"),
@@ -125,29 +127,16 @@ def test_a_changed_job_is_never_mixed_in(change, named, tmp_path):
     assert (result.segments_resumed, "discarded an unfinished job" in result.notices[0]) == (0, True)
 
 
-@pytest.mark.parametrize(
-    ("name", "identity"),
-    [
-        ("fast", "Network c9408158cae7bacc311d4bca95f1d65888163849f58d546083627847472f2354"),
-        ("splat", "Splat df4cf3c3309f1e5ad785b03ffb355054fc77f82f7f7890faf95848989ec238f2"),
-        ("fast", "Network 63f8ced3c508daf12222031bda2d2c463e1525df94712f1a28687c50578e1abb"),
-        ("splat", "Splat 9501de5a71beecc4939347c6ae0aa7bc2b683ab7462ed59cfd16bfc3426c253e"),
-        ("fine", "Network 48e688e8eb3fd09777dc3e9fa3723ff3d584af41ef29df114eccf41e88a9d6c7"),
-        ("fast", "Network cf260773a2e507e5530c1b25f3e744bd6caa946bc6c2924123b1acd8dd9f4e12"),
-        ("splat", "Splat b392ef26cbeb8a5fdbc056872be51fad5e2e37994725abe9a49759a05897edec"),
-        ("fine", "Network af73d51798295464f8d806c17d6e74f1a5b3a8f07898f508bc9881a67b9f5846"),
-    ],
-    ids=lambda value: value[-5:],
-)
-def test_a_job_begun_by_an_earlier_release_is_finished(name, identity, tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", ["fast", "fine", "splat"])
+def test_a_job_outlives_new_weights_for_its_shipped_model(name, tmp_path, monkeypatch):
     source, output = film(tmp_path / "in.mp4"), tmp_path / "out.mp4"
     with monkeypatch.context() as earlier_release:
-        earlier_release.setattr("dain.jobs.engines.local.Engine.model_identity", identity)
-        earlier_release.setattr("dain.jobs.workspace.__version__", "0.0.1")
+        earlier_release.setattr("dain.jobs.identity.shipped_name", lambda _: name)
+        earlier_release.setattr("dain.jobs.identity.__version__", "0.0.1")
         run_until(2, source, output, **SEGMENTS)
     with pytest.raises(InputError, match="but the model changed"):
         interpolate(source, output, model="fast" if name == "fine" else "fine", **SEGMENTS)
-    run_until(3, source, output, model=name, **SEGMENTS)
+    run_until(3, source, output, model=load_model(name), **SEGMENTS)
     result = interpolate(source, output, model=name, **SEGMENTS)
     assert result.segments_resumed == 3 and "earlier release" in result.notices[0]
     assert read_clip(output).times == read_clip(interpolate(source, tmp_path / "unbroken.mp4").output).times
@@ -174,7 +163,7 @@ def test_a_job_begun_without_the_bias_against_b_frames_is_finished(suffix, tmp_p
     assert min(map(psnr, resumed.arrays(), unbroken.arrays())) > 35
 
 
-@pytest.mark.parametrize("record", ["", "[]", '{"version": 1, "job": 3}', json.dumps({"version": 2})])
+@pytest.mark.parametrize("record", ["", "[]", '{"version": 1, "job": 3}', json.dumps({"version": 3})])
 def test_an_unreadable_record_is_refused(record, tmp_path):
     source, output = film(tmp_path / "in.mp4"), tmp_path / "out.mp4"
     run_until(1, source, output, **SEGMENTS)

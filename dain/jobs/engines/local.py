@@ -1,13 +1,13 @@
 """The engine that renders in the calling process. The others build on it."""
 
 import functools
-import hashlib
 import itertools
 from collections.abc import Callable, Sequence
 
 import torch
 
 from dain.jobs.destination import write_failures
+from dain.jobs.identity import model_identity
 from dain.jobs.plan import Job
 from dain.jobs.segments import SegmentFolder
 from dain.jobs.worker import render_segments
@@ -33,10 +33,7 @@ class Engine:
 
     @functools.cached_property
     def model_identity(self) -> str:
-        digest = hashlib.sha256()
-        for key, tensor in sorted(self._model.state_dict().items()):
-            digest.update(key.encode() + tensor.cpu().contiguous().flatten().view(torch.uint8).numpy().tobytes())
-        return f"{type(self._model).__name__} {digest.hexdigest()}"
+        return model_identity(self._model)
 
     def local_worker(self, notices: Notices) -> PlacedModel:
         self._worker = self._worker or place(self._model, self._device, notices)
