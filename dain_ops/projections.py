@@ -15,6 +15,7 @@ from .checks import (
     check_tensors,
     same_dtype,
 )
+from .keywords import original_names
 from .launching import channel_group, empty_planes, pixels, scatter
 from .registration import KERNELS, Gradients, Op, wide, widened
 
@@ -244,6 +245,7 @@ class _ProjectionModule(nn.Module):
 class FlowProjectionModule(_ProjectionModule):
     """See `flow_projection`. Holes are filled if `requires_grad` is False."""
 
+    @original_names(input1="flow")
     def forward(self, flow: Tensor) -> Tensor:
         return flow_projection(flow, not self.requires_grad)
 
@@ -251,6 +253,7 @@ class FlowProjectionModule(_ProjectionModule):
 class DepthFlowProjectionModule(_ProjectionModule):
     """See `depth_flow_projection`. Holes are filled if `requires_grad` is False."""
 
+    @original_names(input1="flow", input2="weight")
     def forward(self, flow: Tensor, weight: Tensor) -> Tensor:
         return depth_flow_projection(flow, weight, not self.requires_grad)
 
@@ -258,6 +261,7 @@ class DepthFlowProjectionModule(_ProjectionModule):
 class MinDepthFlowProjectionModule(_ProjectionModule):
     """See `min_depth_flow_projection`. Holes are filled if `requires_grad` is False."""
 
+    @original_names(input1="flow", input2="weight")
     def forward(self, flow: Tensor, weight: Tensor) -> Tensor:
         return min_depth_flow_projection(flow, weight, not self.requires_grad)
 
@@ -269,6 +273,7 @@ class WeightedFlowProjectionModule(_ProjectionModule):
         super().__init__(requires_grad)
         self.threshold = threshold
 
+    @original_names(input1="flow", input2="image0", input3="image1")
     def forward(self, flow: Tensor, image0: Tensor, image1: Tensor) -> Tensor:
         return weighted_flow_projection(flow, image0, image1, self.threshold, not self.requires_grad)
 

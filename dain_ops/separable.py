@@ -4,6 +4,7 @@ from torch import Tensor, nn
 
 from . import reference
 from .checks import as_flow_result, check_shape, check_tensors, same_dtype
+from .keywords import original_names
 from .launching import Arguments, channel_group, empty_planes, pixels
 from .registration import KERNELS, Gradients, Op, wide
 
@@ -128,6 +129,7 @@ class _SeparableModule(nn.Module):
 class SeparableConvModule(_SeparableModule):
     """See `separable_conv`."""
 
+    @original_names(input1="image", input2="vertical", input3="horizontal")
     def forward(self, image: Tensor, vertical: Tensor, horizontal: Tensor) -> Tensor:
         return separable_conv(image, vertical, horizontal, self.filtersize)
 
@@ -135,5 +137,6 @@ class SeparableConvModule(_SeparableModule):
 class SeparableConvFlowModule(_SeparableModule):
     """See `separable_conv_flow`."""
 
+    @original_names(input1="image", input2="vertical", input3="horizontal")
     def forward(self, image: Tensor, vertical: Tensor, horizontal: Tensor) -> Tensor:
         return separable_conv_flow(image, vertical, horizontal, self.filtersize)

@@ -4,6 +4,7 @@ from torch import Tensor, nn
 
 from . import reference
 from .checks import as_coordinates, check_flow, check_number, check_shape, check_tensors, same_dtype
+from .keywords import original_names
 from .launching import Arguments, empty_planes, pixels, scatter
 from .registration import KERNELS, Gradients, Op
 
@@ -166,6 +167,7 @@ class AdaptiveWeightInterpolationModule(nn.Module):
         self.lambda_v, self.Nw, self.tao_r, self.Prowindow = lambda_v, Nw, tao_r, Prowindow
         self.t, self.clamp = t, clamp
 
+    @original_names(input1="image1", input2="image2", input3="flow12", input4="flow21")
     def forward(
         self,
         image1: Tensor,

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from . import reference
 from .checks import as_coordinates, check_flow, check_planes, check_tensors, same_dtype
+from .keywords import original_names
 from .launching import channel_group, pixels, scatter
 from .registration import KERNELS, Gradients, Op
 
@@ -103,6 +104,7 @@ def filter_interpolation(image: Tensor, flow: Tensor, filter: Tensor) -> Tensor:
 class InterpolationModule(nn.Module):
     """See `interpolation`."""
 
+    @original_names(input1="image", input2="flow")
     def forward(self, image: Tensor, flow: Tensor) -> Tensor:
         return interpolation(image, flow)
 
@@ -118,6 +120,7 @@ class InterpolationChModule(InterpolationModule):
 class FilterInterpolationModule(nn.Module):
     """See `filter_interpolation`."""
 
+    @original_names(input1="image", input2="flow", input3="filter")
     def forward(self, image: Tensor, flow: Tensor, filter: Tensor) -> Tensor:
         return filter_interpolation(image, flow, filter)
 

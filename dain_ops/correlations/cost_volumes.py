@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from torch import Tensor, nn
 
 from ..checks import check_shape, check_tensors, same_dtype
+from ..keywords import original_names
 from .geometry import Axis, check_option
 from .ops import CORRELATE
 
@@ -82,6 +83,7 @@ class Correlation(nn.Module):
         self.stride2 = stride2
         self.corr_multiply = corr_multiply
 
+    @original_names(input1="a", input2="b")
     def forward(self, a: Tensor, b: Tensor) -> Tensor:
         return correlation(a, b, self.pad_size, self.kernel_size, self.max_displacement, self.stride1, self.stride2)
 

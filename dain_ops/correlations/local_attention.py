@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ..checks import autocast_is_on, check_shape, check_tensors, same_dtype
+from ..keywords import original_names
 from .geometry import Axis, check_option
 from .ops import CORRELATE, WEIGH_TAPS
 
@@ -66,11 +67,13 @@ class TorchLocalAttention(_Attention):
         _check_odd(kH, kW)
 
     @staticmethod
+    @original_names(x_theta="x_ori", x_phi="x_loc", kh="kH", kw="kW")
     def f_similar(x_ori: Tensor, x_loc: Tensor, kH: int, kW: int) -> Tensor:
         _check_similar(x_ori, x_loc)
         return (x_ori.unsqueeze(2) * _taps(x_loc, kH, kW)).sum(1).permute(0, 2, 3, 1).contiguous()
 
     @staticmethod
+    @original_names(x_theta="x_ori", x_phi="x_weight", kh="kH", kw="kW")
     def f_weighting(x_ori: Tensor, x_weight: Tensor, kH: int, kW: int) -> Tensor:
         _check_weighting(x_ori, x_weight, kH, kW)
         return (_taps(x_ori, kH, kW) * x_weight.permute(0, 3, 1, 2).unsqueeze(1)).sum(2)
