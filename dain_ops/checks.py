@@ -23,6 +23,8 @@ def check_tensors(**tensors: Tensor) -> None:
             raise TypeError(f"{name} must be a tensor, not {type(tensor).__name__}")
         if tensor.dtype not in _FLOATS:
             raise TypeError(f"{name} must be float16, bfloat16, float32 or float64, not {tensor.dtype}")
+        if tensor.layout != torch.strided or tensor.is_nested:
+            raise TypeError(f"{name} must be a dense tensor, not a sparse or nested one")
         if tensor.dim() != 4:
             raise ValueError(f"{name} must have 4 dimensions, but its shape is {tuple(tensor.shape)}")
         if tensor.device != tensors[first].device:

@@ -9,11 +9,10 @@ from torch import Tensor
 
 from .checks import autocast_is_on, check_indexable
 from .runtime import BackendStatus, KernelLibrary
+from .runtime.torch_internals import is_transformed, may_skip_dispatcher
 
 KERNELS = KernelLibrary(Path(__file__).parent / "csrc")
 _LIBRARY = torch.library.Library("dain_ops", "DEF")
-
-_ORDINARY_TYPES = (Tensor, torch.nn.Parameter)
 
 Gradients = Sequence[Tensor | None]
 
@@ -38,18 +37,6 @@ def _runs_natively(device: torch.device) -> bool:
 
 # What torch.compiler.assume_constant_result does, without the two seconds that it takes to import dynamo.
 _runs_natively._dynamo_marked_constant = True  # type: ignore[attr-defined]
-
-
-def _nothing_is_tracing(tensors: Sequence[Tensor]) -> bool:
-    """Whether these are ordinary tensors in eager mode, so that nobody misses an op that skips the dispatcher."""
-    if torch.compiler.is_compiling():
-        return False
-    for tensor in tensors:
-        if type(tensor) not in _ORDINARY_TYPES or tensor.is_meta:
-            return False
-    return not (
-        torch._C._len_torch_dispatch_stack() or torch._C._get_tracing_state() or torch._C._autograd._profiler_enabled()
-    )
 
 
 class Op:
@@ -109,13 +96,12 @@ class Op:
         self._eager: Any = type(name, (torch.autograd.Function,), steps)
 
     def __call__(self, *arguments: Any) -> Tensor:
-        first = arguments[0]
+        first, inputs = arguments[0], arguments[: self._count]
         # Under torch.func.jvp a custom op would silently give a derivative of zero.
-        if not _runs_natively(first.device) or torch._C._are_functorch_transforms_active():
+        if not _runs_natively(first.device) or is_transformed(inputs):
             return self.reference(*arguments)
-        inputs = arguments[: self._count]
         widen = first.is_cpu and any(tensor.dtype.itemsize == 2 for tensor in inputs)
-        run = self._eager.apply if _nothing_is_tracing(inputs) else self.forward_op
+        run = self._eager.apply if may_skip_dispatcher(inputs) else self.forward_op
         outputs = run(*(self._widened(arguments) if widen else arguments))
         result = outputs[0] if self._has_extras else outputs
         return self._narrowed(result, first) if widen else result
@@ -184,7 +170,7 @@ class Op:
             found = iter(self._differentiable_gradients(needs, grad, ctx.saved_tensors[: self._count], ctx.options))
         else:
             tensors = (grad, *ctx.saved_tensors)
-            run = self._run_backward if _nothing_is_tracing(tensors) else self.backward_op
+            run = self._run_backward if may_skip_dispatcher(tensors) else self.backward_op
             found = iter(run(needs, *tensors, *ctx.options))
         return (*[next(found) if needed else None for needed in needs], *[None] * len(ctx.options))
 

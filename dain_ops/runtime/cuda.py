@@ -12,6 +12,7 @@ import torch
 
 from . import nvrtc
 from .errors import KernelError
+from .torch_internals import current_stream
 
 _MAX_DYNAMIC_SHARED_BYTES = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 _DEFAULT_SHARED_BYTES = 48 * 1024
@@ -102,7 +103,7 @@ class CudaFunction:
         if shared_bytes > self._shared_limit:
             _call("cuFuncSetAttribute", self._handle, _MAX_DYNAMIC_SHARED_BYTES, shared_bytes)
             self._shared_limit = shared_bytes
-        stream = ctypes.c_void_p(torch._C._cuda_getCurrentRawStream(self._device_index))
+        stream = ctypes.c_void_p(current_stream(self._device_index))
         pointers = _POINTER_PAIR(*parameters)
         if status := self._launch_kernel(self._handle, *grid, *block, shared_bytes, stream, pointers, None):
             raise _error(f"launching {self._name}", status)

@@ -16,6 +16,7 @@ IMAGE, FLOW = torch.zeros(1, 3, 4, 5), torch.zeros(1, 2, 4, 5)
         pytest.param(lambda tensor: tensor[0], ValueError, id="no batch"),
         pytest.param(lambda tensor: tensor.long(), TypeError, id="integers"),
         pytest.param(lambda tensor: tensor.numpy(), TypeError, id="array"),
+        pytest.param(lambda tensor: tensor.to_sparse(), TypeError, id="sparse"),
     ],
 )
 @each("case", MAIN)

@@ -1,6 +1,7 @@
 """Every op under torch's own machinery: the dispatcher, autocast, the compiler, threads, streams and graphs."""
 
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,9 @@ import pytest
 import torch
 from op_case import DEVICES, assert_agree, backend, collect, deterministic, each
 from torch.utils._python_dispatch import TorchDispatchMode
+
+from dain_ops import registration
+from dain_ops.runtime import torch_internals
 
 CASES = collect("CASES")
 MAIN = [case for case in CASES if case.main]
@@ -184,6 +188,19 @@ def test_cuda_graph(case, is_deterministic):
     for _ in range(2):
         graph.replay()
     assert_agree(found, expected, 2e-4)
+
+
+def test_a_torch_without_the_private_names_gives_the_same_values(monkeypatch):
+    with monkeypatch.context() as patch:
+        for name in ("_len_torch_dispatch_stack", "_are_functorch_transforms_active", "_autograd"):
+            patch.delattr(torch._C, name)
+        public_routes = runpy.run_path(torch_internals.__file__)
+    for name in ("may_skip_dispatcher", "is_transformed"):
+        monkeypatch.setattr(registration, name, public_routes[name])
+    case = MAIN[0]
+    assert not registration.may_skip_dispatcher([torch.zeros(1)])
+    assert_agree(case.run(case.inputs()), case.expected(case.inputs()), 1e-11)
+    test_forward_mode_agrees_with_backward(case)
 
 
 FIRST_NODE = """

@@ -9,6 +9,11 @@ MAIN = [case for case in CASES if case.main]
 on_each_device = pytest.mark.parametrize("device", DEVICES)
 
 ODD_SHAPES = [(1, 1, 1, 1), (3, 2, 1, 7), (1, 5, 6, 1), (1, 8, 35, 77)]
+WILD = torch.tensor([torch.nan, torch.inf, -torch.inf, 1e30, -1e30, 2.0**31, -(2.0**31), 2.0**32 + 512, 3e38])
+LAZY_TENSORS = {
+    "negated": lambda tensor: torch._neg_view(-tensor),
+    "zero": lambda tensor: torch._efficientzerotensor(tensor.shape, dtype=tensor.dtype, device=tensor.device),
+}
 TOLERANCES = {torch.float64: 1e-11, torch.float32: 2e-4, torch.float16: 2e-3, torch.bfloat16: 1.6e-2}
 
 
@@ -91,14 +96,59 @@ def test_any_strides(case, device):
 
 
 @on_each_device
+@pytest.mark.parametrize("kind", LAZY_TENSORS)
+@each("case", MAIN)
+def test_lazy_tensors(case, kind, device):
+    """Their memory holds the opposite of their values, or they have none. A clone holds the values themselves."""
+
+    def outcome(name, replace):
+        def call(*tensors):
+            result = case.call(*tensors)
+            result.register_hook(replace if name == "result" else torch.clone)
+            return result
+
+        return case.run({key: replace(tensor) if key == name else tensor for key, tensor in inputs.items()}, call)
+
+    inputs, lazy = case.inputs(device=device), LAZY_TENSORS[kind]
+    for name in [*inputs, "result"]:
+        assert_agree(outcome(name, lazy), outcome(name, lambda tensor: lazy(tensor).clone()), 1e-12)
+
+
+@on_each_device
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64], ids=str)
+@each("case", CASES)
+def test_wild_values_stay_in_their_batch_item(case, dtype, device):
+    """In any input, or in the result's gradient. Under .ci/sanitize this also shows that no kernel indexes by one."""
+
+    def spoiled(tensor, step):
+        tensor = tensor.clone()
+        spots = tensor[1].view(-1)[::step]
+        spots.copy_(WILD.repeat(len(spots))[: len(spots)])
+        return tensor
+
+    def outcome(names, step):
+        def call(*tensors):
+            result = case.call(*tensors)
+            result.register_hook(lambda grad: spoiled(grad, step) if "result" in names else grad)
+            return result
+
+        tensors = {name: spoiled(tensor, step) if name in names else tensor for name, tensor in inputs.items()}
+        return {name: tensor[::2] for name, tensor in case.run(tensors, call).items()}
+
+    inputs = case.inputs((3, 3, 9, 19), dtype, device)
+    clean, every = outcome([], 1), [*inputs, "result"]
+    for names, step in [*(([name], 7) for name in every), (every, 1)]:
+        assert_agree(outcome(names, step), clean, TOLERANCES[dtype])
+
+
+@on_each_device
 @each("case", [case for case in CASES if case.flows])
 def test_wild_flows_count_as_outside(case, device):
-    wild = torch.tensor([torch.nan, torch.inf, -torch.inf, 1e30, -1e30, 2.0**31, -(2.0**31), 2.0**32 + 512, 3e38])
     inputs = case.inputs((2, 3, 13, 37), torch.float32, device)
     tame = {name: tensor.clone() for name, tensor in inputs.items()}
     for name in case.flows:
         spots = inputs[name].view(-1)[::19]
-        spots.copy_(wild.repeat(len(spots))[: len(spots)])
+        spots.copy_(WILD.repeat(len(spots))[: len(spots)])
         tame[name].view(-1)[::19] = 1000
     assert_agree(case.run(inputs), case.expected(tame), TOLERANCES[torch.float32])
     assert_agree(case.expected(inputs), case.expected(tame), 0)

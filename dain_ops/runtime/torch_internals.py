@@ -1,0 +1,46 @@
+"""Every private name of torch that the ops use. Each has a slower public route, for a torch that drops it."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+
+def _private(path: str, otherwise: Any) -> Any:
+    try:
+        return functools.reduce(getattr, path.split("."), torch)
+    except AttributeError:
+        return otherwise
+
+
+def _perhaps(*_: object) -> bool:
+    return True
+
+
+_dispatch_modes = _private("_C._len_torch_dispatch_stack", _perhaps)
+_is_profiling = _private("_C._autograd._profiler_enabled", _perhaps)
+_is_zero_tensor = _private("Tensor._is_zerotensor", _perhaps)
+_transforms_are_active = _private("_C._are_functorch_transforms_active", None)
+
+current_stream = _private("_C._cuda_getCurrentRawStream", lambda index: torch.cuda.current_stream(index).cuda_stream)
+
+
+def may_skip_dispatcher(tensors: Sequence[Tensor]) -> bool:
+    """Whether these tensors' memory holds their values, in eager mode, with nobody watching which ops run."""
+    if torch.compiler.is_compiling():
+        return False
+    for tensor in tensors:
+        if type(tensor) not in (Tensor, torch.nn.Parameter) or tensor.is_meta:
+            return False
+        if tensor.is_neg() or _is_zero_tensor(tensor):  # Lazy values, which the dispatcher writes out.
+            return False
+    return not (_dispatch_modes() or torch.jit.is_tracing() or _is_profiling())
+
+
+def is_transformed(tensors: Sequence[Tensor]) -> bool:
+    """Whether a transform of torch.func is at work on these tensors."""
+    if _transforms_are_active is not None:
+        return _transforms_are_active()
+    return any(torch.func.debug_unwrap(tensor) is not tensor for tensor in tensors)
