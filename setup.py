@@ -1,33 +1,70 @@
-"""Maps the source folders to packages and builds the CPU kernels. The rest is in pyproject.toml."""
+"""Maps the source folders to packages and builds the CPU kernels. The rest is in pyproject.toml.
 
-import runpy
+DAIN_WHEEL_PLATFORM, a wheel's platform tag, builds for that platform instead of this one. See .ci/build_wheels.py.
+"""
+
+import importlib
+import os
+import sys
+import types
 from pathlib import Path
 
-from setuptools import Extension, find_packages, setup
+from setuptools import Command, Distribution, find_packages, setup
 
-# Run by path, because importing dain_ops would make torch a build requirement.
-sources = runpy.run_path("dain_ops/runtime/sources.py")
+# Imported under another name, because importing dain_ops would make torch a build requirement.
+sys.modules["kernel_runtime"] = types.ModuleType("kernel_runtime")
+sys.modules["kernel_runtime"].__path__ = [str(Path("dain_ops/runtime").absolute())]
+cache, compilers, platforms, sources = (
+    importlib.import_module(f"kernel_runtime.{name}") for name in ("cache", "compiler", "platforms", "sources")
+)
 
 FOLDER_OF_PACKAGE = {"dain.models": "models", "dain.weights": "weights"}
-KERNEL_FOLDERS = {
-    "dain_ops": "dain_ops",
-    "dain.models.network": "models/network",
-    "dain.pipeline": "dain/pipeline",
-    "dain.training": "dain/training",
-}
+KERNEL_FOLDERS = sorted(csrc for top in ("dain", "dain_ops", "models") for csrc in Path(top).glob("**/csrc"))
+WHEEL_TAG = os.environ.get("DAIN_WHEEL_PLATFORM")
+TARGET = platforms.WHEEL_PLATFORMS[WHEEL_TAG] if WHEEL_TAG else platforms.this_platform()
 
 
-def cpu_kernels(package: str, folder: str) -> Extension:
-    csrc = Path(folder, "csrc")
-    return Extension(
-        f"{package}.{sources['library_stem'](csrc)}",
-        sources=[path.as_posix() for path in sorted(csrc.glob("*.cpp"))],
-        include_dirs=["dain_ops/csrc"],
-        extra_compile_args=[*sources["CPU_FLAGS"], *sources["layout_flags"](csrc), "-g0"],
-        language="c++",
-        optional=True,  # Without a compiler the install goes on, and the PyTorch reference runs.
-        py_limited_api=True,
-    )
+class BuildKernels(Command):
+    """Takes the place of build_ext. The libraries are no Python extensions, and need none of its compilers."""
+
+    editable_mode = False
+
+    def initialize_options(self) -> None:
+        self.build_lib = None
+
+    def finalize_options(self) -> None:
+        self.set_undefined_options("build", ("build_lib", "build_lib"))
+
+    def run(self) -> None:
+        for csrc in KERNEL_FOLDERS:
+            try:
+                self._build(csrc)
+            except compilers.KernelError as error:
+                if WHEEL_TAG:
+                    raise
+                # The install goes on. The first run tries again, and names the cause if the reference must stand in.
+                self.warn(f"the kernels in {csrc} were not built: {error}")
+
+    def _build(self, csrc: Path) -> None:
+        in_wheel = Path("dain", csrc.parent) if csrc.parts[0] == "models" else csrc.parent
+        folder = csrc.parent if self.editable_mode else self.build_lib / in_wheel
+        folder.mkdir(parents=True, exist_ok=True)
+        levels = sources.vector_levels(csrc, TARGET)
+        paths = {level: folder / sources.library_name(csrc, level, TARGET) for level in levels}
+        for stale in set(folder.glob(f"{sources.LIBRARY_PREFIX}*")) - set(paths.values()):
+            stale.unlink()
+        if WHEEL_TAG or not all(path.exists() for path in paths.values()):
+            compiler = compilers.zig_compiler(TARGET) if WHEEL_TAG else compilers.find_compiler()
+            for level, library in compilers.build_libraries(csrc, levels, compiler, TARGET).items():
+                cache.publish(library, paths[level])
+
+    def get_source_files(self) -> list[str]:
+        return []  # They are package data.
+
+
+class PlatformDistribution(Distribution):
+    def has_ext_modules(self) -> bool:
+        return True
 
 
 setup(
@@ -39,6 +76,9 @@ setup(
     package_dir=FOLDER_OF_PACKAGE,
     include_package_data=False,
     package_data={"": ["py.typed", "csrc/*", "*.safetensors", "*.md", "*.html", "*.js", "*.css"]},
-    ext_modules=[cpu_kernels(package, folder) for package, folder in KERNEL_FOLDERS.items()],
-    options={"bdist_wheel": {"py_limited_api": "cp311"}},
+    distclass=PlatformDistribution,
+    cmdclass={"build_ext": BuildKernels},
+    # Not in pyproject.toml, which would fetch its 100 MB for those who have a compiler too.
+    setup_requires=[compilers.ZIG_REQUIREMENT] if WHEEL_TAG or compilers.wants_zig(TARGET) else [],
+    options={"bdist_wheel": {"py_limited_api": "cp311", **({"plat_name": WHEEL_TAG} if WHEEL_TAG else {})}},
 )

@@ -1,17 +1,23 @@
 """What users install, run from outside the checkout."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import cv2
 import numpy as np
 import pytest
 
+from dain_ops.runtime import compiler, platforms, sources
+
 pytestmark = pytest.mark.slow
 
+ROOT = Path(__file__).parent.parent
+FOLDERS = sorted(csrc for top in ("dain", "dain_ops", "models") for csrc in (ROOT / top).glob("**/csrc"))
 PIP = [
     sys.executable,
     "-m",
@@ -25,13 +31,19 @@ PIP = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def quick_builds(monkeypatch):
+    """Optimising would take nine tenths of these tests' time."""
+    monkeypatch.setenv("DAIN_OPS_FLAGS", "-O0")
+
+
 @pytest.fixture
 def source(tmp_path, pytestconfig):
     """A copy of what a clone holds, so that building leaves nothing in the checkout."""
     root, copy = pytestconfig.rootpath, tmp_path / "source"
     for folder in ("dain", "dain_ops", "models", "weights"):
-        shutil.copytree(root / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__", "*.so"))
-    for name in ("setup.py", "pyproject.toml", "README.md"):
+        shutil.copytree(root / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__", "_cpu_*"))
+    for name in ("setup.py", "pyproject.toml", "README.md", "LICENSE", "NOTICE.md"):
         shutil.copy(root / name, copy)
     return copy
 
@@ -52,7 +64,8 @@ def interpolate_with(site, environment, folder):
     options = {"env": environment | {"PYTHONPATH": str(site)}, "cwd": folder, "capture_output": True, "text": True}
     where = "import dain.models, dain_ops; print(dain.models.__file__, dain_ops.__file__)"
     assert subprocess.run([sys.executable, "-c", where], **options).stdout.count(str(site)) == 2
-    command = [site / "bin" / "dain", "interpolate", "frames", "--input-fps=24", "-o", "out.mkv", "--device=cpu"]
+    program = shutil.which("dain", path=site / "bin")
+    command = [program, "interpolate", "frames", "--input-fps=24", "-o", "out.mkv", "--device=cpu"]
     result = subprocess.run(command, **options)
     assert result.returncode == 0, result.stderr
     assert sum(1 for _ in iter(cv2.VideoCapture(str(folder / "out.mkv")).grab, False)) == 6
@@ -67,15 +80,50 @@ def test_a_wheel_brings_its_kernels_and_weights(source, tmp_path, without_compil
     assert {name.split("/")[0] for name in names if ".dist-info" not in name} == {"dain", "dain_ops"}
     assert {"dain/weights/fast.safetensors", "dain/weights/fine.safetensors"} <= set(names)
     assert {"dain/models/network/csrc/finish.h", "dain_ops/csrc/kernel.h"} <= set(names)
-    assert sum(name.endswith(".so") for name in names) == len(list(source.glob("[dm]*/**/csrc")))
+    libraries = {name.rpartition("/")[2] for name in names if sources.LIBRARY_PREFIX in name}
+    here = platforms.this_platform()
+    assert libraries == {
+        sources.library_name(csrc, level, here) for csrc in FOLDERS for level in sources.vector_levels(csrc, here)
+    }
+    assert {"LICENSE", "NOTICE.md"} <= {name.partition(".dist-info/licenses/")[2] for name in names}
     subprocess.run([*PIP, "--target", tmp_path / "site", wheel], check=True)
     assert "warning" not in interpolate_with(tmp_path / "site", without_compiler, tmp_path)
 
 
-def test_a_git_url_installs_without_a_compiler_and_warns_once(source, tmp_path, without_compiler):
+def install_from_git(source, site, environment):
     git = ["git", "-C", source, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for step in (["init", "-q"], ["add", "."], ["commit", "-qm", "All", "--no-gpg-sign"]):
         subprocess.run([*git, *step], check=True)
-    subprocess.run([*PIP, "--target", tmp_path / "site", f"git+{source.as_uri()}"], check=True, env=without_compiler)
+    subprocess.run([*PIP, "--target", site, f"git+{source.as_uri()}"], check=True, env=environment)
+
+
+def test_a_git_url_gives_native_kernels_with_no_compiler_on_the_path(source, tmp_path, without_compiler):
+    programs = Path(shutil.which("git")).parent
+    if os.name != "nt":  # There, git shares its folder with the compilers.
+        (programs := tmp_path / "programs").mkdir()
+        for name in ("git", "git-upload-pack"):
+            (programs / name).symlink_to(shutil.which(name))
+    install_from_git(source, tmp_path / "site", without_compiler | {"PATH": str(programs), "CXX": ""})
+    assert "warning" not in interpolate_with(tmp_path / "site", without_compiler, tmp_path)
+
+
+def test_an_install_whose_compiler_fails_goes_on_and_warns_once(source, tmp_path, without_compiler):
+    install_from_git(source, tmp_path / "site", without_compiler)
     messages = interpolate_with(tmp_path / "site", without_compiler, tmp_path)
     assert messages.count("warning") == 1 and "PyTorch reference" in messages and "CXX" in messages
+
+
+@pytest.mark.parametrize("csrc", FOLDERS, ids=lambda csrc: csrc.parent.name)
+def test_the_macos_library_exports_every_kernel(csrc, tmp_path):
+    """It is Clang and Arm at once, so it shows a kernel that suits only GCC or x86-64."""
+    import lief
+
+    target = platforms.WHEEL_PLATFORMS["macosx_13_0_arm64"]
+    library = compiler.build_libraries(csrc, ["baseline"], compiler.zig_compiler(target), target)["baseline"]
+    (tmp_path / "kernels.dylib").write_bytes(library)
+    binary = lief.parse(str(tmp_path / "kernels.dylib"))
+    exported = {symbol.name for symbol in binary.exported_symbols}
+    code = b"".join(content for name, content in sources.source_files(csrc).items() if not name.endswith(".cu"))
+    declared = re.findall(r"^\w+_KERNEL\((\w+),", code.decode(), re.MULTILINE)
+    assert exported >= {f"_{name}_float32" for name in declared}
+    assert any(name.endswith("_float32") for name in exported)

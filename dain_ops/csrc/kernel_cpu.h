@@ -1,4 +1,5 @@
-// The CPU half of kernel.h: a plain C interface, threaded by torch's own pool.
+// The CPU half of kernel.h: a plain C interface, threaded by torch's own pool. It is compiled once for each vector
+// level in runtime/platforms.py, and linked with no C++ library.
 #pragma once
 
 #include <math.h>
@@ -6,13 +7,15 @@
 
 #define DEVICE inline __attribute__((always_inline))
 #define UNROLL _Pragma("GCC unroll 16")
-#define EXPORT extern "C" __attribute__((visibility("default")))
 
-// One binary serves every x86-64 processor: the loader picks the AVX2 clone where it can run.
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__) && __GNUC__ >= 12
-#define VECTORISED __attribute__((target_clones("arch=x86-64-v3", "default")))
+#ifdef _WIN32
+#define EXPORT extern "C" __declspec(dllexport)
 #else
-#define VECTORISED
+#define EXPORT extern "C" __attribute__((visibility("default")))
+#endif
+
+#if defined(_WIN32) && !defined(__clang__) && defined(__AVX__)
+#error "GCC for Windows misaligns AVX registers on the stack. Unset CXX, and run `pip install ziglang`."
 #endif
 
 // Not atomic: a scatter runs with `whole_planes`, so that one thread owns each z, and the order of its sums is fixed.
@@ -28,7 +31,7 @@ struct CpuLaunch {
 
 // Threads share out whole rows, so no value depends on how many threads there are.
 #define CPU_KERNEL(name, Kernel)                                                            \
-    VECTORISED static void name##_rows(int64 begin, int64 end, void* context) {             \
+    static void name##_rows(int64 begin, int64 end, void* context) {                        \
         const CpuLaunch& launch = *static_cast<const CpuLaunch*>(context);                  \
         const Kernel kernel = *static_cast<const Kernel*>(launch.arguments);                \
         const Extent extent = launch.extent;                                                \

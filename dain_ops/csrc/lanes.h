@@ -102,8 +102,8 @@ template <class Kernel> DEVICE void walk_bands(const Kernel& kernel, const Exten
     }
 }
 
-#define CPU_LANE_KERNEL(name, Kernel, walk, attributes)                                              \
-    attributes static void name##_rows(int64 begin, int64 end, void* context) {                      \
+#define CPU_LANE_KERNEL(name, Kernel, walk)                                                          \
+    static void name##_rows(int64 begin, int64 end, void* context) {                                 \
         const CpuLaunch& launch = *static_cast<const CpuLaunch*>(context);                           \
         const Kernel kernel = *static_cast<const Kernel*>(launch.arguments);                         \
         walk(kernel, launch.extent, begin, end);                                                     \
@@ -113,10 +113,8 @@ template <class Kernel> DEVICE void walk_bands(const Kernel& kernel, const Exten
         return launch->parallel_for(0, launch->extent.z * launch->extent.y, 1, name##_rows, launch); \
     }
 
-// float64 is for checking gradients. It gets no AVX2 clone, which shortens the build.
-#define CPU_LANE_KERNELS(name, Kernel, walk)                         \
-    CPU_LANE_KERNEL(name##_float32, Kernel<float>, walk, VECTORISED) \
-    CPU_LANE_KERNEL(name##_float64, Kernel<double>, walk, )
+#define CPU_LANE_KERNELS(name, Kernel, walk) \
+    CPU_LANE_KERNEL(name##_float32, Kernel<float>, walk) CPU_LANE_KERNEL(name##_float64, Kernel<double>, walk)
 #define LANE_KERNEL(name, Kernel) CPU_LANE_KERNELS(name, Kernel, walk_runs)
 #define SCATTER_KERNEL(name, Kernel) CPU_LANE_KERNELS(name, Kernel, walk_bands)
 

@@ -1,7 +1,9 @@
 """The folder that keeps compiled kernels between runs."""
 
 import atexit
+import contextlib
 import functools
+import hashlib
 import os
 import shutil
 import tempfile
@@ -30,7 +32,7 @@ def cache_folder() -> Path:
 
 
 def publish(content: bytes, target: Path) -> None:
-    """Writes a cache entry so that other processes see all of it or none, even after a power cut."""
+    """Writes a file so that other processes see all of it or none, even after a power cut."""
     descriptor, scratch = tempfile.mkstemp(dir=target.parent)
     try:
         with open(descriptor, "wb") as file:
@@ -41,3 +43,29 @@ def publish(content: bytes, target: Path) -> None:
         os.replace(scratch, target)
     finally:
         Path(scratch).unlink(missing_ok=True)
+
+
+def _entry(name: str, content: bytes) -> Path:
+    """An entry's name holds its checksum, because loading a damaged library or cubin kills the process."""
+    path = cache_folder() / name
+    return path.with_stem(f"{path.stem}-{hashlib.sha256(content).hexdigest()[:16]}")
+
+
+def find(name: str) -> Path | None:
+    """The file that was stored under this name, if it is still whole. A damaged one is deleted."""
+    for path in sorted(cache_folder().glob(f"{Path(name).stem}-*{Path(name).suffix}")):
+        with contextlib.suppress(OSError):
+            if path == _entry(name, path.read_bytes()):
+                return path
+            path.unlink()
+    return None
+
+
+def store(name: str, content: bytes) -> Path:
+    path = _entry(name, content)
+    try:
+        publish(content, path)
+    except PermissionError:
+        if not path.exists():  # Otherwise another process was first, and Windows will not replace what it has loaded.
+            raise
+    return path

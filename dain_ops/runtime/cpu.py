@@ -1,23 +1,21 @@
 """Finds or builds a folder's CPU kernels, and calls them through ctypes."""
 
+import contextlib
 import ctypes
 import functools
-import os
-import platform
-import shlex
-import shutil
 import struct
-import subprocess
-import tempfile
 from pathlib import Path
 
 import torch
 
-from .cache import cache_folder, publish
+from . import cache
+from .compiler import BuildError, build_libraries, find_compiler
 from .errors import KernelError
-from .sources import COMMON_HEADERS, CPU_FLAGS, layout_flags, library_stem
+from .platforms import this_platform
+from .sources import library_name, vector_levels
 
 _LAUNCH = struct.Struct("PPq3qq")  # CpuLaunch in kernel_cpu.h
+_LEVELS_OF_CAPABILITY = {"AVX2": ("avx2",), "AVX512": ("avx512", "avx2")}
 
 
 @functools.cache
@@ -31,52 +29,33 @@ def _parallel_for_address() -> int:
     raise KernelError(f"torch {torch.__version__} has no torch_parallel_for; install torch 2.11 or newer")
 
 
-def _compiler() -> list[str]:
-    chosen = shlex.split(os.environ.get("CXX", ""))
-    for command in [chosen] if chosen else [["c++"], ["g++"], ["clang++"]]:
-        if shutil.which(command[0]):
-            return command
-    missing = f"CXX names {chosen[0]}, which was not found" if chosen else "no C++ compiler was found"
-    raise KernelError(f"{missing}; install g++ or clang++, or set CXX")
+def _best_level(csrc: Path) -> str:
+    """The widest vector code that this folder has and that torch, which obeys ATEN_CPU_CAPABILITY, would run."""
+    runnable = _LEVELS_OF_CAPABILITY.get(torch.backends.cpu.get_cpu_capability(), ())
+    return next((level for level in runnable if level in vector_levels(csrc, this_platform())), "baseline")
 
 
-def _ninja() -> str:
+def _built(csrc: Path, level: str, name: str) -> Path:
     try:
-        import ninja
-
-        found = shutil.which("ninja", path=ninja.BIN_DIR) or shutil.which("ninja")
-    except ImportError:
-        found = shutil.which("ninja")
-    if found is None:
-        raise KernelError("ninja was not found; run `pip install ninja`")
-    return found
+        libraries = build_libraries(csrc, [level], find_compiler(), this_platform())
+    except BuildError as error:
+        log = (cache.cache_folder() / name).with_suffix(".log")
+        log.write_text(str(error), encoding="utf-8")
+        raise KernelError(f"the C++ compiler failed (see {log}); set CXX to a working g++ or clang++") from error
+    return cache.store(name, libraries[level])
 
 
-def _ninja_rules(csrc: Path) -> str:
-    def command(*words: object) -> str:
-        return shlex.join(map(str, words)).replace("$", "$$")
-
-    compiler = _compiler()
-    flags = [*CPU_FLAGS, *layout_flags(csrc), "-fPIC", f"-I{COMMON_HEADERS}"]
-    objects = {f"{source.stem}.o": source for source in sorted(csrc.glob("*.cpp"))}
-    lines = ["rule run", "  command = $line"]
-    for name, source in objects.items():
-        line = command(*compiler, *flags, "-c", source, "-o", name)
-        lines += [f"build {name}: run", f"  line = {line}"]
-    link = command(*compiler, "-shared", *objects, "-o", "kernels.so")
-    return "\n".join([*lines, f"build kernels.so: run {' '.join(objects)}", f"  line = {link}", ""])
-
-
-def _build(csrc: Path, target: Path) -> None:
-    rules = _ninja_rules(csrc)
-    with tempfile.TemporaryDirectory(prefix="dain_ops-") as folder:
-        Path(folder, "build.ninja").write_text(rules, encoding="utf-8")
-        build = subprocess.run([_ninja(), "--quiet"], cwd=folder, capture_output=True, text=True, errors="replace")
-        if build.returncode:
-            log = target.with_suffix(".log")
-            log.write_text(build.stdout + build.stderr, encoding="utf-8")
-            raise KernelError(f"the C++ compiler failed (see {log}); set CXX to a working g++ or clang++")
-        publish(Path(folder, "kernels.so").read_bytes(), target)
+def _load(csrc: Path, level: str) -> tuple[Path, ctypes.CDLL]:
+    name = library_name(csrc, level, this_platform())
+    installed = csrc.with_name(name).absolute()
+    with contextlib.suppress(OSError):
+        return installed, ctypes.CDLL(str(installed))
+    try:
+        path = cache.find(name) or _built(csrc, level, name)
+        return path, ctypes.CDLL(str(path))
+    except OSError as error:
+        cure = "set DAIN_OPS_CACHE to another folder"
+        raise KernelError(f"cannot build or load kernels in {cache.cache_folder()} ({error}); {cure}") from error
 
 
 class CpuLibrary:
@@ -84,15 +63,8 @@ class CpuLibrary:
 
     def __init__(self, csrc: Path) -> None:
         self._parallel_for = _parallel_for_address()
-        stem = library_stem(csrc)
-        installed = next(csrc.parent.glob(f"{stem}.*"), None)
-        self.path = installed or cache_folder() / f"{stem}-{platform.system()}-{platform.machine()}.so"
-        try:
-            if not self.path.exists():
-                _build(csrc, self.path)
-            self._library = ctypes.CDLL(str(self.path))
-        except OSError as error:
-            raise KernelError(f"cannot build or load {self.path} ({error}); delete it or reinstall dain") from error
+        self.level = _best_level(csrc)
+        self.path, self._library = _load(csrc, self.level)
 
     def launch(self, symbol: str, arguments: bytes, extent: tuple[int, int, int], whole_planes: bool) -> None:
         buffer = ctypes.create_string_buffer(arguments, len(arguments))

@@ -6,20 +6,22 @@ import ctypes.util
 import functools
 import hashlib
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from .cache import cache_folder, publish
+from . import cache
 from .errors import KernelError
-from .sources import COMMON_HEADERS, layout_flags, source_digest
+from .sources import layout_flags, source_digest, source_files
 
 
 def _candidates() -> Iterator[str]:
-    bundled = [path for entry in sys.path for path in Path(entry).glob("nvidia/*/lib/libnvrtc.so.*")]
-    bundled += (Path(torch.__file__).parent / "lib").glob("nvrtc64_*_0.dll")
+    patterns = ("nvidia/*/lib/libnvrtc.so.*", "nvidia/*/bin/**/nvrtc64_*_0.dll")
+    bundled = [*(Path(torch.__file__).parent / "lib").glob("nvrtc64_*_0.dll")]
+    packaged = [path for entry in sys.path for pattern in patterns for path in Path(entry).glob(pattern)]
+    bundled += sorted(packaged, key=lambda path: path.name, reverse=True)
     # The driver is known to run code from torch's own CUDA version, so that one comes first.
     major = (torch.version.cuda or "").split(".")[0]
     yield from map(str, sorted(bundled, key=lambda path: path.suffix != f".{major}"))
@@ -27,17 +29,25 @@ def _candidates() -> Iterator[str]:
         yield system
 
 
-@functools.cache
-def _nvrtc() -> ctypes.CDLL:
+def libraries() -> Iterator[ctypes.CDLL]:
+    """Each NVRTC that is installed, the best for this torch first."""
     for candidate in _candidates():
-        with contextlib.suppress(OSError):
+        try:
             # NVRTC opens this one by its bare name, which only works once it is loaded.
             for builtins in Path(candidate).parent.glob("*nvrtc-builtins*"):
                 if builtins.suffix != ".a":
                     ctypes.CDLL(str(builtins))
             library = ctypes.CDLL(candidate)
-            library.nvrtcGetErrorString.restype = ctypes.c_char_p
-            return library
+        except OSError:
+            continue
+        library.nvrtcGetErrorString.restype = ctypes.c_char_p
+        yield library
+
+
+@functools.cache
+def _nvrtc() -> ctypes.CDLL:
+    for library in libraries():
+        return library
     raise KernelError("NVRTC was not found; install a CUDA build of torch, or run `pip install nvidia-cuda-nvrtc`")
 
 
@@ -73,16 +83,23 @@ def _read(program: ctypes.c_void_p, what: str) -> bytes:
     return content.raw
 
 
+def _strings(strings: Iterable[bytes]) -> ctypes.Array[ctypes.c_char_p]:
+    items = list(strings)
+    return (ctypes.c_char_p * len(items))(*items)
+
+
 def compile_source(source: Path, architecture: int, defines: tuple[str, ...]) -> bytes:
     """Machine code for one file. Each define reads NAME=VALUE."""
     target = target_for(architecture)
-    options = ["--std=c++17", f"--gpu-architecture={target}", f"-I{source.parent}", f"-I{COMMON_HEADERS}"]
+    options = ["--std=c++17", f"--gpu-architecture={target}"]
     options += [*layout_flags(source.parent), *(f"-D{define}" for define in defines)]
-    program = ctypes.c_void_p()
-    _call("nvrtcCreateProgram", ctypes.byref(program), f'#include "{source.name}"'.encode(), b"main.cu", 0, None, None)
+    # The files go in memory, because NVRTC on Windows cannot open a path that is not ASCII.
+    files = source_files(source.parent)
+    contents, names = _strings(files.values()), _strings(map(str.encode, files))
+    program, main = ctypes.c_void_p(), f'#include "{source.name}"'.encode()
+    _call("nvrtcCreateProgram", ctypes.byref(program), main, b"main.cu", len(files), contents, names)
     try:
-        encoded = (ctypes.c_char_p * len(options))(*(option.encode() for option in options))
-        if _nvrtc().nvrtcCompileProgram(program, len(options), encoded):
+        if _nvrtc().nvrtcCompileProgram(program, len(options), _strings(map(str.encode, options))):
             log = _read(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
             raise KernelError(f"NVRTC could not compile {source.name} for {target}:\n{log}")
         return _read(program, "CUBIN" if target.startswith("sm_") else "PTX")
@@ -92,10 +109,11 @@ def compile_source(source: Path, architecture: int, defines: tuple[str, ...]) ->
 
 def compile_cached(source: Path, architecture: int, defines: tuple[str, ...]) -> bytes:
     key = repr((source_digest(source.parent), source.name, architecture, defines, version()))
-    entry = cache_folder() / f"{source.stem}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.cubin"
+    name = f"{source.stem}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.cubin"
     with contextlib.suppress(OSError):
-        return entry.read_bytes()
+        if entry := cache.find(name):
+            return entry.read_bytes()
     image = compile_source(source, architecture, defines)
     with contextlib.suppress(OSError):  # A full disk only costs the next run the same compilation.
-        publish(image, entry)
+        cache.store(name, image)
     return image

@@ -1,12 +1,19 @@
-"""Names a build after its sources. setup.py runs this file too, so it imports only the standard library."""
+"""A folder of kernels: its files, its flags, and the names of its builds. It imports no torch, for setup.py."""
 
 import functools
 import hashlib
+import os
 import runpy
 from pathlib import Path
 
+from .platforms import Platform
+
 COMMON_HEADERS = Path(__file__).resolve().parent.parent / "csrc"
-CPU_FLAGS = ("-std=c++17", "-O3", "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math", "-fvisibility=hidden")
+LIBRARY_PREFIX = "_cpu_kernels_"
+_CPU_FLAGS = (
+    *("-std=c++17", "-O3", "-g0", "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math", "-fsigned-char"),
+    *("-fvisibility=hidden", "-fno-exceptions", "-fno-rtti", "-fno-threadsafe-statics"),
+)
 
 
 @functools.cache
@@ -18,16 +25,36 @@ def layout_flags(csrc: Path) -> tuple[str, ...]:
     return tuple(f"-D{name}={value!r}{suffixes[type(value)]}" for name, value in constants.items() if name.isupper())
 
 
+def cpu_flags(csrc: Path) -> tuple[str, ...]:
+    return (*_CPU_FLAGS, *layout_flags(csrc), *os.environ.get("DAIN_OPS_FLAGS", "").split())
+
+
+@functools.cache
+def source_files(csrc: Path) -> dict[str, bytes]:
+    """The content of each file that the folder's kernels can include, by name."""
+    paths = [*sorted(COMMON_HEADERS.glob("kernel*.h")), *sorted(csrc.iterdir())]
+    return {path.name: path.read_bytes() for path in paths if path.suffix in (".h", ".cpp", ".cu")}
+
+
 @functools.cache
 def source_digest(csrc: Path) -> str:
     """A hash of a folder of kernels, of its layout, and of the headers that all kernels share."""
-    digest = hashlib.sha256(" ".join([*CPU_FLAGS, *layout_flags(csrc)]).encode())
-    for path in [*sorted(csrc.iterdir()), *sorted(COMMON_HEADERS.glob("kernel*.h"))]:
-        if path.suffix in (".h", ".cpp", ".cu"):
-            digest.update(path.name.encode() + b"\0" + path.read_bytes())
-    return digest.hexdigest()[:16]
+    return _digest(layout_flags(csrc), sorted(source_files(csrc).items()))
 
 
-def library_stem(csrc: Path) -> str:
-    """The CPU library's name. It holds the hash, so a library built from older sources is never loaded."""
-    return f"_cpu_kernels_{source_digest(csrc)}"
+def _digest(*values: object) -> str:
+    return hashlib.sha256(repr(values).encode()).hexdigest()[:16]
+
+
+def vector_levels(csrc: Path, target: Platform) -> list[str]:
+    """The levels to build. AVX-512 pays only in code that is written for it."""
+    if target.machine != "x86_64":
+        return ["baseline"]
+    has_avx512 = any(b"__AVX512F__" in content for content in source_files(csrc).values())
+    return ["baseline", "avx2", *(["avx512"] if has_avx512 else [])]
+
+
+def library_name(csrc: Path, level: str, target: Platform) -> str:
+    """It holds a hash, so a library built from older sources or with other flags is never loaded."""
+    digest = _digest(source_digest(csrc), cpu_flags(csrc))
+    return f"{LIBRARY_PREFIX}{digest}-{target.machine}-{level}{target.library_suffix}"

@@ -12,6 +12,11 @@ import pytest
 import torch
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+DAMAGES = {
+    "emptied": lambda content: b"",
+    "cut short": lambda content: content[: len(content) // 2],
+    "zeroed": lambda content: content[:1000] + bytes(len(content) - 1000),
+}
 
 
 class Draw:

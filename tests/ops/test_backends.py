@@ -1,14 +1,14 @@
 """Which back end runs, and what users hear when it is not the native one."""
 
-import shutil
 import warnings
 
 import pytest
 import torch
+from op_case import DAMAGES
 
 import dain_ops as ops
 from dain_ops import registration
-from dain_ops.runtime import KernelLibrary, cache, cpu, library
+from dain_ops.runtime import KernelLibrary, cache, compiler, cpu, library, platforms, sources
 
 FLOW = torch.full((1, 2, 3, 3), 0.5)
 
@@ -25,13 +25,20 @@ GRID_KERNEL(fill, Fill)
 
 @pytest.fixture
 def kernels(tmp_path, monkeypatch):
-    """A library of one kernel that has never been built."""
-    (tmp_path / "csrc").mkdir()
-    (tmp_path / "csrc" / "fill.cpp").write_text(FILL)
+    """A library of one kernel that has never been built, in a folder whose name needs quoting."""
+    csrc = tmp_path / "Zoë's $5 分" / "csrc"
+    csrc.mkdir(parents=True)
+    (csrc / "fill.cpp").write_text(FILL)
     (tmp_path / "cache").mkdir()
-    monkeypatch.setattr(cpu, "cache_folder", lambda: tmp_path / "cache")
+    monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path / "cache")
     monkeypatch.setattr(library, "_warned_device_types", set())
-    return KernelLibrary(tmp_path / "csrc")
+    return KernelLibrary(csrc)
+
+
+def filled(kernels):
+    target = torch.zeros(2)
+    kernels.kernel("fill.cpp", "fill")(target, (2, 1, 1), target, 2.5)
+    return target.tolist()
 
 
 @pytest.fixture
@@ -78,15 +85,55 @@ def test_a_build_is_cached(kernels, monkeypatch):
         fill(target, (4, 1, 1), target)
 
 
-def test_a_failed_build_names_its_log(kernels, monkeypatch):
-    monkeypatch.setenv("CXX", shutil.which("false"))
+def test_a_failed_build_names_its_log(kernels):
+    (kernels.csrc / "fill.cpp").write_text("int number = undeclared;")
     status = kernels.status(torch.device("cpu"))
     assert status.backend == "reference"
-    assert str(next((kernels.csrc.parent / "cache").glob("*.log"))) in status.reason
+    (log,) = cache.cache_folder().glob("*.log")
+    assert str(log) in status.reason and "undeclared" in log.read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_a_damaged_library_is_built_again(kernels, damage):
+    here = platforms.this_platform()
+    level = cpu._best_level(kernels.csrc)
+    whole = compiler.build_libraries(kernels.csrc, [level], compiler.find_compiler(), here)[level]
+    cache.store(sources.library_name(kernels.csrc, level, here), whole).write_bytes(DAMAGES[damage](whole))
+    assert filled(kernels) == [2.5, 2.5]
+    assert list(cache.cache_folder().iterdir()) == [kernels.cpu().path]
+
+
+@pytest.mark.skipif(platforms.this_platform().machine != "x86_64", reason="other processors have one level")
+@pytest.mark.parametrize(
+    ("capability", "written_for", "bits"),
+    [("DEFAULT", "__AVX512F__", 128), ("AVX2", "__AVX512F__", 256), ("AVX512", "NOTHING", 256)],
+)
+def test_the_vector_code_suits_the_processor(kernels, monkeypatch, capability, written_for, bits):
+    if bits > 128 and not torch.backends.cpu.get_cpu_capability().startswith("AVX"):
+        pytest.skip("needs AVX2")
+    widths = f"#if defined({written_for})\n#define BITS 512\n#elif defined(__AVX2__)\n#define BITS 256\n"
+    source = widths + "#else\n#define BITS 128\n#endif" + FILL.replace("T(value)", "BITS")
+    (kernels.csrc / "fill.cpp").write_text(source)
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
+    assert filled(kernels) == [bits, bits]
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
+    assert cpu._best_level(kernels.csrc) == ("avx2" if written_for == "NOTHING" else "avx512")
+
+
+@pytest.mark.parametrize(
+    ("text", "system", "words"),
+    [
+        (r"C:\LLVM\bin\clang++.exe -w", "windows", [r"C:\LLVM\bin\clang++.exe", "-w"]),
+        (r'"C:\Program Files\zig.exe" c++', "windows", [r"C:\Program Files\zig.exe", "c++"]),
+        (r"/opt/my\ tools/ccache 'g++'", "linux", ["/opt/my tools/ccache", "g++"]),
+    ],
+)
+def test_cxx_is_read_as_its_system_writes_it(text, system, words):
+    assert compiler.split_command(text, system) == words
 
 
 def test_a_failed_cache_write_leaves_nothing(tmp_path):
     (tmp_path / "entry").mkdir()
-    with pytest.raises(IsADirectoryError):
+    with pytest.raises(OSError):
         cache.publish(b"code", tmp_path / "entry")
     assert [path.name for path in tmp_path.iterdir()] == ["entry"]

@@ -3,10 +3,10 @@
 import re
 
 import pytest
-from op_case import collect
+from op_case import DAMAGES, collect
 
 from dain_ops.registration import KERNELS
-from dain_ops.runtime import KernelError, nvrtc
+from dain_ops.runtime import KernelError, cache, nvrtc
 
 BUILDS = collect("CUDA_BUILDS")
 TARGETS = [(75, "float16"), (90, "float"), (90, "double"), (120, "bfloat16")]
@@ -42,9 +42,20 @@ def test_a_compile_error_shows_the_log(tmp_path):
 
 
 def test_the_cache_follows_the_defines(tmp_path, monkeypatch):
-    monkeypatch.setattr(nvrtc, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path)
     source = KERNELS.csrc / "sums.cu"
     single, double = (nvrtc.compile_cached(source, 90, (f"SCALAR={name}",)) for name in ("float", "double"))
     assert single != double
     monkeypatch.setattr(nvrtc, "compile_source", None)
     assert nvrtc.compile_cached(source, 90, ("SCALAR=float",)) == single
+
+
+@pytest.mark.parametrize("damage", DAMAGES)
+def test_a_damaged_cubin_is_compiled_again(tmp_path, monkeypatch, damage):
+    monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path)
+    build = (KERNELS.csrc / "sums.cu", 90, ("SCALAR=float",))
+    whole = nvrtc.compile_cached(*build)
+    (entry,) = tmp_path.iterdir()
+    entry.write_bytes(DAMAGES[damage](whole))
+    assert nvrtc.compile_cached(*build) == whole
+    assert entry.read_bytes() == whole
