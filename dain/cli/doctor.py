@@ -3,54 +3,75 @@
 import argparse
 import importlib.metadata
 import platform
+import tempfile
 import warnings
+from pathlib import Path
 
 import torch
 
 import dain
 import dain_ops
-from dain.errors import DainError
-from dain.loading import load_model
+from dain import cards
+from dain.devices import card_count
+from dain.errors import DainError, one_line
 from dain.models.network.kernels import LIBRARY as NETWORK_KERNELS
+from dain.selftest.trial import trial_error
 from dain_ops.runtime.cache import cache_folder
 
 _DESCRIPTIONS = {"cuda": "CUDA kernels", "cpu": "C++ kernels", "reference": "PyTorch reference"}
+_OPENCV_PACKAGES = [f"opencv-{kind}python{suffix}" for kind in ("", "contrib-") for suffix in ("", "-headless")]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    """It has none."""
+    parser.add_argument(
+        "--test", action="store_true", help="run a tiny job through each path, and compare it with the reference"
+    )
 
 
 def run(arguments: argparse.Namespace) -> int:
     print(f"dain {dain.__version__}, Python {platform.python_version()}, {platform.system()} {platform.machine()}")
-    print(", ".join(f"{name} {_version(name)}" for name in ("torch", "av", "opencv-python-headless", "ray")))
+    _list_packages()
     print(f"kernel cache: {cache_folder()}")
     devices = {torch.device("cpu"): f"{torch.get_num_threads()} threads"}
-    for index in range(torch.cuda.device_count()):
+    for index in range(card_count()):
         devices[torch.device("cuda", index)] = torch.cuda.get_device_name(index)
     if torch.backends.mps.is_available():
         devices[torch.device("mps")] = "Apple GPU"
-    working = [_examine(device, description) for device, description in devices.items()]
-    if not torch.cuda.device_count():
-        cause = "this build of torch has no CUDA" if torch.version.cuda is None else "no NVIDIA GPU or driver was found"
-        print(f"\ncuda: not used, because {cause}")
-    return 0 if all(working) else 1
+    with warnings.catch_warnings(action="ignore", category=dain_ops.ReferenceBackendWarning):
+        working = [device for device, description in devices.items() if _examine(device, description)]
+        if not card_count():
+            cause = "no NVIDIA GPU or driver was found" if torch.version.cuda else "this build of torch has no CUDA"
+            print(f"\ncuda: not used, because {cards.unseen_card() or cause}")
+        passed = not arguments.test or _self_test(working)
+    return 0 if passed and len(working) == len(devices) else 1
 
 
-def _version(package: str) -> str:
+def _version(package: str) -> str | None:
     try:
         return importlib.metadata.version(package)
     except importlib.metadata.PackageNotFoundError:
-        return "not installed"
+        return None
+
+
+def _list_packages() -> None:
+    opencv = [name for name in _OPENCV_PACKAGES if _version(name)]
+    print(", ".join(f"{name} {_version(name) or 'not installed'}" for name in ("torch", "av", *opencv, "ray")))
+    if len(opencv) > 1:
+        print(
+            f"{' and '.join(opencv)} overwrite each other's files. dain runs on any one of them, so run "
+            f"`pip uninstall {' '.join(opencv)}`, and install the one that your other programs need"
+        )
 
 
 def _examine(device: torch.device, description: str) -> bool:
     print(f"\n{device} ({description})")
+    if device.type == "cuda" and (fault := cards.missing_code(device.index)):
+        print(f"  not used, because {fault}")
+        return False
     for name, status in (("ops", dain_ops.backend(device)), ("network", NETWORK_KERNELS.status(device))):
         print(f"  {name}: {_DESCRIPTIONS[status.backend]}; {status.reason}")
     try:
-        with warnings.catch_warnings(action="ignore", category=dain_ops.ReferenceBackendWarning):
-            error = _trial_error(device)
+        error = trial_error(device)
     except (DainError, RuntimeError) as failure:
         print(f"  trial: FAILED; {failure}")
         return False
@@ -59,12 +80,18 @@ def _examine(device: torch.device, description: str) -> bool:
     return works
 
 
-def _trial_error(device: torch.device) -> float:
-    """Interpolates a pan over a smooth pattern, which a plain blend would miss by far."""
-    pattern = torch.rand(1, 3, 16, 18, generator=torch.Generator().manual_seed(0))
-    picture = torch.nn.functional.interpolate(pattern, scale_factor=8, mode="bicubic").to(device)
-    first, middle, last = (picture[..., shift : shift + 128].contiguous() for shift in (0, 5, 10))
-    stream = load_model("fast", device).stream()
-    stream.push(first)
-    stream.push(last)
-    return float((stream.render(0.5) - middle)[..., 16:-16].abs().mean())
+def _self_test(devices: list[torch.device]) -> bool:
+    from dain.selftest.jobs import NotAvailable, SelfTest  # The rest of the report must not depend on PyAV.
+
+    print("\ntests")
+    passed = True
+    with tempfile.TemporaryDirectory(prefix="dain-doctor-", ignore_cleanup_errors=True) as folder:
+        for name, check in SelfTest(Path(folder)).checks(devices):
+            try:
+                outcome = f"passed; {check()}"
+            except NotAvailable as absence:
+                outcome = f"not available; {absence}"
+            except Exception as failure:  # Unknown hardware can raise anything, and the other paths still count.
+                outcome, passed = f"FAILED; {one_line(failure) or type(failure).__name__}", False
+            print(f"  {name}: {outcome}", flush=True)
+    return passed

@@ -1,0 +1,104 @@
+"""Tiny jobs through each path that this machine has, compared with plain PyTorch on the CPU."""
+
+import functools
+import math
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+import torch
+
+from dain.errors import DainError
+from dain.jobs.results import Result
+from dain.jobs.single import interpolate_video
+from dain.media.read.hardware import probe_nvdec
+
+from .ops import check_ops, reference_backend
+from .trial import pan
+
+Check = tuple[str, Callable[[], str]]  # It returns what it found, or raises.
+
+_WIDTH, _HEIGHT, _FRAMES = 256, 160, 5  # NVIDIA's codecs refuse much smaller pictures.
+_MODELS = ("fast", "fine", "splat")
+_LEAST_EXACT_DECIBELS, _LEAST_ENCODED_DECIBELS = 45, 36
+_EXACT = {"codec": "ffv1", "lossless": True, "hardware_codecs": False}
+_IN_SEGMENTS = {"segment_seconds": "1/12"}
+
+
+class NotAvailable(Exception):
+    """The machine lacks this path, and jobs take another."""
+
+
+class SelfTest:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._clip = folder / "clip.mp4"
+        self._references: dict[str, list[np.ndarray]] = {}
+        write_clip(self._clip)
+
+    def checks(self, devices: list[torch.device]) -> Iterator[Check]:
+        for device in devices:
+            yield f"{device}: ops", functools.partial(check_ops, device)
+            for model in _MODELS:
+                yield f"{device}: model {model}", functools.partial(self._check_model, str(device), model)
+            if device.type == "cuda":
+                for codec in ("h264", "hevc"):
+                    yield f"{device}: NVENC {codec}", functools.partial(self._check_nvenc, str(device), codec)
+                yield f"{device}: NVDEC", functools.partial(self._check_nvdec, device.index)
+        yield "cpu: H.264 in segments", self._check_segments
+        cards = [str(device) for device in devices if device.type == "cuda"]
+        if len(cards) > 1:
+            yield "all cards at once", functools.partial(self._check_model, ",".join(cards), "fast", **_IN_SEGMENTS)
+
+    def _run(self, name: str, **options: Any) -> tuple[Result, list[np.ndarray]]:
+        result = interpolate_video(self._clip, self._folder / name, overwrite=True, **options)
+        with av.open(self._folder / name) as container:
+            return result, [frame.to_ndarray(format="yuv420p") for frame in container.decode(video=0)]
+
+    def _compare(self, frames: list[np.ndarray], model: str, least_decibels: float) -> str:
+        if model not in self._references:
+            with reference_backend():
+                self._references[model] = self._run("reference.mkv", model=model, device="cpu", **_EXACT)[1]
+        expected = self._references[model]
+        if len(frames) != len(expected):
+            raise DainError(f"it made {len(frames)} frames, not {len(expected)}")
+        error = max(np.mean((a.astype(np.float32) - b) ** 2) for a, b in zip(frames, expected, strict=True))
+        if error == 0:
+            return "the same pixels as the reference"
+        decibels = 10 * math.log10(255**2 / error)
+        if decibels < least_decibels:
+            raise DainError(f"a frame has {decibels:.1f} dB against the reference, and needs {least_decibels}")
+        return f"{decibels:.1f} dB against the reference in the worst frame"
+
+    def _check_model(self, device: str, model: str, **options: Any) -> str:
+        result, frames = self._run("exact.mkv", model=model, device=device, **_EXACT, **options)
+        if not result.frames_generated or result.device != device:
+            raise DainError(f"the network did not run there ({'; '.join(result.notices)})")
+        return self._compare(frames, model, _LEAST_EXACT_DECIBELS)
+
+    def _check_segments(self) -> str:
+        frames = self._run("segments.mp4", device="cpu", **_IN_SEGMENTS)[1]
+        return self._compare(frames, "fast", _LEAST_ENCODED_DECIBELS)
+
+    def _check_nvenc(self, device: str, codec: str) -> str:
+        result, frames = self._run("nvenc.mp4", device=device, codec=codec, **_IN_SEGMENTS)
+        if not result.codec.endswith("_nvenc"):
+            raise NotAvailable(f"jobs use {result.codec}")
+        return self._compare(frames, "fast", _LEAST_ENCODED_DECIBELS)
+
+    def _check_nvdec(self, index: int) -> str:
+        if probe_nvdec(self._clip, index) is None:
+            raise NotAvailable("jobs decode in software")
+        return "the same pixels as the software decoder"
+
+
+def write_clip(path: Path) -> None:
+    with av.open(path, "w") as container:
+        stream = container.add_stream("libx264", 24, {"crf": "10"}, width=_WIDTH, height=_HEIGHT)
+        for index, picture in enumerate(pan([6 * index for index in range(_FRAMES)], _WIDTH, _HEIGHT)):
+            frame = av.VideoFrame.from_ndarray((255 * picture[0]).byte().permute(1, 2, 0).contiguous().numpy())
+            frame.pts = index
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
