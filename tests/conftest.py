@@ -1,9 +1,32 @@
+import os
+import sys
+
 import pytest
 import torch
 
+from dain_ops.runtime import KernelError, nvrtc
+
+# GeForce GTX 10, GTX 16 and RTX 20, RTX 30, RTX 40, and RTX 50.
+ARCHITECTURES = [61, 75, 86, 89, 120]
+
 
 def pytest_collection_modifyitems(items):
-    if not torch.cuda.is_available():
-        for item in items:
-            if item.get_closest_marker("gpu"):
-                item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
+    for item in items:
+        if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+            item.add_marker(pytest.mark.skip(reason="needs a CUDA device"))
+        if item.get_closest_marker("posix") and os.name == "nt":
+            item.add_marker(pytest.mark.skip(reason="needs a POSIX system"))
+
+
+@pytest.fixture(params=ARCHITECTURES)
+def architecture(request, monkeypatch):
+    """A generation of cards, with an NVRTC in place that makes machine code for it. No one release knows them all."""
+    for library in nvrtc.libraries():
+        monkeypatch.setattr(nvrtc, "_nvrtc", lambda library=library: library)
+        try:
+            if nvrtc.target_for(request.param) == f"sm_{request.param}":
+                return request.param
+        except KernelError:
+            continue
+    stop = pytest.fail if os.environ.get("CI") and sys.platform == "linux" else pytest.skip
+    stop(f"needs an NVRTC that knows sm_{request.param}")

@@ -9,7 +9,8 @@ from dain_ops.registration import KERNELS
 from dain_ops.runtime import KernelError, cache, nvrtc
 
 BUILDS = collect("CUDA_BUILDS")
-TARGETS = [(75, "float16"), (90, "float"), (90, "double"), (120, "bfloat16")]
+SCALARS = {61: "float", 75: "float16", 86: "double", 89: "float", 120: "bfloat16"}
+on_one_card = pytest.mark.parametrize("architecture", [90], indirect=True)
 
 
 def kernel_names(path):
@@ -21,39 +22,42 @@ def test_every_cuda_source_has_a_build():
     assert sources == {source for source, _ in BUILDS}
 
 
-@pytest.mark.parametrize(("architecture", "scalar"), TARGETS)
 @pytest.mark.parametrize(("source", "defines"), BUILDS, ids=[source for source, _ in BUILDS])
-def test_compiles(source, defines, architecture, scalar):
-    options = tuple(f"{name}={value}" for name, value in {"SCALAR": scalar, **defines}.items())
+def test_compiles(source, defines, architecture):
+    options = tuple(f"{name}={value}" for name, value in {"SCALAR": SCALARS[architecture], **defines}.items())
     image = nvrtc.compile_source(KERNELS.csrc / source, architecture, options)
     assert image.startswith(b"\x7fELF")
     for name in kernel_names(KERNELS.csrc / source):
         assert f".text.{name}\0".encode() in image
 
 
-def test_a_card_newer_than_nvrtc_gets_ptx():
+@on_one_card
+def test_a_card_newer_than_nvrtc_gets_ptx(architecture):
     assert b".entry finish_sums" in nvrtc.compile_source(KERNELS.csrc / "sums.cu", 990, ("SCALAR=float",))
 
 
-def test_a_compile_error_shows_the_log(tmp_path):
+@on_one_card
+def test_a_compile_error_shows_the_log(architecture, tmp_path):
     (tmp_path / "broken.cu").write_text("int number = undeclared;\n")
     with pytest.raises(KernelError, match=r"(?s)broken\.cu.*undeclared"):
-        nvrtc.compile_source(tmp_path / "broken.cu", 90, ())
+        nvrtc.compile_source(tmp_path / "broken.cu", architecture, ())
 
 
-def test_the_cache_follows_the_defines(tmp_path, monkeypatch):
+@on_one_card
+def test_the_cache_follows_the_defines(architecture, tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path)
     source = KERNELS.csrc / "sums.cu"
-    single, double = (nvrtc.compile_cached(source, 90, (f"SCALAR={name}",)) for name in ("float", "double"))
+    single, double = (nvrtc.compile_cached(source, architecture, (f"SCALAR={name}",)) for name in ("float", "double"))
     assert single != double
     monkeypatch.setattr(nvrtc, "compile_source", None)
-    assert nvrtc.compile_cached(source, 90, ("SCALAR=float",)) == single
+    assert nvrtc.compile_cached(source, architecture, ("SCALAR=float",)) == single
 
 
 @pytest.mark.parametrize("damage", DAMAGES)
-def test_a_damaged_cubin_is_compiled_again(tmp_path, monkeypatch, damage):
+@on_one_card
+def test_a_damaged_cubin_is_compiled_again(architecture, tmp_path, monkeypatch, damage):
     monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path)
-    build = (KERNELS.csrc / "sums.cu", 90, ("SCALAR=float",))
+    build = (KERNELS.csrc / "sums.cu", architecture, ("SCALAR=float",))
     whole = nvrtc.compile_cached(*build)
     (entry,) = tmp_path.iterdir()
     entry.write_bytes(DAMAGES[damage](whole))

@@ -6,7 +6,7 @@ import torch
 
 from dain.media.picture import BT601, BT709, BT2020, FULL_RANGE, LIMITED_RANGE, Layout, PictureFormat
 from dain.pipeline.colour import LIBRARY, Colours
-from dain_ops.runtime import KernelError, nvrtc
+from dain_ops.runtime import nvrtc
 
 DEVICES = ["cpu", pytest.param("cuda:0", marks=pytest.mark.gpu)]
 LAYOUTS = [
@@ -110,12 +110,7 @@ def test_a_frame_of_another_shape_is_refused_before_any_kernel_runs():
         to_planes(colours, torch.zeros(1, 3, 4, 8))
 
 
-@pytest.mark.parametrize("architecture", [75, 90, 120])
 def test_the_kernels_compile_for_cuda(architecture):
-    try:
-        nvrtc.version()
-    except KernelError:
-        pytest.skip("needs NVRTC")
     image = nvrtc.compile_source(LIBRARY.csrc / "colour.cpp", architecture, ("SCALAR=float",))
     for direction, size in itertools.product(["planes_to_rgb", "rgb_to_planes"], [1, 2, 4]):
         assert f"{direction}_{size}".encode() in image
