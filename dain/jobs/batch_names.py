@@ -8,7 +8,7 @@ import re
 from pathlib import Path
 
 from dain.errors import InputError
-from dain.media.signature import signed_suffix
+from dain.media.read.signed import signed_suffix
 from dain.options import Settings
 
 from .destination import default_name

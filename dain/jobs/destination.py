@@ -13,7 +13,7 @@ import av
 
 from dain.errors import DainError, InputError
 from dain.media.containers import BY_SUFFIX, MATROSKA, Y4M, Container
-from dain.media.naming import NumberedName, is_image
+from dain.media.naming import NumberedName, is_still
 from dain.options import Settings
 
 from .inputs import Inputs, Name
@@ -76,9 +76,10 @@ def default_name(source: Path, settings: Settings, keep_suffix: bool = False) ->
         labels.append(f"{number(settings.fps)}fps")
     elif settings.factor > 1 or not labels:
         labels.append(f"{number(settings.factor)}x")
-    if source.is_dir() or is_image(source):
+    if source.is_dir() or is_still(source):
         return ".".join([source.name if source.is_dir() else source.stem, *labels])
-    suffix = source.suffix if source.suffix.lower() in BY_SUFFIX else ".mkv"
+    container = BY_SUFFIX.get(source.suffix.lower())
+    suffix = source.suffix if container and container.muxer else ".mkv"
     return ".".join([source.name if keep_suffix else source.stem, *labels]) + suffix
 
 

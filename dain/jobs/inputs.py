@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal
 
 from dain.errors import InputError
-from dain.media.naming import VIDEO_SUFFIXES, NumberedName, is_image, natural_key, visible_files
+from dain.media.naming import VIDEO_SUFFIXES, NumberedName, is_image, is_still, natural_key, visible_files
 
 Name = str | os.PathLike[str]
 
@@ -47,11 +47,11 @@ def _classify(names: list[str]) -> Inputs:
     if len(names) == 1 and path.is_fifo():
         return Inputs("pipe", names[0], None, [path])
     files = [file for name in names for file in _expand(Path(name))]
-    images = [file for file in files if is_image(file)]
+    images = [file for file in files if is_still(file)]
     if not images:
         return Inputs("video" if files == [path] else "batch", names[0], path, files)
     if len(images) < len(files):
-        video = next(file for file in files if not is_image(file))
+        video = next(file for file in files if not is_still(file))
         raise InputError(f"cannot mix images ({images[0]}) and videos ({video}) in one run")
     if len(images) < 2:
         raise InputError(f"{images[0]} is a single image, and interpolation needs at least two")
@@ -72,8 +72,9 @@ def _in_shell_order(names: list[str]) -> bool:
 def _expand(path: Path) -> list[Path]:
     if path.is_dir():
         files = visible_files(path)
-        images = [file for file in files if is_image(file)]
-        videos = [file for file in files if file.suffix.lower() in VIDEO_SUFFIXES]
+        files = [file for file in files if is_image(file) or file.suffix.lower() in VIDEO_SUFFIXES]
+        stills = set(filter(is_still, files))
+        images, videos = [file for file in files if file in stills], [file for file in files if file not in stills]
         if images and videos:
             raise InputError(
                 f"{path} holds both images ({images[0].name}) and videos ({videos[0].name}); "

@@ -7,6 +7,7 @@ from fractions import Fraction
 
 from dain.errors import InputError
 from dain.media.containers import GIF, Y4M, Container
+from dain.media.read.animation_source import AnimationSource, is_webp
 from dain.media.read.file_source import FileSource
 from dain.media.read.image_source import ImageSource
 from dain.media.read.opening import read_failures
@@ -74,24 +75,45 @@ def open_source(inputs: Inputs, settings: Settings, notices: Notices) -> Source:
             return PipeSource(next(iter(inputs.files), None), settings, notices)
         if inputs.kind == "images":
             return ImageSource(inputs.name, inputs.files, settings, notices)
+        if is_webp(inputs.files[0]):
+            return AnimationSource(inputs.files[0], settings, notices)
         return FileSource(inputs.files[0], settings, notices)
 
 
-def plan_job(source: Source, container: Container, settings: Settings, try_nvenc: bool, notices: Notices) -> Job:
-    timeline = plan_timeline(settings, source.clock.rate, source.origin, source.first)
-    timeline = dataclasses.replace(timeline, shortest=container.shortest_frame)
-    if timeline.rate * container.shortest_frame > 1:
-        fastest, asked = 1 / container.shortest_frame, f"{float(timeline.rate):g}"
-        if container != GIF:
-            raise InputError(f"{container.label} holds at most {fastest} frames a second, not {asked}; write .mp4")
-        notices.add(f"made {fastest} frames a second, not {asked}, because players slow down any GIF that is faster")
-        timeline = dataclasses.replace(timeline, rate=fastest, parts=None)
+def _plan_timeline(source: Source, container: Container, settings: Settings, notices: Notices) -> Timeline:
+    """Rates and their limits go by the parts that move, because a still is only held."""
+    clock = source.clock
+    timeline = plan_timeline(settings, clock.moving_rate, source.origin, source.first)
+    timeline = dataclasses.replace(
+        timeline, shortest=container.shortest_frame, still=clock.still, step=1 / clock.moving_rate
+    )
+    asked = f"{float(timeline.rate):g}"
+    if container == GIF:
+        fastest = 1 / container.shortest_frame
+        if timeline.rate > fastest:
+            reason = "players slow down any GIF that is faster"
+            notices.add(f"made {fastest} frames a second, not {asked}, because {reason}")
+            return dataclasses.replace(timeline, rate=fastest, parts=None)
+        if timeline.parts and (clock.shortest_step or 1) * timeline.time_map.slowest < container.shortest_frame:
+            notices.add(f"converted the varying frame rate to {asked} a second, as players slow down short GIF frames")
+            return dataclasses.replace(timeline, parts=None)
     if container == Y4M:
-        if timeline.parts and not source.clock.snaps and not source.clock.constant:
-            notices.add(f"converted the varying frame rate to {float(timeline.rate):g} a second, as y4m has no times")
-        timeline = dataclasses.replace(timeline, parts=None)
+        if timeline.parts and not clock.snaps and not clock.constant:
+            notices.add(f"converted the varying frame rate to {asked} a second, as y4m has no times")
+        return dataclasses.replace(timeline, parts=None)
+    if timeline.parts:
+        timeline = dataclasses.replace(timeline, rate=timeline.rate * clock.rate / clock.moving_rate)
+    if timeline.rate * container.shortest_frame > 1:
+        fastest = 1 / container.shortest_frame
+        raise InputError(f"{container.label} holds at most {fastest} frames a second, not {asked}; write .mp4")
+    return timeline
+
+
+def plan_job(source: Source, container: Container, settings: Settings, try_nvenc: bool, notices: Notices) -> Job:
+    timeline = _plan_timeline(source, container, settings, notices)
     constant = timeline.parts is None or source.clock.constant
     time_base = 1 / timeline.rate if container == Y4M else _time_base(source, timeline, constant)
+    timeline = dataclasses.replace(timeline, longest=container.longest_frame(time_base))
     pacing = Pacing(timeline.rate, time_base, constant)
     encoding = choose_encoding(source.picture, source.codec_name, container, pacing, settings, try_nvenc, notices)
     return Job(source, settings, timeline, encoding)

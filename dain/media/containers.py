@@ -19,6 +19,10 @@ class Container:
     shortest_frame: Fraction = Fraction(0)
     tags_geometry: bool = True  # Whether players will turn and stretch the picture as the file tells them.
 
+    def longest_frame(self, time_base: Fraction) -> Fraction | None:
+        """GIF counts a frame's length in 16 bits, and MP4 in 31."""
+        return Fraction(655) if self.muxer == "gif" else 2**30 * time_base if self.is_mp4 else None
+
     @property
     def is_mp4(self) -> bool:
         return self.muxer in ("mp4", "mov")

@@ -3,7 +3,9 @@
 import contextlib
 import threading
 from collections.abc import Iterator
+from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import av
 import av.logging
@@ -37,3 +39,24 @@ def file_url(path: Path) -> str:
 
 def is_cover(stream: av.stream.Stream) -> bool:
     return Disposition.attached_pic in stream.disposition
+
+
+def exact(rational: Any) -> Fraction | None:
+    """A rate, an aspect or a time base, or None if it is not set. PyAV 19 has a class of its own for these."""
+    return Fraction(rational.numerator, rational.denominator) if rational else None
+
+
+def padded_packet(content: Any) -> av.Packet:
+    """Decoders read a little past the end of their data, so it must lie in memory that FFmpeg allocated."""
+    packet = av.Packet(memoryview(content).nbytes)
+    packet.update(content)
+    return packet
+
+
+def copy_packet(packet: av.Packet) -> av.Packet:
+    copy = padded_packet(packet)
+    copy.stream, copy.time_base, copy.is_keyframe = packet.stream, packet.time_base, packet.is_keyframe
+    copy.pts, copy.dts, copy.duration = packet.pts, packet.dts, packet.duration or 0
+    for side_data in packet.iter_sidedata():
+        copy.set_sidedata(side_data)
+    return copy

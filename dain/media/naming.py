@@ -1,14 +1,20 @@
 """File names: their kinds, their patterns, and the order in which people expect them."""
 
+import contextlib
 import re
+import warnings
 from pathlib import Path
 from typing import NamedTuple
+
+from PIL import Image
 
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".ppm", ".pgm"}
 VIDEO_SUFFIXES = {
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".gif", ".y4m", ".ts", ".mts", ".m2ts"),
-    *(".mpg", ".mpeg", ".vob", ".flv", ".wmv", ".3gp", ".ogv", ".mxf"),
+    *(".mpg", ".mpeg", ".vob", ".flv", ".wmv", ".3gp", ".ogv", ".mxf", ".apng", ".avifs"),
 }
+_WEBP_ANIMATION_FLAG = 2
+_UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
@@ -19,6 +25,20 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
 
 def is_image(path: Path) -> bool:
     return path.suffix.lower() in IMAGE_SUFFIXES
+
+
+def is_still(path: Path) -> bool:
+    """An image, and not an animation that has an image's suffix. One that cannot be read is reported later."""
+    if path.suffix.lower() not in (".png", ".webp") or not path.is_file():
+        return is_image(path)
+    with contextlib.suppress(*_UNREADABLE):
+        with path.open("rb") as file:
+            head = file.read(21)
+        if head[8:12] == b"WEBP":  # Pillow would read the whole file, and refuse one that is cut off.
+            return not (head[12:16] == b"VP8X" and head[-1] & _WEBP_ANIMATION_FLAG)
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+            return not getattr(image, "is_animated", False)
+    return True
 
 
 def visible_files(folder: Path) -> list[Path]:

@@ -5,17 +5,21 @@ from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
 
+import av
 import numpy as np
 from av.container import InputContainer
 
 from dain.errors import InputError
 from dain.notices import Notices
 from dain.timing.clock import Clock
-from dain.timing.timeline import SourceFrame
+from dain.timing.spans import SourceFrame
 
+from .ffmpeg import exact
 from .picture import PictureFormat
 
 Frames = Iterator[SourceFrame[list[np.ndarray]]]
+
+_AUDIBLE_SHIFT = 0.015
 
 
 def _version(path: Path) -> tuple[int, int] | None:
@@ -57,12 +61,51 @@ class Source(ABC):
     def open_tracks(self) -> "TrackFeed | None":
         return None
 
+    def open_samples(self) -> "TrackFeed | None":
+        """The first packets of each track, for trials. Reading them takes nothing from `open_tracks`."""
+        return None
+
+    def decoding_start(self, time: Fraction) -> Fraction:
+        """Where decoding has to begin, to come to the frame at `time`."""
+        return time
+
+
+class SoundSurvey:
+    """What must be known of a sound track's end before its start is written."""
+
+    def __init__(self, stream: av.AudioStream) -> None:
+        context = stream.codec_context
+        self.packets = 0
+        self.gaps: list[tuple[Fraction, Fraction]] = []  # Those of over a second.
+        self.is_uneven_pcm = False  # Whether counting its samples would give other times than its packets have.
+        self._time_base = exact(stream.time_base) or Fraction(1)
+        self._ticks_per_second = float(1 / self._time_base)
+        is_pcm = context is not None and context.name.startswith("pcm_")
+        self._bytes_per_second = (context.bit_rate or 0) / 8 if is_pcm else 0
+        self._end_tick: int | None = None
+        self._counted_seconds: float | None = None
+
+    def add(self, packet: av.Packet) -> None:
+        self.packets += 1
+        if (tick := packet.pts) is not None:
+            if self._end_tick is not None and tick - self._end_tick > self._ticks_per_second:
+                self.gaps.append((self._end_tick * self._time_base, tick * self._time_base))
+            end_tick = tick + (packet.duration or 0)
+            self._end_tick = end_tick if self._end_tick is None else max(self._end_tick, end_tick)
+            if self._bytes_per_second:
+                seconds = tick / self._ticks_per_second
+                self._counted_seconds = seconds if self._counted_seconds is None else self._counted_seconds
+                self.is_uneven_pcm |= abs(seconds - self._counted_seconds) > _AUDIBLE_SHIFT
+        if self._counted_seconds is not None:
+            self._counted_seconds += packet.size / self._bytes_per_second
+
 
 class TrackFeed(ABC):
     """The packets of everything but the video."""
 
     container: InputContainer
     video_index: int
+    sounds: dict[int, SoundSurvey]  # By stream. Empty for a pipe.
 
     @abstractmethod
     def until(self, time: Fraction | None) -> Iterator:

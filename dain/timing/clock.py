@@ -9,6 +9,9 @@ from dain.options import MAX_RATE
 
 _MILLISECOND = Fraction(1, 1000)
 _COMMON_RATES = [Fraction(rate * 1000, scale) for rate in (24, 30, 60, 48, 120) for scale in (1000, 1001)]
+_SHORTEST_STILL, _STEPS_IN_A_STILL = Fraction(1), 8
+_STEPS_IN_A_PAUSE = 4
+_FASTEST_PLAIN_RATE = 240
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,18 @@ class Clock:
     rate: Fraction
     snaps: bool
     constant: bool
+    # Where the rate varies, `rate` is an average that stills pull down. These two leave the stills out.
+    rate_in_motion: Fraction | None = None
+    shortest_step: Fraction | None = None
+
+    @property
+    def moving_rate(self) -> Fraction:
+        return self.rate_in_motion or self.rate
+
+    @property
+    def still(self) -> Fraction:
+        """A frame that shows for longer than this is a still, and not the start of slow motion."""
+        return max(_SHORTEST_STILL, _STEPS_IN_A_STILL / self.moving_rate)
 
     @property
     def tolerance(self) -> Fraction:
@@ -44,15 +59,41 @@ def fit_clock(ticks: np.ndarray, end_tick: int | None, time_base: Fraction, stat
     """The steady rate that explains all these rising ticks, if there is one. A longer last frame is not steady."""
     first = int(ticks[0])
     elapsed = (ticks - first) * float(time_base)
+    last_length = None if end_tick is None else (end_tick - int(ticks[-1])) * time_base
+    if len(ticks) == 1 and (last_length is None or last_length <= _MILLISECOND):
+        stated = [rate for rate in stated if rate <= _FASTEST_PLAIN_RATE]  # FFmpeg's last guess is the time base.
     average = stated[0] if stated else Fraction(25)
     if len(ticks) > 1:
         average = (len(ticks) - 1) / ((int(ticks[-1]) - first) * time_base)
     # A short clip fits many rates. The simple ones that it states are the likeliest.
     simple = [rate for rate in stated if rate.denominator in (1, 1001)]
-    for rate in [*simple, *_COMMON_RATES, Fraction(max(1, round(average))), *stated, average]:
+    candidates = [*simple, *_COMMON_RATES, Fraction(max(1, round(average))), *stated, average]
+    steps = np.diff(ticks)
+    # Slides that change at a steady pace are stills, if the last frame shows how long an ordinary one lasts.
+    shortest = int(steps.min()) * time_base if len(steps) else Fraction(0)
+    if last_length and last_length * _FASTEST_PLAIN_RATE >= 1 and shortest > max(_SHORTEST_STILL, 16 * last_length):
+        return Clock(time_base, first, _rounded(average), snaps=False, constant=False, rate_in_motion=1 / last_length)
+    for rate in candidates:
         clock = Clock(time_base, first, rate, snaps=True, constant=True)
         # Rounding moves the first frame and any other by half a tick each. A whole tick is a real step.
         if np.abs(elapsed - np.arange(len(ticks)) / float(rate)).max() < float(clock.tolerance) * 0.999:
             overhang = 0 if end_tick is None else (end_tick - first) * time_base - len(ticks) / rate
             return Clock(time_base, first, rate, snaps=True, constant=overhang <= 2 * clock.tolerance)
-    return Clock(time_base, first, max(average.limit_denominator(1001), _MILLISECOND), snaps=False, constant=False)
+    moving = _moving_rate(steps, time_base, [*simple, *_COMMON_RATES])
+    rate = _rounded(average)
+    return Clock(time_base, first, rate, snaps=False, constant=False, rate_in_motion=moving, shortest_step=shortest)
+
+
+def _rounded(rate: Fraction) -> Fraction:
+    return max(rate.limit_denominator(1001), _MILLISECOND)
+
+
+def _moving_rate(steps: np.ndarray, time_base: Fraction, likely: list[Fraction]) -> Fraction | None:
+    """The rate between the pauses. None if there are no pauses."""
+    moving = steps[steps <= _STEPS_IN_A_PAUSE * np.quantile(steps, 0.5, method="lower")]
+    if len(moving) == len(steps):
+        return None
+    average = len(moving) / (int(moving.sum()) * time_base)
+    rounding = float(max(time_base, _MILLISECOND))
+    fitting = [rate for rate in likely if np.abs(moving * float(time_base) - float(1 / rate)).max() < rounding]
+    return fitting[0] if fitting else _rounded(average)

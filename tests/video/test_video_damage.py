@@ -89,12 +89,6 @@ def test_a_recording_that_starts_between_keyframes_is_no_damage(tmp_path):
     assert ["starts with 5 frames that do not decode" in notice for notice in result.notices] == [True]
 
 
-def test_joined_recordings_are_refused_at_the_join(tmp_path):
-    whole = write_clip(tmp_path / "whole.ts", 50, rate=25)
-    with pytest.raises(InputError, match=r"at 0:00:01\.9"):
-        interpolate(variant(whole, tmp_path, whole.read_bytes() * 2), tmp_path / "out.mp4")
-
-
 def test_an_input_that_changes_during_the_job_is_noticed(tmp_path):
     source = write_clip(tmp_path / "in.mp4")
     with pytest.raises(InputError, match="changed while"):

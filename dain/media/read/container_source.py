@@ -1,6 +1,8 @@
 """What video files and pipes share: the chosen part, the picture's format, and the way from packets to planes."""
 
-from collections.abc import Iterable, Iterator
+import bisect
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
 
@@ -8,14 +10,21 @@ import av
 from av.container import InputContainer
 
 from dain.errors import InputError
+from dain.media.ffmpeg import exact
 from dain.media.planes import describe, layout_of, unkept_side_data
 from dain.media.source import Frames, Source
 from dain.notices import Notices, clock_time
 from dain.options import Settings, check_size
-from dain.timing.timeline import SourceFrame
+from dain.timing.spans import SourceFrame
 
 from .conform import Conformer, Decoded, deinterlace
+from .crop import Crop, read_crop
 from .decoder import Ticked
+
+# A cut moves on to the next frame, unless that is more than so many ordinary frames or seconds away.
+_CUT_SLACK_FRAMES, _CUT_SLACK_SECONDS = Fraction(3, 2), Fraction(1)
+# A stray time is passed over, but no more than one frame in so many, after the first few.
+_FRAMES_PER_STRAY, _FIRST_STRAYS = 20, 3
 
 
 class ContainerSource(Source):
@@ -33,13 +42,52 @@ class ContainerSource(Source):
         # Sound that starts before 0 is the codec's run-in, which is not meant to be heard.
         self.zero = min([first_frame, *(max(start, Fraction(0)) for start in starts)])
 
-    def _begin(self, stream: av.VideoStream, time: Fraction, frame: av.VideoFrame, notices: Notices) -> None:
+    def _cut(self, asked: Fraction, next_frame: Fraction) -> Fraction:
+        """Where a part starts or ends. A still is cut in two, and then the rate is no longer constant."""
+        if next_frame - asked <= min(_CUT_SLACK_FRAMES / self.clock.moving_rate, _CUT_SLACK_SECONDS):
+            return next_frame
+        self.clock = dataclasses.replace(self.clock, constant=False)
+        return asked
+
+    def _choose_part(self, time_of: Callable[[int], Fraction], count: int) -> range:
+        """The chosen frames. `time_of(count)` is where the last one ends. Sets `end` and `trimmed_end`."""
+        settings, self.end = self._settings, time_of(count)
+        first, limit = (settings.start_frame or 1) - 1, min(settings.end_frame or count, count)
+        if settings.start:
+            first = bisect.bisect_left(range(count), self.zero + settings.start, key=time_of)
+            if first and self._cut(self.zero + settings.start, time_of(first)) < time_of(first):
+                first -= 1
+        if settings.end:
+            limit = bisect.bisect_left(range(count), self.zero + settings.end, key=time_of)
+        if first >= limit:
+            raise self._no_frames()
+        if settings.end:
+            self.end = self._cut(self.zero + settings.end, time_of(limit))
+            # Sound that outlasts the video ends where it was asked to.
+            self.trimmed_end = max(self.end, self.zero + settings.end)
+        elif limit < count:
+            self.trimmed_end = self.end = time_of(limit)
+        return range(first, limit)
+
+    def _start_at(self, first_frame: Fraction) -> None:
+        """The first frame may be a still that began before the chosen part."""
+        settings, self._first_frame = self._settings, first_frame
+        self.first = max(first_frame, self.zero + settings.start) if settings.start else first_frame
+        self.origin = self.first if settings.start or (settings.start_frame or 1) > 1 else self.zero
+
+    def _begin(
+        self, container: InputContainer, stream: av.VideoStream, time: Fraction, frame: av.VideoFrame, notices: Notices
+    ) -> None:
         """Learns the format from the first frame of the chosen part."""
         check_size(frame.width, frame.height, self.name)
-        self.first = time
-        self.origin = time if self._settings.start or (self._settings.start_frame or 1) > 1 else self.zero
+        self._start_at(time)
         self.codec_name = stream.codec_context.codec.canonical_name
-        self.picture = describe(frame, stream.sample_aspect_ratio)
+        self._coded = describe(frame, exact(stream.sample_aspect_ratio))
+        self._crop = read_crop(container, stream, self._coded)
+        self.picture = self._crop.shown(self._coded)
+        if self._crop != Crop():
+            size = f"{self.picture.width}x{self.picture.height}"
+            notices.add(f"cropped the picture to the {size} that {self.name} says to show")
         for what in unkept_side_data(frame):
             notices.add(f"dropped {what}")
         if layout_of(frame.format.name).depth > 16:
@@ -59,7 +107,8 @@ class ContainerSource(Source):
 
     def _in_order(self, decoded: Iterable[Ticked], notices: Notices) -> Iterator[Decoded]:
         last: Fraction | None = None
-        for tick, frame in decoded:
+        strays = 0
+        for count, (tick, frame) in enumerate(decoded):
             time = self.clock.seconds(tick)
             if last is None or time > last:
                 last = time
@@ -67,21 +116,25 @@ class ContainerSource(Source):
             elif time == last:
                 at = clock_time(time - self.zero)
                 notices.add(f"dropped frames that have the same time as the one before, first at {at}", "same time")
+            elif (strays := strays + 1) <= _FIRST_STRAYS + count // _FRAMES_PER_STRAY:
+                at = clock_time(last - self.zero)
+                notices.add(f"dropped frames that have an earlier time than the one before, first at {at}", "stray")
             else:
                 self._report_damage(last, "its times run backwards", notices)
 
     def _planes(self, decoded: Iterable[Decoded], notices: Notices) -> Frames:
-        conformer = Conformer(self.picture, self.name, notices, self._settings.lossless)
+        conformer = Conformer(self._coded, self.name, notices, self._settings.lossless)
         held: SourceFrame | None = None
         for time, frame in deinterlace(decoded, notices):
-            if time < self.first:
+            if time < self._first_frame:
                 continue
-            if held:
-                yield SourceFrame(held.time, time, held.picture)
-                held = None
-            if self.trimmed_end is not None and time >= self.trimmed_end:
+            if held and self.trimmed_end is not None and time >= self.trimmed_end:
+                yield dataclasses.replace(held, end=self._cut(self.trimmed_end, time) if self.end is None else self.end)
                 return
-            held = SourceFrame(time, self._own_end(time, frame), conformer.planes(frame, time - self.zero))
+            if held:
+                yield dataclasses.replace(held, end=time)
+            planes = self._crop.apply(conformer.planes(frame, time - self.zero), self.picture)
+            held = SourceFrame(max(time, self.first), self._own_end(time, frame), planes)
         if held:
             yield held
 

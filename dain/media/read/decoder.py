@@ -1,18 +1,24 @@
 """Decodes a video stream into frames with rising times, and notices damage on the way."""
 
 from collections.abc import Callable, Iterable, Iterator
-from fractions import Fraction
 
 import av
 from av.container import InputContainer
 
+from dain.media.picture import UNSPECIFIED
 from dain.options import MAX_SIDE
 
-from .scan import lacks_display_times, stated_rates
+from .frame_times import lacks_display_times, stated_step
 
 Ticked = tuple[int, av.VideoFrame]
 
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
+_UNTAGGED = {
+    "colorspace": (UNSPECIFIED,),
+    "color_range": (0,),
+    "color_primaries": (0, UNSPECIFIED),
+    "color_trc": (0, UNSPECIFIED),
+}
 
 
 def has_side_alpha(stream: av.VideoStream) -> bool:
@@ -21,13 +27,16 @@ def has_side_alpha(stream: av.VideoStream) -> bool:
     return tags.get("alpha_mode") == "1" and stream.codec_context.name in _ALPHA_DECODERS
 
 
+def _stated_colour(stream: av.VideoStream) -> dict[str, int]:
+    """The container's tags. Some decoders wipe them out with the silence of their own headers."""
+    tags = {tag: getattr(stream.codec_context, tag) for tag in _UNTAGGED}
+    return {tag: value for tag, value in tags.items() if value and value not in _UNTAGGED[tag]}
+
+
 def _open_decoder(stream: av.VideoStream, threaded: bool) -> av.VideoCodecContext:
     context = stream.codec_context
     if has_side_alpha(stream):
         context = av.Codec(_ALPHA_DECODERS[context.name], "r").create("video")
-        # This decoder knows nothing of the container's tags.
-        for tag in ("colorspace", "color_range", "color_primaries", "color_trc"):
-            setattr(context, tag, getattr(stream.codec_context, tag))
     if threaded and not context.is_hwaccel:
         context.thread_type = av.codec.context.ThreadType.AUTO
     else:
@@ -44,9 +53,10 @@ def decode(
     threaded: bool = True,
 ) -> Iterator[Ticked]:
     """Errors before the first picture are no damage: a recording, or a seek, may start between keyframes."""
+    stated_colour = _stated_colour(stream)
     context = _open_decoder(stream, threaded)
     in_decoding_order = lacks_display_times(container, stream)
-    step = max(1, round(1 / ([*stated_rates(stream), Fraction(25)][0] * (stream.time_base or 1))))
+    step = stated_step(stream)
     first_packet_tick: int | None = None
     delay: int | None = None
     last: int | None = None
@@ -69,6 +79,9 @@ def decode(
                 tick = (first_packet_tick or 0) if last is None else last + step
             if frame.is_corrupt:
                 on_damage(tick, "a frame decodes with errors")
+            for tag, value in stated_colour.items():
+                if getattr(frame, tag) in _UNTAGGED[tag]:
+                    setattr(frame, tag, value)
             last = tick
             yield tick, frame
 

@@ -10,18 +10,19 @@ from pathlib import Path
 import av
 from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
-from av.stream import Discard
 
 from dain.errors import InputError
-from dain.media.ffmpeg import is_cover
 from dain.media.source import Frames, TrackFeed
 from dain.notices import Notices, clock_time
 from dain.options import Settings
 
 from .conform import Decoded
 from .container_source import ContainerSource
-from .decoder import decode
+from .decoder import Ticked, decode
+from .feeds import FileFeed, SampleFeed
+from .frame_times import Keyframe
 from .hardware import working_nvdec
+from .joins import shifted_video
 from .opening import main_video, open_file
 from .scan import scan_file
 
@@ -37,14 +38,14 @@ class FileSource(ContainerSource):
         self.clock, self.identity, self.end = scan.clock, scan.digest, scan.end
         with open_file(path) as container:
             self._find_zero(container, scan.time(0))
-            first = scan.index(self.zero + settings.start) if settings.start else (settings.start_frame or 1) - 1
-            limit = scan.index(self.zero + settings.end) if settings.end else settings.end_frame or len(scan.ticks)
-            if first >= min(limit, len(scan.ticks)):
-                raise self._no_frames()
-            if limit < len(scan.ticks):
-                self.trimmed_end = self.end = scan.time(limit)
+            chosen = self._choose_part(scan.time, len(scan.ticks))
+            first = chosen.start
+            assert self.end is not None
             if scan.damage:
                 self._report_damage(*scan.damage, notices)
+            if scan.first_join is not None and scan.first_join < self.end:
+                at = clock_time(scan.first_join - self.zero)
+                notices.add(f"the clock of {self.name} jumps, first at {at}; its recordings were put end to end")
             if scan.gap is not None and scan.gap < self.end:
                 at = clock_time(scan.gap - self.zero)
                 notices.add(f"{self.name} skips frames, first after {at}; the gaps were bridged")
@@ -54,15 +55,26 @@ class FileSource(ContainerSource):
                 raise self._no_frames()
             if skipped := scan.index(time) - first:
                 notices.add(f"{self.name} starts with {skipped} frames that do not decode, and they were left out")
-            self._begin(main_video(container, path), time, frame, notices)
-        self.frame_count = min(limit, len(scan.ticks)) - scan.index(time)
+            self._begin(container, main_video(container, path), time, frame, notices)
+        self.frame_count = chosen.stop - scan.index(time)
 
     def frames(self, since: Fraction, notices: Notices, gpu: int | None = None) -> Frames:
-        index = max(0, self._scan.index(max(since, self.first)) - _RUN_IN)
+        index = max(0, self._scan.index(max(since, self._first_frame)) - _RUN_IN)
         return self._planes(self._count_missing(self._decode_anyhow(index, notices, gpu), notices), notices)
 
     def open_tracks(self) -> TrackFeed:
-        return _FileTracks(self._path)
+        return FileFeed(self._path, self._scan)
+
+    def open_samples(self) -> TrackFeed:
+        feed = self.open_tracks()
+        return SampleFeed(feed, feed.until(None), owns=True)
+
+    def decoding_start(self, time: Fraction) -> Fraction:
+        key = self._keyframe_before(min(self._scan.index(time), len(self._scan.ticks) - 1))
+        return self.clock.seconds(self._scan.keyframes[key].tick) if key > 0 else self._scan.time(0)
+
+    def _keyframe_before(self, index: int) -> int:
+        return bisect.bisect_right(self._scan.keyframes, self._scan.ticks[index], key=lambda key: key.tick) - 1
 
     def _decode_anyhow(self, index: int, notices: Notices, gpu: int | None) -> Iterator[Decoded]:
         """Software takes over wherever NVDEC stumbles, and is the one to say whether the file is at fault."""
@@ -88,26 +100,38 @@ class FileSource(ContainerSource):
             if tick >= wanted:
                 self._report_damage(self.clock.seconds(tick), cause, notices)
 
-        key = bisect.bisect_right(scan.keyframes, wanted, key=lambda keyframe: keyframe[0]) - 1
+        key = self._keyframe_before(index)
         for keyframe in (*(scan.keyframes[earlier] for earlier in (key, key - 1) if earlier > 0), None):
             with open_file(self._path, hwaccel=hardware) as container:
                 stream = main_video(container, self.name)
                 decoded = decode(container, stream, self._packets(container, stream, keyframe), on_damage, threaded)
+                decoded = self._retimed(decoded) if scan.in_decoding_order else decoded
                 head = next(decoded, None)
                 if head and (head[0] <= wanted or keyframe is None):
                     frames = itertools.dropwhile(lambda item: item[0] < wanted, itertools.chain([head], decoded))
                     yield from self._in_order(frames, notices)
                     return
 
+    def _retimed(self, decoded: Iterator[Ticked]) -> Iterator[Ticked]:
+        """Deals the times out to the frames in the order in which they show."""
+        ticks = self._scan.ticks
+        if head := next(decoded, None):
+            undecodable = bisect.bisect_left(ticks, head[0]) if head[1].key_frame else 0
+            for tick, (_, frame) in zip(ticks[undecodable:], itertools.chain([head], decoded), strict=False):
+                yield int(tick), frame
+
     def _packets(
-        self, container: InputContainer, stream: av.VideoStream, keyframe: tuple[int, int] | None
+        self, container: InputContainer, stream: av.VideoStream, keyframe: Keyframe | None
     ) -> Iterator[av.Packet]:
+        shifts = self._scan.video_shifts
         try:
+            if keyframe and shifts:  # In joined recordings, one time stands for several places.
+                container.seek(keyframe.byte or 0, unsupported_byte_offset=True)
+            elif keyframe:
+                container.seek(keyframe.seek_tick, stream=stream)
+            packets = shifted_video(container.demux(stream), shifts) if shifts else container.demux(stream)
             if keyframe:
-                container.seek(keyframe[1], stream=stream)
-            packets = container.demux(stream)
-            if keyframe:
-                shown = keyframe[0]
+                shown = keyframe.tick
                 packets = itertools.dropwhile(lambda p: not p.is_keyframe or p.pts is None or p.pts < shown, packets)
             yield from packets
         except av.FFmpegError:
@@ -130,33 +154,3 @@ class FileSource(ContainerSource):
     def _note_missing(self, index: int, notices: Notices) -> None:
         at = clock_time(self._scan.time(index) - self.zero)
         notices.add(f"{self.name} lists frames that hold no picture, first at {at}; their time was filled", "missing")
-
-
-class _FileTracks(TrackFeed):
-    """Reads the file a second time, so that it does not matter how the file is interleaved or who decodes its video."""
-
-    def __init__(self, path: Path) -> None:
-        self.container = open_file(path)
-        video = main_video(self.container, path)
-        self.video_index = video.index
-        video.discard = Discard.all
-        others = [stream for stream in self.container.streams if stream.index != video.index]
-        self._packets = self.container.demux(others) if others else iter(())
-        self._held: av.Packet | None = None
-
-    def until(self, time: Fraction | None) -> Iterator[av.Packet]:
-        while (packet := self._next()) is not None:
-            tick = None if is_cover(packet.stream) else packet.dts
-            if time is not None and tick is not None and tick * packet.time_base > time:
-                self._held = packet
-                return
-            yield packet
-
-    def _next(self) -> av.Packet | None:
-        packet, self._held = self._held, None
-        with contextlib.suppress(av.InvalidDataError):  # The scan has reported it.
-            return next(self._packets, None) if packet is None else packet
-        return None
-
-    def close(self) -> None:
-        self.container.close()

@@ -11,13 +11,14 @@ import av
 from PIL import Image
 
 from dain.errors import InputError
+from dain.media.ffmpeg import padded_packet
 from dain.media.picture import FULL_RANGE, RGB_MATRIX, UNSPECIFIED, Layout
 from dain.media.planes import describe, unkept_side_data, working_layout
 from dain.media.source import Frames, Source
 from dain.notices import Notices
 from dain.options import MAX_SIDE, Settings, check_size
 from dain.timing.clock import Clock
-from dain.timing.timeline import SourceFrame
+from dain.timing.spans import SourceFrame
 
 from .conform import Conformer
 
@@ -78,7 +79,7 @@ class ImageSource(Source):
         # A strict TIFF decoder refuses any tag that it does not know.
         context.options = {"err_detect": "crccheck" if context.name == "tiff" else "crccheck+explode"}
         try:
-            frames = [*context.decode(_padded_packet(path.read_bytes())), *context.decode(None)]
+            frames = [*context.decode(padded_packet(path.read_bytes())), *context.decode(None)]
         except (av.FFmpegError, OSError) as error:
             raise InputError(f"{path} is truncated or damaged ({error.strerror})") from error
         if not frames:
@@ -89,13 +90,6 @@ class ImageSource(Source):
         conformer, rate = Conformer(self.picture, self.name, notices, lossless=False), self.clock.rate
         for index in range(max(self._indices.start, math.floor(since * rate)), self._indices.stop):
             yield SourceFrame(index / rate, (index + 1) / rate, conformer.planes(self._decode(index), None))
-
-
-def _padded_packet(content: bytes) -> av.Packet:
-    """Decoders read a little past the end of their data, so it must lie in memory that FFmpeg allocated."""
-    packet = av.Packet(len(content))
-    packet.update(content)
-    return packet
 
 
 def _read_header(path: Path) -> tuple[tuple[int, int], str, bool, str]:

@@ -104,6 +104,8 @@ def main_video(container: InputContainer, name: object) -> av.VideoStream:
     videos = [stream for stream in container.streams.video if not is_cover(stream)]
     if not videos:
         raise InputError(f"{name} holds no video")
+    # An animated AVIF or HEIF also holds a still of itself, for viewers that cannot play it.
+    videos = [stream for stream in videos if stream.frames != 1] or videos
     stream = next((stream for stream in videos if Disposition.default in stream.disposition), videos[0])
     if stream.codec_context is None or not stream.time_base:
         raise InputError(f"{name} is damaged, or its video is in a codec that cannot be decoded here")

@@ -1,6 +1,5 @@
 """Standard input, or a named pipe, as the input. It is read once, as it comes."""
 
-import collections
 import itertools
 import os
 from collections.abc import Iterator
@@ -11,15 +10,23 @@ import av
 from av.container import InputContainer
 
 from dain.errors import InputError
+from dain.media.ffmpeg import exact
 from dain.media.source import Frames, TrackFeed
 from dain.notices import Notices
 from dain.options import Settings
 from dain.timing.clock import Clock
 
+from .audit import Audit
+from .conform import Decoded
 from .container_source import ContainerSource
 from .decoder import decode
+from .feeds import PipeFeed, SampleFeed
+from .frame_times import stated_rates
+from .joins import Joins
 from .opening import PipeReader, interruptible, main_video, open_pipe
-from .scan import Audit, stated_rates
+
+# Video packets that are read ahead, so that a trial has some sound to work on.
+_PACKETS_AHEAD = 12
 
 
 class PipeSource(ContainerSource):
@@ -38,10 +45,12 @@ class PipeSource(ContainerSource):
         self._reader = PipeReader(self._file.fileno())
         container = open_pipe(self._reader, self.name)
         stream = main_video(container, self.name)
-        self._tracks = _PipeTracks(container, stream.index)
+        self._tracks = PipeFeed(container, stream.index)
         self.zero, rate = Fraction(0), [*stated_rates(stream), Fraction(25)][0]
-        ticked = decode(container, stream, self._packets(container, stream), self._on_damage)
-        self.clock = Clock(stream.time_base or Fraction(1), 0, rate, snaps=False, constant=False)
+        self.clock = Clock(exact(stream.time_base) or Fraction(1), 0, rate, snaps=False, constant=False)
+        packets = self._packets(container, stream)
+        ahead = list(itertools.islice(packets, _PACKETS_AHEAD if container.streams.audio else 0))
+        ticked = decode(container, stream, itertools.chain(iter(ahead), packets), self._on_damage)
         if (head := next(ticked, None)) is None:
             raise self._no_frames()
         constant = container.format.name == "yuv4mpegpipe"
@@ -50,15 +59,20 @@ class PipeSource(ContainerSource):
         if self._settings.end:
             self.trimmed_end = self.zero + self._settings.end
         decoded = self._in_order(itertools.chain([head], ticked), self._notices)
+        start, chosen = self.zero + (self._settings.start or 0), list[Decoded]()
         for time, frame in decoded:
-            if time >= self.zero + (self._settings.start or 0):
-                if self.trimmed_end is not None and time >= self.trimmed_end:
-                    break
-                self._begin(stream, time, frame, self._notices)
-                self._decoded = itertools.chain([(time, frame)], decoded)
-                return
+            if time >= start:
+                is_in_still = chosen and self._cut(start, time) < time
+                chosen = [*(chosen if is_in_still else ()), (time, frame)]
+                break
+            chosen = [(time, frame)]
             self._tracks.forget_before(time)
-        raise self._no_frames()
+        else:
+            chosen = [last for last in chosen if self._cut(start, self._own_end(*last)) < self._own_end(*last)]
+        if not chosen or (self.trimmed_end is not None and chosen[0][0] >= self.trimmed_end):
+            raise self._no_frames()
+        self._begin(container, stream, *chosen[0], self._notices)
+        self._decoded = itertools.chain(iter(chosen), decoded)
 
     def _on_damage(self, tick: int, cause: str) -> None:
         self._report_damage(self.clock.seconds(tick), cause, self._notices)
@@ -66,7 +80,7 @@ class PipeSource(ContainerSource):
     def _packets(self, container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
         audit, cause = Audit(container, stream), None
         try:
-            for packet in container.demux():
+            for packet in Joins(container, stream.index).mend(container.demux()):
                 if packet.size:
                     audit.see(packet)
                     if packet.stream_index == stream.index:
@@ -84,29 +98,10 @@ class PipeSource(ContainerSource):
     def open_tracks(self) -> TrackFeed:
         return self._tracks
 
+    def open_samples(self) -> TrackFeed:
+        return SampleFeed(self._tracks, list(self._tracks.waiting), owns=False)
+
     def _own_end(self, time: Fraction, frame: av.VideoFrame) -> Fraction:
         stated = frame.duration * self.clock.time_base
-        return time + (stated if stated > 1 / self.clock.rate + self.clock.tolerance else 1 / self.clock.rate)
-
-
-class _PipeTracks(TrackFeed):
-    """The decoder's thread leaves packets here as it meets them, so they are never far ahead."""
-
-    def __init__(self, container: InputContainer, video_index: int) -> None:
-        self.container = container
-        self.video_index = video_index
-        self.waiting: collections.deque[av.Packet] = collections.deque()
-
-    def forget_before(self, time: Fraction) -> None:
-        def is_over(packet: av.Packet) -> bool:
-            return packet.stream.type == "audio" and (packet.pts or 0) * packet.time_base < time - 1
-
-        self.waiting = collections.deque(itertools.filterfalse(is_over, self.waiting))
-
-    def until(self, time: Fraction | None) -> Iterator[av.Packet]:
-        while self.waiting:
-            yield self.waiting.popleft()
-
-    def close(self) -> None:
-        """The decoder's thread may still be waiting on the pipe, so the container closes when that lets go."""
-        self.waiting = collections.deque(maxlen=0)
+        end = time + (stated if stated > 1 / self.clock.rate + self.clock.tolerance else 1 / self.clock.rate)
+        return end if self.trimmed_end is None else self._cut(self.trimmed_end, end)

@@ -1,0 +1,42 @@
+"""The edges that a container says not to show: MOV's clean aperture, and Matroska's pixel crop."""
+
+import dataclasses
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import av
+import av.logging
+import numpy as np
+from av.container import InputContainer
+
+from dain.media.ffmpeg import captured_log
+from dain.media.picture import PictureFormat
+
+
+class Crop(NamedTuple):
+    left: int = 0
+    right: int = 0
+    top: int = 0
+    bottom: int = 0
+
+    def shown(self, coded: PictureFormat) -> PictureFormat:
+        width, height = coded.width - self.left - self.right, coded.height - self.top - self.bottom
+        return dataclasses.replace(coded, width=width, height=height)
+
+    def apply(self, planes: Sequence[np.ndarray], shown: PictureFormat) -> list[np.ndarray]:
+        cropped = []
+        for index, (plane, (height, width)) in enumerate(zip(planes, shown.plane_shapes, strict=True)):
+            across, down = shown.layout.chroma_shift if index in (1, 2) else (0, 0)
+            cropped.append(plane[self.top >> down :, self.left >> across :][:height, :width])
+        return cropped
+
+
+def read_crop(container: InputContainer, stream: av.VideoStream, coded: PictureFormat) -> Crop:
+    """PyAV 18 shows it only in FFmpeg's description of the file. Like FFmpeg, this ignores one that leaves nothing."""
+    with captured_log(av.logging.INFO):
+        description = container.dumps_format()  # type: ignore[attr-defined]
+    about_stream = rf"^ +Stream #0:{stream.index}\b.*\n(?: {{4}}.*\n)*?"
+    found = re.search(about_stream + r" +Frame cropping: (\d+)/(\d+)/(\d+)/(\d+)$", description, re.I | re.M)
+    crop = Crop(*map(int, found.groups())) if found else Crop()
+    return crop if min(crop.shown(coded).width, crop.shown(coded).height) > 0 else Crop()

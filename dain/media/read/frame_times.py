@@ -1,0 +1,135 @@
+"""When a video's frames show, as far as its packets tell."""
+
+import array
+import hashlib
+from fractions import Fraction
+from typing import NamedTuple
+
+import av
+import numpy as np
+from av.container import InputContainer
+
+from dain.media.ffmpeg import exact
+from dain.timing.clock import Clock, fit_clock, plausible_rates
+
+
+class Keyframe(NamedTuple):
+    tick: int  # When it shows.
+    seek_tick: int
+    byte: int | None
+
+
+def stated_rates(stream: av.VideoStream) -> list[Fraction]:
+    return plausible_rates(*map(exact, (stream.guessed_rate, stream.average_rate, stream.base_rate)))
+
+
+def stated_step(stream: av.VideoStream) -> int:
+    """The ticks from one frame to the next, for frames that have no time."""
+    return max(1, round(1 / ([*stated_rates(stream), Fraction(25)][0] * (exact(stream.time_base) or 1))))
+
+
+def lacks_display_times(container: InputContainer, stream: av.VideoStream) -> bool:
+    """AVI and bare streams store only the order of decoding."""
+    bare = bool(av.format.Flags(container.format.flags) & av.format.Flags.no_timestamps)
+    return bare or (container.format.name == "avi" and stream.codec_context.has_b_frames)
+
+
+def _field_ticks(video: av.VideoStream) -> float | None:
+    rate = exact(video.codec_context.framerate) or next(iter(stated_rates(video)), None)
+    return float(1 / (2 * rate * (exact(video.time_base) or 1))) if rate else None
+
+
+class FrameTimes:
+    """Takes the video's packets in the order of the file."""
+
+    def __init__(self, container: InputContainer, video: av.VideoStream, may_split_fields: bool) -> None:
+        self._video = video
+        self._time_base = exact(video.time_base) or Fraction(1)
+        self._trusts_duration = container.format.name.startswith("mov")
+        self._in_decoding_order = lacks_display_times(container, video)
+        self._field_ticks = _field_ticks(video) if may_split_fields else None
+        self._digest = hashlib.sha256(video.codec_context.extradata or b"")
+        self._first_field: av.Packet | None = None
+        self._latest: tuple[int, int | None] | None = None  # The start and the end of the frame that shows last.
+        self._arrived = array.array("q")
+        self._untimed = 0
+        self._counted_on = 0
+        self.step = stated_step(video)
+        self.keyframes: list[Keyframe] = []
+
+    @property
+    def digest(self) -> str:
+        return self._digest.hexdigest()
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._arrived and not self._untimed
+
+    def add(self, packet: av.Packet) -> None:
+        tick = packet.dts if self._in_decoding_order else packet.pts
+        # The digest is part of a stored job's identity, so what goes into it must never change.
+        stand_in = self._counted_on if tick is None else tick
+        self._digest.update(f"{stand_in} {packet.size} ".encode())
+        self._digest.update(packet)
+        if not packet.is_discard:
+            is_first = self.is_empty
+            self._counted_on = stand_in + self.step if is_first else max(self._counted_on, stand_in + self.step)
+        if self._is_second_field(packet):
+            return
+        if tick is not None and packet.is_keyframe and not self._in_decoding_order:
+            self.keyframes.append(Keyframe(tick, tick if packet.dts is None else min(tick, packet.dts), packet.pos))
+        if packet.is_discard:  # An edit list hides it.
+            return
+        if tick is None and self._arrived:
+            self._untimed += 1
+            return
+        tick = (packet.dts or 0) if tick is None else tick
+        self._arrived.append(tick)
+        if self._latest is None or tick > self._latest[0]:
+            self._latest = (tick, tick + packet.duration if packet.duration else None)
+
+    def _is_second_field(self, packet: av.Packet) -> bool:
+        first, self._first_field = self._first_field, packet
+        if first is None or self._field_ticks is None or (packet.is_keyframe and not first.is_keyframe):
+            return False
+        apart = (first.duration or 0) if packet.pts is None or first.pts is None else packet.pts - first.pts
+        if abs(apart - self._field_ticks) > self._field_ticks / 4:
+            return False
+        self._first_field = None
+        return True
+
+    @property
+    def never_reorders(self) -> bool:
+        """Whether the times only ever rise, although the codec says that it may reorder its frames."""
+        may_reorder = self._video.codec_context.has_b_frames and not self._in_decoding_order
+        return bool(may_reorder and len(self._arrived) > 2 and (np.diff(self._arrived) > 0).all())
+
+    def ticks(self) -> np.ndarray:
+        """Rising. A frame with no time follows the one that shows before it, so it fills a hole, or ends the video."""
+        known = np.unique(self._arrived)
+        if not self._untimed:
+            return known
+        room = np.maximum((np.diff(known) + self.step // 2) // self.step - 1, 0)
+        filled_by = np.minimum(np.cumsum([*room, self._untimed]), self._untimed)
+        counts = np.diff(filled_by, prepend=0)
+        runs = (tick + self.step * np.arange(count + 1) for tick, count in zip(known, counts, strict=True))
+        return np.concatenate(list(runs))
+
+    def longest_gap(self) -> Fraction:
+        """Where frames are likeliest to be missing: in a gap that stands out, or else at the end."""
+        ticks = self.ticks()
+        gaps = np.diff(ticks, append=ticks[-1] + 3 * self.step // 2)
+        return int(ticks[gaps.argmax()]) * self._time_base
+
+    def clock_and_end(self, ticks: np.ndarray, is_whole: bool) -> tuple[Clock, Fraction]:
+        assert self._latest
+        video, last, end_tick = self._video, int(ticks[-1]), self._latest[1]
+        if self._trusts_duration and video.duration and is_whole:
+            # With reordered frames, MP4 gives each packet the duration of another.
+            stated_end = (video.start_time or 0) + video.duration
+            end_tick = stated_end if stated_end > last else end_tick
+        end_tick = end_tick if end_tick is not None and end_tick > last else None
+        clock = fit_clock(ticks, end_tick, self._time_base, stated_rates(video))
+        if clock.constant or end_tick is None:
+            return clock, clock.seconds(last) + 1 / clock.moving_rate
+        return clock, max(end_tick * self._time_base, clock.seconds(last) + self._time_base)
