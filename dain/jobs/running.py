@@ -4,13 +4,15 @@ import contextlib
 import dataclasses
 import hashlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from dain.errors import DainError
 from dain.media.containers import GIF
+from dain.media.extent import Extent
 from dain.media.source import Source
 from dain.media.write.muxer import ContainerMuxer, ImageMuxer, Muxer
+from dain.media.write.trial import prove_output
 from dain.notices import Notices
 from dain.options import Settings
 
@@ -22,6 +24,7 @@ from .ownership import Ownership
 from .plan import plan_job
 from .results import Progress, Result, Tally
 from .segments import SegmentFolder
+from .verifying import check_output
 from .worker import render_whole
 from .workspace import Workspace
 
@@ -39,6 +42,8 @@ class Run:
         self._started = time.perf_counter()
         try_nvenc = engine.may_use_nvenc and settings.hardware_codecs
         self._job = plan_job(source, ownership.destination.container, settings, try_nvenc, notices)
+        self._output = prove_output(source, self._job.encoding, self._job.part, settings)
+        self._planned_tracks: list[Extent] = []
         self._ownership, self._destination = ownership, ownership.destination
         self._workspace: Workspace | None = None
         self._engine = engine
@@ -65,6 +70,7 @@ class Run:
             tally = self._write(workspace.unfinished_output, self._segment_folder(workspace, description))
             workspace.check_ours()
             publisher.keep(workspace.unfinished_output)
+            check_output(publisher.finished, job, tally, self._planned_tracks)
             publisher.approve(key, tally, self._notices)
         publisher.publish(self._notices)
         return tally
@@ -87,24 +93,42 @@ class Run:
         return folder if len(folder.starts) > 1 or (can_split and not self._engine.is_local) else None
 
     def _write(self, path: Path | None, folder: SegmentFolder | None) -> Tally:
-        with contextlib.closing(self._open_muxer(path)) as muxer:
-            if folder is None:
-                tally = self._render_whole(muxer)
-            else:
-                tally = self._render_segments(folder)
-                for packet in folder.joined():
+        if folder:
+            # The header's notices are due now, but a muxer that stayed open would hold an idle encoder.
+            with self._muxer(path):
+                pass
+            tally = self._render_segments(folder)
+        with self._muxer(path) as muxer:
+            if folder:
+                for packet in folder.joined(is_h264=muxer.context.codec.canonical_name == "h264"):
                     muxer.write(packet)
+            else:
+                tally = self._render_whole(muxer)
             self._job.source.check_unchanged()
+            if not tally.frames_out:
+                raise DainError(f"no frames of {self._job.source.name} could be read")
+            if self._workspace:
+                self._workspace.check_ours()
             muxer.finish()
-        if not tally.frames_out:
-            raise DainError(f"no frames of {self._job.source.name} could be read")
+            self._planned_tracks = muxer.planned
         return tally
 
-    def _open_muxer(self, path: Path | None) -> Muxer:
-        job = self._job
-        if path and self._destination.names:
-            return ImageMuxer(path, self._destination.names, job.encoding, job.source, self._notices)
-        return ContainerMuxer(path, job.encoding, job.source, job.part, job.settings.lossless, self._notices)
+    @contextlib.contextmanager
+    def _muxer(self, path: Path | None) -> Iterator[Muxer]:
+        job, names = self._job, self._destination.names
+        if self._workspace:
+            self._workspace.check_ours()
+        with contextlib.ExitStack() as stack:
+            if feed := job.source.open_tracks():
+                stack.callback(feed.close)
+            if path and names:
+                muxer: Muxer = ImageMuxer(
+                    path, names, self._destination.first_number, job.encoding, feed, self._notices
+                )
+            else:
+                muxer = ContainerMuxer(path, self._output, feed, self._notices)
+            stack.callback(muxer.close)
+            yield muxer
 
     def _render_whole(self, muxer: Muxer) -> Tally:
         worker = self._engine.local_worker(self._notices)

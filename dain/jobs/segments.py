@@ -17,6 +17,7 @@ import av
 from av.packet import PacketSideData, packet_sidedata_type_from_literal
 
 from dain.errors import DainError
+from dain.media.write.idr import has_idr, renumber_idr
 from dain.notices import Notices
 
 from .disk import sync
@@ -100,15 +101,19 @@ class SegmentFolder:
             return False
         return True
 
-    def joined(self) -> Iterator[av.Packet]:
+    def joined(self, is_h264: bool) -> Iterator[av.Packet]:
         """Every packet, with decoding times that run on across the edges: display times, a few frames late."""
         indices = range(len(self.starts))
         delay = max(_reordering(self.summary(index).ticks) for index in indices)
         times: collections.deque[int] = collections.deque()
-        is_first = True
+        is_first, follows_idr = True, False
         for index in indices:
             times += sorted(self.summary(index).ticks)
-            for packet in self._packets(index):
+            for position, packet in enumerate(self._packets(index)):
+                # A picture that got a new id differs from the next segment's first, so that one may keep its own.
+                clashes, follows_idr = follows_idr and not position, is_h264 and has_idr(packet)
+                if clashes and follows_idr:
+                    packet, follows_idr = renumber_idr(packet), False
                 if is_first:
                     times.extendleft([times[0] - (back + 1) * (packet.duration or 1) for back in range(delay)])
                     is_first = False

@@ -12,7 +12,7 @@ import av.logging
 from av.stream import Disposition
 
 # Tags need not be UTF-8, and their bytes pass through unchanged.
-TAG_ERRORS = "surrogateescape"
+TAG_OPTIONS: dict[str, Any] = {"metadata_errors": "surrogateescape"}
 
 _log_lock = threading.RLock()
 
@@ -30,6 +30,14 @@ def captured_log(level: int = av.logging.ERROR) -> Iterator[list[tuple[int, str,
         finally:
             av.logging.set_level(level_before)
             av.logging.set_skip_repeated(skipped_before)
+
+
+def complaint(log: list[tuple[int, str, str]], error: Exception) -> str:
+    """The cause of an error. FFmpeg's first line says more than its error code, and may introduce a list."""
+    lines = [text.strip() for _, _, text in log]
+    if lines and lines[0].endswith(":"):
+        return f"{lines[0]} {'; '.join(lines[1:])}"
+    return lines[0] if lines else str(getattr(error, "strerror", None) or error)
 
 
 def file_url(path: Path) -> str:

@@ -15,7 +15,7 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from dain.errors import InputError
-from dain.media.ffmpeg import TAG_ERRORS, captured_log, file_url, is_cover
+from dain.media.ffmpeg import TAG_OPTIONS, captured_log, file_url, is_cover
 from dain.options import MAX_SIDE, check_size
 
 # Formats that name other files or hosts, and those that would draw any text file as a video.
@@ -47,7 +47,7 @@ def _open(source: Any, name: object, log: list[tuple[int, str, str]], **extra: A
             "r",
             container_options=_safe_options(),
             options={"max_pixels": str(MAX_SIDE**2)},
-            metadata_errors=TAG_ERRORS,
+            **TAG_OPTIONS,
             **extra,
         )
     except av.FFmpegError as error:

@@ -1,9 +1,7 @@
 """Carries everything but the pictures to the output: copied where it fits, else converted, else dropped with notice."""
 
-import functools
-import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
 
@@ -12,13 +10,13 @@ from av.container import OutputContainer
 from av.stream import Disposition
 
 from dain.media.containers import MATROSKA, MOV, Container
-from dain.media.ffmpeg import is_cover
+from dain.media.extent import Extent
+from dain.media.ffmpeg import exact, is_cover
 from dain.media.source import TrackFeed
 from dain.notices import Notices
 
-from .tracks import ConvertedSubtitles, CopiedSound, CopiedSubtitles, EncodedSound, Part, Track
-
-MakeTrack = Callable[[Any, OutputContainer, Part], Track]
+from .tracks import Part, Track, track_label
+from .ways import Way
 
 # Tags that describe the old file's bytes, and would be false of the new one's.
 _STALE_TAG = re.compile(
@@ -61,16 +59,14 @@ class Carrier:
         self._tracks: dict[int, Track] = {}
         self._early: list[av.Packet] = []
 
-    def add_streams(self, lossless: bool) -> None:
+    def add_streams(self, ways: dict[int, Way]) -> None:
         for stream in self._feed.container.streams:
             if stream.index == self._feed.video_index:
                 _copy_labels(stream, self._output.streams[0])
                 if "timecode" in stream.metadata:
                     self._notices.add("dropped the timecode, which counts frames at the old rate")
-            elif stream.type == "audio":
-                self._add_sound(stream, lossless)
-            elif stream.type == "subtitle":
-                self._add_subtitles(stream)
+            elif stream.index in ways:
+                self._add_track(stream, ways[stream.index])
             elif is_cover(stream):
                 self._add_cover(stream)
             elif stream.type == "attachment" and self._container == MATROSKA:
@@ -86,54 +82,23 @@ class Carrier:
         for packets in (early, self._feed.until(until)):
             for packet in packets:
                 if (track := self._tracks.get(packet.stream_index)) and packet.size:
-                    yield from self._stamped(track, packet.stream, track.convert(packet))
-        if until is None:
-            for index, track in self._tracks.items():
-                yield from self._stamped(track, self._feed.container.streams[index], track.flush())
+                    yield from track.for_muxer(track.convert(packet))
+        for track in self._tracks.values():
+            yield from track.for_muxer(track.flush() if until is None else track.advance(until))
+            if track.damage:
+                self._notices.add(f"dropped parts of {track.planned.label} that do not decode ({track.damage})")
 
-    def _stamped(self, track: Track, source: av.stream.Stream, packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
-        try:
-            for packet in packets:
-                packet.stream = track.stream
-                yield packet
-        except av.FFmpegError as error:
-            self._notices.add(f"dropped parts of {_label(source)} that do not decode ({error.strerror})")
+    @property
+    def planned(self) -> list[Extent]:
+        """Of the sound and subtitles that have passed."""
+        return [track.planned for track in self._tracks.values() if track.planned.kind != "video"]
 
-    def _try(self, stream: av.stream.Stream, make: MakeTrack) -> bool:
-        """Adds the track if a trial file takes it. An unfit stream fails only with the header, which is too late."""
-        if stream.codec_context is None or not self._container.audio_encoder:
-            return False
-        try:
-            with av.open(io.BytesIO(), "w", format=self._container.muxer) as trial:
-                make(stream, trial, self._part)
-                trial.start_encoding()
-        except (av.FFmpegError, ValueError, AttributeError):
-            return False
-        self._tracks[stream.index] = track = make(stream, self._output, self._part)
-        _copy_labels(stream, track.stream)
-        return True
-
-    def _add_sound(self, stream: Any, lossless: bool) -> None:
-        if self._part.time_map.slow == 1 and self._try(stream, CopiedSound):
-            return
-        exact = lossless or (stream.codec_context is not None and not stream.codec_context.codec.lossy)
-        encoder = "flac" if exact and self._container == MATROSKA else self._container.audio_encoder
-        if not self._try(stream, functools.partial(EncodedSound, encoder=str(encoder))):
-            self._drop(stream)
-        elif self._part.time_map.slow != 1:
-            self._notices.add(f"stretched {_label(stream)} at the same pitch, and converted it to {encoder}")
-        else:
-            self._notices.add(f"converted {_label(stream)} to {encoder} for {self._container.label}")
-
-    def _add_subtitles(self, stream: Any) -> None:
-        if self._try(stream, CopiedSubtitles):
-            return
-        encoder = self._container.subtitle_encoder
-        is_text = stream.codec_context is not None and stream.codec_context.codec.text_sub
-        if is_text and self._try(stream, functools.partial(ConvertedSubtitles, encoder=str(encoder))):
-            self._notices.add(f"converted {_label(stream)} to {encoder} for {self._container.label}")
-        else:
-            self._drop(stream)
+    def _add_track(self, stream: av.stream.Stream, way: Way) -> None:
+        if way.make:
+            self._tracks[stream.index] = track = way.make(stream, self._output, self._part)
+            _copy_labels(stream, track.stream)
+        if way.notice:
+            self._notices.add(way.notice)
 
     def _add_cover(self, stream: Any) -> None:
         kind = _COVER_TYPES.get(stream.codec_context.name) if stream.codec_context else None
@@ -155,14 +120,14 @@ class Carrier:
 
     def _drop(self, stream: av.stream.Stream) -> None:
         if stream.type in ("audio", "subtitle", "attachment") or is_cover(stream):
-            self._notices.add(f"dropped {_label(stream)}, which cannot go into {self._container.label}")
+            self._notices.add(f"dropped {track_label(stream)}, which cannot go into {self._container.label}")
         else:
-            self._notices.add(f"dropped {_label(stream)}")
+            self._notices.add(f"dropped {track_label(stream)}")
 
     def _add_chapters(self) -> None:
         chapters: list[Any] = []
         for chapter in self._feed.container.chapters():
-            start, end = (chapter[edge] * (chapter["time_base"] or Fraction(0)) for edge in ("start", "end"))
+            start, end = (chapter[edge] * (exact(chapter["time_base"]) or Fraction(0)) for edge in ("start", "end"))
             if not self._part.excludes(start, end):
                 first, last = (round(time * 1000) for time in self._part.place(start, end))
                 timing = {"id": len(chapters) + 1, "start": first, "end": last, "time_base": Fraction(1, 1000)}
@@ -182,13 +147,3 @@ class Carrier:
             self._output.container_options["movflags"] += "+use_metadata_tags"  # That form has no place for a cover.
         elif others:
             self._notices.add(f"dropped the tags {', '.join(others)}, which cannot go into {self._container.label}")
-
-
-def _label(stream: av.stream.Stream) -> str:
-    if stream.type == "attachment":
-        return f"the attachment {stream.name}"
-    if is_cover(stream):
-        return "the cover picture"
-    codec = stream.codec_context.codec.canonical_name if stream.codec_context else getattr(stream, "name", None)
-    details = [detail for detail in (codec, stream.language) if detail and detail != "und"]
-    return f"{stream.type} track {stream.index}" + (f" ({', '.join(details)})" if details else "")

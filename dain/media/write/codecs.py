@@ -69,6 +69,12 @@ def _prores_profile(picture: PictureFormat) -> EncoderOptions:
     return {"profile": "hq" if any(picture.layout.chroma_shift) else "4444"}
 
 
+def _dnxhr_profile(picture: PictureFormat) -> EncoderOptions:
+    """DNxHR takes any size and rate. DNxHD, which is the encoder's default, takes only a few."""
+    layout = picture.layout
+    return {"profile": "dnxhr_444" if not any(layout.chroma_shift) else "dnxhr_hqx" if layout.depth > 8 else "dnxhr_hq"}
+
+
 def _ffv1_version(picture: PictureFormat) -> EncoderOptions:
     """Version 3 has slices, and so threads and checksums, but a tiny frame cannot be sliced."""
     return {"level": "3" if min(picture.width, picture.height) >= 16 else "1"}
@@ -117,6 +123,7 @@ _RULES = {
     "libvpx": Rules({"b": "200M", "auto-alt-ref": "0"}, crf=Crf(6), takes_alpha=_beside_the_picture),
     "libsvtav1": Rules({"preset": "8"}, crf=Crf(20), hdr10=Hdr10("mastering-display", "content-light", in_steps=False)),
     "prores_ks": Rules(options_for=_prores_profile),
+    "dnxhd": Rules(options_for=_dnxhr_profile),
     "ffv1": Rules({"g": "1"}, always_lossless=True, options_for=_ffv1_version),
     "png": Rules({"compression_level": "3", "pred": "paeth"}, always_lossless=True),
     "tiff": Rules({"compression_algo": "deflate"}, always_lossless=True),
@@ -130,6 +137,7 @@ _ALIASES = {
     "vp9": "libvpx-vp9",
     "vp8": "libvpx",
     "prores": "prores_ks",
+    "dnxhr": "dnxhd",
 }
 _Y4M_FORMATS = [
     *(f"yuv{chroma}p{depth}" for chroma in (420, 422, 444) for depth in ("", "9le", "10le", "12le", "14le", "16le")),

@@ -28,6 +28,7 @@ class Encoder:
         self._chain: FilterChain | None = None
         self._durations: dict[int, int] = {}
         self._last_tick: int | None = None
+        self._frames = 0
         self._watches_alpha = source.layout.alpha and not encoding.picture.layout.alpha
 
     def _tick(self, time: Fraction) -> int:
@@ -38,7 +39,7 @@ class Encoder:
             self._watches_alpha = False
             holder = f"{self._encoding.codec} in {self._encoding.container.label}"
             self._notices.add(f"dropped the alpha channel, which {holder} cannot hold; .mkv, .mov and .png keep it")
-        tick = self._tick(slot.time)
+        tick, self._frames = self._tick(slot.time), self._frames + 1
         frame.pts = self._last_tick = tick if self._last_tick is None else max(tick, self._last_tick + 1)
         self._durations[frame.pts] = max(1, self._tick(slot.time + slot.duration) - frame.pts)
         if self._encoding.filters and not self._chain:
@@ -49,7 +50,10 @@ class Encoder:
     def flush(self) -> Iterator[av.Packet]:
         for ready in self._chain.process(None) if self._chain else ():
             yield from self._send(ready)
-        yield from self._send(None)
+        for packet in self._send(None):
+            # Two frames cannot be reordered, and x265 takes their decoding times from memory that it never set.
+            packet.dts = packet.pts if self._frames <= 2 else packet.dts
+            yield packet
         if self._durations:
             raise DainError(f"{self._encoding.codec} left out {len(self._durations)} frames; check its options")
 

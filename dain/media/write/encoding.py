@@ -12,7 +12,7 @@ import av
 
 from dain.errors import InputError
 from dain.media.containers import MOV, Y4M, Container
-from dain.media.ffmpeg import captured_log
+from dain.media.ffmpeg import captured_log, complaint
 from dain.media.picture import (
     BT601,
     BT709,
@@ -29,7 +29,7 @@ from dain.media.planes import Filter, copy_tags, layout_of, scaling
 from dain.notices import Notices
 from dain.options import Settings
 
-from . import codecs
+from . import codecs, hdr10
 
 _HDR_TRANSFERS = (16, 18)
 _JPEG_MATRIX = 5
@@ -259,12 +259,12 @@ def _failure_to_open(context: av.VideoCodecContext, settings: Settings) -> str |
         try:
             context.open()
         except (av.FFmpegError, OverflowError) as error:
-            return f"{context.name}: {log[0][2].strip() if log else getattr(error, 'strerror', error)}"
+            return f"{context.name}: {complaint(log, error)}"
     if unknown := sorted(set(context.options) & set(settings.encoder_options)):
         raise InputError(f"{context.name} has no option {unknown[0]!r}")
     # Encoders only warn about what they do not understand in their own parameter strings.
-    if complaint := next((line for _, _, line in log if "Error parsing" in line or "Unknown option" in line), None):
-        raise InputError(f"{context.name}: {complaint.strip()}")
+    if warning := next((line for _, _, line in log if "Error parsing" in line or "Unknown option" in line), None):
+        raise InputError(f"{context.name}: {warning.strip()}")
     return None
 
 
@@ -279,7 +279,8 @@ def _report(source: PictureFormat, encoding: Encoding, notices: Notices) -> None
     elif held.chroma_shift != had.chroma_shift:
         before, after = (":".join(CHROMA_NAMES[layout.chroma_shift]) for layout in (had, held))
         notices.add(f"converted {before} to {after}, because {holder} cannot take it at {source.width}x{source.height}")
-    if (source.mastering_display or source.light_level) and not codecs.rules(encoding.codec).hdr10:
+    is_tagged = encoding.container.tags_geometry and hdr10.can_tag(encoding.codec)
+    if (source.mastering_display or source.light_level) and not codecs.rules(encoding.codec).hdr10 and not is_tagged:
         notices.add(f"dropped the HDR10 mastering data, which {holder} cannot hold")
     if not encoding.container.tags_geometry:
         if source.transfer in _HDR_TRANSFERS:

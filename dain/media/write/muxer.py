@@ -1,35 +1,52 @@
 """Packets to a file, a pipe or a folder of images."""
 
 import contextlib
-import io
+import itertools
 import os
 import types
 from abc import ABC, abstractmethod
 from fractions import Fraction
 from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
 
 import av
+from PIL import Image
 
 from dain.errors import InputError
 from dain.media.containers import GIF, Y4M
-from dain.media.ffmpeg import TAG_ERRORS, captured_log, file_url
+from dain.media.extent import Extent
+from dain.media.ffmpeg import TAG_OPTIONS, captured_log, complaint, file_url
 from dain.media.naming import NumberedName
 from dain.media.signature import signature
-from dain.media.source import Source
+from dain.media.source import Source, TrackFeed
 from dain.notices import Notices
 
 from .aspect import set_pixel_aspect
 from .carry import Carrier
 from .encoding import Encoding
+from .hdr10 import tag_hdr10
 from .tracks import Part
+from .ways import Way
 
 _STANDARD_OUTPUT = 1
+
+
+class OutputPlan(NamedTuple):
+    source: Source
+    encoding: Encoding
+    part: Part
+    ways: dict[int, Way]  # By the source's stream.
 
 
 class Muxer(ABC):
     """Takes the video's packets, either from `context` or from encoders that were set up just like it."""
 
     context: av.VideoCodecContext
+
+    @property
+    def planned(self) -> list[Extent]:
+        """What the tracks beside the video should come to, by the source's packets."""
+        return []
 
     @abstractmethod
     def write(self, packet: av.Packet) -> None: ...
@@ -44,27 +61,30 @@ class Muxer(ABC):
 
 
 class ContainerMuxer(Muxer):
-    """Writes to `path`, or else to standard output. The header is written at once, so that it fails at once."""
+    """Writes to `file`, or else to standard output. The header is written at once, so that it fails at once."""
 
     def __init__(
-        self, path: Path | None, encoding: Encoding, source: Source, part: Part, lossless: bool, notices: Notices
+        self, file: Path | BinaryIO | None, plan: OutputPlan, feed: TrackFeed | None, notices: Notices
     ) -> None:
+        source, encoding, self._part, ways = plan
         container = encoding.container
-        self._part = part
         self._time_base = encoding.pacing.time_base
         # Pipes are written from Python, where Ctrl-C can end a wait for a reader that has stalled.
         self._unsent: list[bytes] = []
-        target = file_url(path) if path else types.SimpleNamespace(write=self._unsent.append)
-        options = {"movflags": "+faststart", "movie_timescale": "90000"} if container.is_mp4 else {}
+        target: Any = (
+            file_url(file) if isinstance(file, Path) else file or types.SimpleNamespace(write=self._unsent.append)
+        )
+        # Moving MP4's index to the front opens the file again, by its name.
+        options = {"movflags": "+faststart" if isinstance(file, Path) else "0", "movie_timescale": "90000"}
+        options = options if container.is_mp4 else {}
         options |= {"strict": "unofficial"} if container == Y4M else {}
         options |= _gif_loop(source) if container == GIF else {}
-        self._output = av.open(target, "w", container.muxer, container_options=options, metadata_errors=TAG_ERRORS)
-        self._feed = source.open_tracks()
-        self._carrier = self._feed and Carrier(self._feed, self._output, container, part, notices)
+        self._output = av.open(target, "w", container.muxer, container_options=options, **TAG_OPTIONS)
+        self._carrier = feed and Carrier(feed, self._output, container, self._part, notices)
         try:
             self._add_video(encoding, notices)
             if self._carrier:
-                self._carrier.add_streams(lossless)
+                self._carrier.add_streams(ways)
             self._stream.metadata["encoder"] = signature(next(iter(source.files), None))
             self._write_header(container.label)
         except BaseException:
@@ -74,6 +94,7 @@ class ContainerMuxer(Muxer):
     def _add_video(self, encoding: Encoding, notices: Notices) -> None:
         self._stream = self._output.add_stream(encoding.codec, encoding.pacing.rate, time_base=self._time_base)
         assert isinstance(self._stream, av.VideoStream)
+        tag_hdr10(self._stream, encoding.picture)
         self.context = encoding.configure(self._stream.codec_context)
         self._stream.set_display_matrix(encoding.picture.display_matrix)
         aspect = encoding.picture.pixel_aspect
@@ -85,12 +106,18 @@ class ContainerMuxer(Muxer):
             try:
                 self._output.start_encoding()
             except (av.ArgumentError, av.InvalidDataError, av.PatchWelcomeError, av.ExperimentalError) as error:
-                raise InputError(f"cannot make this {label}: {log[0][2].strip() if log else error.strerror}") from error
+                raise InputError(f"cannot make this {label}: {complaint(log, error)}") from error
+
+    @property
+    def planned(self) -> list[Extent]:
+        return self._carrier.planned if self._carrier else []
 
     def write(self, packet: av.Packet) -> None:
-        self._carry(self._part.time_map.source_time((packet.dts or 0) * self._time_base))
+        time = self._part.time_map.source_time((packet.dts or 0) * self._time_base)
         packet.stream, packet.time_base = self._stream, self._time_base
+        # The picture goes first. While FFmpeg waits for VP9's next one, it would keep all the sound of a still.
         self._output.mux(packet)
+        self._carry(time)
         self._send()
 
     def finish(self) -> None:
@@ -101,12 +128,11 @@ class ContainerMuxer(Muxer):
     def close(self) -> None:
         with contextlib.suppress(av.FFmpegError):
             self._output.close()
-        if self._feed:
-            self._feed.close()
 
     def _carry(self, until: Fraction | None) -> None:
         for packet in self._carrier.packets(until) if self._carrier else ():
             self._output.mux(packet)
+            self._send()
 
     def _send(self) -> None:
         for chunk in self._unsent:
@@ -117,34 +143,42 @@ class ContainerMuxer(Muxer):
 
 
 def _gif_loop(source: Source) -> dict[str, str]:
-    """How often a GIF repeats, which FFmpeg does not pass on. Other sources loop for ever."""
-    if source.codec_name != "gif" or not source.files:
+    """How often an animation repeats, which FFmpeg does not pass on. Other sources loop for ever."""
+    if source.codec_name not in ("gif", "apng", "webp") or len(source.files) != 1:
         return {}
-    with source.files[0].open("rb") as file:
-        _, found, rest = file.read(io.DEFAULT_BUFFER_SIZE).partition(b"NETSCAPE2.0\x03\x01")
-    return {"loop": str(int.from_bytes(rest[:2], "little")) if found else "-1"}
+    with contextlib.suppress(OSError), Image.open(source.files[0]) as image:
+        loop = image.info.get("loop")
+        # GIF counts the repeats, and the others count the first showing too. For all, 0 is for ever.
+        repeats = loop if image.format == "GIF" or not loop else loop - 1 or None
+        return {"loop": "-1" if repeats is None else str(min(repeats, 0xFFFF))}
+    return {}
 
 
 class ImageMuxer(Muxer):
-    """Numbers the images from 1."""
-
-    def __init__(self, folder: Path, names: NumberedName, encoding: Encoding, source: Source, notices: Notices) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        names: NumberedName,
+        first: int,
+        encoding: Encoding,
+        feed: TrackFeed | None,
+        notices: Notices,
+    ) -> None:
         self._folder = folder
         self._names = names
-        self._count = 0
+        self._numbers = itertools.count(first)
         self.context = encoding.new_context()
         self.context.open()
-        folder.mkdir()
-        if feed := source.open_tracks():
-            with contextlib.closing(feed):
-                if kinds := {stream.type for stream in feed.container.streams} - {"video"}:
-                    notices.add(f"dropped the {' and '.join(sorted(kinds))} tracks, which cannot go into images")
+        folder.mkdir(exist_ok=True)
+        if feed and (kinds := {stream.type for stream in feed.container.streams} - {"video"}):
+            notices.add(f"dropped the {' and '.join(sorted(kinds))} tracks, which cannot go into images")
+        if feed:
+            feed.close()  # A pipe's feed would gather packets that nobody takes.
         if not encoding.pacing.constant:
             notices.add("the frame rate varies, and images hold no times; --fps spaces them evenly")
 
     def write(self, packet: av.Packet) -> None:
-        self._count += 1
-        (self._folder / self._names.format(self._count)).write_bytes(memoryview(packet))
+        (self._folder / self._names.format(next(self._numbers))).write_bytes(memoryview(packet))
 
     def finish(self) -> None:
         """Each image is complete once it is written."""

@@ -1,0 +1,146 @@
+"""Finds each sound and subtitle track's way into the output, by writing its first packets and reading them back."""
+
+import contextlib
+import dataclasses
+import functools
+import io
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import av
+from av.container import OutputContainer
+
+from dain.errors import InputError
+from dain.media.containers import MATROSKA, Container
+from dain.media.ffmpeg import TAG_OPTIONS, captured_log, complaint, copy_packet
+from dain.media.source import TrackFeed
+from dain.options import Settings
+
+from .sound import CopiedSound, EncodedSound, is_plain_pcm
+from .subtitles import ConvertedSubtitles, CopiedSubtitles, SequentialSubtitles
+from .tracks import Part, Track, track_label
+
+_TRIAL_SECONDS = Fraction(1, 4)
+
+
+class Way(NamedTuple):
+    """How one track gets into the output, and what the user is told. With no `make`, it is dropped."""
+
+    make: Callable[[Any, OutputContainer, Part], Track] | None
+    notice: str | None = None
+
+
+def trial_part(part: Part, packets: list[av.Packet]) -> Part:
+    """A moment that begins with these packets, at the job's speed."""
+    times = [packet.pts * packet.time_base for packet in packets if packet.pts is not None]
+    origin = times[0] if times else part.origin
+    time_map = dataclasses.replace(part.time_map, origin=origin)
+    return Part(time_map, None, origin + _TRIAL_SECONDS / max(Fraction(1), time_map.slowest))
+
+
+class WayFinder:
+    def __init__(self, samples: TrackFeed, name: str, container: Container, part: Part, settings: Settings) -> None:
+        self._samples = samples
+        self._packets = list(samples.until(None))
+        self._name = name
+        self._container = container
+        self._part = part
+        self._settings = settings
+
+    def find(self) -> dict[int, Way]:
+        """By stream. A track with no entry has no place in this kind of output."""
+        if not self._container.audio_encoder:
+            return {}
+        streams = self._samples.container.streams
+        ways = {stream.index: self._sound(stream) for stream in streams.audio}
+        is_silent = not any(way.make for way in ways.values())
+        for stream in streams.audio:
+            # Phones record a spatial track, in a codec that FFmpeg lacks, beside their ordinary one.
+            may_go = self._is_empty(stream) or (stream.codec_context is None and not is_silent)
+            if not ways[stream.index].make and not may_go and not self._settings.allow_damage:
+                cause = str(ways[stream.index].notice).removeprefix("dropped ")
+                raise InputError(f"cannot keep the sound of {self._name}: {cause}; --allow-damage goes on without it")
+        return ways | {stream.index: way for stream in streams.subtitles if (way := self._subtitles(stream))}
+
+    def _is_empty(self, stream: av.stream.Stream) -> bool:
+        survey = self._samples.sounds.get(stream.index)
+        return not survey.packets if survey else not self._of(stream)
+
+    def _of(self, stream: av.stream.Stream) -> list[av.Packet]:
+        return [copy_packet(packet) for packet in self._packets if packet.stream_index == stream.index]
+
+    def _sound(self, stream: av.AudioStream) -> Way:
+        label, context = track_label(stream), stream.codec_context
+        if context is None:
+            return Way(None, f"dropped {label}, whose codec is not known here")
+        if not context.sample_rate or not context.channels:
+            return Way(None, f"dropped {label}, which {'is empty' if self._is_empty(stream) else 'does not decode'}")
+        survey, decodes = self._samples.sounds.get(stream.index), _decodes(context, self._of(stream))
+        keeps_speed = self._part.time_map.slow == 1
+        # MP4 has no times for PCM, and counts its samples.
+        would_shift = self._container.is_mp4 and survey is not None and survey.is_uneven_pcm
+        if keeps_speed and not would_shift and not self._failure(stream, CopiedSound, must_decode=decodes):
+            return Way(CopiedSound)
+        if not decodes and self._of(stream):
+            return Way(None, f"dropped {label}, which does not decode")
+        failure = None
+        for encoder in self._sound_encoders(stream):
+            make = functools.partial(EncodedSound, encoder=encoder, survey=survey)
+            if not (failure := self._failure(stream, make, must_decode=decodes)):
+                if not keeps_speed:
+                    return Way(make, f"stretched {label} at the same pitch, and converted it to {encoder}")
+                if would_shift:
+                    return Way(make, f"filled the gaps in {label} with silence, as {encoder}")
+                return Way(make, f"converted {label} to {encoder} for {self._container.label}")
+        return Way(None, f"dropped {label}, which cannot go into {self._container.label} ({failure})")
+
+    def _sound_encoders(self, stream: av.AudioStream) -> Iterator[str]:
+        if is_plain_pcm(stream):
+            yield stream.codec_context.name
+        if self._container == MATROSKA and (self._settings.lossless or not stream.codec_context.codec.lossy):
+            yield "flac"
+        yield str(self._container.audio_encoder)
+
+    def _subtitles(self, stream: Any) -> Way | None:
+        if stream.codec_context is None:
+            return None
+        if not self._failure(stream, CopiedSubtitles):
+            return Way(CopiedSubtitles)
+        encoder = str(self._container.subtitle_encoder)
+        make = functools.partial(SequentialSubtitles if self._container.is_mp4 else ConvertedSubtitles, encoder=encoder)
+        if stream.codec_context.codec.text_sub and not self._failure(stream, make):
+            return Way(make, f"converted {track_label(stream)} to {encoder} for {self._container.label}")
+        return None
+
+    def _failure(self, stream: av.stream.Stream, make: Callable[..., Track], must_decode: bool = False) -> str | None:
+        """A muxer may refuse a track with its header, with a packet or only as it closes, or write it unreadably."""
+        packets, file = self._of(stream), io.BytesIO()
+        part = trial_part(self._part, packets)
+        with captured_log() as log:
+            try:
+                with av.open(file, "w", format=self._container.muxer, **TAG_OPTIONS) as trial:
+                    track = make(stream, trial, part if make is not CopiedSound else part._replace(end=None))
+                    trial.start_encoding()
+                    steps = [*map(track.convert, packets), track.flush()]
+                    converted = [packet for step in steps for packet in track.for_muxer(step)]
+                    trial.mux(converted)
+                if must_decode and track.damage and not converted:
+                    return track.damage
+                if must_decode and make is CopiedSound:
+                    file.seek(0)
+                    with av.open(file, "r", **TAG_OPTIONS) as written:
+                        sounds = written.streams.audio
+                        if not sounds or not _decodes(sounds[0].codec_context, list(written.demux(sounds[0]))):
+                            return "it does not decode there"
+            except (av.FFmpegError, ValueError) as error:
+                return complaint(log, error)
+        return None
+
+
+def _decodes(decoder: av.AudioCodecContext | None, packets: list[av.Packet]) -> bool:
+    for packet in (*packets, None) if decoder else ():
+        with contextlib.suppress(av.FFmpegError):
+            if decoder and decoder.decode(packet):
+                return True
+    return False

@@ -1,0 +1,182 @@
+"""Seeded cases over container in, video codec, sound codec and layout, container out and timing, and their judge.
+
+The judge decodes both files with FFmpeg's decoders, and shares no code with dain.
+"""
+
+import random
+from fractions import Fraction
+from typing import NamedTuple
+
+import av
+import numpy as np
+
+from dain import InputError
+from tests.pipeline.doubles import CrossFade, pan
+from tests.video.clips import NTSC_FILM, interpolate, opened, read_clip, write_clip
+
+SECONDS, FIRST_BEEP, BEEP_EVERY = 2, 0.25, 0.5
+LONGEST_SHIFT = 0.02
+TITLE = "A title"
+BT709 = {"colorspace": 1, "color_primaries": 1, "color_trc": 1}
+
+PIXEL_FORMATS = {"prores_ks": "yuv422p10le", "mjpeg": "yuvj420p", "libx265": "yuv420p10le"}
+VIDEO_OPTIONS = {"mpeg4": {"bf": "2"}, "mpeg2video": {"bf": "2"}, "libvpx-vp9": {"cpu-used": "8"}}
+BIT_RATES = {"wmav2": 128_000}
+PCM = ["pcm_s16le", "pcm_s24le", "pcm_f32le"]
+# What each container is found to hold: video codecs, and sound codecs.
+INPUTS = {
+    "mp4": (["libx264", "libx265", "mpeg4", "libsvtav1"], ["aac", "mp3", "ac3", "eac3", "alac", "flac", "libopus"]),
+    "mov": (["libx264", "libx265", "prores_ks", "mjpeg"], ["aac", "alac", "ac3", "pcm_s16be", "pcm_mulaw", *PCM]),
+    "mkv": (
+        ["libx264", "libx265", "libvpx-vp9", "ffv1", "mpeg2video"],
+        ["aac", "mp3", "ac3", "eac3", "flac", "alac", "libopus", "vorbis", "wavpack", "tta", *PCM],
+    ),
+    "webm": (["libvpx", "libvpx-vp9", "libsvtav1"], ["libopus", "vorbis"]),
+    "avi": (["mpeg4", "mjpeg", "libx264", "ffv1"], ["mp3", "mp2", "ac3", "pcm_u8", "adpcm_ms", "adpcm_ima_wav", *PCM]),
+    "ts": (["libx264", "libx265", "mpeg2video"], ["aac", "mp2", "mp3", "ac3", "eac3", "libopus"]),
+    "m2ts": (["libx264", "mpeg2video"], ["ac3", "pcm_bluray"]),
+    "mpg": (["mpeg1video", "mpeg2video"], ["mp2", "ac3"]),
+    "vob": (["mpeg2video"], ["ac3", "mp2", "pcm_dvd"]),
+    "flv": (["flv", "libx264"], ["aac", "mp3"]),
+    "wmv": (["wmv2", "msmpeg4"], ["wmav2", "mp3"]),
+    "mxf": (["mpeg2video"], ["pcm_s16le", "pcm_s24le"]),
+    "nut": (["ffv1", "libx264"], ["mp2", "pcm_s16le"]),
+}
+LAYOUTS = ["mono", "stereo", "stereo", "5.1", "5.1(side)", "7.1", "quad"]
+SAMPLE_RATES = [48000, 48000, 44100, 22050, 96000]
+OUTPUTS = ["mp4", "mp4", "mov", "mkv", "mkv", "webm", "gif", "y4m"]
+TIMINGS = [
+    *({}, {"factor": 3}, {"factor": 2.5}, {"fps": 50}, {"fps": 15}, {"slow": 2}, {"slow": 1.5, "fps": 30}),
+    *({"start": 0.55}, {"end": 1.55}, {"start": 0.55, "end": 1.55}, {"start": 0.55, "slow": 2}),
+    {"segment_seconds": 0.7},
+]
+
+
+class Case(NamedTuple):
+    container: str
+    video: str
+    rate: Fraction
+    sound: str
+    layout: str
+    sample_rate: int
+    output: str
+    timing: dict
+
+
+def write_case(seed, folder):
+    """Draws until FFmpeg can write the source, and play it."""
+    rng = random.Random(seed)
+    container, output, timing = rng.choice(list(INPUTS)), rng.choice(OUTPUTS), rng.choice(TIMINGS)
+    video, sound = map(rng.choice, INPUTS[container])
+    failure = None
+    for _ in range(200):
+        rate, layout = rng.choice([25, NTSC_FILM]), rng.choice(LAYOUTS)
+        case = Case(container, video, rate, sound, layout, rng.choice(SAMPLE_RATES), output, timing)
+        try:
+            source = _write_source(case, folder / f"in.{container}")
+            if hear(source).beeps.shape[1] == SECONDS / BEEP_EVERY:
+                return case, source
+        except (av.FFmpegError, ValueError) as error:
+            failure = error
+    raise AssertionError(f"FFmpeg cannot write {case}: {failure}")
+
+
+def _write_source(case, path):
+    def tracks(container):
+        container.metadata["title"] = TITLE
+        stream = container.add_stream(case.sound, case.sample_rate, {"strict": "experimental"}, layout=case.layout)
+        stream.metadata["language"] = "eng"
+        stream.codec_context.bit_rate = BIT_RATES.get(case.sound, 0)
+        time = np.arange(SECONDS * case.sample_rate) / case.sample_rate
+        beeps = 0.5 * np.sin(2 * np.pi * 1000 * time) * ((time - FIRST_BEEP) % BEEP_EVERY < 0.1)
+        samples = np.tile(beeps.astype(np.float32), (stream.codec_context.channels, 1))
+        packets = []
+        for start in range(0, len(time), 1024):
+            frame = av.AudioFrame.from_ndarray(samples[:, start : start + 1024].copy(), "fltp", case.layout)
+            frame.sample_rate, frame.time_base, frame.pts = case.sample_rate, Fraction(1, case.sample_rate), start
+            packets += stream.encode(frame)
+        return packets + stream.encode(None)
+
+    pictures = pan(round(SECONDS * case.rate), 64, 64, step=1)
+    pix_fmt, options = PIXEL_FORMATS.get(case.video, "yuv420p"), VIDEO_OPTIONS.get(case.video)
+    return write_clip(path, pictures, case.video, pix_fmt, case.rate, options=options, tracks=tracks, **BT709)
+
+
+class Heard(NamedTuple):
+    start: float
+    end: float
+    beeps: np.ndarray
+
+
+def hear(path):
+    """As a player that starts at the first time and counts samples, and as one that obeys each frame's time."""
+    with opened(path) as container:
+        frames = list(container.decode(audio=0))
+    resampler, rate = av.AudioResampler("dbl", frames[0].layout), frames[0].sample_rate
+    pieces = [resampler.resample(frame)[0].to_ndarray()[0, :: frame.layout.nb_channels] for frame in frames]
+    firsts = np.cumsum([0, *map(len, pieces)])
+    timed = [(first, frame.time) for first, frame in zip(firsts, frames, strict=False) if frame.pts is not None]
+    known, times = np.transpose(timed)
+    loud = np.flatnonzero(np.abs(np.concatenate(pieces)) > 0.15)
+    onsets = loud[np.diff(loud, prepend=-rate) > 0.15 * rate]
+    start, latest = times[0] - known[0] / rate, np.maximum(np.searchsorted(known, onsets, "right") - 1, 0)
+    counted, obeyed = start + onsets / rate, times[latest] + (onsets - known[latest]) / rate
+    return Heard(start, start + firsts[-1] / rate, np.stack([counted, obeyed]))
+
+
+def labels(path):
+    with opened(path) as container:
+        sound = container.streams.audio[0]
+        title = {key.lower(): value for key, value in container.metadata.items()}.get("title")
+        return {"title": title, "language": sound.language, "channels": sound.codec_context.channels}
+
+
+def first_frame_time(path, clip):
+    """AVI has no times, and shows its first frame at 0."""
+    return 0.0 if path.suffix == ".avi" else clip.seconds[0]
+
+
+class Verdict(NamedTuple):
+    refusal: str | None = None
+    shift: float = 0
+
+
+def judge(case, source):
+    """Raises AssertionError for a wrong output, or for a refusal that came after the first frame."""
+    model, timing = CrossFade(), case.timing
+    try:
+        output = interpolate(source, source.with_name(f"out.{case.output}"), model=model, **timing).output
+    except InputError as error:
+        assert not model.calls, f"refused too late: {error}"
+        return Verdict(refusal=str(error))
+    before, after, heard = read_clip(source), read_clip(output), hear(source)
+    first = first_frame_time(source, before)
+    zero = min(first, max(heard.start, 0))
+    times = first + np.arange(len(before.frames)) / float(case.rate)
+    kept = times[(times >= zero + timing.get("start", -1)) & (times < zero + timing.get("end", np.inf))]
+    slow = timing.get("slow", 1)
+    length = len(kept) / float(case.rate) * slow
+    rate = float(timing.get("fps") or case.rate * timing.get("factor", 1 if "slow" in timing else 2))
+    rate = min(rate, 50) if case.output == "gif" else rate
+    assert abs(len(after.frames) - length * rate) <= 0.5 + 1e-6, f"{len(after.frames)} frames, not {length * rate}"
+    assert abs(float(after.end - after.times[0]) - length) <= 0.5 / rate + 0.011, "the video's length"
+    if case.output in ("gif", "y4m"):
+        return Verdict()
+
+    for tag in BT709:
+        stated = getattr(before.frames[0], tag)
+        assert stated != 1 or getattr(after.frames[0], tag) == 1, f"{tag} was lost"
+    for name, value in labels(source).items():
+        kept_value = labels(output)[name]
+        assert value in (None, "und", kept_value), f"the {name} was lost"
+
+    made = hear(output)
+    expected = (heard.beeps[0] - kept[0]) * slow
+    expected = expected[(expected > 0) & (expected < length)]
+    assert made.beeps.shape[1] == len(expected) > 1, f"beeps at {made.beeps[0]}, not {expected}"
+    shift = float(np.abs(made.beeps - after.seconds[0] - expected)[:, [0, -1]].max())
+    assert shift <= LONGEST_SHIFT, f"the sound is {shift * 1000:.0f} ms off: {made.beeps - after.seconds[0] - expected}"
+    sound_end = min((heard.end - kept[0]) * slow, length if "end" in timing else np.inf)
+    # Copied sound is cut at whole packets, and encoders pad their last one.
+    assert abs(made.end - after.seconds[0] - sound_end) <= 0.11 * slow, f"the sound ends at {made.end}, not {sound_end}"
+    return Verdict(shift=shift)
