@@ -1,5 +1,6 @@
 """Which card a job gets, and what `dain doctor` says, on machines that are made up."""
 
+import io
 import os
 import re
 import sys
@@ -131,6 +132,14 @@ def test_the_doctor_and_the_job_both_give_the_cure(driver, tmp_path, capsys):
     jobs.write_clip(tmp_path / "in.mp4")
     assert main(["interpolate", str(tmp_path / "in.mp4"), "--end_frame", "2"]) == 0
     assert capsys.readouterr().err.count(cure) == 1
+
+
+def test_a_name_that_the_code_page_lacks_is_printed_escaped(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    monkeypatch.setattr(doctor, "cache_folder", lambda: "Zoë 视频")
+    monkeypatch.setattr(doctor, "_examine", lambda *_: True)
+    assert main(["doctor"]) == 0
+    assert b"Zo\xeb \\u89c6\\u9891" in sys.stdout.buffer.getvalue()
 
 
 def test_the_doctor_tells_of_two_opencv_packages(monkeypatch, capsys):
