@@ -2,6 +2,7 @@
 
 import os
 import runpy
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -108,6 +109,7 @@ def test_the_reference_compiles_as_one_graph(case):
         assert_agree(case.run(inputs, compiled), expected, 1e-12)
 
 
+@pytest.mark.skipif(os.name == "nt" and not shutil.which("cl"), reason="Inductor needs MSVC on the PATH")
 @on_each_device
 def test_inductor_under_autocast(device):
     """Inductor asserts the strides that the fake kernels report. One graph holds all ops, as compiling is slow."""
