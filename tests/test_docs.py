@@ -42,6 +42,7 @@ def write_tiny_clip(path):
         target.mux([*sound.encode(tone), *video.encode(), *sound.encode()])
 
 
+@pytest.mark.posix
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
 def test_examples_run(page, tmp_path):

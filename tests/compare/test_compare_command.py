@@ -118,6 +118,7 @@ def test_no_name_can_leave_the_data():
     assert data_of(html)["originalName"] == name
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -218,7 +218,7 @@ def test_a_job_killed_at_random_moments_equals_an_unbroken_one(story, timing, tm
                 time.sleep(0.002)
             time.sleep(rng.uniform(0, 0.03))
             run.kill()
-        assert (run.returncode, output.exists()) == (-signal.SIGKILL, False)
+        assert (run.returncode, output.exists()) == (1 if sys.platform == "win32" else -signal.SIGKILL, False)
         assert before.items() <= finished().items()
     kept = len(finished())
     assert json.loads(subprocess.run(command, capture_output=True, check=True).stdout)["segments_resumed"] == kept
@@ -250,17 +250,18 @@ def test_a_worker_that_dies_is_a_clear_failure_and_the_job_resumes(tmp_path):
     assert_same_video(result.output, interpolate(source, tmp_path / "unbroken.mkv", lossless=True).output)
 
 
+@pytest.mark.posix
 @pytest.mark.slow
-@pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
+@pytest.mark.parametrize("ending", ["SIGKILL", "SIGINT"])
 def test_workers_end_with_their_job(ending, tmp_path):
     command = [sys.executable, str(ROOT / "interpolate.py"), str(film(tmp_path / "in.mp4")), "--factor", "64"]
     command += ["--device", "cpu,cpu", "--segment-seconds", "0.04"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as run:
         while run.poll() is None and not any(tmp_path.glob("*/*.segment")):
             time.sleep(0.01)
-        run.send_signal(ending)
+        run.send_signal(signal.Signals[ending])
         # The workers share this pipe, so it closes only when they are gone too.
         messages = run.communicate(timeout=20)[1]
-    if ending == signal.SIGINT:
+    if ending == "SIGINT":
         assert (run.returncode, "Traceback" in messages) == (130, False)
     assert 0 < len(list(tmp_path.glob("*/*.segment"))) < 10

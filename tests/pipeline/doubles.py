@@ -82,7 +82,7 @@ class DiesOnce(CrossFade):
     def render(self, motion, t):
         if self.calls["render"] == 3 and not self.marker.exists():
             self.marker.write_text(str(os.getpid()))
-            os.kill(os.getpid(), signal.SIGKILL)
+            os.kill(os.getpid(), signal.SIGTERM if os.name == "nt" else signal.SIGKILL)
         return super().render(motion, t)
 
 

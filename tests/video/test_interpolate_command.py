@@ -1,7 +1,6 @@
 import contextlib
 import json
 import os
-import resource
 import signal
 import subprocess
 import sys
@@ -123,6 +122,7 @@ BAD_USAGE = {
 }
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("arguments", BAD_USAGE)
 def test_bad_usage_gets_one_line_and_status_2_and_changes_nothing(arguments, folder, capfd):
     (folder / "empty.mp4").touch()
@@ -179,11 +179,13 @@ def test_a_loaded_model_gives_what_its_name_gives(folder):
     assert np.array_equal(named, loaded)
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("output", ["out.mp4", "out.mkv", "images"])
 @pytest.mark.parametrize("segments", [[], ["--segment-seconds", "1"]])
 def test_a_full_disk_is_one_line_and_leaves_no_output(output, segments, folder, capsys, monkeypatch):
     monkeypatch.setattr(engines, "get_model", lambda *_: CrossFade())
     write_clip(folder / "in.mp4", 48)
+    resource = pytest.importorskip("resource")
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (4000, limits[1]))
     try:
@@ -205,6 +207,7 @@ def without_root():
         os.seteuid(user)
 
 
+@pytest.mark.posix
 def test_an_unwritable_folder_is_refused(monkeypatch, capsys):
     # Not under tmp_path, which only its owner may enter.
     with tempfile.TemporaryDirectory() as name:
@@ -235,6 +238,7 @@ def test_pipes_go_in_and_out(name, codec, folder):
         assert run.stdout.startswith(b"YUV4MPEG2 W64 H48 F50:1")
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize(("name", "codec"), [("in.y4m", "rawvideo"), ("in.mkv", "libx264")])
 def test_a_pipe_that_breaks_off_is_an_error(name, codec, folder):
     content = write_clip(folder / name, 50, codec, rate=25).read_bytes()
@@ -255,6 +259,7 @@ def test_a_closed_pipe_is_one_line(folder):
         assert run.stderr.read().splitlines()[-1] == "dain: error: the program reading standard output closed the pipe"
 
 
+@pytest.mark.posix
 @pytest.mark.slow
 @pytest.mark.parametrize("stalled_pipe", [False, True])
 def test_ctrl_c_stops_at_once_and_leaves_nothing(stalled_pipe, folder):
@@ -273,6 +278,7 @@ def test_ctrl_c_stops_at_once_and_leaves_nothing(stalled_pipe, folder):
     assert names_in(folder) == ["in.mp4", "in.y4m"]
 
 
+@pytest.mark.posix
 def test_a_part_of_a_pipe_equals_that_part_of_the_file(folder):
     source = write_clip(folder / "in.mkv", 25, rate=25, tracks=everything)
     options = {"start": 0.3, "end": 0.7, "fps": 60, "lossless": True}

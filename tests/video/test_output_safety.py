@@ -95,6 +95,7 @@ def test_a_redirected_file_is_an_input_too(stream, arguments, folder):
     assert (run.returncode, "never replaced" in run.stderr, Path("p.mkv").read_bytes()) == (2, True, before)
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize(
     "arguments", ["in.mp4 -o loop.mp4", "in.mp4 -o loop.mp4/", "loop.mp4", "in.mp4 -o loop.mp4/a.mp4"]
 )
@@ -141,6 +142,7 @@ def test_a_run_that_follows_a_kill_first_puts_the_old_images_back(folder):
     assert before.items() <= contents(folder / "out").items()
 
 
+@pytest.mark.posix
 @pytest.mark.slow
 def test_the_same_command_finishes_after_a_real_kill_and_computes_nothing_again(folder):
     program = """if True:
@@ -229,6 +231,7 @@ LINKS = {"link.mp4": "a.mp4", "d/000003.png": "../a.mp4", "e": "d", "x.mp4.dain-
 OUTPUTS = [None, "o.mp4", "x.mp4", "a.mp4", "link.mp4", "hard.mp4", "d/../a.2x.mp4", "d/", "e/", "d/%d.png", "new/"]
 
 
+@pytest.mark.posix
 @settings(max_examples=int(os.environ.get("DAIN_PATH_CASES", "120")), deadline=None, derandomize=True)
 @given(
     inputs=st.lists(st.sampled_from([*VIDEOS, "link.mp4", "d/*.mkv"]), min_size=1, max_size=2, unique=True),

@@ -22,6 +22,7 @@ def with_still(path, seconds, moving=10, sound=True):
     return write_clip(path, 2 * moving, times=times, rate=25, options={"bf": "0"}, tracks=tracks)
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("piped", [False, True])
 @pytest.mark.parametrize(
     ("part", "seconds"),
@@ -100,6 +101,7 @@ def onsets(path):
         return found
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("starts", [(0, 0, 0), (500, 0, 90), (0, 80000, 30)], ids=str)
 @pytest.mark.parametrize(("output", "piped"), [("out.mkv", False), ("out.webm", False), ("out.mp4", True)])
 def test_joined_recordings_play_end_to_end(starts, output, piped, tmp_path):
