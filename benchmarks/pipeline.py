@@ -24,6 +24,7 @@ import torch
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 import dain
+from dain.jobs.engines.local import cards_of
 from dain.jobs.inputs import find_inputs
 from dain.jobs.plan import Job, open_source, plan_job
 from dain.jobs.worker import job_pipeline
@@ -128,7 +129,9 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         path, settings, on_gpu = Path(folder, "in.mp4"), Settings(encoder_options=options), device.type == "cuda"
         period = make_input(arguments.clip, path, arguments.frames, arguments.size)
-        job = plan_job(open_source(find_inputs(path), settings, Notices()), MP4, settings, on_gpu, Notices())
+        job = plan_job(
+            open_source(find_inputs(path), settings, Notices()), MP4, settings, cards_of([device]), Notices()
+        )
         rounds = []
         for index in range(arguments.rounds):
             stages, started = time_stages(job, model, device, period), Cost.so_far()

@@ -40,7 +40,7 @@ _SHIPPED_IN_VERSION_1 = {
 }
 _SETTINGS_OF_VERSION_1 = Settings(curves=False, scale=1.0)
 # Encoder defaults that earlier releases lacked. None may alter the stream's header, or the segments would not join.
-_ADDED_DEFAULTS = {"b-bias=-20"}
+_ADDED_DEFAULTS = {"b-bias=-20", "b_qfactor=1", "b_qoffset=0"}
 
 
 def model_identity(model: Interpolator) -> str:

@@ -109,13 +109,13 @@ def _plan_timeline(source: Source, container: Container, settings: Settings, not
     return timeline
 
 
-def plan_job(source: Source, container: Container, settings: Settings, try_nvenc: bool, notices: Notices) -> Job:
+def plan_job(source: Source, container: Container, settings: Settings, cards: tuple[int, ...], notices: Notices) -> Job:
     timeline = _plan_timeline(source, container, settings, notices)
     constant = timeline.parts is None or source.clock.constant
     time_base = 1 / timeline.rate if container == Y4M else _time_base(source, timeline, constant)
     timeline = dataclasses.replace(timeline, longest=container.longest_frame(time_base))
     pacing = Pacing(timeline.rate, time_base, constant)
-    encoding = choose_encoding(source.picture, source.codec_name, container, pacing, settings, try_nvenc, notices)
+    encoding = choose_encoding(source.picture, source.codec_name, container, pacing, settings, cards, notices)
     return Job(source, settings, timeline, encoding)
 
 

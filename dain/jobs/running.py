@@ -40,8 +40,8 @@ class Run:
         progress: Callable[[Progress], None] | None,
     ) -> None:
         self._started = time.perf_counter()
-        try_nvenc = engine.may_use_nvenc and settings.hardware_codecs
-        self._job = plan_job(source, ownership.destination.container, settings, try_nvenc, notices)
+        cards = engine.cards if settings.hardware_codecs else ()
+        self._job = plan_job(source, ownership.destination.container, settings, cards, notices)
         self._output = prove_output(source, self._job.encoding, self._job.part, settings)
         self._planned_tracks: list[Extent] = []
         self._ownership, self._destination = ownership, ownership.destination

@@ -90,7 +90,7 @@ def render_segments(
         groups = itertools.groupby(rendered, lambda item: bisect.bisect_right(starts, item[0].span.start) - 1)
         group = next(groups, None)
         for index in indices:
-            context = job.encoding.new_context()
+            context = job.encoding.on_card(placed.device.index).new_context()
             context.open()
             if (context.extradata or b"") != job.encoding.header:
                 raise DainError(

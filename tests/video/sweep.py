@@ -151,7 +151,9 @@ def judge(case, source):
         return Verdict(refusal=str(error))
     before, after, heard = read_clip(source), read_clip(output), hear(source)
     first = first_frame_time(source, before)
-    zero = min(first, max(heard.start, 0))
+    with opened(source) as container:
+        packet = next(container.demux(audio=0))
+        zero = min(first, max(float(packet.pts * packet.time_base), 0))
     times = first + np.arange(len(before.frames)) / float(case.rate)
     kept = times[(times >= zero + timing.get("start", -1)) & (times < zero + timing.get("end", np.inf))]
     slow = timing.get("slow", 1)

@@ -1,15 +1,20 @@
+import gc
+import types
+import weakref
+
+import av
 import numpy as np
 import pytest
 import torch
 
 from dain.jobs.inputs import find_inputs
 from dain.jobs.plan import open_source, plan_job
-from dain.media.containers import MP4
+from dain.media.containers import MATROSKA, MP4
 from dain.media.read import file_source
 from dain.media.read.hardware import probe_nvdec
-from dain.media.read.opening import open_file
+from dain.media.write.encoding import Encoding
 from dain.notices import Notices
-from dain.options import Settings
+from dain.options import Settings, check_options
 from tests.pipeline.doubles import pan, psnr
 from tests.video.clips import interpolate, planes_of, read_clip, write_clip
 
@@ -20,7 +25,7 @@ def test_without_a_gpu_both_probes_fail_and_software_takes_over(tmp_path):
     source = open_source(find_inputs(path), Settings(), notices)
     assert probe_nvdec(path, 0) is None
     assert len(list(source.frames(source.first, notices, gpu=0))) == 4
-    assert plan_job(source, MP4, Settings(), True, notices).encoding.codec == "libx264"
+    assert plan_job(source, MP4, Settings(), (0,), notices).encoding.codec == "libx264"
 
 
 @pytest.mark.parametrize(("pix_fmt", "as_nvdec"), [("yuv420p", "nv12"), ("yuv420p10le", "p010le")])
@@ -28,7 +33,7 @@ def test_software_takes_over_where_a_hardware_decoder_fails(pix_fmt, as_nvdec, t
     path, notices = write_clip(tmp_path / "in.mp4", 20, pix_fmt=pix_fmt, options={"g": "6"}), Notices()
     source, decode, runs = open_source(find_inputs(path), Settings(), notices), file_source.decode, []
 
-    def fails_the_first_time(container, stream, packets, on_damage, threaded):
+    def fails_the_first_time(container, stream, packets, on_damage, threaded, hardware):
         runs.append(container)
         for count, (tick, frame) in enumerate(decode(container, stream, packets, on_damage, threaded)):
             if len(runs) == 1 and count == 15:
@@ -36,17 +41,119 @@ def test_software_takes_over_where_a_hardware_decoder_fails(pix_fmt, as_nvdec, t
             yield tick, frame.reformat(format=as_nvdec) if len(runs) == 1 else frame
 
     monkeypatch.setattr(file_source, "working_nvdec", lambda *_: "a decoder")
-    monkeypatch.setattr(file_source, "open_file", lambda path, hwaccel: open_file(path))
     monkeypatch.setattr(file_source, "decode", fails_the_first_time)
     for made, frame in zip(source.frames(source.first, notices, gpu=0), read_clip(path).frames, strict=True):
         assert all(map(np.array_equal, made.picture, planes_of(frame)))
     assert (len(runs), notices.by_topic) == (2, {})
 
 
+@pytest.mark.parametrize(
+    ("codec", "native"), [("libsvtav1", "av1"), ("libx265", "hevc"), ("libx264", "h264"), ("libvpx-vp9", "vp9")]
+)
+def test_nvdec_is_given_to_a_decoder_that_can_use_it(codec, native, tmp_path, monkeypatch):
+    path, asked = write_clip(tmp_path / "in.mp4", pan(4, 64, 64), codec), []
+
+    def in_software(name, mode, hardware):
+        asked.append((name, hardware.allow_software_fallback))
+        return av.Codec("libdav1d" if name == "av1" else name, mode).create()
+
+    monkeypatch.setattr(av, "CodecContext", types.SimpleNamespace(create=in_software))
+    assert probe_nvdec(path, 0) is not None
+    assert asked == [(native, False)]
+    assert av.Codec(native, "r").hardware_configs
+
+
+class Card:
+    """Stands in for NVENC where a job is planned. It allows so many sessions at once."""
+
+    def __init__(self, monkeypatch, sessions=8, encodes=True):
+        self.open_sessions, self.limit, self.encodes = weakref.WeakSet(), sessions, encodes
+        self.used = []
+        real = Encoding.new_context
+        monkeypatch.setattr(
+            Encoding, "new_context", lambda it: Session(self, real(it)) if "nvenc" in it.codec else real(it)
+        )
+
+
+class Session:
+    extradata = b"header"
+
+    def __init__(self, card, context):
+        self.card, self.name, self.options = card, context.name, context.options
+
+    def open(self):
+        if len(self.card.open_sessions) >= self.card.limit:
+            raise av.FFmpegError(12, "out of sessions")
+        self.card.open_sessions.add(self)
+        self.card.used.append(self.options.get("gpu"))
+
+    def encode(self, frame):
+        if not self.card.encodes:
+            raise av.FFmpegError(22, "invalid parameter")
+        return []
+
+
+def planned(path, cards=(0,), container=MP4, **options):
+    notices, settings = Notices(quiet=True), check_options(options)
+    job = plan_job(open_source(find_inputs(path), settings, notices), container, settings, cards, notices)
+    return job.encoding, " ".join(notices.by_topic.values())
+
+
+@pytest.mark.parametrize(
+    ("options", "codec", "qp"),
+    [
+        ({}, "h264_nvenc", "18"),
+        ({"codec": "av1_nvenc"}, "av1_nvenc", "80"),
+        ({"codec": "av1_nvenc", "crf": 63}, "av1_nvenc", "252"),
+    ],
+)
+def test_nvenc_codes_all_frames_alike_on_its_own_scale(options, codec, qp, tmp_path, monkeypatch):
+    Card(monkeypatch)
+    encoding, _ = planned(write_clip(tmp_path / "in.mp4", 2), **options)
+    assert (encoding.codec, encoding.options["qp"]) == (codec, qp)
+    assert (encoding.options["b_qfactor"], encoding.options["b_qoffset"]) == ("1", "0")
+    known = av.Codec(codec, "w").create().supported_options
+    assert set(encoding.options) <= {option.name for option in (*known.generic, *known.private)}
+
+
+def test_nvenc_gets_only_what_it_keeps(tmp_path, monkeypatch):
+    Card(monkeypatch)
+    ten, twelve = (write_clip(tmp_path / f"{bits}.mkv", 2, "ffv1", f"yuv420p{bits}le") for bits in (10, 12))
+    assert (planned(ten)[0].codec, planned(twelve)[0].codec) == ("hevc_nvenc", "libx265")
+    encoding, notices = planned(twelve, codec="hevc_nvenc")
+    assert (encoding.pixel_format, "converted 12 bits to 10" in notices) == ("p010le", True)
+
+    centred = write_clip(tmp_path / "centred.mp4", 2, options={"chroma_sample_location": "center"})
+    assert (planned(centred)[0].codec, planned(centred, container=MATROSKA)[0].codec) == ("libx264", "h264_nvenc")
+    assert "dropped the chroma siting" in planned(centred, codec="h264_nvenc")[1]
+
+
+@pytest.mark.parametrize(
+    ("card", "codec", "notice"),
+    [({}, "h264_nvenc", ""), ({"sessions": 2}, "libx264", "3 sessions"), ({"encodes": False}, "libx264", "invalid")],
+)
+def test_nvenc_is_tried_on_each_workers_card_at_once(card, codec, notice, tmp_path, monkeypatch):
+    card = Card(monkeypatch, **card)
+    encoding, notices = planned(write_clip(tmp_path / "in.mp4", 2), cards=(1, 0, 1))
+    assert (encoding.codec, card.used[:2], notice in notices, bool(notices)) == (codec, ["1", "0"], True, bool(notice))
+    assert "gpu" not in encoding.options
+
+
+def test_a_segmented_job_holds_no_idle_encoder(tmp_path):
+    def count_encoders(_):
+        counts.append(sum(type(it) is av.VideoCodecContext and it.is_encoder for it in gc.get_objects()))
+
+    source, counts = write_clip(tmp_path / "in.mp4", 2), []
+    gc.collect()
+    interpolate(source, tmp_path / "out.mp4", segment_seconds=0.05, progress=count_encoders)
+    assert max(counts) == 1
+
+
 @pytest.mark.gpu
+@pytest.mark.parametrize("codec", ["libx265", "libsvtav1"])
 @pytest.mark.parametrize("pix_fmt", ["yuv420p", "yuv420p10le"])
-def test_nvdec_gives_the_same_output_as_software(pix_fmt, tmp_path):
-    source = write_clip(tmp_path / "in.mp4", pan(30, 640, 360), "libx265", pix_fmt, options={"g": "8"})
+def test_nvdec_gives_the_same_output_as_software(codec, pix_fmt, tmp_path):
+    source = write_clip(tmp_path / "in.mp4", pan(30, 640, 360), codec, pix_fmt, options={"g": "8"})
     if probe_nvdec(source, 0) is None:
         pytest.skip("NVDEC does not work here")
     results = [

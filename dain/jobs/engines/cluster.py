@@ -1,4 +1,4 @@
-"""Several machines through Ray: one task for each segment. Ray places the tasks, and retries after a crash."""
+"""Several machines through Ray, which places the tasks, and retries after a crash."""
 
 import contextlib
 import logging
@@ -18,16 +18,17 @@ from dain.notices import Notices
 from dain.pipeline.placement import CPU, on_device
 
 from .local import Advance, Engine, render_alone
+from .tasks import SECONDS_BETWEEN_LOOKS, TaskProgress, plan_tasks
 
 _RETRIES = 5
 _CONNECT_SECONDS = 5
 
 
-def _render(model: Interpolator, device: str, job: Job, folder: SegmentFolder, index: int, threads: int) -> int:
+def _render(model: Interpolator, device: str, job: Job, folder: SegmentFolder, task: range, threads: int) -> range:
     for path in (job.source.files[0], folder.path):
         if not path.exists():
             raise InputError(f"{socket.gethostname()} cannot see {path}; every node needs it under that same path")
-    return render_alone(Engine(model, resolve_device(device)), job, folder, index, threads)
+    return render_alone(Engine(model, resolve_device(device)), job, folder, task, threads)
 
 
 def _connect(ray: Any, address: str) -> None:
@@ -82,10 +83,12 @@ class ClusterEngine(Engine):
         ray, waiting = self._ray, []
         try:
             shared = (self._shared_model, self._task_device, ray.put(job), ray.put(folder))
-            waiting = [self._task.remote(*shared, index, self._threads) for index in indices]
+            tasks = plan_tasks(job, folder, indices, self.workers)
+            progress = TaskProgress(folder, tasks, advance)
+            waiting = [self._task.remote(*shared, task, self._threads) for task in tasks]
             while waiting:
-                (done,), waiting = ray.wait(waiting)
-                advance(ray.get(done))
+                done, waiting = ray.wait(waiting, timeout=SECONDS_BETWEEN_LOOKS)
+                progress.look(ray.get(done))
         except ray.exceptions.RayError as error:
             cause = getattr(error, "cause", error)
             if isinstance(cause, DainError):

@@ -18,6 +18,11 @@ from dain.pipeline.placement import PlacedModel, place
 Advance = Callable[[int], None]
 
 
+def cards_of(devices: Sequence[torch.device]) -> tuple[int, ...]:
+    """The NVIDIA card on which each worker would encode. Empty unless each has one."""
+    return tuple(device.index or 0 for device in devices) if all(device.type == "cuda" for device in devices) else ()
+
+
 class Engine:
     """Holds the model for any number of jobs."""
 
@@ -29,7 +34,7 @@ class Engine:
         self._device = device
         self._worker: PlacedModel | None = None
         self.name = str(device)
-        self.may_use_nvenc = device.type == "cuda"
+        self.cards = cards_of([device])
 
     @functools.cached_property
     def model_identity(self) -> str:
@@ -50,9 +55,10 @@ class Engine:
         """Stops any workers."""
 
 
-def render_alone(engine: Engine, job: Job, folder: SegmentFolder, index: int, threads: int) -> int:
-    """What a worker in another process does with one segment. Its notices travel in the segment's file."""
+def render_alone(engine: Engine, job: Job, folder: SegmentFolder, task: range, threads: int) -> range:
+    """What a worker in another process does with one task, which it returns. Notices travel in the segments' files."""
     torch.set_num_threads(threads)  # On a CPU, a convolution's last bits depend on it.
     with write_failures(folder.path):
-        engine.render(job, folder, [index], Notices(quiet=True), lambda _: None)
-        return folder.summary(index).tally.frames_out
+        missing = [index for index in task if not folder.is_finished(index)]  # The task may be a second try.
+        engine.render(job, folder, missing, Notices(quiet=True), lambda _: None)
+    return task

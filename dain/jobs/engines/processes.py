@@ -20,7 +20,8 @@ from dain.models import Interpolator
 from dain.notices import Notices
 from dain.pipeline.placement import CPU, on_device
 
-from .local import Advance, Engine, render_alone
+from .local import Advance, Engine, cards_of, render_alone
+from .tasks import SECONDS_BETWEEN_LOOKS, TaskProgress, plan_tasks
 
 _engine_of_this_process: list[Engine] = []
 
@@ -39,8 +40,8 @@ def _start_worker(model: bytes, devices: Any, lifeline: Connection) -> None:
     _engine_of_this_process.append(Engine(pickle.loads(model), device))
 
 
-def _render(job: Job, folder: SegmentFolder, index: int, threads: int) -> int:
-    return render_alone(_engine_of_this_process[0], job, folder, index, threads)
+def _render(job: Job, folder: SegmentFolder, task: range, threads: int) -> range:
+    return render_alone(_engine_of_this_process[0], job, folder, task, threads)
 
 
 @contextlib.contextmanager
@@ -62,7 +63,7 @@ class DevicesEngine(Engine):
     def __init__(self, model: Interpolator, devices: list[torch.device]) -> None:
         super().__init__(model, devices[0])
         self._devices = devices
-        self.workers = len(devices)
+        self.workers, self.cards = len(devices), cards_of(devices)
         self.name = ",".join(map(str, devices))
         self._pool: concurrent.futures.ProcessPoolExecutor | None = None
 
@@ -81,10 +82,13 @@ class DevicesEngine(Engine):
     ) -> None:
         try:
             self._pool = pool = self._pool or self._start_pool()
+            tasks = plan_tasks(job, folder, indices, self.workers)
+            progress = TaskProgress(folder, tasks, advance)
             with _ctrl_c_held_back():
-                tasks = [pool.submit(_render, job, folder, index, torch.get_num_threads()) for index in indices]
-            for task in concurrent.futures.as_completed(tasks):
-                advance(task.result())
+                running = {pool.submit(_render, job, folder, task, torch.get_num_threads()) for task in tasks}
+            while running:
+                done, running = concurrent.futures.wait(running, SECONDS_BETWEEN_LOOKS, "FIRST_COMPLETED")
+                progress.look([future.result() for future in done])
         except BaseException as error:
             self.close()
             if isinstance(error, concurrent.futures.BrokenExecutor):

@@ -1,8 +1,10 @@
 """Decodes a video stream into frames with rising times, and notices damage on the way."""
 
 from collections.abc import Callable, Iterable, Iterator
+from typing import cast
 
 import av
+from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
 
 from dain.media.picture import UNSPECIFIED
@@ -33,11 +35,15 @@ def _stated_colour(stream: av.VideoStream) -> dict[str, int]:
     return {tag: value for tag, value in tags.items() if value and value not in _UNTAGGED[tag]}
 
 
-def _open_decoder(stream: av.VideoStream, threaded: bool) -> av.VideoCodecContext:
+def _open_decoder(stream: av.VideoStream, threaded: bool, hardware: HWAccel | None) -> av.VideoCodecContext:
     context = stream.codec_context
     if has_side_alpha(stream):
         context = av.Codec(_ALPHA_DECODERS[context.name], "r").create("video")
-    if threaded and not context.is_hwaccel:
+    elif hardware:
+        # By the codec's own name, because the decoder that FFmpeg prefers for AV1 is dav1d, which knows no hardware.
+        context = cast(av.VideoCodecContext, av.CodecContext.create(context.codec.canonical_name, "r", hardware))
+        context.extradata = stream.codec_context.extradata
+    if threaded and not hardware:
         context.thread_type = av.codec.context.ThreadType.AUTO
     else:
         context.thread_count = 1
@@ -51,10 +57,11 @@ def decode(
     packets: Iterable[av.Packet],
     on_damage: Callable[[int, str], None],
     threaded: bool = True,
+    hardware: HWAccel | None = None,
 ) -> Iterator[Ticked]:
     """Errors before the first picture are no damage: a recording, or a seek, may start between keyframes."""
     stated_colour = _stated_colour(stream)
-    context = _open_decoder(stream, threaded)
+    context = _open_decoder(stream, threaded, hardware)
     in_decoding_order = lacks_display_times(container, stream)
     step = stated_step(stream)
     first_packet_tick: int | None = None

@@ -80,7 +80,7 @@ class FileSource(ContainerSource):
         """Software takes over wherever NVDEC stumbles, and is the one to say whether the file is at fault."""
         last: Fraction | None = None
         if gpu is not None and (hardware := working_nvdec(self._path, gpu)):
-            with contextlib.suppress(InputError, av.FFmpegError):
+            with contextlib.suppress(InputError, av.FFmpegError, RuntimeError):
                 for last, frame in self._decode(index, notices, hardware=hardware):
                     yield last, frame
                 if last == self._scan.time(len(self._scan.ticks) - 1):
@@ -102,9 +102,10 @@ class FileSource(ContainerSource):
 
         key = self._keyframe_before(index)
         for keyframe in (*(scan.keyframes[earlier] for earlier in (key, key - 1) if earlier > 0), None):
-            with open_file(self._path, hwaccel=hardware) as container:
+            with open_file(self._path) as container:
                 stream = main_video(container, self.name)
-                decoded = decode(container, stream, self._packets(container, stream, keyframe), on_damage, threaded)
+                packets = self._packets(container, stream, keyframe)
+                decoded = decode(container, stream, packets, on_damage, threaded, hardware)
                 decoded = self._retimed(decoded) if scan.in_decoding_order else decoded
                 head = next(decoded, None)
                 if head and (head[0] <= wanted or keyframe is None):

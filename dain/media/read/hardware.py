@@ -21,9 +21,9 @@ _LIGHT_H264_PIXELS = 1920 * 1088
 
 
 def _first_pictures(path: Path, hardware: HWAccel | None) -> list[np.ndarray]:
-    with open_file(path, hwaccel=hardware) as container:
+    with open_file(path) as container:
         stream = main_video(container, path)
-        decoded = decode(container, stream, container.demux(stream), lambda *_: None, threaded=False)
+        decoded = decode(container, stream, container.demux(stream), lambda *_: None, threaded=False, hardware=hardware)
         planes = []
         for _, frame in itertools.islice(decoded, _TRIAL_FRAMES):
             layout = working_layout(frame.format.name)
@@ -50,7 +50,10 @@ def working_nvdec(path: Path, gpu: int) -> HWAccel | None:
 def _working_nvdec(path: Path, _version: int, gpu: int) -> HWAccel | None:
     with open_file(path) as container:
         stream = main_video(container, path)
-        codec, pixels = stream.codec_context.codec.canonical_name, stream.width * stream.height
+        codec, pixels = (
+            stream.codec_context.codec.canonical_name,
+            stream.codec_context.width * stream.codec_context.height,
+        )
         if codec not in _EXACT_CODECS or has_side_alpha(stream) or (codec == "h264" and pixels <= _LIGHT_H264_PIXELS):
             return None
     return probe_nvdec(path, gpu)

@@ -40,7 +40,7 @@ def _safe_options() -> dict[str, str]:
     return {"format_whitelist": ",".join(allowed), "protocol_whitelist": "file"}
 
 
-def _open(source: Any, name: object, log: list[tuple[int, str, str]], **extra: Any) -> InputContainer:
+def _open(source: Any, name: object, log: list[tuple[int, str, str]]) -> InputContainer:
     try:
         return av.open(
             source,
@@ -48,7 +48,6 @@ def _open(source: Any, name: object, log: list[tuple[int, str, str]], **extra: A
             container_options=_safe_options(),
             options={"max_pixels": str(MAX_SIDE**2)},
             **TAG_OPTIONS,
-            **extra,
         )
     except av.FFmpegError as error:
         cause = log[0][2].strip() if log else error.strerror
@@ -59,14 +58,14 @@ def _open(source: Any, name: object, log: list[tuple[int, str, str]], **extra: A
         raise InputError(f"{name} is not a video, or is truncated or damaged ({cause})") from error
 
 
-def open_file(path: Path, **extra: Any) -> InputContainer:
+def open_file(path: Path) -> InputContainer:
     with captured_log() as log:
-        return open_logged(path, log, **extra)
+        return open_logged(path, log)
 
 
-def open_logged(path: Path, log: list[tuple[int, str, str]], **extra: Any) -> InputContainer:
+def open_logged(path: Path, log: list[tuple[int, str, str]]) -> InputContainer:
     """For a caller that is already capturing FFmpeg's log."""
-    return _open(file_url(path), path, log, **extra)
+    return _open(file_url(path), path, log)
 
 
 class PipeReader:

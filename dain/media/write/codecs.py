@@ -22,6 +22,7 @@ class Crf(NamedTuple):
     default: int
     highest: int = 63
     option: str = "crf"
+    scale: int = 1  # The option's steps for each of --crf.
 
 
 class Hdr10(NamedTuple):
@@ -48,6 +49,8 @@ class Rules:
     hdr10: Hdr10 | None = None
     needs_even_size: bool = False  # Where chroma is subsampled.
     reorders_frames: bool = False
+    is_nvenc: bool = False
+    deepest: int = 16  # It may take deeper samples, but would cut them to this.
     takes_grey: bool = True
     takes_alpha: Callable[[Container, str], bool] = lambda container, pixel_format: True
 
@@ -88,8 +91,11 @@ _X26X = Rules(
 )
 _X264 = replace(_X26X, crf=Crf(15, highest=51), lossless_options={"qp": "0"})
 _NVENC = Rules(
-    {"preset": "p5", "rc": "constqp"},
-    crf=Crf(18, option="qp"),
+    # FFmpeg would make B-frames a quarter coarser, and some of them are source frames.
+    {"preset": "p5", "rc": "constqp", "b_qfactor": "1", "b_qoffset": "0"},
+    crf=Crf(18, highest=51, option="qp"),
+    is_nvenc=True,
+    deepest=10,
     needs_even_size=True,
     reorders_frames=True,
     takes_alpha=_never,
@@ -113,7 +119,8 @@ _RULES = {
         hdr10=Hdr10("master-display", "max-cll"),
         takes_alpha=_never,  # Few players read HEVC's alpha.
     ),
-    **dict.fromkeys(("h264_nvenc", "hevc_nvenc", "av1_nvenc"), _NVENC),
+    **dict.fromkeys(("h264_nvenc", "hevc_nvenc"), _NVENC),
+    "av1_nvenc": replace(_NVENC, crf=Crf(20, option="qp", scale=4)),  # Its quantiser counts to 255.
     "libvpx-vp9": Rules(
         {"b": "0", "cpu-used": "3", "row-mt": "1"},
         crf=Crf(18),
@@ -169,7 +176,7 @@ def pixel_formats(codec: str, container: Container, picture: PictureFormat) -> I
             continue
         if layout.alpha and not rule.takes_alpha(container, name):
             continue
-        if layout.family == "gray" and not rule.takes_grey:
+        if (layout.family == "gray" and not rule.takes_grey) or layout.depth > rule.deepest:
             continue
         yield name
 
@@ -199,7 +206,9 @@ def encoder_options(codec: str, picture: PictureFormat, settings: Settings, cons
     else:
         options |= rule.lossy_options
         if rule.crf and (settings.crf is not None or not {"b", "qp"} & set(chosen)):
-            options[rule.crf.option] = f"{rule.crf.default if settings.crf is None else settings.crf:g}"
+            options[rule.crf.option] = (
+                f"{(rule.crf.default if settings.crf is None else settings.crf) * rule.crf.scale:g}"
+            )
         elif "b" in chosen:
             options.pop("rc", None)  # A constant quantiser would overrule the bit rate.
     if rule.reorders_frames and not constant_rate:

@@ -70,12 +70,12 @@ class _Choice(NamedTuple):
     codec: str
     pixel_format: str
     mismatch: _Mismatch
-    loses_hdr10: bool
+    loses_tags: bool  # HDR10's data, or the siting of chroma.
 
     @property
     def losses(self) -> tuple[int, ...]:
         """What would make another encoder the better one, the worst first."""
-        return self.mismatch.loses_alpha, self.mismatch.lost_colour, self.mismatch.lost_bits, self.loses_hdr10
+        return self.mismatch.loses_alpha, self.mismatch.lost_colour, self.mismatch.lost_bits, self.loses_tags
 
 
 @dataclass(frozen=True)
@@ -90,6 +90,10 @@ class Encoding:
     options: dict[str, str]
     pacing: Pacing
     header: bytes = b""  # What the encoder puts before the first frame. Segments join only if theirs are equal.
+    card: int | None = None  # Where NVENC runs. It is no part of the job's identity.
+
+    def on_card(self, card: int | None) -> "Encoding":
+        return dataclasses.replace(self, card=card)
 
     def configure(self, context: av.VideoCodecContext) -> av.VideoCodecContext:
         os.environ.setdefault("SVT_LOG", "0")  # SVT-AV1 has no option to keep it off standard error.
@@ -104,7 +108,8 @@ class Encoding:
         if self.container.is_mp4 and context.codec.canonical_name == "hevc":
             context.codec_tag = "hvc1"  # Apple's players refuse the default tag.
         context.thread_type = av.codec.context.ThreadType.AUTO
-        context.options = dict(self.options)
+        on_card = self.card is not None and codecs.rules(self.codec).is_nvenc
+        context.options = ({"gpu": str(self.card)} if on_card else {}) | self.options
         return context
 
     def new_context(self) -> av.VideoCodecContext:
@@ -117,24 +122,26 @@ def choose_encoding(
     container: Container,
     pacing: Pacing,
     settings: Settings,
-    try_nvenc: bool,
+    cards: tuple[int, ...],
     notices: Notices,
 ) -> Encoding:
-    """The best encoding that opens. Opening it is also the probe for NVENC, and the check of the user's options."""
-    candidates = _candidates(source, source_codec, container, settings, try_nvenc)
+    """The best encoding that opens. That also checks the user's options. `cards` has each worker's, for NVENC."""
+    candidates = _candidates(source, source_codec, container, settings, try_nvenc=bool(cards))
     choices = [choice for codec in candidates if (choice := _best_format(codec, source, container, settings))]
     failures = []
     # The sort is stable, so encoders that lose the same stay in their order of preference.
     for codec, name, *_ in sorted(choices, key=lambda choice: choice.losses):
         picture, filters = _conversion(source, container, name)
         options = codecs.encoder_options(codec, picture, settings, pacing.constant)
-        encoding = Encoding(container, codec, name, picture, filters, options, pacing)
+        encoding = Encoding(container, codec, name, picture, filters, options, pacing, card=next(iter(cards), None))
         context = encoding.new_context()
-        if failure := _failure_to_open(context, settings):
-            failures.append(failure)
-        else:
+        failure = _failure_to_open(context, settings)
+        if not failure and codecs.rules(codec).is_nvenc and (failure := _failure_at_work(encoding, context, cards)):
+            notices.add(f"did not use {failure}")
+        if not failure:
             _report(source, encoding, notices)
             return dataclasses.replace(encoding, header=context.extradata or b"")
+        failures.append(failure)
     what = f"{source.width}x{source.height} {source.layout.name}"
     if failures:
         raise InputError(f"cannot encode {what} at {float(pacing.rate):g} fps: {failures[-1]}")
@@ -155,7 +162,13 @@ def _best_format(codec: str, source: PictureFormat, container: Container, settin
     if settings.lossless and container.muxer and mismatch.changes_samples:
         return None
     loses_hdr10 = bool(source.mastering_display or source.light_level) and not rule.hdr10
-    return _Choice(codec, name, mismatch, loses_hdr10)
+    return _Choice(codec, name, mismatch, loses_hdr10 or _loses_siting(codec, source, container))
+
+
+def _loses_siting(codec: str, source: PictureFormat, container: Container) -> bool:
+    """NVENC writes none, which players take for `left`. Matroska has a tag of its own."""
+    is_usual = source.chroma_location in ("left", "unspecified")
+    return codecs.rules(codec).is_nvenc and not is_usual and not container.is_matroska
 
 
 def _candidates(
@@ -268,6 +281,26 @@ def _failure_to_open(context: av.VideoCodecContext, settings: Settings) -> str |
     return None
 
 
+def _failure_at_work(encoding: Encoding, first: av.VideoCodecContext, cards: tuple[int, ...]) -> str | None:
+    """A GeForce card allows only a few sessions at once, so this opens each worker's, and gives each a frame."""
+    contexts = [first, *(encoding.on_card(card).new_context() for card in cards[1:])]
+    with captured_log() as log:
+        try:
+            for context in contexts[1:]:
+                context.open()
+            if any(context.extradata != first.extradata for context in contexts):
+                return f"{encoding.codec}, because these cards write streams that cannot be joined"
+            for context in contexts:
+                frame = av.VideoFrame(encoding.picture.width, encoding.picture.height, encoding.pixel_format)
+                frame.pts = 0
+                context.encode(frame)
+                context.encode(None)
+        except av.FFmpegError as error:
+            at_once = f" in {len(contexts)} sessions at once" * (len(contexts) > 1)
+            return f"{encoding.codec}, which fails{at_once}: {complaint(log, error)}"
+    return None
+
+
 def _report(source: PictureFormat, encoding: Encoding, notices: Notices) -> None:
     """Lost alpha is left to the encoder to report, because many sources have alpha that is opaque all over."""
     had, held, label = source.layout, encoding.picture.layout, encoding.container.label
@@ -279,6 +312,8 @@ def _report(source: PictureFormat, encoding: Encoding, notices: Notices) -> None
     elif held.chroma_shift != had.chroma_shift:
         before, after = (":".join(CHROMA_NAMES[layout.chroma_shift]) for layout in (had, held))
         notices.add(f"converted {before} to {after}, because {holder} cannot take it at {source.width}x{source.height}")
+    if _loses_siting(encoding.codec, source, encoding.container) and any(held.chroma_shift):
+        notices.add(f"dropped the chroma siting ({source.chroma_location}), which {holder} cannot hold")
     is_tagged = encoding.container.tags_geometry and hdr10.can_tag(encoding.codec)
     if (source.mastering_display or source.light_level) and not codecs.rules(encoding.codec).hdr10 and not is_tagged:
         notices.add(f"dropped the HDR10 mastering data, which {holder} cannot hold")

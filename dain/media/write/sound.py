@@ -105,22 +105,22 @@ class EncodedSound(Track):
         self._next: Fraction | None = None  # The source time of the sample after those that were filtered.
         self._packets_end: Fraction | None = None
         self._shifted_frames = 0
-        self._has_failed = False
         self._graph: av.filter.Graph | None = None
         self._position = 0
         self.planned.is_counted = False
 
     def convert(self, packet: av.Packet) -> Iterator[av.Packet]:
-        if packet.pts is not None:
-            start = packet.pts * self._time_base
-            if self._part.excludes(start - 1, start + 1) and self._part.excludes(start, self._end_of(packet) + 1):
-                return  # A second to spare lets the decoder settle.
-            self._plan(start, self._end_of(packet), packet.is_discard)
+        start = None if packet.pts is None else packet.pts * self._time_base
+        length = (packet.duration or 0) * self._time_base
+        if start is not None and self._part.excludes(start - 1, start + length + 1):
+            return  # A second to spare lets the decoder settle.
+        frames = []
         try:
             frames = self._decoder.decode(packet)
-        except av.FFmpegError:
-            self._has_failed = True
-            raise
+        except av.FFmpegError as error:
+            self.damage = self.damage or error.strerror
+        if start is not None:
+            self._plan(start, start + (length or sum(map(_length, frames))), packet.is_discard)
         for frame in frames:
             yield from self._take(frame)
 
@@ -140,13 +140,10 @@ class EncodedSound(Track):
         for frame in frames:
             yield from self._take(frame)
         yield from self._place_untimed(None)
-        if self._has_failed and self._packets_end is not None:
+        if self.damage and self._packets_end is not None:
             yield from self._silence(self._packets_end)
         yield from self._filter(None)
         yield from self.stream.encode(None)
-
-    def _end_of(self, packet: av.Packet) -> Fraction:
-        return ((packet.pts or 0) + (packet.duration or 0)) * self._time_base
 
     def _plan(self, start: Fraction, end: Fraction, is_hidden: bool) -> None:
         self._packets_end = end if self._packets_end is None else max(end, self._packets_end)

@@ -80,7 +80,9 @@ class WayFinder:
         keeps_speed = self._part.time_map.slow == 1
         # MP4 has no times for PCM, and counts its samples.
         would_shift = self._container.is_mp4 and survey is not None and survey.is_uneven_pcm
-        if keeps_speed and not would_shift and not self._failure(stream, CopiedSound, must_decode=decodes):
+        # The first packet of Vorbis decodes to nothing, which an edit list that cuts into it does not allow for.
+        may_copy = not would_shift and not (self._container.is_mp4 and self._part.start and context.name == "vorbis")
+        if keeps_speed and may_copy and not self._failure(stream, CopiedSound, must_decode=decodes):
             return Way(CopiedSound)
         if not decodes and self._of(stream):
             return Way(None, f"dropped {label}, which does not decode")
