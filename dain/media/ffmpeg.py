@@ -11,8 +11,8 @@ import av
 import av.logging
 from av.stream import Disposition
 
-# Tags need not be UTF-8, and their bytes pass through unchanged.
-TAG_OPTIONS: dict[str, Any] = {"metadata_errors": "surrogateescape"}
+# Tags need not be UTF-8, and their bytes pass through unchanged. From PyAV 19 on, they do so unasked.
+TAG_OPTIONS: dict[str, Any] = {"metadata_errors": "surrogateescape"} if av.__version__.startswith("18.") else {}
 
 _log_lock = threading.RLock()
 

@@ -45,6 +45,21 @@ def add_sound(container, codec="aac", seconds=1.0, start=0.0, beep_at=None, **la
     return [*stream.encode(frame), *stream.encode(None)]
 
 
+def add_pieces(container, codec, starts, samples, beep_at, layout="mono", poison=False):
+    """A tone from `beep_at` on, in frames of so many samples, which begin at the samples `starts`."""
+    stream, packets = container.add_stream(codec, SAMPLE_RATE, layout=layout), []
+    stream.codec_context.bit_rate = 64_000
+    for start in starts:
+        time = (start + np.arange(samples)) / SAMPLE_RATE
+        tone = (0.5 * np.sin(2 * np.pi * 440 * time) * (time >= beep_at)).astype(np.float32)
+        if poison:
+            tone[:2] = np.nan, -np.inf
+        frame = av.AudioFrame.from_ndarray(np.tile(tone, (stream.codec_context.channels, 1)), "fltp", layout)
+        frame.sample_rate, frame.time_base, frame.pts = SAMPLE_RATE, Fraction(1, SAMPLE_RATE), start
+        packets += stream.encode(frame)
+    return packets + stream.encode(None)
+
+
 def add_subtitles(container, codec, cues, **labels):
     """Each cue is (start, end, text), in milliseconds."""
     stream = container.add_stream(codec, time_base=Fraction(1, 1000))
@@ -99,7 +114,7 @@ def write_clip(
     options = {**({"x265-params": "log-level=none"} if codec == "libx265" else {}), **(options or {})}
     with av.open(f"file:{path}", "w", container_options={"strict": "unofficial"}) as container:
         stream = container.add_stream(codec, rate, options, width=frames[0].width, height=frames[0].height)
-        stream.pix_fmt, stream.time_base, stream.codec_context.time_base = pix_fmt, time_base, time_base
+        stream.codec_context.pix_fmt, stream.time_base, stream.codec_context.time_base = pix_fmt, time_base, time_base
         for name, value in tags.items():
             setattr(stream.codec_context, name, value)
         packets = tracks(container) if tracks else []
@@ -160,7 +175,14 @@ def read_clip(path, decoder=None):
         frames = [frame for packet in packets for frame in context.decode(packet)]
         end = max((packet.pts or 0) + packet.duration for packet in packets) * stream.time_base
         times = [(frame.pts or 0) * stream.time_base for frame in frames]
-        return Clip(frames, times, end, stream.codec.canonical_name, stream.guessed_rate, stream.sample_aspect_ratio)
+        return Clip(
+            frames,
+            times,
+            end,
+            stream.codec_context.codec.canonical_name,
+            stream.guessed_rate,
+            stream.sample_aspect_ratio,
+        )
 
 
 @dataclass

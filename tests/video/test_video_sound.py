@@ -1,8 +1,5 @@
 """Sound stays in sync whatever its packets are like, and what cannot be kept is known before the first frame."""
 
-from fractions import Fraction
-
-import av
 import numpy as np
 import pytest
 
@@ -11,6 +8,7 @@ from dain.media.write.sound import EncodedSound
 from tests.pipeline.doubles import CrossFade
 from tests.video.clips import (
     SAMPLE_RATE,
+    add_pieces,
     add_sound,
     add_subtitles,
     interpolate,
@@ -22,21 +20,6 @@ from tests.video.clips import (
     sound_packets,
     write_clip,
 )
-
-
-def add_pieces(container, codec, starts, samples, beep_at, layout="mono", poison=False):
-    """A tone from `beep_at` on, in frames of so many samples, which begin at the samples `starts`."""
-    stream, packets = container.add_stream(codec, SAMPLE_RATE, layout=layout), []
-    stream.codec_context.bit_rate = 64_000
-    for start in starts:
-        time = (start + np.arange(samples)) / SAMPLE_RATE
-        tone = (0.5 * np.sin(2 * np.pi * 440 * time) * (time >= beep_at)).astype(np.float32)
-        if poison:
-            tone[:2] = np.nan, -np.inf
-        frame = av.AudioFrame.from_ndarray(np.tile(tone, (stream.codec_context.channels, 1)), "fltp", layout)
-        frame.sample_rate, frame.time_base, frame.pts = SAMPLE_RATE, Fraction(1, SAMPLE_RATE), start
-        packets += stream.encode(frame)
-    return packets + stream.encode(None)
 
 
 def lag(path):

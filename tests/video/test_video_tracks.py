@@ -79,7 +79,7 @@ def test_mp4_converts_or_drops_with_a_notice_and_the_way_back_works(film, tmp_pa
 def test_webm_gets_opus_and_webvtt_in_sync(film, tmp_path):
     result = interpolate(film, tmp_path / "out.webm")
     with opened(result.output) as container:
-        assert [stream.codec.canonical_name for stream in container.streams] == [
+        assert [stream.codec_context.codec.canonical_name for stream in container.streams] == [
             "vp9",
             "opus",
             "opus",

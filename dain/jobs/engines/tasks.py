@@ -19,7 +19,7 @@ def plan_tasks(job: Job, folder: SegmentFolder, indices: Sequence[int], workers:
         position, index = item
         return index - position, job.source.decoding_start(folder.starts[index])
 
-    tasks = []
+    tasks: list[range] = []
     for _, items in itertools.groupby(enumerate(indices), stretch):
         group = [index for _, index in items]
         count = min(workers, len(group))

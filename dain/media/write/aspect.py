@@ -1,41 +1,67 @@
-"""Sets a stream's own pixel aspect, which is the only one that Matroska and y4m write. PyAV 18 has no setter for it."""
+"""Writes the pixel aspect into the header of Matroska, y4m and MP4.
 
-import ctypes
+Their muxers take it from a field that PyAV cannot set, so the header is mended after FFmpeg has written it.
+"""
+
+import re
+import zlib
 from fractions import Fraction
 
-import av
+from dain.media.picture import PictureFormat
+
+from .ebml import Element, Id, child, children, element, number, void
+
+# It is added to the video track's title, and given up for the aspect. So nothing else in the file has to move.
+ROOM_IN_TITLE = " " * 48
+
+_PIXELS, _ASPECT_RATIO = 0, 3  # Display units. WebM knows only the first.
 
 
-class _StreamObject(ctypes.Structure):
-    _fields_ = [(name, ctypes.c_void_p) for name in ("references", "type", "methods", "stream", "container")]
+def y4m_with_aspect(start: bytes, picture: PictureFormat) -> bytes:
+    aspect = picture.pixel_aspect or Fraction(1)
+    return re.sub(rb"\A(YUV4MPEG2 [^\n]*? A)\d+:\d+", rb"\g<1>%d:%d" % aspect.as_integer_ratio(), start)
 
 
-class _AVStream(ctypes.Structure):
-    _fields_ = [
-        ("av_class", ctypes.c_void_p),
-        ("index", ctypes.c_int),
-        ("id", ctypes.c_int),
-        ("codecpar", ctypes.c_void_p),
-        ("priv_data", ctypes.c_void_p),
-        ("time_base", ctypes.c_int * 2),
-        ("start_time", ctypes.c_int64),
-        ("duration", ctypes.c_int64),
-        ("nb_frames", ctypes.c_int64),
-        ("disposition", ctypes.c_int),
-        ("discard", ctypes.c_int),
-        ("sample_aspect_ratio", ctypes.c_int * 2),
-    ]
+def tag_mp4(file: memoryview, picture: PictureFormat) -> None:
+    """The aspect has a box of its own, but some players take the size to show from the end of the track's header."""
+    start = end = 0
+    for name in (b"moov", b"trak", b"tkhd"):
+        while start + 8 <= len(file) and file[start + 4 : start + 8] != name:
+            start += max(8, int.from_bytes(file[start : start + 4]))
+        start, end = start + 8, start + int.from_bytes(file[start : start + 4])
+    width = round(picture.width * (picture.pixel_aspect or 1) * 2**16)
+    if start < end <= len(file) and width < 2**32:
+        file[end - 8 : end - 4] = width.to_bytes(4)
 
 
-def set_pixel_aspect(stream: av.VideoStream, aspect: Fraction) -> bool:
-    """Writes the field in FFmpeg's struct. Returns False, and writes nothing, if the layout is not the known one."""
-    wrapper = _StreamObject.from_address(id(stream))
-    if av.library_versions["libavformat"][0] != 62 or wrapper.container != id(stream.container) or not wrapper.stream:
+def tag_matroska(file: memoryview, picture: PictureFormat, is_webm: bool) -> bool:
+    """Takes the start of a file whose first track is the video. False if that does not yet hold all the tracks."""
+    segment = child(file, Element(0, 0, 0, len(file)), Id.SEGMENT)
+    tracks = segment and child(file, segment, Id.TRACKS)
+    if not tracks or tracks.end > len(file) or not (entry := child(file, tracks, Id.TRACK_ENTRY)):
         return False
-    fields = _AVStream.from_address(wrapper.stream)
-    time_base = stream.time_base or Fraction(0)
-    expected = (stream.index, [time_base.numerator, time_base.denominator], stream.disposition, [0, 1])
-    if (fields.index, list(fields.time_base), fields.disposition, list(fields.sample_aspect_ratio)) != expected:
-        return False
-    fields.sample_aspect_ratio[:] = [aspect.numerator, aspect.denominator]
+    body = b""
+    for part in children(file, entry.body, entry.end):
+        if part.id == Id.NAME:
+            title = bytes(file[part.body : part.end]).removesuffix(ROOM_IN_TITLE.encode())
+            body += element(Id.NAME, title) if title else b""
+        elif part.id == Id.VIDEO:
+            others = (old for old in children(file, part.body, part.end) if old.id != Id.DISPLAY_UNIT)
+            body += element(Id.VIDEO, *(bytes(file[old.start : old.end]) for old in others), _display(picture, is_webm))
+        else:
+            body += file[part.start : part.end]
+    file[entry.body : entry.end] = body + void(entry.end - entry.body - len(body))
+    if checksum := child(file, tracks, Id.CRC_32):
+        file[checksum.body : checksum.end] = zlib.crc32(file[checksum.end : tracks.end]).to_bytes(4, "little")
     return True
+
+
+def _display(picture: PictureFormat, is_webm: bool) -> bytes:
+    width = picture.width * (picture.pixel_aspect or Fraction(1))
+    if width == picture.width:
+        return b""
+    if is_webm:
+        size, unit = (max(1, round(width)), picture.height), _PIXELS
+    else:
+        size, unit = (width / picture.height).limit_denominator(2**20).as_integer_ratio(), _ASPECT_RATIO
+    return number(Id.DISPLAY_WIDTH, size[0]) + number(Id.DISPLAY_HEIGHT, size[1]) + number(Id.DISPLAY_UNIT, unit)

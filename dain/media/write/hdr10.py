@@ -12,6 +12,8 @@ from av.bitstream import BitStreamFilterContext
 
 from dain.media.picture import PictureFormat
 
+from .ebml import Id, element, number
+
 _CODEC_IDS = {
     "h264": b"V_MPEG4/ISO/AVC",
     "hevc": b"V_MPEGH/ISO/HEVC",
@@ -22,13 +24,8 @@ _CODEC_IDS = {
     "prores": b"V_PRORES",
     "mpeg2video": b"V_MPEG2",
 }
-# Matroska's names for the elements, in RFC 9559.
-_EBML, _DOC_TYPE, _SEGMENT, _CLUSTER = "1A45DFA3", "4282", "18538067", "1F43B675"
-_TRACKS, _TRACK_ENTRY, _TRACK_NUMBER, _TRACK_TYPE, _CODEC_ID = "1654AE6B", "AE", "D7", "83", "86"
-_VIDEO, _WIDTH, _HEIGHT = "E0", "B0", "BA"
-_COLOUR, _MAX_CLL, _MAX_FALL, _MASTERING = "55B0", "55BC", "55BD", "55D0"
-# In the order of PictureFormat.mastering_display.
-_MASTERING_VALUES = ("55D1", "55D2", "55D3", "55D4", "55D5", "55D6", "55D7", "55D8", "55DA", "55D9")
+# Matroska's elements for the values of PictureFormat.mastering_display.
+_MASTERING_IDS = (*range(0x55D1, 0x55D9), 0x55DA, 0x55D9)
 
 
 def can_tag(codec: str) -> bool:
@@ -43,20 +40,15 @@ def tag_hdr10(stream: av.VideoStream, picture: PictureFormat) -> None:
             BitStreamFilterContext("null", template.streams.video[0], stream)
 
 
-def _element(name: str, *content: bytes) -> bytes:
-    body = b"".join(content)
-    return bytes.fromhex(name) + (0x4000 | len(body)).to_bytes(2) + body
-
-
 def _header(codec_id: bytes, picture: PictureFormat) -> bytes:
     colour: list[bytes] = []
     if picture.light_level:
-        colour += map(_element, (_MAX_CLL, _MAX_FALL), (level.to_bytes(4) for level in picture.light_level))
+        colour += map(number, (Id.MAX_CLL, Id.MAX_FALL), picture.light_level)
     if picture.mastering_display:
         values = (struct.pack(">d", value) for value in picture.mastering_display)
-        colour.append(_element(_MASTERING, *map(_element, _MASTERING_VALUES, values)))
-    labels = _element(_TRACK_NUMBER, b"\1"), _element(_TRACK_TYPE, b"\1"), _element(_CODEC_ID, codec_id)
-    size = _element(_WIDTH, picture.width.to_bytes(2)), _element(_HEIGHT, picture.height.to_bytes(2))
-    track = _element(_TRACK_ENTRY, *labels, _element(_VIDEO, *size, _element(_COLOUR, *colour)))
-    segment = _element(_SEGMENT, _element(_TRACKS, track), _element(_CLUSTER))
-    return _element(_EBML, _element(_DOC_TYPE, b"matroska")) + segment
+        colour.append(element(Id.MASTERING, *map(element, _MASTERING_IDS, values)))
+    labels = number(Id.TRACK_NUMBER, 1), number(Id.TRACK_TYPE, 1), element(Id.CODEC_ID, codec_id)
+    size = number(Id.PIXEL_WIDTH, picture.width), number(Id.PIXEL_HEIGHT, picture.height)
+    track = element(Id.TRACK_ENTRY, *labels, element(Id.VIDEO, *size, element(Id.COLOUR, *colour)))
+    segment = element(Id.SEGMENT, element(Id.TRACKS, track), element(Id.CLUSTER))
+    return element(Id.EBML, element(Id.DOC_TYPE, b"matroska")) + segment

@@ -1,13 +1,12 @@
 """Packets to a file, a pipe or a folder of images."""
 
 import contextlib
+import io
 import itertools
-import os
-import types
 from abc import ABC, abstractmethod
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import av
 from PIL import Image
@@ -15,20 +14,19 @@ from PIL import Image
 from dain.errors import InputError
 from dain.media.containers import GIF, Y4M
 from dain.media.extent import Extent
-from dain.media.ffmpeg import TAG_OPTIONS, captured_log, complaint, file_url
+from dain.media.ffmpeg import TAG_OPTIONS, captured_log, complaint
 from dain.media.naming import NumberedName
 from dain.media.signature import signature
 from dain.media.source import Source, TrackFeed
 from dain.notices import Notices
 
-from .aspect import set_pixel_aspect
+from .aspect import ROOM_IN_TITLE
 from .carry import Carrier
 from .encoding import Encoding
 from .hdr10 import tag_hdr10
+from .sink import Sink
 from .tracks import Part
 from .ways import Way
-
-_STANDARD_OUTPUT = 1
 
 
 class OutputPlan(NamedTuple):
@@ -64,42 +62,39 @@ class ContainerMuxer(Muxer):
     """Writes to `file`, or else to standard output. The header is written at once, so that it fails at once."""
 
     def __init__(
-        self, file: Path | BinaryIO | None, plan: OutputPlan, feed: TrackFeed | None, notices: Notices
+        self, file: Path | io.BytesIO | None, plan: OutputPlan, feed: TrackFeed | None, notices: Notices
     ) -> None:
         source, encoding, self._part, ways = plan
         container = encoding.container
         self._time_base = encoding.pacing.time_base
-        # Pipes are written from Python, where Ctrl-C can end a wait for a reader that has stalled.
-        self._unsent: list[bytes] = []
-        target: Any = (
-            file_url(file) if isinstance(file, Path) else file or types.SimpleNamespace(write=self._unsent.append)
-        )
+        self._sink = Sink(file, encoding)
         # Moving MP4's index to the front opens the file again, by its name.
         options = {"movflags": "+faststart" if isinstance(file, Path) else "0", "movie_timescale": "90000"}
         options = options if container.is_mp4 else {}
         options |= {"strict": "unofficial"} if container == Y4M else {}
         options |= _gif_loop(source) if container == GIF else {}
-        self._output = av.open(target, "w", container.muxer, container_options=options, **TAG_OPTIONS)
+        self._output = av.open(self._sink.target, "w", container.muxer, container_options=options, **TAG_OPTIONS)
         self._carrier = feed and Carrier(feed, self._output, container, self._part, notices)
         try:
-            self._add_video(encoding, notices)
+            self._add_video(encoding)
             if self._carrier:
                 self._carrier.add_streams(ways)
             self._stream.metadata["encoder"] = signature(next(iter(source.files), None))
+            if container.is_matroska and encoding.picture.pixel_aspect:
+                tags = self._stream.metadata
+                title = next((key for key in tags if key.lower() == "title"), "title")
+                tags[title] = tags.get(title, "") + ROOM_IN_TITLE
             self._write_header(container.label)
         except BaseException:
             self.close()
             raise
 
-    def _add_video(self, encoding: Encoding, notices: Notices) -> None:
+    def _add_video(self, encoding: Encoding) -> None:
         self._stream = self._output.add_stream(encoding.codec, encoding.pacing.rate, time_base=self._time_base)
         assert isinstance(self._stream, av.VideoStream)
         tag_hdr10(self._stream, encoding.picture)
         self.context = encoding.configure(self._stream.codec_context)
         self._stream.set_display_matrix(encoding.picture.display_matrix)
-        aspect = encoding.picture.pixel_aspect
-        if aspect and not set_pixel_aspect(self._stream, aspect) and aspect != 1 and not encoding.container.is_mp4:
-            notices.add(f"this build of PyAV cannot tag the container with the pixel aspect {aspect}")
 
     def _write_header(self, label: str) -> None:
         with captured_log() as log:
@@ -118,28 +113,22 @@ class ContainerMuxer(Muxer):
         # The picture goes first. While FFmpeg waits for VP9's next one, it would keep all the sound of a still.
         self._output.mux(packet)
         self._carry(time)
-        self._send()
+        self._sink.send()
 
     def finish(self) -> None:
         self._carry(None)
         self._output.close()
-        self._send()
+        self._sink.finish()
 
     def close(self) -> None:
         with contextlib.suppress(av.FFmpegError):
             self._output.close()
+        self._sink.close()
 
     def _carry(self, until: Fraction | None) -> None:
         for packet in self._carrier.packets(until) if self._carrier else ():
             self._output.mux(packet)
-            self._send()
-
-    def _send(self) -> None:
-        for chunk in self._unsent:
-            rest = memoryview(chunk)
-            while rest:
-                rest = rest[os.write(_STANDARD_OUTPUT, rest) :]
-        self._unsent.clear()
+            self._sink.send()
 
 
 def _gif_loop(source: Source) -> dict[str, str]:
