@@ -1,6 +1,5 @@
 """Models by name, and their weight files."""
 
-import dataclasses
 import hashlib
 import os
 import warnings
@@ -15,80 +14,84 @@ from torch import Tensor
 
 from dain.devices import resolve_device
 from dain.errors import InputError
-from dain.models import SIZES, Interpolator, Network, NetworkSize, Splat
+from dain.models import Interpolator
+from dain.models.registry import ARCHITECTURES, MODELS, Architecture, ModelEntry, architecture_of, trainable_names
 from dain.storage import read_tensors, write_tensors
 
-MODEL_NAMES = ("fast", "fine", "splat", "dain")
-WEIGHTS_VERSION = 1
-_WIDEST_BLOCK, _DEEPEST_BLOCK = 1024, 32
+MODEL_NAMES = MODELS.keys()  # It follows later registrations.
+WEIGHTS_VERSION = 2  # 2 may name optional stages, and hold float16.
 
 
 def load_model(
     name: str = "fast", device: str | torch.device = "cpu", weights: str | os.PathLike[str] | None = None
 ) -> Interpolator:
-    """A model in eval mode, with the shipped weights or with those in the file `weights`.
+    """A float32 model in eval mode, with the shipped weights or with those in the file `weights`.
 
     A file from `dain train` states its own size, so `fast` and `fine` both take either. Parameters are frozen:
     call `requires_grad_()` to train them. Raises InputError for an unknown name, device or file.
     """
-    if name not in MODEL_NAMES:
-        raise InputError(f"unknown model {name!r}; choose from {', '.join(MODEL_NAMES)}")
-    target = resolve_device(device)
+    if name not in MODELS:
+        raise InputError(f"unknown model {name!r}; choose from {', '.join(MODELS)}")
+    entry, target = MODELS[name], resolve_device(device)
     if weights is not None:
-        model = _read_model(name, Path(weights))
-    elif name == "dain":
+        model = _read_model(entry, Path(weights))
+    elif entry.shipped is None:
+        published = f"{entry.published}, or with " if entry.published else ""
         raise InputError(
-            "model dain ships without weights: pass --weights with the paper's best.pth, "
-            "or with a file from `dain train --model dain`"
+            f"model {name} ships without weights: pass --weights with {published}"
+            f"a file from `dain train --model {name}`"
         )
     else:
-        shipped = resources.files("dain.weights") / f"{'fast' if name == 'splat' else name}.safetensors"
+        shipped = resources.files("dain.weights") / entry.shipped
         if not shipped.is_file():
             raise InputError(f"this install has no weights for {name}: pass --weights with a file from `dain train`")
         with resources.as_file(shipped) as path:
-            model = _read_model(name, path)
-    return model.to(target).eval().requires_grad_(False)
+            model = _read_model(entry, path)
+    return entry.derive(model).to(target).eval().requires_grad_(False)
 
 
 def new_model(name: str) -> Interpolator:
     """An untrained model."""
-    if name == "dain":
-        from dain.models.paper import PaperDain
-
-        return PaperDain()
-    return Network(SIZES[name])
+    entry = MODELS[name]
+    assert entry.description is not None
+    return entry.architecture.build(entry.description)
 
 
-def save_weights(model: Interpolator, path: Path, training: dict[str, Any] | None = None) -> None:
-    state = model.state_dict()
+def with_all_stages(model: Interpolator) -> Interpolator:
+    """A copy that has every optional stage. New layers are random, and an old layer ignores its new inputs."""
+    architecture = architecture_of(model)
+    grown = architecture.build(architecture.complete(architecture.describe(model)))
+    targets = grown.state_dict()
+    for key, tensor in model.state_dict().items():
+        targets[key].zero_()[tuple(map(slice, tensor.shape))] = tensor
+    return grown
+
+
+def save_weights(model: Interpolator, path: Path, training: dict[str, Any] | None = None, half: bool = False) -> None:
+    state = {key: t.half() if half and t.is_floating_point() else t for key, t in model.state_dict().items()}
     record = {**describe_model(model), "sha256": _digest(state), "training": training}
     write_tensors(path, "weights", WEIGHTS_VERSION, state, record)
 
 
 def describe_model(model: Interpolator) -> dict[str, Any]:
     """What model_from_state needs to build this model again."""
-    if isinstance(model, Network):
-        return {"architecture": "network", "size": dataclasses.asdict(model.size)}
-    return {"architecture": "paper"}
+    architecture = architecture_of(model)
+    return {"architecture": architecture.name, **architecture.describe(model)}
 
 
 def model_from_state(record: Mapping[str, Any], state: Mapping[str, Tensor], path: Path) -> Interpolator:
+    name = str(record.get("architecture"))
+    if name not in ARCHITECTURES:
+        raise InputError(f"{path} holds the unknown architecture {name!r}; this dain has {', '.join(ARCHITECTURES)}")
     try:
         # Building a model draws random numbers, which loading one must not take from the caller.
         with torch.random.fork_rng(devices=[]):
-            model = new_model("dain") if record["architecture"] == "paper" else Network(_size(record["size"]))
+            model = ARCHITECTURES[name].build(record)
         model.load_state_dict(state)
     except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
         cause = " ".join(str(error).split())[:200]
         raise InputError(f"{path} does not hold the network that it describes ({cause})") from error
     return model
-
-
-def _size(blocks: Mapping[str, list[int]]) -> NetworkSize:
-    for name, (width, pairs) in blocks.items():
-        if not (0 < width <= _WIDEST_BLOCK and 0 <= pairs <= _DEEPEST_BLOCK):
-            raise ValueError(f"block {name} has width {width} and {pairs} pairs")
-    return NetworkSize(**{name: (width, pairs) for name, (width, pairs) in blocks.items()})
 
 
 def _digest(state: Mapping[str, Tensor]) -> str:
@@ -98,23 +101,24 @@ def _digest(state: Mapping[str, Tensor]) -> str:
     return digest.hexdigest()
 
 
-def _read_model(name: str, path: Path) -> Interpolator:
+def _read_model(entry: ModelEntry, path: Path) -> Interpolator:
     if _is_torch_file(path):
-        if name != "dain":
-            raise InputError(f"{path} is a PyTorch checkpoint; only --model dain reads those, {name} needs safetensors")
-        model = _read_published_checkpoint(path)
+        model = _read_torch_file(entry, path)
     else:
         state, record = read_tensors(path, "weights", WEIGHTS_VERSION)
         if record.get("sha256") != _digest(state):
             raise InputError(f"{path} is damaged: its weights do not match its checksum")
         model = model_from_state(record, state, path)
-        if isinstance(model, Network) == (name == "dain"):
-            held = "fast or fine" if name == "dain" else "dain"
-            raise InputError(f"{path} holds weights for model {held}, not for {name}")
+        if (held := architecture_of(model)) is not entry.architecture:
+            raise InputError(f"{path} holds weights for model {_names_of(held)}, not for {entry.name}")
     for key, tensor in model.state_dict().items():
         if not tensor.isfinite().all():
             raise InputError(f"{path} is damaged: {key} holds NaN or infinity")
-    return Splat(model.motion) if name == "splat" and isinstance(model, Network) else model
+    return model
+
+
+def _names_of(*architectures: Architecture) -> str:
+    return " or ".join(name for name in trainable_names() if MODELS[name].architecture in architectures)
 
 
 def _is_torch_file(path: Path) -> bool:
@@ -127,18 +131,22 @@ def _is_torch_file(path: Path) -> bool:
     return not start.endswith(b"{") and (start.startswith(b"\x80") or zipfile.is_zipfile(path))
 
 
-def _read_published_checkpoint(path: Path) -> Interpolator:
-    from dain.models.paper import PaperDain, load_published_state
-
+def _read_torch_file(entry: ModelEntry, path: Path) -> Interpolator:
+    load_state = entry.architecture.load_torch_state
+    if load_state is None:
+        readers = _names_of(*(each for each in ARCHITECTURES.values() if each.load_torch_state))
+        raise InputError(
+            f"{path} is a PyTorch checkpoint; only --model {readers} reads those, {entry.name} needs safetensors"
+        )
     try:
         state = torch.load(path, map_location="cpu", weights_only=True)
     except Exception as error:  # A damaged pickle can raise anything.
         raise InputError(f"{path} is damaged, or holds more than tensors ({type(error).__name__})") from error
     if not isinstance(state, Mapping):
         raise InputError(f"{path} holds a {type(state).__name__}, not a state dict")
-    model = PaperDain()
+    model = new_model(entry.name)
     try:
-        extra = load_published_state(model, state)
+        extra = load_state(model, state)
     except ValueError as error:
         raise InputError(f"{path}: {error}") from error
     if extra:

@@ -3,5 +3,16 @@
 from dain.models.base import FrameStream, Interpolator
 from dain.models.network.config import SIZES, NetworkSize
 from dain.models.network.model import Network, Splat
+from dain.models.registry import Architecture, ModelEntry, register
 
-__all__ = ["SIZES", "FrameStream", "Interpolator", "Network", "NetworkSize", "Splat"]
+__all__ = [
+    "SIZES",
+    "Architecture",
+    "FrameStream",
+    "Interpolator",
+    "ModelEntry",
+    "Network",
+    "NetworkSize",
+    "Splat",
+    "register",
+]

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 
 import torch
 
+Join = Callable[[], None]  # Makes later work wait for a branch.
+
 # torch allows one capture at a time in a process.
 _capturing = threading.Lock()
 
@@ -35,7 +37,7 @@ class Replayer:
             self._pool = torch.cuda.graph_pool_handle()
             self._capture_stream = _side_stream(device)
 
-    def run(self, step: Callable[[int], None], slot: int) -> None:
+    def run(self, step: Callable[[int], object], slot: int) -> None:
         """A step first runs as it is, which loads its kernels. Later calls replay one graph for each slot."""
         if self._device.type != "cuda":
             step(slot)
@@ -50,10 +52,10 @@ class Replayer:
             self._graphs[step.__name__, slot].replay()
 
     @contextlib.contextmanager
-    def branch(self) -> Iterator[None]:
-        """What runs inside follows all earlier work of the step, and overlaps all later work."""
+    def branch(self) -> Iterator[Join]:
+        """What runs inside follows all earlier work of the step, and overlaps all later work until it is joined."""
         if self._device.type != "cuda" or not torch.cuda.is_current_stream_capturing():
-            yield
+            yield lambda: None
             return
         if self._open_branches == len(self._branches):
             self._branches.append(_side_stream(self._device))
@@ -61,9 +63,9 @@ class Replayer:
         stream.wait_stream(torch.cuda.current_stream())
         self._open_branches += 1
         with torch.cuda.stream(stream):
-            yield
+            yield lambda: torch.cuda.current_stream().wait_stream(stream)
 
-    def _run_joined(self, step: Callable[[int], None], slot: int) -> None:
+    def _run_joined(self, step: Callable[[int], object], slot: int) -> None:
         try:
             step(slot)
         finally:
@@ -71,7 +73,7 @@ class Replayer:
                 torch.cuda.current_stream().wait_stream(stream)
             self._open_branches = 0
 
-    def _capture(self, step: Callable[[int], None], slot: int) -> torch.cuda.CUDAGraph:
+    def _capture(self, step: Callable[[int], object], slot: int) -> torch.cuda.CUDAGraph:
         # torch.cuda.graph would wait for the whole device, which stalls the pipeline's other threads.
         graph = torch.cuda.CUDAGraph()
         with _capturing, torch.cuda.stream(self._capture_stream):

@@ -79,12 +79,14 @@ def landing_points(flow: Tensor) -> tuple[Tensor, Tensor]:
     return columns + flow[:, 0], rows[:, None] + flow[:, 1]
 
 
-def warp(image: Tensor, flow: Tensor) -> Tensor:
-    """Samples bilinearly in float32 where the flow points. The border repeats."""
+def warp(image: Tensor, flow: Tensor, mode: str = "bilinear") -> Tensor:
+    """Samples in float32 where the flow points. The border repeats."""
     height, width = flow.shape[-2:]
     x, y = landing_points(flow)
     grid = torch.stack([x * (2 / max(width - 1, 1)) - 1, y * (2 / max(height - 1, 1)) - 1], 3)
-    return F.grid_sample(image.float(), grid, padding_mode="border", align_corners=True)
+    if grid.is_cpu:
+        grid = grid.nan_to_num()  # torch's backward pass would index by a NaN.
+    return F.grid_sample(image.float(), grid, mode, padding_mode="border", align_corners=True)
 
 
 def outside(flow: Tensor) -> Tensor:
@@ -98,6 +100,11 @@ def outside(flow: Tensor) -> Tensor:
 def squash(x: Tensor) -> Tensor:
     """Linear near zero and a square root beyond, so that fast motion stays in the range that training saw."""
     return x * (1 + x.abs()).rsqrt()
+
+
+def smooth(field: Tensor) -> Tensor:
+    """The mean of each 3x3 neighbourhood."""
+    return F.avg_pool2d(F.pad(field, (1, 1, 1, 1), mode="replicate"), 3, 1)
 
 
 def slopes(field: Tensor) -> Tensor:

@@ -1,22 +1,45 @@
 """The network's kernels."""
 
 import functools
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 import torch
+from torch import Tensor
 
 from dain_ops.runtime import Kernel, KernelLibrary
 
 LIBRARY = KernelLibrary(Path(__file__).parent / "csrc")
 # Each includes the headers before it, so one compilation serves all the kernels of inference or of training.
-SOURCE, TRAINING_SOURCE = "finish.h", "training.h"
+SOURCE, TRAINING_SOURCE = "inference.h", "training.h"
+SEARCH_SOURCE = "keys.h"  # The plain network uses this one alone.
 # These run in the convolutions' type during training, so they compile apart.
 LAYERS_SOURCE = "training_layers.h"
 
 
 @functools.cache
-def kernel(name: str, source: str = SOURCE) -> Kernel:
+def _kernel(name: str, source: str) -> Kernel:
     return LIBRARY.kernel(source, name)
+
+
+def launch(
+    name: str, like: Tensor, extent: tuple[int, ...], *, source: str = SOURCE, whole_planes: bool = False, **fields: Any
+) -> None:
+    """Runs a kernel for the device and type of `like`, over (width, height) or (width, height, depth).
+
+    `fields` are those of its struct, in their order. A tuple stands for a struct within it.
+    """
+    width, height, depth = (*extent, 1)[:3]
+    _kernel(name, source)(like, (width, height, depth), *_flattened(fields.values()), whole_planes=whole_planes)
+
+
+def _flattened(fields: Iterable[Any]) -> Iterator[Any]:
+    for field in fields:
+        if isinstance(field, tuple):
+            yield from _flattened(field)
+        else:
+            yield field
 
 
 def activation_type(device: torch.device) -> torch.dtype:

@@ -4,6 +4,7 @@ The compiler gets each upper-case number as a macro of the same name. setup.py r
 """
 
 VECTOR = 8  # Kernels read and write channels in vectors of this many.
+LANES_IN_A_ROW = 32  # for kernels that run over a flat range
 
 
 def whole_vectors(channels: int) -> int:
@@ -22,6 +23,21 @@ MATCHES = MATCH_ROWS**2
 FIELD_CHANNELS = 8
 FIELD_CLUES = 15
 
+# The wide search.
+SEARCHED_LEVELS = 2  # the finest
+SEARCH_REACH = 12  # cells
+KEYS = 32
+KEY_UNIT = 127  # Keys are rounded to whole levels, and this many make 1.
+DISTANCE_COST = 64  # in squared levels for each cell, so that the nearest of equal matches wins
+SEARCH_SHARPNESS = 16  # turns cosines into logits
+GOOD_FIT = 0.7  # A flow whose keys have a larger cosine is left alone.
+GATE_CLUES = 13
+GATE_THRESHOLD = 0.5  # An untrained gate gives about 0, and so keeps every flow.
+
+# A small object meets its own background on the way, and a mean of the two flows would fit neither. So where a search
+# finds such objects, projection raises the inverse depth to this power.
+SEARCHED_DEPTH_POWER = 3
+
 # Paths, and the two blocks that refine them.
 PATH_CHANNELS = 5
 LOCAL_CLUES = 4
@@ -34,9 +50,17 @@ EIGHTH_MEMORY, QUARTER_MEMORY = 18, 10
 EIGHTH_OUTPUTS = REFINEMENT_CHANNELS + EIGHTH_MEMORY
 QUARTER_OUTPUTS = REFINEMENT_CHANNELS + QUARTER_MEMORY
 
+# Curves. An acceleration is trusted by half where its two flows fail their round trips by this many pixels, or by this
+# share of the speed.
+TRUSTED_MISS, TRUSTED_SHARE = 4.5, 0.2
+DOUBT = 0.09  # A neighbourhood with no more trust than this bends half as much.
+ONE_SIDED_GAIN = 0.8  # Three frames cannot tell steady acceleration from a jolt.
+LARGEST_BEND = 2.0  # the curvature over the speed
+
 # Synthesis.
 QUAD_CLUES = 32
 DEPARTURE_CLUES = 2
+HOLDING_CLUES = 8  # only for a network that is `holding`
 # What it predicts for each pixel. The last channel holds one of the four filter settings that a quad shares.
 VELOCITY_AT, FAVOUR_AT, COLOUR_AT, STAYING_AT, SETTING_AT = 0, 2, 3, 6, 7
 PIXEL_OUTPUTS = 8
@@ -45,9 +69,14 @@ PIXEL_OUTPUTS = 8
 MATCHES_AT = 2 * FEATURES
 CLUES_AT = MATCHES_AT + MATCH_ROWS * whole_vectors(MATCH_ROWS)
 MOTION_INPUTS = whole_vectors(CLUES_AT + FIELD_CLUES)
+GATE_INPUTS = whole_vectors(KEYS + FIELD_CHANNELS - 2 + GATE_CLUES)
 EIGHTH_INPUTS = whole_vectors(CLUES_AT + 2 * FIELD_CHANNELS + PATH_CLUES + HOLE_CLUES)
 QUARTER_INPUTS = whole_vectors(4 * QUAD_CLUES + EIGHTH_MEMORY + PATH_CLUES)
 HALF_INPUTS = whole_vectors(QUAD_CLUES + QUARTER_MEMORY + LOCAL_CLUES + DEPARTURE_CLUES)
+
+# The last warp's sharpening: before the network's own part, and where the network saw smaller copies.
+SHARPENING = 0.125
+ENLARGED_SHARPENING = 0.2
 
 # Stillness and overlays. Colours run from 0 to 1.
 EQUAL_WITHIN = 0.5 / 255

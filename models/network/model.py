@@ -1,17 +1,23 @@
 """The default network, in the sizes `fast` and `fine`, and its draft renderer `splat`."""
 
+import itertools
+
 import torch
 from dain.models.base import FrameStream, Interpolator, check_stream_options
-from dain.models.layers import upsample
+from dain.models.layers import Block, ResidualPair, upsample
 from dain.models.network.config import NetworkSize
 from dain.models.network.layout import CELL
 from dain.models.network.motion import EncodedFrame, MotionStage, PairMotion, full_size_flow_and_depth
 from dain.models.network.overlays import find_overlays, hold
 from dain.models.network.rendering import RenderStage
+from dain.models.network.search import WideSearch
 from dain.models.network.stillness import certainly_still
-from torch import Tensor
+from dain.models.network.stream import FusableStages, NetworkStream
+from torch import Tensor, nn
 
 import dain_ops
+
+_STOCK_MODULES = (MotionStage, WideSearch, RenderStage, Block, ResidualPair, nn.Sequential, nn.Conv2d)
 
 
 class MotionInterpolator(Interpolator[EncodedFrame, PairMotion]):
@@ -31,10 +37,16 @@ class MotionInterpolator(Interpolator[EncodedFrame, PairMotion]):
         return full_size_flow_and_depth(motion)
 
     def stream(self, *, scale: float = 1.0, curves: bool = False) -> FrameStream:
-        from dain.models.network.fused.stream import open_stream  # It builds on this module.
-
         check_stream_options(self, scale, curves)
-        return open_stream(self)
+        return NetworkStream(self, self._fusable_stages(), scale, curves)
+
+    def _fusable_stages(self) -> FusableStages:
+        """The kernels compute only the stock code. A stage that has other code runs plain, and so do those after it."""
+        unchanged = {
+            stage: _is_stock(self, MotionInterpolator, stage) and _has_stock_modules(self.motion)
+            for stage in ("encode", "estimate")
+        }
+        return FusableStages(tuple(itertools.takewhile(unchanged.get, unchanged)), self.motion, None)
 
 
 class Network(MotionInterpolator):
@@ -45,8 +57,22 @@ class Network(MotionInterpolator):
         self.size = size
         self.rendering = RenderStage(size)
 
+    @property
+    def has_curves(self) -> bool:
+        return self.size.curves
+
+    @property
+    def scales(self) -> tuple[float, ...]:
+        return 1.0, 0.5, 0.25
+
     def render(self, motion: PairMotion, t: float | Tensor) -> Tensor:
         return _finished(self.rendering(motion, _times(t, motion.first.frame)).frame, motion, t)
+
+    def _fusable_stages(self) -> FusableStages:
+        earlier = super()._fusable_stages()
+        if "estimate" in earlier.names and _is_stock(self, Network, "render") and _has_stock_modules(self.rendering):
+            return FusableStages((*earlier.names, "render"), self.motion, self.rendering)
+        return earlier
 
 
 class Splat(MotionInterpolator):
@@ -64,10 +90,19 @@ class Splat(MotionInterpolator):
         return _finished(torch.cat([splat(*item) for item in items]), motion, t)
 
 
+def _is_stock(model: Interpolator, owner: type, method: str) -> bool:
+    return getattr(getattr(model, method), "__func__", None) is getattr(owner, method)
+
+
+def _has_stock_modules(stage: nn.Module) -> bool:
+    return all(type(module) in _STOCK_MODULES for module in stage.modules())
+
+
 def _finished(result: Tensor, motion: PairMotion, t: float | Tensor) -> Tensor:
     """Training leaves this out, so that the network also learns to hold the overlays that the rule misses."""
-    (height, width), frames = motion.first.size, (motion.first.frame, motion.second.frame)
-    return hold(find_overlays(*frames), result, *frames, _times(t, result))[..., :height, :width]
+    first, second, (height, width), _ = motion.at_full_size()
+    overlays = find_overlays(first, second) if motion.overlays is None else motion.overlays
+    return hold(overlays, result, first, second, _times(t, result))[..., :height, :width]
 
 
 def splat(frame0: Tensor, frame1: Tensor, flow0: Tensor, flow1: Tensor, frozen: Tensor, t: float) -> Tensor:

@@ -23,7 +23,9 @@ from dain.models.network.layout import (
     FIELD_CLUES,
     MATCH_RADIUS,
     MATCHES,
+    SEARCHED_LEVELS,
 )
+from dain.models.network.search import Choice, WideSearch
 from dain.models.network.stillness import Stillness, find_stillness
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -35,11 +37,32 @@ class EncodedFrame(NamedTuple):
     frame: Tensor  # padded to whole cells
     features: list[Tensor]  # one for each pyramid level, finest first
     size: tuple[int, int]  # before padding
+    keys: list[Tensor]  # one for each level that the wide search covers
 
     def halves(self) -> list["EncodedFrame"]:
         """Splits the batch, for when both frames of each pair were encoded in one pass."""
-        parts = zip(self.frame.chunk(2), *(level.chunk(2) for level in self.features), strict=True)
-        return [EncodedFrame(frame, features, self.size) for frame, *features in parts]
+        frames = self.frame.chunk(2)
+        features, keys = ([level.chunk(2) for level in levels] for levels in (self.features, self.keys))
+        return [
+            EncodedFrame(frames[half], [level[half] for level in features], self.size, [level[half] for level in keys])
+            for half in (0, 1)
+        ]
+
+
+class Neighbour(NamedTuple):
+    """The pair before or after another."""
+
+    field: Tensor  # its finest motion field
+    interval: float  # its length in time, as a multiple of the other pair's
+
+
+class Originals(NamedTuple):
+    """A pair at full size, when the network looks at smaller copies."""
+
+    first: Tensor  # padded, so that the copies have whole cells
+    second: Tensor
+    size: tuple[int, int]  # before padding
+    stillness: Stillness
 
 
 class PairMotion(NamedTuple):
@@ -48,6 +71,15 @@ class PairMotion(NamedTuple):
     # One for each level, finest first. The batch holds first-to-second, then second-to-first.
     fields: list[Tensor]
     stillness: Stillness
+    choices: tuple[Choice, ...] = ()  # the wide search's, finest first
+    # A stream adds the rest.
+    before: Neighbour | None = None
+    after: Neighbour | None = None
+    originals: Originals | None = None
+    overlays: Tensor | None = None
+
+    def at_full_size(self) -> Originals:
+        return self.originals or Originals(self.first.frame, self.second.frame, self.first.size, self.stillness)
 
 
 def pyramid_cells(height: int, width: int) -> list[tuple[int, int]]:
@@ -64,8 +96,8 @@ def match(first: Tensor, second: Tensor) -> Tensor:
     return 2 * dain_ops.correlation(first, second.to(first.dtype), MATCH_RADIUS, 1, MATCH_RADIUS, 1, 1)
 
 
-def inverse_depth(field: Tensor) -> Tensor:
-    return (3 * field[:, 2:3].tanh()).exp()
+def inverse_depth(field: Tensor, power: int = 1) -> Tensor:
+    return (3 * power * field[:, 2:3].tanh()).exp()
 
 
 class MotionStage(nn.Module):
@@ -80,6 +112,7 @@ class MotionStage(nn.Module):
         self.encoder_quarter = Block(ENCODER_INPUTS, *size.encoder_quarter, None)
         self.encoder_eighth = Block(size.encoder_quarter[0], *size.encoder_eighth, FEATURES, stride=2, head_gain=1)
         self.update = Block(2 * FEATURES + MATCHES + FIELD_CLUES, *size.motion, FIELD_CHANNELS)
+        self.search = None if size.search is None else WideSearch(*size.search)
 
     def encode(self, frame: Tensor) -> EncodedFrame:
         height, width = frame.shape[-2:]
@@ -89,7 +122,8 @@ class MotionStage(nn.Module):
         for _ in pyramid_cells(height, width)[1:]:
             picture = pad_to_multiple(F.avg_pool2d(picture, 2), CELL)
             features.append(self._features(picture))
-        return EncodedFrame(frame, features, (height, width))
+        keys = [] if self.search is None else [self.search.keys(level) for level in features[:SEARCHED_LEVELS]]
+        return EncodedFrame(frame, features, (height, width), keys)
 
     def _features(self, picture: Tensor) -> Tensor:
         # Detail is far weaker than the local mean, and matching depends on it.
@@ -100,7 +134,9 @@ class MotionStage(nn.Module):
 
     def estimate(self, first: EncodedFrame, second: EncodedFrame) -> PairMotion:
         fields: list[Tensor] = []
-        for features0, features1 in zip(first.features[::-1], second.features[::-1], strict=True):
+        choices: list[Choice] = []
+        for level in reversed(range(len(first.features))):
+            features0, features1 = first.features[level], second.features[level]
             own, other = torch.cat([features0, features1]), torch.cat([features1, features0])
             batch, _, rows, columns = own.shape
             if fields:
@@ -108,8 +144,11 @@ class MotionStage(nn.Module):
                 field = torch.cat([2 * coarse[:, :2].detach(), coarse[:, 2:]], 1)
             else:
                 field = torch.zeros(batch, FIELD_CHANNELS, rows, columns, device=own.device)
+            if self.search is not None and level < SEARCHED_LEVELS:
+                choices.insert(0, self.search(torch.cat([first.keys[level], second.keys[level]]), field))
+                field = torch.cat([choices[0].flow(), field[:, 2:]], 1)
             fields.insert(0, field + self._correction(own, other, field).float())
-        return PairMotion(first, second, fields, find_stillness(first.frame, second.frame))
+        return PairMotion(first, second, fields, find_stillness(first.frame, second.frame), tuple(choices))
 
     def _correction(self, own: Tensor, other: Tensor, field: Tensor) -> Tensor:
         flow = field[:, :2]

@@ -6,7 +6,7 @@ to each frame, so t = 0 and t = 1 return the inputs whatever the network predict
 """
 
 import torch
-from dain.models.layers import outside, slopes, split_cells, squash
+from dain.models.layers import outside, slopes, split_cells, squash, warp
 from dain.models.network.layout import CELL, REFINEMENT_CHANNELS
 from dain.models.network.motion import inverse_depth
 from torch import Tensor
@@ -27,13 +27,15 @@ def second_frame_share(paths: Tensor, t: Tensor) -> Tensor:
     return favour / (1 - t + favour)
 
 
-def project(field: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
+def project(field: Tensor, t: Tensor, depth_power: int = 1) -> tuple[Tensor, Tensor]:
     """Carries both frames' motion to time t, where nearer things cover farther ones. Returns paths and holes."""
     times = torch.cat([t, 1 - t]).clamp(min=_SHORTEST_TIME)
     # The op spreads each source over 2x2 targets. At twice the size, moved back half a step, those are exactly one
     # cell: every second target then holds the sources that land in its cell, with no shift and no blur.
     halves = F.interpolate(field[:, :3], scale_factor=2)
-    back = dain_ops.depth_flow_projection(2 * times * halves[:, :2] - 0.5, inverse_depth(halves))[..., ::2, ::2]
+    back = dain_ops.depth_flow_projection(2 * times * halves[:, :2] - 0.5, inverse_depth(halves, depth_power))[
+        ..., ::2, ::2
+    ]
     holes = (back == 0).all(1, keepdim=True)
     hole0, hole1 = holes.chunk(2)
     forward, backward = ((0.5 - back) * (CELL / 2 / times)).chunk(2)
@@ -43,6 +45,12 @@ def project(field: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
     velocity1 = torch.where(hole1, velocity0, -backward)
     paths = torch.cat([velocity0, velocity1, torch.zeros_like(velocity0[:, :1])], 1)
     return paths, torch.cat([hole0, hole1], 1).float()
+
+
+def bend(paths: Tensor, curvature: Tensor, t: Tensor) -> tuple[Tensor, Tensor]:
+    """Moves each path by -t (1 - t) `curvature` pixels. Returns the paths at their new cells, straight and bent."""
+    straight = warp(paths, (t * (1 - t) / CELL * curvature).round())
+    return straight, straight + torch.cat([(t - 1) * curvature, t * curvature, torch.zeros_like(paths[:, :1])], 1)
 
 
 def local_clues(paths: Tensor, t: Tensor, cell: int) -> Tensor:

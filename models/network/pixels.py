@@ -4,10 +4,18 @@ from typing import NamedTuple
 
 import torch
 from dain.models.layers import landing_points, merge_cells, split_cells, squash, upsample, visible_colour, warp
-from dain.models.network.layout import COLOUR_AT, FAVOUR_AT, PIXEL_OUTPUTS, SETTING_AT, STAYING_AT
-from dain.models.network.motion import PairMotion
+from dain.models.network.layout import (
+    COLOUR_AT,
+    ENLARGED_SHARPENING,
+    FAVOUR_AT,
+    PIXEL_OUTPUTS,
+    SETTING_AT,
+    SHARPENING,
+    STAYING_AT,
+)
+from dain.models.network.motion import Originals, PairMotion
 from dain.models.network.paths import flows, refine, second_frame_share
-from dain.models.network.stillness import certainly_still
+from dain.models.network.stillness import certainly_still, change_between
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -22,7 +30,8 @@ class Draft(NamedTuple):
 
 
 class PixelWork:
-    def __init__(self, motion: PairMotion, t: Tensor) -> None:
+    def __init__(self, motion: PairMotion, t: Tensor, holding: bool) -> None:
+        self.holding = holding
         self._frames = motion.first.frame, motion.second.frame
         self._stillness = motion.stillness
         self._t = t
@@ -41,22 +50,60 @@ class PixelWork:
 
     def finish(self, paths: Tensor, prediction: Tensor) -> Tensor:
         """The frame, from the paths and the synthesis block's prediction, both at half the size."""
-        t, (frame0, frame1) = self._t, self._frames
-        velocity, favour, colour, staying, _ = split_cells(prediction).tensor_split(
-            [FAVOUR_AT, COLOUR_AT, STAYING_AT, SETTING_AT], 1
-        )
+        t, (frame0, frame1), alike = self._t, self._frames, self._stillness.alike
+        paths, colour, staying = _for_each_pixel(paths, prediction)
         settings = F.interpolate(prediction[:, SETTING_AT::PIXEL_OUTPUTS], scale_factor=2) / 8
-        paths = upsample(paths, 2) + torch.cat([velocity / 2, velocity / 2, favour], 1)
         flow0, flow1 = flows(paths, t)
         midway = 4 * t * (1 - t)
-        warped0 = adaptive_warp(frame0, flow0, 0.125 + settings[:, 0], midway[:, 0] * settings[:, 1])
-        warped1 = adaptive_warp(frame1, flow1, 0.125 + settings[:, 2], midway[:, 0] * settings[:, 3])
+        warped0 = adaptive_warp(frame0, flow0, SHARPENING + settings[:, 0], midway[:, 0] * settings[:, 1])
+        warped1 = adaptive_warp(frame1, flow1, SHARPENING + settings[:, 2], midway[:, 0] * settings[:, 3])
         residual = F.pad(midway * colour / 32, (0, 0, 0, 0, 0, frame0.shape[1] - 3))
         moved = torch.lerp(warped0, warped1, second_frame_share(paths, t)) + residual
-        # Stretched a little, so that the network can reach exactly 1.
-        staying = self._stillness.alike * (1.05 * (2 * staying - 1).sigmoid()).clamp(max=1)
-        staying = torch.where(certainly_still(self._stillness.frozen, flow0, flow1), 1, staying)
-        return torch.lerp(moved, torch.lerp(frame0, frame1, t), staying)
+        fade = torch.lerp(frame0, frame1, t)
+        if self.holding:
+            # A caption that changes shows its nearer text, not a mix.
+            result = torch.lerp(moved, torch.lerp(_nearer(frame0, frame1, t), fade, alike), _share(staying))
+        else:
+            result = torch.lerp(moved, fade, alike * _share(staying))
+        return torch.where(certainly_still(self._stillness.frozen, flow0, flow1), fade, result)
+
+
+def finish_enlarged(originals: Originals, paths: Tensor, prediction: Tensor, t: Tensor) -> Tensor:
+    """`PixelWork.finish` for frames that are larger than the copies that the network saw."""
+    frame0, frame1, _, stillness = originals
+    paths, _, staying = _for_each_pixel(paths, prediction)
+    factor = frame0.shape[-1] // paths.shape[-1]
+    paths, staying = upsample(torch.cat([factor * paths[:, :4], paths[:, 4:]], 1), factor), upsample(staying, factor)
+    flow0, flow1 = flows(paths, t)
+    sharpen, blur = t.new_tensor(ENLARGED_SHARPENING), t.new_zeros(())
+    warped0, warped1 = adaptive_warp(frame0, flow0, sharpen, blur), adaptive_warp(frame1, flow1, sharpen, blur)
+    fade = torch.lerp(frame0, frame1, t)
+    result = torch.lerp(
+        torch.lerp(warped0, warped1, second_frame_share(paths, t)), fade, stillness.alike * _share(staying)
+    )
+    return torch.where(certainly_still(stillness.frozen, flow0, flow1), fade, result)
+
+
+def _for_each_pixel(paths: Tensor, prediction: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """The final paths, the colour residual and the logit for staying put."""
+    starts = [FAVOUR_AT, COLOUR_AT, STAYING_AT, SETTING_AT]
+    velocity, favour, colour, staying, _ = split_cells(prediction).tensor_split(starts, 1)
+    return upsample(paths, 2) + torch.cat([velocity / 2, velocity / 2, favour], 1), colour, staying
+
+
+def _share(staying: Tensor) -> Tensor:
+    # Stretched a little, so that the network can reach exactly 1.
+    return (1.05 * (2 * staying - 1).sigmoid()).clamp(max=1)
+
+
+def _nearer(frame0: Tensor, frame1: Tensor, t: Tensor) -> Tensor:
+    return torch.where(t <= 0.5, frame0, frame1)
+
+
+def holding_clues(frame0: Tensor, frame1: Tensor, t: Tensor) -> Tensor:
+    """For each quad, how much its four pixels change, and how bright they are in the nearer frame."""
+    brightness = visible_colour(_nearer(frame0, frame1, t)).sum(1, keepdim=True)
+    return torch.cat([merge_cells(squash(16 * change_between(frame0, frame1)) / 2), merge_cells(brightness)], 1)
 
 
 def _haar(image: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:

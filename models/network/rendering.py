@@ -11,12 +11,14 @@ from dain.models.layers import (
     warp,
 )
 from dain.models.network.config import NetworkSize
+from dain.models.network.curves import find_curvature
 from dain.models.network.layout import (
     CELL,
     DEPARTURE_CLUES,
     EIGHTH_MEMORY,
     FEATURES,
     FIELD_CHANNELS,
+    HOLDING_CLUES,
     HOLE_CLUES,
     LOCAL_CLUES,
     MATCHES,
@@ -25,17 +27,18 @@ from dain.models.network.layout import (
     QUAD_CLUES,
     QUARTER_MEMORY,
     REFINEMENT_CHANNELS,
+    SEARCHED_DEPTH_POWER,
     STAYING_AT,
 )
 from dain.models.network.motion import PairMotion, match
-from dain.models.network.paths import bilinear_logits, flows, local_clues, path_clues, project
-from dain.models.network.pixels import PixelWork
+from dain.models.network.paths import bend, bilinear_logits, flows, local_clues, path_clues, project
+from dain.models.network.pixels import PixelWork, finish_enlarged, holding_clues
 from torch import Tensor, nn
 
 
 class Rendering(NamedTuple):
     frame: Tensor  # still padded
-    # The rest is for training: the paths at a quarter and at half the size, and plain blends along them.
+    # The rest is for training: the paths at an eighth, a quarter and half the size, and blends along the last two.
     paths: list[Tensor]
     drafts: list[Tensor]
     staying: Tensor  # (B,4,H/2,W/2): each pixel's logit for staying put
@@ -44,28 +47,48 @@ class Rendering(NamedTuple):
 class RenderStage(nn.Module):
     def __init__(self, size: NetworkSize) -> None:
         super().__init__()
+        self.holding = size.holding
+        self.depth_power = 1 if size.search is None else SEARCHED_DEPTH_POWER
         inputs = 2 * FEATURES + MATCHES + 2 * FIELD_CHANNELS + PATH_CLUES + HOLE_CLUES
         self.refine_eighth = _refinement_block(inputs, size.refine_eighth, EIGHTH_MEMORY)
         inputs = 4 * QUAD_CLUES + EIGHTH_MEMORY + PATH_CLUES
         self.refine_quarter = _refinement_block(inputs, size.refine_quarter, QUARTER_MEMORY)
-        inputs = QUAD_CLUES + QUARTER_MEMORY + LOCAL_CLUES + DEPARTURE_CLUES
+        inputs = QUAD_CLUES + QUARTER_MEMORY + LOCAL_CLUES + DEPARTURE_CLUES + size.holding * HOLDING_CLUES
         self.synthesis = Block(inputs, *size.synthesis, 4 * PIXEL_OUTPUTS)
 
-    def forward(self, motion: PairMotion, t: Tensor, pixel_work: type[PixelWork] = PixelWork) -> Rendering:
-        """t is (B,1,1,1). Training passes a `pixel_work` that runs on fused kernels."""
-        pixels = pixel_work(motion, t)
-        eighth, holes = project(motion.fields[0], t)
-        prediction = self.refine_eighth(*_feature_clues(motion, eighth, t), path_clues(eighth, t, CELL), holes)
+    def forward(
+        self, motion: PairMotion, t: Tensor, pixel_work: type[PixelWork] = PixelWork, curvature: Tensor | None = None
+    ) -> Rendering:
+        """t is (B,1,1,1). Training passes a `pixel_work` on fused kernels, and the `curvature` that it knows.
+
+        Pictures and features are fetched along bent paths. The blocks are shown straight ones, or they would take the
+        bend for an error.
+        """
+        pixels = pixel_work(motion, t, self.holding)
+        straight, holes = project(motion.fields[0], t, self.depth_power)
+        eighth = straight
+        if motion.before or motion.after:
+            curvature = find_curvature(motion, straight, t)
+        if curvature is not None:
+            straight, eighth = bend(straight, curvature.expand_as(holes), t)
+        fetched = _feature_clues(motion, straight, eighth, t)
+        prediction = self.refine_eighth(*fetched, path_clues(straight, t, CELL), holes)
         quarter, memory = pixels.refine(eighth, prediction, step=4)
+        straight = quarter if curvature is None else pixels.refine(straight, prediction, step=4)[0]
 
         rough = pixels.draft(quarter, 4)
-        prediction = self.refine_quarter(merge_cells(rough.quads), memory, path_clues(quarter, t, 4))
+        prediction = self.refine_quarter(merge_cells(rough.quads), memory, path_clues(straight, t, 4))
         half, memory = pixels.refine(quarter, prediction, step=1)
 
         close = pixels.draft(half, 2)
-        prediction = self.synthesis(close.quads, memory, local_clues(half, t, 2), close.departure).float()
+        unwarped = [holding_clues(motion.first.frame, motion.second.frame, t)] if self.holding else []
+        prediction = self.synthesis(close.quads, memory, local_clues(half, t, 2), close.departure, *unwarped).float()
+        if motion.originals is None:
+            frame = pixels.finish(half, prediction)
+        else:
+            frame = finish_enlarged(motion.originals, half, prediction, t)
         staying = prediction[:, STAYING_AT::PIXEL_OUTPUTS]
-        return Rendering(pixels.finish(half, prediction), [quarter, half], [rough.blend, close.blend], staying)
+        return Rendering(frame, [eighth, quarter, half], [rough.blend, close.blend], staying)
 
 
 def _refinement_block(inputs: int, size: tuple[int, int], memory: int) -> Block:
@@ -77,10 +100,10 @@ def _refinement_block(inputs: int, size: tuple[int, int], memory: int) -> Block:
     return block
 
 
-def _feature_clues(motion: PairMotion, paths: Tensor, t: Tensor) -> list[Tensor]:
+def _feature_clues(motion: PairMotion, straight: Tensor, bent: Tensor, t: Tensor) -> list[Tensor]:
     """Both frames' features and motion fields, fetched along the paths."""
-    paths = paths.detach()
-    flow = torch.cat(flows(paths, t)) / CELL
+    paths = straight.detach()
+    flow = torch.cat(flows(bent.detach(), t)) / CELL
     features = torch.cat([motion.first.features[0], motion.second.features[0]])
     features0, features1 = (warp(features, flow) * (1 - outside(flow))).to(features.dtype).chunk(2)
     field = warp(motion.fields[0], flow)

@@ -20,12 +20,15 @@ def change_between(first: Tensor, second: Tensor) -> Tensor:
     return (first - second).abs().amax(1, keepdim=True)
 
 
+def alikeness(change: Tensor) -> Tensor:
+    return ((ALIKE_WITHIN - change) / (ALIKE_WITHIN - EQUAL_WITHIN)).clamp(0, 1)
+
+
 def find_stillness(frame0: Tensor, frame1: Tensor) -> Stillness:
     change = change_between(frame0, frame1)
-    alike = ((ALIKE_WITHIN - change) / (ALIKE_WITHIN - EQUAL_WITHIN)).clamp(0, 1)
     # Lone pixels are often equal by chance, as in scrolling text. Whole patches are not.
     near_change = _dilate((change > EQUAL_WITHIN).float())
-    return Stillness(alike, _dilate(1 - near_change) > 0)
+    return Stillness(alikeness(change), _dilate(1 - near_change) > 0)
 
 
 def _dilate(mask: Tensor) -> Tensor:

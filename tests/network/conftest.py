@@ -11,13 +11,15 @@ def device(request):
 
 
 @pytest.fixture
-def restless_network():
+def restless_network(request):
     """Random weights with large heads, so that every input of every block shows in the result."""
     torch.manual_seed(0)
-    network = Network(SIZES["fast"]).eval().requires_grad_(False)
+    network = Network(SIZES["fast"].with_all_stages()).eval().requires_grad_(False)
     for name, parameter in network.named_parameters():
         if ".head." in name or name.endswith(".bias"):
             parameter += 0.04 * torch.randn_like(parameter)
+    # On a CPU, some cells swap their flow and some keep it. In float16 a tie could fall either way, so none swaps.
+    network.motion.search.gate.head.bias[0] = -9 if request.node.get_closest_marker("gpu") else 0.3
     return network
 
 

@@ -10,7 +10,6 @@ import torch
 from dain.models import Splat
 from dain.models.network import kernels
 from dain.models.network.fused.motion_stage import FusedMotion
-from dain.models.network.fused.stream import FusedStream
 from dain.models.network.fused.training import FusedPixelWork
 from dain.models.network.pixels import PixelWork
 
@@ -43,7 +42,7 @@ def test_stream_matches_the_plain_network(restless_network, picture, device, sha
         for first, second, t in zip(frames, frames[1:], times, strict=False)
     ]
     stream = model.to(device).stream()
-    assert isinstance(stream, FusedStream)
+    assert stream.fused == ("encode", "estimate", "render")[: 3 if renderer == "network" else 2]
     stream.push(frames[0].to(device))
     # Four pairs, so that on a GPU both slots' graphs are captured and one is replayed.
     for frame, t, plain in zip(frames[1:], times, expected, strict=True):
@@ -53,8 +52,37 @@ def test_stream_matches_the_plain_network(restless_network, picture, device, sha
         assert psnr(result, plain) > (80 if device.type == "cpu" else 40)
 
 
-@pytest.mark.parametrize("channels", [3, 4])
-def test_training_kernels_match_autograd(restless_network, picture, device, channels):
+def windows(stream, frames):
+    """Pushes five frames at uneven times, and renders each pair with all the neighbours that it has."""
+    for frame in frames[:3]:
+        stream.push(frame)
+    yield stream.render_curved(0.5, None, 1.0).clone()
+    for frame, moment in zip(frames[3:], [(0.3, 1.0, 0.5), (0.8, 2.0, 1.5)], strict=True):
+        stream.push(frame)
+        yield stream.render_curved(*moment).clone()
+    yield stream.render_curved(0.5, 0.7, None).clone()
+    yield stream.render(0.5).clone()
+
+
+@pytest.mark.parametrize(
+    ("shape", "scale"), [((72, 104, 3), 1), ((45, 67, 4), 0.5), ((130, 150, 3), 0.25), ((1, 2, 3), 0.5)]
+)
+def test_curves_and_scales_match_the_plain_network(restless_network, picture, device, shape, scale, monkeypatch):
+    frames = moving_frames(picture, *shape)
+    with monkeypatch.context() as patch:
+        patch.setattr(restless_network, "encode", restless_network.motion.encode, raising=False)
+        plain = restless_network.stream(scale=scale, curves=True)
+        assert plain.fused == ()
+        expected = list(windows(plain, frames))
+    stream = restless_network.to(device).stream(scale=scale, curves=True)
+    for _ in range(3):  # On a GPU, this meets every slot's graphs.
+        for result, truth in zip(windows(stream, [frame.to(device) for frame in frames]), expected, strict=True):
+            assert result.shape == frames[0].shape
+            assert psnr(result, truth) > (70 if device.type == "cpu" else 36)
+
+
+@pytest.mark.parametrize(("channels", "holding"), [(3, True), (4, True), (3, False)])
+def test_training_kernels_match_autograd(restless_network, picture, device, channels, holding):
     frames = [frame.to(device) for frame in moving_frames(picture, 40, 56, channels, count=3)]
     network = restless_network.to(device)
     motion = network.estimate(network.encode(torch.cat(frames[:2])), network.encode(torch.cat(frames[1:])))
@@ -67,7 +95,7 @@ def test_training_kernels_match_autograd(restless_network, picture, device, chan
     ]
     weights = torch.randn(3, 2, channels, 40, 56).to(device)
     results = []
-    for work in (PixelWork(motion, t), FusedPixelWork(motion, t)):
+    for work in (PixelWork(motion, t, holding), FusedPixelWork(motion, t, holding)):
         rough, close = work.draft(inputs[0], 4), work.draft(inputs[1], 2)
         pictures = torch.stack([rough.blend, close.blend, work.finish(*inputs[1:])])
         results.append([pictures, *rough[1:], *close[1:], *torch.autograd.grad(pictures, inputs, weights)])

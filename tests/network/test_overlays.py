@@ -84,4 +84,6 @@ def test_the_kernels_find_the_same_pixels(restless_network, device, channels, he
             fused.load(frame[newer, None].to(device), slot)
             fused.encode(slot)
         fused.estimate(newer)
-        assert np.array_equal(np.unpackbits(fused.overlays.cpu().numpy(), 1, bitorder="little"), expected[newer, 0])
+        assert np.array_equal(
+            np.unpackbits(fused.overlays[newer].cpu().numpy(), 1, bitorder="little"), expected[newer, 0]
+        )

@@ -63,42 +63,61 @@ template <class T> struct Synthesis {
     const float* bias;
     const float* time;
     Paths paths;
+    int64 holding;
 
     DEVICE Synthesis item(int z) const {
         const int64 pixels = frames.size.before(z);
-        return {frames.item(z), frozen + pixels / 8, prediction + PIXEL_OUTPUTS * pixels, bias, time + z, paths.item(z)};
+        return {frames.item(z), frozen + pixels / 8, prediction + PIXEL_OUTPUTS * pixels, bias, time + z, paths.item(z), holding};
     }
 };
+
+// What synthesis predicts for one pixel, and the path that this gives it.
+struct PixelPrediction {
+    float values[PIXEL_OUTPUTS], favour;
+    Float4 velocities;
+
+    template <class T> DEVICE PixelPrediction(const T* prediction, const float* bias, Paths paths, int x, int y) {
+        load_finer_prediction(values, prediction, bias, Size{2 * paths.size.width, 2 * paths.size.height}, x, y);
+        const Bilinear coarse = upsampling<2>(paths.size, x, y);
+        const float u = values[VELOCITY_AT], v = values[VELOCITY_AT + 1];
+        velocities = coarse.four(paths.velocities) + Float4{u, v, u, v} * 0.5f;
+        favour = coarse.one(paths.favour) + values[FAVOUR_AT];
+    }
+};
+
+DEVICE float urge_to_stay(float logit) { return 1.05f * inverse(1 + exponential(1 - 2 * logit)); }
+
+DEVICE bool is_frozen(const uint8* frozen, Size size, float x, float y) {
+    const int column = int(clamp(x + 0.5f, 0.0f, float(int(size.width) - 1)));
+    return bit_at(frozen, size.at(column, int(clamp(y + 0.5f, 0.0f, float(int(size.height) - 1)))));
+}
+
+DEVICE bool is_certainly_still(const uint8* frozen, Size size, int x, int y, Float4 flow) {
+    return bit_at(frozen, size.at(x, y)) &&
+           (is_frozen(frozen, size, x + flow[0], y + flow[1]) || is_frozen(frozen, size, x + flow[2], y + flow[3]));
+}
 
 // What one pixel of the result is made from.
 template <class T> struct Recipe {
     const Synthesis<T> from;
     const int x, y;
-    float t, midway, own[PIXEL_OUTPUTS], favour, alikeness;
-    Float4 flow, fade;
+    const PixelPrediction own;
+    float t, midway, may_stay;
+    Float4 flow, fade, held;
 
-    DEVICE Recipe(Synthesis<T> from, int x, int y) : from(from), x(x), y(y) {
+    DEVICE Recipe(Synthesis<T> from, int x, int y) : from(from), x(x), y(y), own(from.prediction, from.bias, from.paths, x, y) {
         t = *from.time;
         midway = 4 * t * (1 - t);
-        load_finer_prediction(own, from.prediction, from.bias, from.frames.size, x, y);
-        const Bilinear coarse = upsampling<2>(from.paths.size, x, y);
-        const float* velocity = own + VELOCITY_AT;
-        flow = flows(coarse.four(from.paths.velocities) + Float4{velocity[0], velocity[1], velocity[0], velocity[1]} * 0.5f, t);
-        favour = coarse.one(from.paths.favour) + own[FAVOUR_AT];
+        flow = flows(own.velocities, t);
         const int here = from.frames.size.at(x, y);
         const Float4 still0 = pixel(from.frames.first, here), still1 = pixel(from.frames.second, here);
         fade = exact_mix(still0, still1, t);
-        alikeness = alike(still0, still1);
+        const float alikeness = alike(still0, still1);
+        may_stay = from.holding ? 1 : alikeness;
+        held = from.holding ? exact_mix(t <= 0.5f ? still0 : still1, fade, alikeness) : fade;
     }
 
-    DEVICE bool is_frozen(float u, float v) const {
-        const Size size = from.frames.size;
-        const int column = int(clamp(x + u + 0.5f, 0.0f, float(int(size.width) - 1)));
-        return bit_at(from.frozen, size.at(column, int(clamp(y + v + 0.5f, 0.0f, float(int(size.height) - 1)))));
-    }
-    DEVICE bool is_certainly_still() const {
-        return is_frozen(0, 0) && (is_frozen(flow[0], flow[1]) || is_frozen(flow[2], flow[3]));
-    }
+    DEVICE bool is_still() const { return is_certainly_still(from.frozen, from.frames.size, x, y, flow); }
 
     // The four pixels of a quad share their filter settings: each one's last channel holds one of them.
     DEVICE float setting(int i) const {
@@ -108,12 +127,14 @@ template <class T> struct Recipe {
     }
     DEVICE AdaptiveFilter filter(int side) const {
         return AdaptiveFilter(side ? from.frames.second : from.frames.first, from.frames.size, x, y, flow[2 * side],
-                              flow[2 * side + 1], 0.125f + setting(2 * side), midway * setting(2 * side + 1));
+                              flow[2 * side + 1], SHARPENING + setting(2 * side), midway * setting(2 * side + 1));
     }
 
-    DEVICE Float4 residual() const { return Float4{own[COLOUR_AT], own[COLOUR_AT + 1], own[COLOUR_AT + 2], 0} * (midway / 32); }
-    DEVICE float urge_to_stay() const { return 1.05f * inverse(1 + exponential(1 - 2 * own[STAYING_AT])); }
-    DEVICE float staying() const { return alikeness * lesser(urge_to_stay(), 1.0f); }
+    DEVICE Float4 residual() const {
+        return Float4{own.values[COLOUR_AT], own.values[COLOUR_AT + 1], own.values[COLOUR_AT + 2], 0} * (midway / 32);
+    }
+    DEVICE float urge() const { return urge_to_stay(own.values[STAYING_AT]); }
+    DEVICE float staying() const { return may_stay * lesser(urge(), 1.0f); }
 };
 
 // A batch of pictures, (B, channels, height, width).
@@ -139,10 +160,10 @@ template <class T> struct Finish {
     DEVICE void operator()(int x, int y, int z) const {
         const Recipe<T> recipe(from.item(z), x, y);
         Float4 colour = recipe.fade;
-        if (!recipe.is_certainly_still() && !(overlays && bit_at(overlays, from.frames.size.at(x, y)))) {
-            const float share = second_frame_share(recipe.favour, recipe.t);
+        if (!recipe.is_still() && !(overlays && bit_at(overlays, from.frames.size.at(x, y)))) {
+            const float share = second_frame_share(recipe.own.favour, recipe.t);
             const Float4 moved = exact_mix(recipe.filter(0).apply(), recipe.filter(1).apply(), share) + recipe.residual();
-            colour = exact_mix(moved, colour, recipe.staying());
+            colour = exact_mix(moved, recipe.held, recipe.staying());
         }
         result.write(x, y, z, colour);
     }

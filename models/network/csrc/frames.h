@@ -56,6 +56,7 @@ template <class T> struct NormaliseFeatures {
     const T* prediction;
     const float* bias;
     T* features;
+    T* cells;  // the same, channels-last, or null
     Size size;
 
     DEVICE void operator()(int x, int y, int) const {
@@ -66,7 +67,10 @@ template <class T> struct NormaliseFeatures {
             squares = squares + chunks[c] * chunks[c];
         }
         const float scale = inverse_root(sum(squares) * (1.0f / FEATURES) + 1e-4f);
-        UNROLL for (int c = 0; c < CHUNKS; ++c) store(features + 8 * (c * size.cells() + cell), chunks[c] * scale);
+        UNROLL for (int c = 0; c < CHUNKS; ++c) {
+            store(features + 8 * (c * size.cells() + cell), chunks[c] * scale);
+            if (cells) store(cells + int64(cell) * FEATURES + 8 * c, chunks[c] * scale);
+        }
     }
 };
 FUSED_KERNEL(normalise_features, NormaliseFeatures)

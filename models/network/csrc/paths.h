@@ -64,12 +64,14 @@ template <class T> struct ProjectField {
     const float* field;
     const float* time;
     Size size;
+    int64 depth_power;
     int64* sums;  // (2, rows, columns, 3): weighted flow and weight
 
     DEVICE void operator()(int x, int y, int direction) const {
         const Float4 own = load4(field + 8 * (direction * size.cells() + size.at(x, y)));
         const float reach = 2 * greater(direction ? 1 - *time : *time, 1e-3f);
-        const float weight = exponential(3 - 6 * inverse(1 + exponential(2 * clamp(own[2], -20.0f, 20.0f)))) * FIXED_POINT;
+        const float log_weight = 3 - 6 * inverse(1 + exponential(2 * clamp(own[2], -20.0f, 20.0f)));
+        const float weight = exponential(float(depth_power) * log_weight) * FIXED_POINT;
         // A cell travels as four quarters, each to the cell that it lands in.
         UNROLL for (int i = 0; i < 4; ++i) {
             const float across = float(2 * x + i % 2) + (reach * own[0] - 0.5f);
@@ -112,23 +114,23 @@ template <class T> struct EighthInput {
     const float* field;
     const int64* sums;
     const float* time;
-    Paths paths;
+    Paths straight, bent;
     T* input;
     T* warped;
 
     DEVICE void operator()(int x, int y, int z) const {
-        const Size size = paths.size;
+        const Size size = bent.size;
         const int side = z / (CHUNKS + 1), chunk = z % (CHUNKS + 1), cell = size.at(x, y);
         T* target = input + int64(cell) * EIGHTH_INPUTS;
         if (side == 2) {
             float clues[EIGHTH_INPUTS - CLUES_AT - 2 * FIELD_CHANNELS] = {};
-            path_clues<8>(clues, paths, x, y, *time);
+            path_clues<8>(clues, straight, x, y, *time);
             UNROLL for (int i = 0; i < HOLE_CLUES; ++i) clues[PATH_CLUES + i] = sums[3 * (i * size.cells() + cell) + 2] == 0;
             store_channels(target + CLUES_AT + 2 * FIELD_CHANNELS, clues);
             return;
         }
         // The velocity as this frame's own flow would have it, and the way back along it to this frame.
-        const Float4 both = paths.at(x, y);
+        const Float4 both = bent.at(x, y);
         const float u = side ? -both[2] : both[0], v = side ? -both[3] : both[1];
         const float reach = (side ? 1 - *time : *time) * (-1.0f / 8);
         const Bilinear landing(size, x + reach * u, y + reach * v);
@@ -141,8 +143,9 @@ template <class T> struct EighthInput {
             return;
         }
         Float8 found = landing.eight(field + 8 * side * size.cells());
-        found[0] = squash(8 * found[0] - u) / 2;
-        found[1] = squash(8 * found[1] - v) / 2;
+        const Float4 expected = straight.at(x, y);
+        found[0] = squash(8 * found[0] - (side ? -expected[2] : expected[0])) / 2;
+        found[1] = squash(8 * found[1] - (side ? -expected[3] : expected[1])) / 2;
         store(target + CLUES_AT + 8 * side, found);
     }
 };

@@ -3,7 +3,8 @@
 
 #include "paths.h"
 
-static_assert(QUAD_CLUES == 32 && DEPARTURE_CLUES == 2, "layout.py has changed");
+static_assert(QUAD_CLUES == 32 && DEPARTURE_CLUES == 2 && HOLDING_CLUES == 8, "layout.py has changed");
+static_assert(HALF_INPUTS == QUAD_CLUES + QUARTER_MEMORY + LOCAL_CLUES + DEPARTURE_CLUES, "holding clues follow with no gap");
 
 struct FramePair {
     const float *first, *second;
@@ -74,10 +75,24 @@ template <class T> struct HalfInput {
     const float* bias;
     const float* time;
     Paths paths;
+    int64 holding;
     T* input;
 
+    DEVICE void write_holding_clues(T* target, int x, int y) const {
+        float clues[HOLDING_CLUES];
+        UNROLL for (int i = 0; i < 4; ++i) {
+            const int here = frames.size.at(2 * x + i % 2, 2 * y + i / 2);
+            const Float4 still0 = pixel(frames.first, here), still1 = pixel(frames.second, here);
+            const Float4 nearer = visible_colour(*time <= 0.5f ? still0 : still1);
+            clues[i] = squash(16 * change(still0, still1)) / 2;
+            clues[4 + i] = nearer[0] + nearer[1] + nearer[2];
+        }
+        store_channels(target, clues);
+    }
+
     DEVICE void operator()(int x, int y, int) const {
-        T* target = input + int64(paths.size.at(x, y)) * HALF_INPUTS;
+        T* target = input + int64(paths.size.at(x, y)) * (HALF_INPUTS + (holding ? HOLDING_CLUES : 0));
+        if (holding) write_holding_clues(target + HALF_INPUTS, x, y);
         float clues[QUAD_CLUES], departure[2], values[QUARTER_OUTPUTS], rest[HALF_INPUTS - QUAD_CLUES];
         quad_clues<2>(clues, departure, frames, paths, x, y, *time);
         store_channels(target, clues);

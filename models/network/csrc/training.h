@@ -100,15 +100,15 @@ template <class T> struct FinishGradient {
 
     DEVICE void operator()(int x, int y, int z) const {
         const Recipe<T> recipe(from.item(z), x, y);
-        const Float4 g = of_result.read(x, y, z) * float(!recipe.is_certainly_still());
+        const Float4 g = of_result.read(x, y, z) * float(!recipe.is_still());
         const AdaptiveFilter filter0 = recipe.filter(0), filter1 = recipe.filter(1);
         const Float4 warped0 = filter0.apply(), warped1 = filter1.apply();
-        const float share = second_frame_share(recipe.favour, recipe.t), urge = recipe.urge_to_stay();
+        const float share = second_frame_share(recipe.own.favour, recipe.t), urge = recipe.urge();
         const Float4 moved = mix(warped0, warped1, share) + recipe.residual();
 
-        const float of_urge = urge <= 1 ? dot4(g, recipe.fade - moved) * recipe.alikeness : 0;
+        const float of_urge = urge <= 1 ? dot4(g, recipe.held - moved) * recipe.may_stay : 0;
         const Float4 of_moved = g * (1 - recipe.staying()), of_colour = of_moved * (recipe.midway / 32);
-        const float of_favour = dot4(of_moved, warped1 - warped0) * share_slope(recipe.favour, share);
+        const float of_favour = dot4(of_moved, warped1 - warped0) * share_slope(recipe.own.favour, share);
         const Float4 of0 = filter_gradient(filter0, of_moved * (1 - share)), of1 = filter_gradient(filter1, of_moved * share);
         const Float4 of_velocities = flows(Float4{of0[0], of0[1], of1[0], of1[1]}, recipe.t);
 

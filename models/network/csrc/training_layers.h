@@ -3,8 +3,6 @@
 
 #include "paths.h"
 
-constexpr int LANES_IN_A_ROW = 32;
-
 // The gradient before a ReLU, from one or two gradients after it. Each lane keeps to the same eight channels, so its
 // sum is a part of the bias's gradient.
 template <class T> struct ReluGradient {

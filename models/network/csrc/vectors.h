@@ -8,6 +8,7 @@
 
 #define FUSED_KERNEL GRID_KERNEL
 #define EACH_LANE UNROLL
+#define ROLLED
 
 template <int N> struct __align__(16) Vector {
     float lanes[N];
@@ -83,6 +84,7 @@ DEVICE void store(bfloat16* target, Float8 v) {
 #pragma GCC diagnostic ignored "-Wpsabi"  // Every function that passes a vector is inlined.
 #define FUSED_KERNEL(name, Kernel) CPU_KERNEL(name##_float32, Kernel<float>)
 #define EACH_LANE _Pragma("omp simd")
+#define ROLLED _Pragma("GCC unroll 1")  // Unrolled first, a short sum would not be vectorised.
 
 typedef float Float4 __attribute__((vector_size(16)));
 typedef float Float8 __attribute__((vector_size(32)));

@@ -2,6 +2,7 @@
 
 import torch
 from dain.models.layers import Block
+from dain.models.network.fused.structs import Prediction
 from dain.models.network.kernels import activation_type
 from dain.models.network.layout import MATCH_ROWS, MATCHES_AT, VECTOR
 from torch import Tensor, nn
@@ -64,10 +65,7 @@ def _has_onednn(x: Tensor) -> bool:
 
 
 class FusedBlock:
-    """Returns the head's output without `bias`, which the next kernel adds.
-
-    `inputs` is the width of the input as the kernels write it: padded to whole vectors, and so is each row of matches.
-    """
+    """`inputs` is the input's width as the kernels write it: padded to whole vectors, and so is each row of matches."""
 
     def __init__(self, block: Block, has_matches: bool = False) -> None:
         weight = block.stem.weight.detach()
@@ -82,10 +80,11 @@ class FusedBlock:
         layers = [_Convolution(layer) for layer in block.pairs.modules() if isinstance(layer, nn.Conv2d)]
         self._pairs = list(zip(layers[::2], layers[1::2], strict=True))
         self._head = None if block.head is None else _Convolution(block.head)
-        self.bias = None if block.head is None or block.head.bias is None else block.head.bias.detach().float().clone()
+        self._bias = None if block.head is None or block.head.bias is None else block.head.bias.detach().float().clone()
 
-    def __call__(self, cells: Tensor) -> Tensor:
+    def __call__(self, cells: Tensor) -> Prediction:
         x = self._stem.relu(cells.permute(0, 3, 1, 2))
         for first, second in self._pairs:
             x = second.add_relu(first.relu(x), x)
-        return (x if self._head is None else self._head.linear(x)).permute(0, 2, 3, 1).contiguous()
+        values = x if self._head is None else self._head.linear(x)
+        return Prediction(values.permute(0, 2, 3, 1).contiguous(), self._bias)

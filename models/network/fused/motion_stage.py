@@ -1,88 +1,183 @@
-"""The motion stage over buffers of one frame size. It holds two frames, in slots 0 and 1."""
+"""The motion stage over buffers of one frame size.
+
+Frames take turns in a ring of slots. What is known of a pair lies in the slot of its second frame.
+"""
+
+from collections.abc import Sequence
 
 import torch
-from dain.models.graphs import Replayer
+from dain.models.graphs import Join, Replayer
 from dain.models.network.fused.blocks import FusedBlock
-from dain.models.network.kernels import activation_type, kernel
-from dain.models.network.layout import CELL, CHUNKS, FIELD_CHANNELS, MATCH_ROWS, TILE
+from dain.models.network.fused.structs import FramePair, Planes, Size
+from dain.models.network.kernels import activation_type, launch
+from dain.models.network.layout import (
+    CELL,
+    CHUNKS,
+    ENCODER_INPUTS,
+    FEATURES,
+    FIELD_CHANNELS,
+    GATE_INPUTS,
+    KEYS,
+    MATCH_ROWS,
+    MOTION_INPUTS,
+    SEARCHED_LEVELS,
+    TILE,
+    VECTOR,
+)
 from dain.models.network.motion import MotionStage, pyramid_cells
 from torch import Tensor
 
+_DIRECTIONS = 2
+
 
 class _Level:
-    def __init__(self, rows: int, columns: int, encoder_inputs: int, motion_inputs: int, device: torch.device) -> None:
-        dtype = activation_type(device)
-        self.size = (columns, rows)
-        self.encoder_input = torch.empty(1, 2 * rows, 2 * columns, encoder_inputs, dtype=dtype, device=device)
-        self.next_picture = torch.empty(4 * rows, 4 * columns, 4, device=device)
-        self.features = torch.empty(2, CHUNKS, rows, columns, 8, dtype=dtype, device=device)
-        self.warped = torch.empty_like(self.features)
-        self.motion_input = torch.empty(2, rows, columns, motion_inputs, dtype=dtype, device=device)
-        self.field = torch.zeros(2, rows, columns, FIELD_CHANNELS, device=device)  # before this level's correction
+    def __init__(self, rows: int, columns: int, slots: int, is_searched: bool, device: torch.device) -> None:
+        def buffer(*shape: int, dtype: torch.dtype | None = None) -> Tensor:
+            return torch.zeros(shape, dtype=dtype or activation_type(device), device=device)
+
+        self.size, self.is_searched = Size(columns, rows), is_searched
+        self.encoder_input = buffer(1, 2 * rows, 2 * columns, ENCODER_INPUTS)
+        self.next_picture = buffer(4 * rows, 4 * columns, 4, dtype=torch.float32)
+        self.features = buffer(slots, CHUNKS, rows, columns, VECTOR)
+        self.warped = buffer(_DIRECTIONS, CHUNKS, rows, columns, VECTOR)
+        self.motion_input = buffer(_DIRECTIONS, rows, columns, MOTION_INPUTS)
+        self.field = buffer(_DIRECTIONS, rows, columns, FIELD_CHANNELS, dtype=torch.float32)  # before its correction
+        if is_searched:
+            self.key_input = buffer(1, rows, columns, FEATURES)
+            self.keys = buffer(slots, 2, rows, columns, KEYS // 2, dtype=torch.int8)
+            self.matches = buffer(_DIRECTIONS, rows, columns, 4, dtype=torch.float32)
+            self.gate_input = buffer(_DIRECTIONS, rows, columns, GATE_INPUTS)
 
 
 class FusedMotion:
-    def __init__(self, stage: MotionStage, shape: torch.Size, replayer: Replayer) -> None:
+    """`shrink` is how many times smaller the copies are that the network looks at."""
+
+    def __init__(
+        self, stage: MotionStage, shape: torch.Size, replayer: Replayer, slots: int = 2, shrink: int = 1
+    ) -> None:
         device = stage.update.stem.weight.device
-        _, self.channels, self.height, self.width = shape
+        self.channels, self.size, self.shrink = shape[1], Size(shape[3], shape[2]), shrink
+        self.cells = columns, rows = Size(*(-(-side // (CELL * shrink)) for side in self.size))
+        self.padded = self.cells.times(CELL * shrink)
         self._replayer = replayer
-        self._encoder_quarter, self._encoder_eighth = (
-            FusedBlock(stage.encoder_quarter),
-            FusedBlock(stage.encoder_eighth),
-        )
+        self._encoder = FusedBlock(stage.encoder_quarter), FusedBlock(stage.encoder_eighth)
         self._update = FusedBlock(stage.update, has_matches=True)
-        inputs = self._encoder_quarter.inputs, self._update.inputs
-        self._levels = [_Level(*cells, *inputs, device) for cells in pyramid_cells(self.height, self.width)]
-        finest = self._levels[0]
-        columns, rows = self.cells = finest.size
-        self.padded = (CELL * columns, CELL * rows)
-        self.frames = torch.empty(2, CELL * rows, CELL * columns, 4, device=device)
-        self.features, self.warped = finest.features, finest.warped
-        self.field = torch.empty_like(finest.field)
-        masks = torch.empty(3, CELL * rows, columns, dtype=torch.uint8, device=device)
-        self._changed, self.frozen, self.overlays = masks
-        self._tiles = (-(-self.width // TILE), -(-self.height // TILE))
-        self._balances = masks.new_empty(self._tiles[::-1], dtype=torch.int32)
+        if stage.search is not None:
+            self._key, self._gate = FusedBlock(stage.search.key), FusedBlock(stage.search.gate)
+        self.levels = [
+            _Level(*cells, slots, stage.search is not None and index < SEARCHED_LEVELS, device)
+            for index, cells in enumerate(pyramid_cells(CELL * rows, CELL * columns))
+        ]
+        self.features, self.warped = self.levels[0].features, self.levels[0].warped
+        self.frames = torch.empty(slots, self.padded.height, self.padded.width, 4, device=device)
+        self.seen = self.frames if shrink == 1 else self.frames.new_empty(slots, CELL * rows, CELL * columns, 4)
+        self.fields = self.frames.new_zeros(slots, _DIRECTIONS, rows, columns, FIELD_CHANNELS)
+
+        self._mask_bytes = Size(self.padded.width // 8, self.padded.height)
+        self.frozen, self.overlays = self.frames.new_empty(2, slots, *self._mask_bytes[::-1], dtype=torch.uint8)
+        self._changed = torch.empty_like(self.frozen[0])
+        self._tiles = Size(*(-(-side // TILE) for side in self.padded))
+        self._balances = self.frames.new_empty(self._tiles[::-1], dtype=torch.int32)
+
+    def frame_pair(self, slot: int) -> FramePair:
+        return FramePair(self.frames[slot - 1], self.frames[slot], self.padded)
+
+    def seen_pair(self, slot: int) -> FramePair:
+        return FramePair(self.seen[slot - 1], self.seen[slot], self.cells.times(CELL))
 
     def load(self, frame: Tensor, slot: int) -> None:
-        source = (frame, self.channels, self.width, self.height)
-        kernel("import_frame")(self.features, (*self.padded, 1), *source, self.frames[slot], *self.padded)
+        planes = Planes(frame, self.channels, self.size)
+        launch("import_frame", self.features, self.padded, planes=planes, frame=self.frames[slot], padded=self.padded)
 
-    def frame_pair(self, newer: int) -> tuple[Tensor, Tensor, int, int]:
-        """FramePair in quads.h."""
-        return self.frames[1 - newer], self.frames[newer], *self.padded
+    def encode_and_estimate(self, slot: int) -> None:
+        """As one step, the coarse levels' many small launches overlap the finest level's encoder."""
+        self.estimate(slot, self.encode(slot))
 
-    def encode(self, slot: int) -> None:
-        picture = self.frames[slot]
-        for level in self._levels:
-            cells = (2 * level.size[0], 2 * level.size[1])
-            source = (picture, picture.shape[1], picture.shape[0], level is self._levels[0])
-            targets = (level.encoder_input, *cells, level.next_picture)
-            kernel("encoder_input")(self.features, (*cells, 1), *source, *targets)
-            picture = level.next_picture
-            with self._replayer.branch():
-                raw = self._encoder_eighth(self._encoder_quarter(level.encoder_input))
-                features = (level.features[slot], *level.size)
-                kernel("normalise_features")(raw, (*level.size, 1), raw, self._encoder_eighth.bias, *features)
+    def encode(self, slot: int) -> list[Join]:
+        """Returns what waits for each level's features."""
+        joins = []
+        like, picture, size = self.features, self.seen[slot], self.cells.times(CELL)
+        if self.shrink > 1:
+            launch("shrink_frame", like, size, frame=self.frames[slot], factor=self.shrink, copy=picture, size=size)
+        for level in self.levels:
+            cells = level.size.times(2)
+            launch(
+                "encoder_input",
+                like,
+                cells,
+                picture=picture,
+                size=size,
+                is_frame=level is self.levels[0],
+                input=level.encoder_input,
+                cells=cells,
+                smaller=level.next_picture,
+            )
+            picture, size = level.next_picture, level.size.times(4)
+            with self._replayer.branch() as join:
+                self._encode_level(level, slot)
+            joins.append(join)
+        return joins
 
-    def estimate(self, newer: int) -> None:
-        """The motion from the frame in the other slot to the one in `newer`."""
-        like = self.features
+    def _encode_level(self, level: _Level, slot: int) -> None:
+        like, size, (quarter, eighth) = self.features, level.size, self._encoder
+        raw, key_input = eighth(quarter(level.encoder_input).values), level.key_input if level.is_searched else None
+        launch(
+            "normalise_features", like, size, prediction=raw, features=level.features[slot], cells=key_input, size=size
+        )
+        if key_input is not None:
+            launch("round_keys", like, size, prediction=self._key(key_input), keys=level.keys[slot], size=size)
+
+    def estimate(self, slot: int, joins: Sequence[Join] = ()) -> None:
+        """The motion from the frame in the slot before this one."""
         with self._replayer.branch():
-            self._find_what_stays(newer)
-        for index, level in reversed(list(enumerate(self._levels))):
-            pair, size, joined = (level.features[1 - newer], level.features[newer]), level.size, level.motion_input
-            kernel("motion_input")(like, (*size, 2 * (CHUNKS + 1)), *pair, level.field, *size, joined, level.warped)
-            kernel("match_features")(like, (*size, 2 * MATCH_ROWS), *pair, level.warped, *size, joined, joined.shape[3])
-            correction = (self._update(joined), self._update.bias)
-            finer = self._levels[max(index - 1, 0)]
-            target = (index > 0, finer.field if index > 0 else self.field, *finer.size)
-            kernel("advance_field")(like, (*finer.size, 2), level.field, *correction, *size, *target)
+            self._find_what_stays(slot)
+        for index, level in reversed(list(enumerate(self.levels))):
+            if joins:
+                joins[index]()
+            if level.is_searched:
+                self._search(level, slot)
+            like, size, joined = self.features, level.size, level.motion_input
+            pair = level.features[slot - 1], level.features[slot]
+            extent = (*size, _DIRECTIONS * (CHUNKS + 1))
+            launch(
+                "motion_input", like, extent, pair=pair, field=level.field, size=size, input=joined, warped=level.warped
+            )
+            extent = (*size, _DIRECTIONS * MATCH_ROWS)
+            launch(
+                "match_features",
+                like,
+                extent,
+                own=pair,
+                others=level.warped,
+                size=size,
+                input=joined,
+                channels=MOTION_INPUTS,
+            )
+            finer = self.levels[max(index - 1, 0)]
+            launch(
+                "advance_field",
+                like,
+                (*finer.size, _DIRECTIONS),
+                field=level.field,
+                prediction=self._update(joined),
+                size=size,
+                doubling=index > 0,
+                result=finer.field if index > 0 else self.fields[slot],
+                result_size=finer.size,
+            )
 
-    def _find_what_stays(self, newer: int) -> None:
-        like, masks = self.features, (self.cells[0], self.padded[1])
-        kernel("find_changes")(like, (*masks, 1), *self.frames, self._changed, *masks)
-        kernel("find_frozen")(like, (*masks, 1), self._changed, self.frozen, *masks)
-        changes = (self._changed, *masks, self._balances, *self._tiles)
-        kernel("weigh_tiles")(like, (*self._tiles, 1), *changes)
-        kernel("find_overlays")(like, (*masks, 1), *self.frame_pair(newer), *changes, self.overlays)
+    def _search(self, level: _Level, slot: int) -> None:
+        like, extent, field, matches = self.features, (*level.size, _DIRECTIONS), level.field, level.matches
+        keys = (level.keys[slot - 1], level.keys[slot], level.size, 1)
+        launch("search_widely", like, extent, keys=keys, flows=field, flow_channels=FIELD_CHANNELS, matches=matches)
+        launch("gate_input", like, extent, keys=keys, field=field, matches=matches, input=level.gate_input)
+        gate = self._gate(level.gate_input)
+        launch("choose_flow", like, extent, prediction=gate, matches=matches, field=field, size=level.size)
+
+    def _find_what_stays(self, slot: int) -> None:
+        like, frames, size, changed = self.features, self.frame_pair(slot), self._mask_bytes, self._changed
+        launch("find_changes", like, size, first=frames.first, second=frames.second, changed=changed, bytes=size)
+        launch("find_frozen", like, size, changed=changed, frozen=self.frozen[slot], bytes=size)
+        tally = {"changed": changed, "bytes": size, "balances": self._balances, "tiles": self._tiles}
+        launch("weigh_tiles", like, self._tiles, **tally)
+        launch("find_overlays", like, size, frames=frames, **tally, overlays=self.overlays[slot])

@@ -3,63 +3,167 @@
 import torch
 from dain.models.network.fused.blocks import FusedBlock
 from dain.models.network.fused.motion_stage import FusedMotion
-from dain.models.network.kernels import kernel
-from dain.models.network.layout import CHUNKS, MATCH_ROWS
+from dain.models.network.fused.structs import Paths, Planes, Prediction, Size, Synthesis
+from dain.models.network.kernels import launch
+from dain.models.network.layout import CHUNKS, EIGHTH_INPUTS, MATCH_ROWS
 from dain.models.network.rendering import RenderStage
 from torch import Tensor
 
 
-class _Scale:
-    """A block, its input, and the paths at its resolution."""
+class _Resolution:
+    """A block, its input, and the paths at its size. Without curves, the straight paths are the same buffer."""
 
-    def __init__(self, block: FusedBlock, columns: int, rows: int, like: Tensor) -> None:
-        self.block = block
-        self.extent = (columns, rows, 1)
-        self.input = like.new_empty(1, rows, columns, block.inputs)
-        velocities, favour = (like.new_empty(rows, columns, count, dtype=torch.float32) for count in (4, 1))
-        self.paths = (velocities, favour, columns, rows)  # Paths in paths.h
-
-    def predict(self) -> tuple[Tensor, Tensor | None]:
-        return self.block(self.input), self.block.bias
-
-    def refine_into(self, finer: "_Scale", step: float) -> tuple[Tensor, Tensor | None]:
-        prediction, bias = self.predict()
-        settings = (prediction.shape[3] // 4, step)
-        kernel("refine_paths")(self.input, finer.extent, *self.paths, prediction, bias, *settings, *finer.paths)
-        return prediction, bias
+    def __init__(self, block: FusedBlock, size: Size, like: Tensor, curves: bool) -> None:
+        self.block, self.size = block, size
+        self.input = like.new_empty(1, size.height, size.width, block.inputs)
+        self.paths = Paths.empty(size, like.device)
+        self.straight = Paths.empty(size, like.device) if curves else self.paths
 
 
 class FusedRendering:
-    def __init__(self, stage: RenderStage, motion: FusedMotion) -> None:
-        self._motion = motion
-        (columns, rows), like = motion.cells, motion.features
-        self._eighth = _Scale(FusedBlock(stage.refine_eighth, has_matches=True), columns, rows, like)
-        self._quarter = _Scale(FusedBlock(stage.refine_quarter), 2 * columns, 2 * rows, like)
-        self._half = _Scale(FusedBlock(stage.synthesis), 4 * columns, 4 * rows, like)
-        self._sums = like.new_empty(2, rows, columns, 3, dtype=torch.int64)
-        self.time = motion.frames.new_zeros(())
-        self.result = motion.frames.new_empty(1, motion.channels, motion.height, motion.width)
+    def __init__(self, stage: RenderStage, motion: FusedMotion, curves: bool) -> None:
+        self._motion, self._holding, self._curves = motion, stage.holding, curves
+        self._depth_power = stage.depth_power
+        like, cells, floats = motion.features, motion.cells, motion.frames
+        self._eighth = _Resolution(FusedBlock(stage.refine_eighth, has_matches=True), cells, like, curves)
+        self._quarter = _Resolution(FusedBlock(stage.refine_quarter), cells.times(2), like, curves)
+        self._half = _Resolution(FusedBlock(stage.synthesis), cells.times(4), like, curves=False)
+        self._sums = like.new_empty(2, cells.height, cells.width, 3, dtype=torch.int64)
+        self._projected = Paths.empty(cells, like.device) if curves else self._eighth.paths
+        self._evidence = floats.new_empty(cells.height, cells.width, 2, 4)
+        if motion.shrink > 1:
+            self._final = Paths.empty(cells.times(8), like.device)
+            self._staying = torch.empty_like(self._final.favour)
+        # These lie in memory, so that one CUDA graph serves every time and every window.
+        self._moment = floats.new_zeros(3)
+        self._time, self._intervals = self._moment[:1], self._moment[1:]
+        self._last_moment = [0.0, 0.0, 0.0]
+        self.result = floats.new_empty(1, motion.channels, motion.size.height, motion.size.width)
 
-    def render(self, newer: int) -> None:
-        """Writes the frame at `time` to `result`."""
-        motion, quarter, half, like = self._motion, self._quarter, self._half, self._half.input
-        frames = motion.frame_pair(newer)
-        self._project(newer)
-        memory = self._eighth.refine_into(quarter, step=4.0)
-        kernel("quarter_quads")(like, half.extent, *frames, self.time, *quarter.paths, quarter.input)
-        kernel("quarter_clues")(like, quarter.extent, *memory, self.time, *quarter.paths, quarter.input)
-        memory = quarter.refine_into(half, step=1.0)
-        kernel("half_input")(like, half.extent, *frames, *memory, self.time, *half.paths, half.input)
-        size = (motion.width, motion.height)
-        target = (self.result, motion.channels, *size, motion.overlays)
-        kernel("finish")(like, (*size, 1), *frames, motion.frozen, *half.predict(), self.time, *half.paths, *target)
+    def set_moment(self, t: float, before: float | None, after: float | None) -> None:
+        moment = [t, before or 0.0, after or 0.0]
+        for index, value in enumerate(moment):
+            if value != self._last_moment[index]:
+                self._moment[index].fill_(value)
+        self._last_moment = moment
 
-    def _project(self, newer: int) -> None:
-        motion, eighth, sums = self._motion, self._eighth, self._sums.zero_()
-        like, size, field, warped = eighth.input, motion.cells, motion.field, motion.warped
-        kernel("project_field")(like, (*size, 2), field, self.time, *size, sums, whole_planes=True)
-        kernel("resolve_paths")(like, eighth.extent, sums, field, *eighth.paths)
-        sources = (motion.features[1 - newer], motion.features[newer], field, sums, self.time, *eighth.paths)
-        kernel("eighth_input")(like, (*size, 2 * (CHUNKS + 1) + 1), *sources, eighth.input, warped)
-        target = (eighth.input, eighth.block.inputs)
-        kernel("match_features")(like, (*size, MATCH_ROWS), warped[0], None, warped[1], *size, *target)
+    def render(self, slot: int) -> None:
+        """Writes the frame at the moment that was set to `result`."""
+        eighth, quarter, half, time = self._eighth, self._quarter, self._half, self._time
+        like, frames = half.input, self._motion.seen_pair(slot)
+        self._project(slot)
+        self._fetch_features(slot)
+        memory = eighth.block(eighth.input)
+        self._refine(eighth.paths, memory, 4.0, quarter.paths)
+        if self._curves:
+            self._refine(eighth.straight, memory, 4.0, quarter.straight)
+        launch("quarter_quads", like, half.size, frames=frames, time=time, paths=quarter.paths, input=quarter.input)
+        launch(
+            "quarter_clues", like, quarter.size, memory=memory, time=time, paths=quarter.straight, input=quarter.input
+        )
+        memory = quarter.block(quarter.input)
+        self._refine(quarter.paths, memory, 1.0, half.paths)
+        launch(
+            "half_input",
+            like,
+            half.size,
+            frames=frames,
+            memory=memory,
+            time=time,
+            paths=half.paths,
+            holding=self._holding,
+            input=half.input,
+        )
+        self._finish(slot, half.block(half.input))
+
+    def _project(self, slot: int) -> None:
+        motion, eighth, time, sums = self._motion, self._eighth, self._time, self._sums.zero_()
+        like, size, field, projected = eighth.input, eighth.size, motion.fields[slot], self._projected
+        launch(
+            "project_field",
+            like,
+            (*size, 2),
+            whole_planes=True,
+            field=field,
+            time=time,
+            size=size,
+            depth_power=self._depth_power,
+            sums=sums,
+        )
+        launch("resolve_paths", like, size, sums=sums, field=field, paths=projected)
+        if self._curves:
+            fields = motion.fields[slot - 1], field, motion.fields[(slot + 1) % len(motion.fields)]
+            window = (time, self._intervals, projected)
+            launch("weigh_bends", like, (*size, 2), window=window, fields=fields, evidence=self._evidence)
+            launch(
+                "bend_paths",
+                like,
+                size,
+                window=window,
+                evidence=self._evidence,
+                straight=eighth.straight,
+                bent=eighth.paths,
+            )
+
+    def _fetch_features(self, slot: int) -> None:
+        motion, eighth = self._motion, self._eighth
+        like, size, warped = eighth.input, eighth.size, motion.warped
+        launch(
+            "eighth_input",
+            like,
+            (*size, 2 * (CHUNKS + 1) + 1),
+            pair=(motion.features[slot - 1], motion.features[slot]),
+            field=motion.fields[slot],
+            sums=self._sums,
+            time=self._time,
+            straight=eighth.straight,
+            bent=eighth.paths,
+            input=eighth.input,
+            warped=warped,
+        )
+        launch(
+            "match_features",
+            like,
+            (*size, MATCH_ROWS),
+            own=(warped[0], None),
+            others=warped[1],
+            size=size,
+            input=eighth.input,
+            channels=EIGHTH_INPUTS,
+        )
+
+    def _refine(self, coarse: Paths, prediction: Prediction, step: float, fine: Paths) -> None:
+        like, channels = prediction.values, prediction.values.shape[3] // 4
+        launch(
+            "refine_paths",
+            like,
+            fine.size,
+            coarse=coarse,
+            prediction=prediction,
+            channels=channels,
+            step=step,
+            fine=fine,
+        )
+
+    def _finish(self, slot: int, prediction: Prediction) -> None:
+        motion, paths, like = self._motion, self._half.paths, prediction.values
+        frames, frozen, overlays = motion.frame_pair(slot), motion.frozen[slot], motion.overlays[slot]
+        result = Planes(self.result, motion.channels, motion.size)
+        if motion.shrink == 1:
+            synthesis = Synthesis(frames, frozen, prediction, self._time, paths, self._holding)
+            launch("finish", like, motion.size, synthesis=synthesis, result=result, overlays=overlays)
+            return
+        final, staying = self._final, self._staying
+        launch("pixel_paths", like, final.size, prediction=prediction, coarse=paths, fine=final, staying=staying)
+        launch(
+            "finish_enlarged",
+            like,
+            motion.size,
+            frames=frames,
+            frozen=frozen,
+            overlays=overlays,
+            time=self._time,
+            paths=final,
+            staying=staying,
+            result=result,
+        )

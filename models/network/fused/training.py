@@ -3,85 +3,86 @@
 from typing import Any
 
 import torch
+from dain.models.network.fused.structs import FramePair, Paths, Planes, Prediction, Size, Synthesis
 from dain.models.network.fused.training_layers import Refine
-from dain.models.network.kernels import LIBRARY, TRAINING_SOURCE, kernel
-from dain.models.network.layout import PIXEL_OUTPUTS, QUAD_CLUES
+from dain.models.network.kernels import LIBRARY, TRAINING_SOURCE, launch
+from dain.models.network.layout import DEPARTURE_CLUES, PIXEL_OUTPUTS, QUAD_CLUES, SETTING_AT
 from dain.models.network.motion import PairMotion
 from dain.models.network.pixels import Draft, PixelWork
 from torch import Tensor
 from torch.nn import functional as F
-
-_Paths = tuple[Tensor, Tensor, int, int]  # Paths in paths.h
 
 
 def fastest_pixel_work(device: torch.device) -> type[PixelWork]:
     return FusedPixelWork if LIBRARY.is_native(device) else PixelWork
 
 
-def _launch(name: str, extent: tuple[int, int, int], first: Tensor, *arguments: Any) -> None:
-    kernel(name, TRAINING_SOURCE)(first, extent, first, *arguments)
-
-
-def _interleave(paths: Tensor) -> _Paths:
-    rows, columns = paths.shape[-2:]
-    return paths[:, :4].permute(0, 2, 3, 1).contiguous(), paths[:, 4].contiguous(), columns, rows
-
-
-def _empty_paths(like: Tensor, columns: int, rows: int) -> _Paths:
-    return like.new_empty(len(like), rows, columns, 4), like.new_empty(len(like), rows, columns), columns, rows
-
-
-def _collect(full: _Paths, columns: int, rows: int) -> Tensor:
-    velocities, favour, *_ = coarse = _empty_paths(full[0], columns, rows)
-    _launch("collect_gradient", (columns, rows, len(favour)), *full, *coarse)
-    return torch.cat([velocities.permute(0, 3, 1, 2), favour[:, None]], 1)
-
-
 class FusedPixelWork(PixelWork):
     """The frames get no gradient."""
 
-    def __init__(self, motion: PairMotion, t: Tensor) -> None:
-        super().__init__(motion, t)
-        self.shape = batch, channels, height, width = motion.first.frame.shape
-        self.extent = (width, height, batch)
+    def __init__(self, motion: PairMotion, t: Tensor, holding: bool) -> None:
+        super().__init__(motion, t, holding)
+        self.shape = self.batch, self.channels, height, width = motion.first.frame.shape
+        self.size = Size(width, height)
         self.time = t.flatten().contiguous()
-        first, second = (F.pad(frame.permute(0, 2, 3, 1), (0, 4 - channels), value=1) for frame in self._frames)
-        self.pair = (first.contiguous(), second.contiguous(), width, height)  # FramePair in quads.h
+        first, second = (F.pad(frame.permute(0, 2, 3, 1), (0, 4 - self.channels), value=1) for frame in self._frames)
+        self.frames = FramePair(first.contiguous(), second.contiguous(), self.size)
         bits = 1 << torch.arange(8, device=t.device, dtype=torch.uint8)
         self.frozen = (motion.stillness.frozen.reshape(-1, 8) * bits).sum(1, dtype=torch.uint8)
 
-    def planes(self, pictures: Tensor) -> tuple[Tensor, int, int, int]:
-        return pictures.contiguous(), self.shape[1], *self.extent[:2]
+    def launch(self, name: str, size: Size, **fields: Any) -> None:
+        launch(name, self.time, (*size, self.batch), source=TRAINING_SOURCE, **fields)
+
+    def planes(self, pictures: Tensor) -> Planes:
+        return Planes(pictures.contiguous(), self.channels, self.size)
+
+    def empty_paths(self, size: Size) -> Paths:
+        return Paths.empty(size, self.time.device, self.batch)
+
+    def collect(self, full: Paths, size: Size) -> Tensor:
+        """The gradient of paths of this size, from that of their upsampled form."""
+        coarse = self.empty_paths(size)
+        self.launch("collect_gradient", size, full=full, coarse=coarse)
+        return torch.cat([coarse.velocities.permute(0, 3, 1, 2), coarse.favour[:, None]], 1)
 
     def refine(self, paths: Tensor, prediction: Tensor, step: float) -> tuple[Tensor, Tensor]:
         return Refine.apply(paths, prediction, step)
 
     def draft(self, paths: Tensor, cell: int) -> Draft:
-        width, height, batch = self.extent
-        interleaved = _interleave(paths.detach())
-        quads, departure = (paths.new_empty(batch, height // 2, width // 2, count) for count in (QUAD_CLUES, 2))
-        drafting = (*self.pair, self.time, *interleaved)
-        _launch("describe_quads", (width // 2, height // 2, batch), *drafting, quads, departure)
-        blend = _Blend.apply(paths, self, drafting)
-        return Draft(blend, quads.permute(0, 3, 1, 2), departure.permute(0, 3, 1, 2))
+        size, interleaved = Size(self.size.width // 2, self.size.height // 2), _interleave(paths)
+        quads = paths.new_empty(self.batch, size.height, size.width, QUAD_CLUES)
+        departures = paths.new_empty(self.batch, size.height, size.width, DEPARTURE_CLUES)
+        self.launch(
+            "describe_quads", size, batch=(self.frames, self.time, interleaved), quads=quads, departures=departures
+        )
+        return Draft(_Blend.apply(paths, self, interleaved), quads.permute(0, 3, 1, 2), departures.permute(0, 3, 1, 2))
 
     def finish(self, paths: Tensor, prediction: Tensor) -> Tensor:
         return _Finish.apply(paths, prediction, self)
 
 
+def _interleave(paths: Tensor) -> Paths:
+    paths = paths.detach()
+    return Paths(
+        paths[:, :4].permute(0, 2, 3, 1).contiguous(), paths[:, 4].contiguous(), Size(paths.shape[3], paths.shape[2])
+    )
+
+
 class _Blend(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, paths: Tensor, work: FusedPixelWork, drafting: tuple[Any, ...]) -> Tensor:
-        context.work, context.drafting = work, drafting
-        blend = paths.new_empty(work.shape)
-        _launch("blend_draft", work.extent, *drafting, *work.planes(blend), None, None, 0, 0)
+    def forward(context: Any, paths: Tensor, work: FusedPixelWork, interleaved: Paths) -> Tensor:
+        context.work, context.paths = work, interleaved
+        blend, no_gradient = paths.new_empty(work.shape), (None, None, work.size)
+        batch = (work.frames, work.time, interleaved)
+        work.launch("blend_draft", work.size, batch=batch, picture=work.planes(blend), gradient=no_gradient)
         return blend
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
-        work, full = context.work, _empty_paths(gradient, *context.work.extent[:2])
-        _launch("blend_draft", work.extent, *context.drafting, *work.planes(gradient), *full)
-        return _collect(full, *context.drafting[-2:]), None, None
+        work, paths = context.work, context.paths
+        full, batch = work.empty_paths(work.size), (work.frames, work.time, paths)
+        work.launch("blend_draft", work.size, batch=batch, picture=work.planes(gradient), gradient=full)
+        return work.collect(full, paths.size), None, None
 
 
 class _Finish(torch.autograd.Function):
@@ -89,16 +90,27 @@ class _Finish(torch.autograd.Function):
     def forward(context: Any, paths: Tensor, prediction: Tensor, work: FusedPixelWork) -> Tensor:
         cells, no_bias = prediction.detach().permute(0, 2, 3, 1).contiguous(), paths.new_zeros(4 * PIXEL_OUTPUTS)
         context.work = work
-        context.synthesis = (*work.pair, work.frozen, cells, no_bias, work.time, *_interleave(paths.detach()))
+        context.synthesis = Synthesis(
+            work.frames, work.frozen, Prediction(cells, no_bias), work.time, _interleave(paths), work.holding
+        )
         frame = paths.new_empty(work.shape)
-        _launch("finish", work.extent, *context.synthesis, *work.planes(frame), None)
+        work.launch("finish", work.size, synthesis=context.synthesis, result=work.planes(frame), overlays=None)
         return frame
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
-        work, (columns, rows) = context.work, context.synthesis[-2:]
-        full = _empty_paths(gradient, *work.extent[:2])
-        own, settings = (gradient.new_empty(len(gradient), rows, columns, 4, count) for count in (PIXEL_OUTPUTS, 4))
-        _launch("finish_gradient", work.extent, *context.synthesis, *work.planes(gradient), *full, own, settings)
-        own[..., -1] = settings.sum(3)
-        return _collect(full, columns, rows), own.flatten(3).permute(0, 3, 1, 2), None
+        work, size = context.work, context.synthesis.paths.size
+        of_paths = work.empty_paths(work.size)
+        of_prediction = gradient.new_empty(work.batch, size.height, size.width, 4, PIXEL_OUTPUTS)
+        of_settings = gradient.new_empty(work.batch, size.height, size.width, 4, 4)
+        work.launch(
+            "finish_gradient",
+            work.size,
+            synthesis=context.synthesis,
+            of_result=work.planes(gradient),
+            of_paths=of_paths,
+            of_prediction=of_prediction,
+            of_settings=of_settings,
+        )
+        of_prediction[..., SETTING_AT] = of_settings.sum(3)
+        return work.collect(of_paths, size), of_prediction.flatten(3).permute(0, 3, 1, 2), None

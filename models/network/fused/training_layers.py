@@ -8,14 +8,14 @@ from typing import Any, TypeVar
 import torch
 from dain.models.layers import Block
 from dain.models.network.fused.blocks import convolve_relu
-from dain.models.network.kernels import LAYERS_SOURCE, LIBRARY, kernel
-from dain.models.network.layout import PATH_CHANNELS, REFINEMENT_CHANNELS, VECTOR
+from dain.models.network.kernels import LAYERS_SOURCE, LIBRARY, launch
+from dain.models.network.layout import LANES_IN_A_ROW, PATH_CHANNELS, REFINEMENT_CHANNELS, VECTOR
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 Module = TypeVar("Module", bound=nn.Module)
-_LANES_IN_A_ROW = 32
 _LANES = 1 << 16  # Enough to fill a GPU, and few enough that their partial sums cost little.
+_launch = functools.partial(launch, source=LAYERS_SOURCE)
 
 
 def with_fused_blocks(module: Module, dtype: torch.dtype) -> Module:
@@ -110,14 +110,24 @@ class _Body(torch.autograd.Function):
         vectors, chunks = gradient.numel() // VECTOR, gradient.shape[1] // VECTOR
         lanes = min(vectors, _LANES // chunks * chunks)
         sums = gradient.new_empty(count, lanes // chunks, gradient.shape[1], dtype=torch.float32)
-        extent = (_LANES_IN_A_ROW, -(-lanes // _LANES_IN_A_ROW), 1)
+        extent = (LANES_IN_A_ROW, -(-lanes // LANES_IN_A_ROW), 1)
         of_weights: list[Tensor] = []
         of_skip = None
         for index in reversed(range(count)):
             x, result, weight = activations[index], activations[index + 1], weights[index]
             inner, ends_pair = torch.empty_like(result), index % 2 == 0
-            sources = _channels_last(gradient), of_skip if ends_pair else None, result
-            kernel("relu_gradient", LAYERS_SOURCE)(result, extent, *sources, inner, sums[index], vectors, lanes)
+            _launch(
+                "relu_gradient",
+                result,
+                extent,
+                gradient=_channels_last(gradient),
+                more=of_skip if ends_pair else None,
+                activation=result,
+                result=inner,
+                sums=sums[index],
+                vectors=vectors,
+                lanes=lanes,
+            )
             of_skip = inner if ends_pair else of_skip
             geometry = [context.strides[index]] * 2, [weight.shape[-1] // 2] * 2, [1, 1], False, [0, 0], 1
             wanted = [index > 0 or context.needs_input_grad[-1], True, False]
@@ -138,20 +148,30 @@ class Refine(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, paths: Tensor, prediction: Tensor, step: float) -> tuple[Tensor, Tensor]:
         (batch, _, rows, columns), channels = paths.shape, prediction.shape[1] // 4
-        context.refining = (*_planar(paths.detach()), _channels_last(prediction.detach()), channels, float(step))
+        context.refining = (_planar(paths.detach()), _channels_last(prediction.detach()), channels, float(step))
         context.extent = (2 * columns, 2 * rows, batch)
         fine = paths.new_empty(batch, PATH_CHANNELS, 2 * rows, 2 * columns)
         memory = prediction.new_empty(batch, 2 * rows, 2 * columns, channels - REFINEMENT_CHANNELS)
-        kernel("refine_batch", LAYERS_SOURCE)(prediction, context.extent, *context.refining, *_planar(fine), memory)
+        _launch(
+            "refine_batch", prediction, context.extent, refining=context.refining, fine=_planar(fine), memory=memory
+        )
         return fine, memory.permute(0, 3, 1, 2)
 
     @staticmethod
     def backward(context: Any, of_fine: Tensor, of_memory: Tensor) -> tuple[Tensor, Tensor, None]:
-        paths, columns, rows, prediction, *_ = context.refining
+        (paths, columns, rows), prediction, *_ = context.refining
         of_paths, of_prediction, fine = torch.empty_like(paths), torch.empty_like(prediction), _planar(of_fine)
         weights = paths.new_empty(len(paths), 9, 2 * rows, 2 * columns)
-        arguments = (*context.refining, *fine, _channels_last(of_memory), of_prediction, weights)
-        kernel("prediction_gradient", LAYERS_SOURCE)(prediction, context.extent, *arguments)
+        _launch(
+            "prediction_gradient",
+            prediction,
+            context.extent,
+            refining=context.refining,
+            of_fine=fine,
+            of_memory=_channels_last(of_memory),
+            of_prediction=of_prediction,
+            weights=weights,
+        )
         extent = (columns, rows, len(paths))
-        kernel("coarse_gradient", LAYERS_SOURCE)(prediction, extent, *fine, weights, *_planar(of_paths))
+        _launch("coarse_gradient", prediction, extent, of_fine=fine, weights=weights, of_coarse=_planar(of_paths))
         return of_paths, of_prediction, None

@@ -1,0 +1,61 @@
+// The first and last steps when the network looks at smaller copies of the frames (`finish_enlarged` in pixels.py).
+#pragma once
+
+#include "finish.h"
+
+template <class T> struct ShrinkFrame {
+    const float* frame;
+    int64 factor;
+    float* copy;
+    Size size;  // of the copy
+
+    DEVICE void operator()(int x, int y, int) const {
+        const int side = int(factor), stride = side * int(size.width);
+        Float4 total = {};
+        for (int row = side * y; row < side * (y + 1); ++row)
+            for (int column = side * x; column < side * (x + 1); ++column) total = total + pixel(frame, row * stride + column);
+        store(copy + 4 * int64(size.at(x, y)), total * (1.0f / (side * side)));
+    }
+};
+FUSED_KERNEL(shrink_frame, ShrinkFrame)
+
+// The final path and the logit for staying put of each pixel of the copies.
+template <class T> struct PixelPaths {
+    const T* prediction;
+    const float* bias;
+    Paths coarse, fine;
+    float* staying;
+
+    DEVICE void operator()(int x, int y, int) const {
+        const PixelPrediction own(prediction, bias, coarse, x, y);
+        fine.write(x, y, own.velocities, own.favour);
+        staying[fine.size.at(x, y)] = own.values[STAYING_AT];
+    }
+};
+FUSED_KERNEL(pixel_paths, PixelPaths)
+
+template <class T> struct FinishEnlarged {
+    FramePair frames;
+    const uint8 *frozen, *overlays;
+    const float* time;
+    Paths paths;
+    const float* staying;
+    Planes result;
+
+    DEVICE void operator()(int x, int y, int) const {
+        const float t = *time, factor = float(frames.size.width) / float(paths.size.width);
+        const Bilinear at(paths.size, (x + 0.5f) / factor - 0.5f, (y + 0.5f) / factor - 0.5f);
+        const Float4 flow = flows(at.four(paths.velocities) * factor, t);
+        const int here = frames.size.at(x, y);
+        const Float4 still0 = pixel(frames.first, here), still1 = pixel(frames.second, here);
+        Float4 colour = exact_mix(still0, still1, t);
+        if (!is_certainly_still(frozen, frames.size, x, y, flow) && !bit_at(overlays, here)) {
+            const AdaptiveFilter first(frames.first, frames.size, x, y, flow[0], flow[1], ENLARGED_SHARPENING, 0);
+            const AdaptiveFilter second(frames.second, frames.size, x, y, flow[2], flow[3], ENLARGED_SHARPENING, 0);
+            const Float4 moved = exact_mix(first.apply(), second.apply(), second_frame_share(at.one(paths.favour), t));
+            colour = exact_mix(moved, colour, alike(still0, still1) * lesser(urge_to_stay(at.one(staying)), 1.0f));
+        }
+        result.write(x, y, 0, colour);
+    }
+};
+FUSED_KERNEL(finish_enlarged, FinishEnlarged)

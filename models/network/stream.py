@@ -1,0 +1,159 @@
+"""The network over consecutive frames, with each stage fused where it can be."""
+
+import contextlib
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import torch
+from dain.models.base import FrameStream, Interpolator, check_stream_frame, check_stream_time
+from dain.models.graphs import Replayer
+from dain.models.layers import pad_to_multiple
+from dain.models.network.fused import handover
+from dain.models.network.fused.motion_stage import FusedMotion
+from dain.models.network.fused.render_stage import FusedRendering
+from dain.models.network.kernels import LIBRARY
+from dain.models.network.layout import CELL
+from dain.models.network.motion import EncodedFrame, MotionStage, Neighbour, Originals, PairMotion
+from dain.models.network.rendering import RenderStage
+from dain.models.network.stillness import find_stillness
+from torch import Tensor
+from torch.nn import functional as F
+
+_MOST_PIXELS = 16384**2  # The kernels count pixels in 32 bits.
+
+
+@contextlib.contextmanager
+def _plain_tensors() -> Iterator[None]:
+    """Buffers outlive a call, so they must not depend on the caller's inference or autocast mode."""
+    with torch.inference_mode(False), torch.no_grad(), contextlib.ExitStack() as stack:
+        for device_type in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+            stack.enter_context(torch.autocast(device_type, enabled=False))
+        yield
+
+
+class FusableStages(NamedTuple):
+    names: tuple[str, ...]  # the first few of encode, estimate and render
+    motion: MotionStage
+    rendering: RenderStage | None
+
+
+class NetworkStream(FrameStream):
+    """`fused` names the stages that run on the kernels, which use the weights as they are at the first frame.
+
+    The others call the model's own methods. Frames take turns in a ring of slots, and what is known of a pair lies in
+    the slot of its second frame. A window's first frame is needed only for its motion, so three slots hold four frames.
+    """
+
+    def __init__(self, model: Interpolator, fusable: FusableStages, scale: float, curves: bool) -> None:
+        super().__init__(model)
+        self._device = next(model.parameters()).device
+        self._stages = fusable
+        self.fused = fusable.names if LIBRARY.is_native(self._device) else ()
+        self._shrink, self._curves, self._slots = round(1 / scale), curves, 3 if curves else 2
+        self._pushed = self._estimated = 0
+        # What plain stages made, by slot.
+        self._frames: dict[int, Tensor] = {}
+        self._encodings: dict[int, EncodedFrame] = {}
+        self._motions: dict[int, PairMotion] = {}
+
+    def _prepare(self, shape: torch.Size) -> None:
+        if shape[2] * shape[3] > _MOST_PIXELS:
+            raise ValueError(f"a frame of {shape[3]}x{shape[2]} has more pixels than the limit of 16384x16384")
+        if self.fused:
+            self._replayer = Replayer(self._device)
+            self._fused_motion = FusedMotion(self._stages.motion, shape, self._replayer, self._slots, self._shrink)
+        if "render" in self.fused:
+            assert self._stages.rendering is not None
+            self._rendering = FusedRendering(self._stages.rendering, self._fused_motion, self._curves)
+        self._shape = shape
+
+    @_plain_tensors()
+    def push(self, frame: Tensor) -> None:
+        check_stream_frame(frame, self._shape, self._device)
+        if self._shape is None:
+            self._prepare(frame.shape)
+        slot = self._pushed % self._slots
+        self._motions.pop(slot, None)
+        # A later window may need this motion when the frames themselves are gone.
+        estimates_now = self._curves and self._pushed > 0
+        if "encode" in self.fused:
+            self._fused_motion.load(frame.contiguous(), slot)
+            if estimates_now and "estimate" in self.fused:
+                self._replayer.run(self._fused_motion.encode_and_estimate, slot)
+                self._estimated = self._pushed + 1
+            else:
+                self._replayer.run(self._fused_motion.encode, slot)
+        elif self._shrink == 1:
+            self._encodings[slot] = self._model.encode(frame.clone())
+        else:
+            self._frames[slot] = pad_to_multiple(frame.clone(), CELL * self._shrink)
+            self._encodings[slot] = self._model.encode(F.avg_pool2d(self._frames[slot], self._shrink))
+        self._pushed += 1
+        if estimates_now:
+            self._estimate()
+
+    def render(self, t: float) -> Tensor:
+        check_stream_time(t, self._pushed)
+        return self._render(t, None, None)
+
+    def render_curved(self, t: float, before: float | None, after: float | None) -> Tensor:
+        if not self._curves:
+            return super().render_curved(t, before, after)
+        check_stream_time(t, self._pushed)
+        intervals = [interval for interval in (before, after) if interval is not None]
+        if not all(0 < interval < math.inf for interval in intervals):
+            raise ValueError(f"before and after must be above 0 or None, but are {before} and {after}")
+        if self._pushed < 2 + len(intervals):
+            raise ValueError(f"this window has {2 + len(intervals)} frames, but only {self._pushed} were pushed")
+        return self._render(t, before, after)
+
+    @_plain_tensors()
+    def _render(self, t: float, before: float | None, after: float | None) -> Tensor:
+        self._estimate()
+        slot = (self._pushed - (1 if after is None else 2)) % self._slots
+        if "render" in self.fused:
+            self._rendering.set_moment(t, before, after)
+            self._replayer.run(self._rendering.render, slot)
+            return self._rendering.result
+        motion = self._plain_motion(slot)._replace(
+            before=None if before is None else Neighbour(self._field((slot - 1) % self._slots), before),
+            after=None if after is None else Neighbour(self._field((slot + 1) % self._slots), after),
+        )
+        return self._model.render(motion, t).contiguous()
+
+    def _estimate(self) -> None:
+        """The motion between the last two frames, unless it is known."""
+        if self._estimated == self._pushed:
+            return
+        slot = (self._pushed - 1) % self._slots
+        if "estimate" in self.fused:
+            self._replayer.run(self._fused_motion.estimate, slot)
+        else:
+            motion = self._model.estimate(self._encoding((slot - 1) % self._slots), self._encoding(slot))
+            self._motions[slot] = self._with_originals(motion, slot)
+        self._estimated = self._pushed
+
+    def _encoding(self, slot: int) -> EncodedFrame:
+        return handover.encoded_frame(self._fused_motion, slot) if self.fused else self._encodings[slot]
+
+    def _field(self, slot: int) -> Tensor:
+        if "estimate" in self.fused:
+            return handover.finest_field(self._fused_motion, slot)
+        return self._motions[slot].fields[0]
+
+    def _plain_motion(self, slot: int) -> PairMotion:
+        if slot not in self._motions:
+            self._motions[slot] = self._with_originals(handover.pair_motion(self._fused_motion, slot), slot)
+        return self._motions[slot]
+
+    def _with_originals(self, motion: PairMotion, slot: int) -> PairMotion:
+        if self._shrink == 1:
+            return motion
+        assert self._shape is not None
+        first, second = (
+            handover.padded_frame(self._fused_motion, each) if self.fused else self._frames[each]
+            for each in ((slot - 1) % self._slots, slot)
+        )
+        size = self._shape[2], self._shape[3]
+        return motion._replace(originals=Originals(first, second, size, find_stillness(first, second)))
