@@ -14,16 +14,15 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
-import av
 import cv2
 import numpy as np
 from dain.models import Interpolator
 from numpy.random import Generator
 
-from dain.evaluation import predict_middle, psnr
 from dain.loading import load_model
 from dain.training.data.clips import Frame, Triplet, read_all_triplets
 from dain.training.data.discovery import find_clips
+from dain.training.evaluation import predict_middle, psnr
 
 HEIGHT, WIDTH = 256, 384
 OBJECTS = [(20, 16), (20, 28), (20, 44), (48, 56), (48, 90), (80, 90), (80, 120)]  # side and motion, in pixels
@@ -99,6 +98,8 @@ def held_pixels(model: Interpolator, pictures: Sequence[Frame], distance: int, r
 
 
 def through_h264(frames: Sequence[Frame]) -> list[Frame]:
+    import av
+
     file = io.BytesIO()
     with av.open(file, "w", format="mp4") as video:
         stream = video.add_stream("libx264", 24, {"crf": "18", "threads": "1"}, width=WIDTH, height=HEIGHT)

@@ -84,6 +84,10 @@ def dis_middle(first: Frame, last: Frame) -> Frame:
     return ((warps[0] + warps[1]) / 2).round().clip(0, 255).astype(np.uint8)
 
 
+def blend_middle(first: Frame, last: Frame) -> Frame:
+    return cv2.addWeighted(first, 0.5, last, 0.5, 0)
+
+
 def minterpolate_seconds(frames: Sequence[Frame]) -> float:
     """FFmpeg's minterpolate (mci, aobmc, bidir, vsbmc), per generated frame. It uses one thread."""
     import av

@@ -1,82 +1,129 @@
-"""Scores the models beside two methods that need no training, or draws a model's worst frames.
+"""Scores the models beside RIFE and two methods that need no training, and draws the worst crops.
 
-    python benchmarks/quality.py DATA...
-    python benchmarks/quality.py DATA... --worst sheet.png
+    python benchmarks/quality.py DATA... [--lpips FILE] [--peers FOLDER] [--worst sheet.png]
 
-DATA is what `dain evaluate` takes. Each row of the sheet is one frame's worst region: the two inputs laid over each
-other, the result, and the truth.
+DATA is what `dain evaluate` takes. A clip's even frames go through the same pipeline as a video, and the odd ones are
+the truth. In a clip of seven frames or more, the first and last odd ones are left out: they lack four inputs.
+A model may be followed by options, as in fast:scale=0.5 or fine:curves=off.
+Each row of the sheet is one frame's worst crop for the first method: every method in turn, and then the truth.
 """
 
 import argparse
-import functools
-import heapq
+import statistics
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 import cv2
 import numpy as np
 import peers
+import torch
+from lpips import Lpips
+from trained_rife import VERSIONS, trained_rife
 
-from dain.evaluation import mean_scores, predict_middle, psnr, score
-from dain.loading import load_model
-from dain.training.data.clips import Frame, Triplet, read_all_triplets
+import dain
+from dain.devices import resolve_device
+from dain.training.data.clips import Clip, Frame, Triplet, read_frames
 from dain.training.data.discovery import find_clips
+from dain.training.evaluation import Scores, mean_scores, score
 
-Method = Callable[[Triplet], Frame]
-WORST_FRAMES = 10
-REGION_HEIGHT, REGION_WIDTH = 192, 256
-
-
-def blend(triplet: Triplet) -> Frame:
-    return cv2.addWeighted(triplet.first, 0.5, triplet.last, 0.5, 0)
+Method = Callable[[Sequence[Frame]], list[Frame]]  # From a clip's inputs to the frames between them.
+LONGEST_PIECE = 49  # frames
+CROP = 224  # pixels
 
 
-def print_scores(methods: dict[str, Method], triplets: Iterable[Triplet]) -> None:
-    rows = [{name: score(method(triplet), triplet) for name, method in methods.items()} for triplet in triplets]
-    for name in methods:
-        print(f"{name} on {len(rows)} triplets: {mean_scores([row[name] for row in rows])}")
+class Outcome(NamedTuple):
+    """One frame, by every method."""
+
+    name: str
+    scores: dict[str, Scores]
+    lpips: dict[str, float]
+    crop_error: float
+    crops: Frame
 
 
-def worst_region(result: Frame, triplet: Triplet) -> Frame:
-    height, width = min(REGION_HEIGHT, result.shape[0]), min(REGION_WIDTH, result.shape[1])
-    error = np.square(result.astype(np.float32) - triplet.middle).sum(2)
-    totals = cv2.boxFilter(error, -1, (width, height), anchor=(0, 0))
-    left, top = cv2.minMaxLoc(totals[: len(error) - height + 1, : error.shape[1] - width + 1])[3]
-    regions = [frame[top : top + height, left : left + width] for frame in (blend(triplet), result, triplet.middle)]
-    return np.hstack([cv2.resize(region, (REGION_WIDTH, REGION_HEIGHT)) for region in regions])
+def through_pipeline(description: str, weights: Path | None, device: torch.device) -> Method:
+    name, *words = description.split(":")
+    options = dict(word.split("=") for word in words)
+    model, curves = dain.load_model(name, device, weights), options.pop("curves", "on") == "on"
+
+    def between(inputs: Sequence[Frame]) -> list[Frame]:
+        frames = dain.interpolate_frames(inputs, factor=2, model=model, curves=curves, **options)
+        return [frame.pixels for frame in frames][1:-1:2]
+
+    return between
 
 
-def draw_worst(method: Method, triplets: Iterable[Triplet], sheet: Path) -> None:
-    results = ((method(triplet), triplet) for triplet in triplets)
-    worst = heapq.nsmallest(WORST_FRAMES, results, key=lambda pair: psnr(pair[0], pair[1].middle))
-    for result, triplet in worst:
-        blended = psnr(blend(triplet), triplet.middle)
-        print(f"{triplet.name}: {psnr(result, triplet.middle):.2f} dB, and {blended:.2f} dB for a plain blend")
-    if not cv2.imwrite(str(sheet), np.vstack([worst_region(*pair) for pair in worst])[..., ::-1]):
+def pair_by_pair(middle: Callable[[Frame, Frame], Frame]) -> Method:
+    return lambda inputs: list(map(middle, inputs, inputs[1:]))
+
+
+def worst_crop(error: np.ndarray) -> tuple[float, tuple[slice, slice]]:
+    """The crop whose middle half has the largest error."""
+    _, largest, _, centre = cv2.minMaxLoc(cv2.blur(error, (CROP // 2, CROP // 2)))
+    top, left = (max(0, min(at - CROP // 2, side - CROP)) for at, side in zip(centre[::-1], error.shape, strict=True))
+    return largest, np.s_[top : top + CROP, left : left + CROP]
+
+
+def judge(clip: Clip, methods: dict[str, Method], lpips: Lpips | None, device: torch.device) -> Iterator[Outcome]:
+    frames = read_frames(clip)
+    made = {name: method(frames[::2]) for name, method in methods.items()}
+    pairs = range((len(frames) - 1) // 2)
+    for pair in pairs[1:-1] or pairs:
+        triplet = Triplet(f"{clip.path.name} frame {clip.start + 2 * pair + 1}", *frames[2 * pair : 2 * pair + 3])
+        results = {name: each[pair] for name, each in made.items()}
+        distances = {name: lpips(result, triplet.middle) for name, result in results.items()} if lpips else {}
+        first = next(iter(methods))
+        squares = np.square(results[first].astype(np.float32) - triplet.middle).sum(2)
+        error, place = worst_crop(distances[first][1].cpu().numpy() if lpips else squares)
+        crops = [cv2.resize(frame[place], (CROP, CROP)) for frame in (*results.values(), triplet.middle)]
+        scores = {name: score(result, triplet, device) for name, result in results.items()}
+        yield Outcome(
+            triplet.name, scores, {name: each[0] for name, each in distances.items()}, error, np.hstack(crops)
+        )
+
+
+def draw_worst(outcomes: Sequence[Outcome], count: int, sheet: Path) -> None:
+    worst = sorted(outcomes, key=lambda outcome: -outcome.crop_error)[:count]
+    print("worst crops:", *(outcome.name for outcome in worst), sep="\n  ")
+    titles = np.zeros((28, worst[0].crops.shape[1], 3), np.uint8)
+    for column, title in enumerate([*worst[0].scores, "truth"]):
+        cv2.putText(titles, title, (column * CROP + 6, 20), cv2.FONT_HERSHEY_SIMPLEX, 0.6, (255,) * 3, 1, cv2.LINE_AA)
+    if not cv2.imwrite(str(sheet), np.vstack([titles, *(outcome.crops for outcome in worst)])[..., ::-1]):
         raise SystemExit(f"cannot write {sheet}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", nargs="+", type=Path, metavar="DATA")
-    parser.add_argument("--models", nargs="+", default=["fast", "fine", "splat"])
-    parser.add_argument("--weights", type=Path, metavar="FILE")
-    parser.add_argument("--device", default="auto")
-    parser.add_argument("--worst", type=Path, metavar="SHEET", help="draw the first model's ten worst frames")
+    add = parser.add_argument
+    add("data", nargs="+", type=Path, metavar="DATA")
+    add("--models", nargs="+", default=["fast", "fine", "splat"])
+    add("--weights", type=Path, metavar="FILE")
+    add("--device", default="auto")
+    add("--lpips", type=Path, metavar="FILE", help="its weights: see lpips.py")
+    add("--peers", type=Path, metavar="FOLDER", help="holds RIFE's weights: see trained_rife.py")
+    add("--rife", nargs="+", default=VERSIONS, choices=VERSIONS)
+    add("--worst", type=Path, metavar="SHEET", help="draw the worst crops, by LPIPS if it is given")
+    add("--rows", type=int, default=20, metavar="N", help="of the sheet")
     arguments = parser.parse_args()
-    clips = find_clips(arguments.data, "test")
-    triplets = read_all_triplets(clips)
-    methods: dict[str, Method] = {
-        name: functools.partial(predict_middle, load_model(name, arguments.device, arguments.weights))
-        for name in arguments.models
-    }
+    device = resolve_device(arguments.device)
+    methods = {name: through_pipeline(name, arguments.weights, device) for name in arguments.models}
+    for version in arguments.rife if arguments.peers else ():
+        methods[f"RIFE {version}"] = pair_by_pair(trained_rife(version, arguments.peers, device))
+    if not arguments.worst:
+        methods["DIS flow"] = pair_by_pair(peers.dis_middle)
+        methods["blend"] = pair_by_pair(peers.blend_middle)
+    lpips = arguments.lpips and Lpips(arguments.lpips, device)
+    pieces = [piece for clip in find_clips(arguments.data, "test") for piece in clip.pieces(LONGEST_PIECE)]
+    outcomes = [outcome for piece in pieces for outcome in judge(piece, methods, lpips, device)]
+    for name in methods:
+        distance = f"LPIPS {statistics.fmean(outcome.lpips[name] for outcome in outcomes):.4f}, " if lpips else ""
+        print(f"{name} on {len(outcomes)} frames: {distance}{mean_scores([each.scores[name] for each in outcomes])}")
     if arguments.worst:
-        draw_worst(methods[arguments.models[0]], triplets, arguments.worst)
-    else:
-        print_scores(methods | {"DIS flow": lambda t: peers.dis_middle(t.first, t.last), "blend": blend}, triplets)
+        draw_worst(outcomes, arguments.rows, arguments.worst)
 
 
 if __name__ == "__main__":

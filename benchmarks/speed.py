@@ -26,10 +26,11 @@ import torch
 from dain.models import Interpolator
 from torch import Tensor
 
-from dain.evaluation import mean_scores, predict_middle, psnr, score, to_frame, to_tensor
-from dain.loading import load_model, resolve_device
+from dain.devices import resolve_device
+from dain.loading import load_model
 from dain.training.data.clips import Frame, Triplet, read_all_triplets, read_frames
 from dain.training.data.discovery import find_clips
+from dain.training.evaluation import mean_scores, predict_middle, psnr, score, to_frame, to_tensor
 
 ROOT = Path(__file__).resolve().parent.parent
 SIZES = {"720p": (1280, 720), "1080p": (1920, 1080), "4K": (3840, 2160), "8K": (7680, 4320)}
@@ -78,14 +79,22 @@ class Bench:
                 times[name].append((self.wait() - started) / repeats * 1000)
         return {name: statistics.median(values[2:]) for name, values in times.items()}
 
-    def pair(self, model: Interpolator, frames: Sequence[Tensor], factor: int) -> Callable[[], None]:
-        stream, upcoming = model.stream(), itertools.cycle([*frames[1:], *frames[-2::-1]])
-        stream.push(frames[0])
+    def pair(
+        self, model: Interpolator, frames: Sequence[Tensor], factor: int, scale: float = 1.0
+    ) -> Callable[[], None]:
+        """The work for one more source frame, with curves where the model has them."""
+        stream = model.stream(scale=scale, curves=model.has_curves)
+        upcoming = itertools.cycle([*frames, *frames[-2:0:-1]])
+        for _ in range(3):
+            stream.push(next(upcoming))
 
         def work() -> None:
             stream.push(next(upcoming))
             for step in range(1, factor):
-                stream.render(step / factor)
+                if model.has_curves:
+                    stream.render_curved(step / factor, 1.0, 1.0)
+                else:
+                    stream.render(step / factor)
 
         return work
 
@@ -94,6 +103,7 @@ class Bench:
         for size, factor in [("1080p", 2), ("4K", 2), ("1080p", 8), ("4K", 8)] if self.on_gpu else [("720p", 2)]:
             frames = self.tensors(size)
             works = {name: self.pair(model, frames, factor) for name, model in self.models.items()}
+            works["fast, scale 0.5"] = self.pair(self.fast, frames, factor, 0.5)
             for version in ("4.6", "4.26"):
                 works[f"RIFE {version}"] = peers.Rife(version, frames).pair(factor)
                 if not self.on_gpu:
@@ -117,16 +127,18 @@ class Bench:
             print(f"fast at {size}, {name}: {share:.2f} ms, {share / one:.0%}")
 
     def memory(self) -> None:
-        for size in ("1080p", "4K", "8K") if self.on_gpu else ():
+        for size, scale in [("1080p", 1), ("4K", 1), ("4K", 0.5), ("8K", 0.5)] if self.on_gpu else ():
             gc.collect()
             torch.cuda.empty_cache()
             torch.cuda.reset_peak_memory_stats()
-            work = self.pair(self.fast, self.tensors(size, 2), 2)
+            work = self.pair(self.fast, self.tensors(size, 2), 2, scale)
             for _ in range(6):
                 work()
             self.wait()
             used, reserved = torch.cuda.max_memory_allocated() / 1e9, torch.cuda.max_memory_reserved() / 1e9
-            print(f"fast at {size}, with two input frames: peak {used:.2f} GB in use, {reserved:.2f} GB reserved")
+            print(
+                f"fast at {size}, scale {scale}, with two inputs: peak {used:.2f} GB in use, {reserved:.2f} GB reserved"
+            )
             del work
 
     def start(self) -> None:

@@ -30,3 +30,7 @@ def architecture(request, monkeypatch):
             continue
     stop = pytest.fail if os.environ.get("CI") and sys.platform == "linux" else pytest.skip
     stop(f"needs an NVRTC that knows sm_{request.param}")
+
+
+# Tests never reach the model hub, nor its cache. Training then runs as it does offline.
+os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": os.path.join(os.path.dirname(__file__), "no such folder")}

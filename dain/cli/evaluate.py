@@ -7,10 +7,10 @@ from pathlib import Path
 from tqdm import tqdm
 
 from dain.errors import InputError
-from dain.evaluation import mean_scores, score_each
 from dain.loading import MODEL_NAMES, load_model
 from dain.training.data.clips import read_all_triplets
 from dain.training.data.discovery import find_clips
+from dain.training.evaluation import mean_scores, score_each
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,12 +12,14 @@ from typing import Any
 import torch
 
 from dain.errors import InputError
-from dain.loading import load_model, new_model, resolve_device
+from dain.loading import load_model, new_model, resolve_device, with_all_stages
+from dain.models.registry import trainable_names
 from dain.training.checkpoint import CHECKPOINT_NAME, WEIGHTS_NAME, Checkpoint, footage_digest
 from dain.training.data.clips import Clip
-from dain.training.data.discovery import find_clips
+from dain.training.data.discovery import find_clips, find_pictures
 from dain.training.data.split import split_clips
-from dain.training.recipe import LASTING_GUIDANCE, TRAINABLE_MODELS, Recipe
+from dain.training.perception import HUB_MODEL, download_resnet
+from dain.training.recipe import LASTING_GUIDANCE, OVERLAY_WEIGHT, PERCEPTUAL_WEIGHT, Recipe, default_recipe
 from dain.training.run import process_count, train
 
 
@@ -27,8 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--datasetPath", action="append", type=Path, default=[], metavar="DATA", help="the same as DATA")
     # --o is named because --overlay-weight would make that abbreviation ambiguous.
     add("--out", "--o", type=Path, required=True, metavar="DIR", help=f"gets {WEIGHTS_NAME} and a checkpoint")
-    add("--model", "--netName", type=_model_name, metavar="NAME", help="fast (the default), fine or dain")
+    add(
+        "--model", "--netName", type=_model_name, metavar="NAME", help=f"{', '.join(trainable_names())} (default: fast)"
+    )
     add("--init", "--pretrained", metavar="NAME|FILE", help="fine-tune these weights instead of starting afresh")
+    add("--add-stages", action="store_true", help="with --init: add the stages that those weights lack")
+    add("--pictures", nargs="+", type=Path, default=[], metavar="DIR", help="stills, as textures for generated scenes")
     add("--resume", action="store_true", help="carry on with the run in DIR, with its settings")
     length = parser.add_mutually_exclusive_group().add_argument
     length("--steps", type=int, metavar="N")
@@ -39,7 +45,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--learning-rate", "--lr", type=float, metavar="RATE", help="default: 6e-4, or 1e-4 with --init or for dain")
     add("--real-share", type=float, metavar="SHARE", help="the rest is generated (default: 0.25, or 0.75 with --init)")
     add("--sharpness-weight", type=float, metavar="W", help=f"more is sharper (default: {Recipe.sharpness_weight})")
-    add("--overlay-weight", type=float, metavar="W", help=f"more pins captions (default: {Recipe.overlay_weight})")
+    add("--overlay-weight", type=float, metavar="W", help=f"more pins captions (default: {OVERLAY_WEIGHT})")
+    add("--perceptual-weight", type=float, metavar="W", help=f"0 needs no ResNet-18 (default: {PERCEPTUAL_WEIGHT})")
+    add("--perceptual-network", type=Path, metavar="FILE", help=f"a local copy of {HUB_MODEL}")
     add(
         "--flow-guidance",
         type=float,
@@ -52,6 +60,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--pool-gigabytes", type=float, metavar="GB", help="footage kept on the device; more is streamed (default: 4)")
     add("--seed", type=int, metavar="N")
     add("--device", default="auto", help="auto, cpu, mps or cuda:N")
+    add("--half", action="store_true", help=f"store {WEIGHTS_NAME} as float16")
     add("--tensorboard", action="store_true", help="write curves and pictures to DIR/tensorboard")
 
 
@@ -73,14 +82,29 @@ def run(arguments: argparse.Namespace) -> int:
         training, validation = clips, find_clips(arguments.validation, "test")
     else:
         training, validation = split_clips(clips, arguments.hold_out)
-    checkpoint = _resumed(arguments, training) if arguments.resume else _started(arguments, training, device)
+    pictures = find_pictures(arguments.pictures)
+    footage = footage_digest(training, pictures)
+    checkpoint = (
+        _resumed(arguments, training, footage) if arguments.resume else _started(arguments, training, footage, device)
+    )
+    checkpoint.half |= arguments.half
+    resnet = (arguments.perceptual_network or download_resnet()) if checkpoint.settings.perceptual_weight else None
     try:
         folder.mkdir(parents=True, exist_ok=True)
         tempfile.TemporaryFile(dir=folder).close()
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from error
     try:
-        train(checkpoint, training, validation, folder, device, tensorboard=arguments.tensorboard)
+        train(
+            checkpoint,
+            training,
+            validation,
+            folder,
+            device,
+            pictures=pictures,
+            resnet=resnet,
+            tensorboard=arguments.tensorboard,
+        )
     except torch.OutOfMemoryError as error:
         raise InputError("out of GPU memory; lower --batch-size, --crop or --pool-gigabytes") from error
     if os.environ.get("RANK", "0") == "0":
@@ -89,7 +113,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _chosen_settings(arguments: argparse.Namespace, training: list[Clip], batch_size: int) -> dict[str, Any]:
-    chosen = {field.name: getattr(arguments, field.name) for field in dataclasses.fields(Recipe)}
+    chosen = {field.name: getattr(arguments, field.name, None) for field in dataclasses.fields(Recipe)}
     if arguments.epochs is not None:
         if not 0 < arguments.epochs < math.inf:
             raise InputError(f"--epochs must be above 0, not {arguments.epochs}")
@@ -98,30 +122,23 @@ def _chosen_settings(arguments: argparse.Namespace, training: list[Clip], batch_
     return {name: value for name, value in chosen.items() if value is not None}
 
 
-def _started(arguments: argparse.Namespace, training: list[Clip], device: torch.device) -> Checkpoint:
-    init, on_cpu = arguments.init, device.type == "cpu"
-    named_init = init in TRAINABLE_MODELS
+def _started(arguments: argparse.Namespace, training: list[Clip], footage: str, device: torch.device) -> Checkpoint:
+    init = arguments.init
+    named_init = init in trainable_names()
     name = arguments.model or (init if named_init else "fast")
     if named_init and name != init:
         raise InputError(f"--init {init} does not fit --model {name}")
-    defaults = Recipe(
-        model=name,
-        steps=None,
-        minutes=3.0 if init else 10.0,
-        batch_size=4 if on_cpu or name == "dain" else 16,
-        crop=128 if on_cpu else 256,
-        learning_rate=1e-4 if init or name == "dain" else 6e-4,
-        real_share=0.75 if init else 0.25,
-        flow_guidance=LASTING_GUIDANCE if init else 1.0,
-    )
+    defaults = default_recipe(name, fine_tuning=bool(init), on_cpu=device.type == "cpu")
     chosen = _chosen_settings(arguments, training, defaults.batch_size)
     settings = Recipe(**{**dataclasses.asdict(defaults), **({"minutes": None} if "steps" in chosen else {}), **chosen})
     torch.manual_seed(settings.seed)
     model = new_model(name) if init is None else load_model(name, weights=None if named_init else init)
-    return Checkpoint(settings, model, {}, footage_digest(training), process_count())
+    if arguments.add_stages:
+        model = with_all_stages(model)
+    return Checkpoint(settings, model, {}, footage, process_count())
 
 
-def _resumed(arguments: argparse.Namespace, training: list[Clip]) -> Checkpoint:
+def _resumed(arguments: argparse.Namespace, training: list[Clip], footage: str) -> Checkpoint:
     checkpoint = Checkpoint.load(arguments.out)
     for name, value in _chosen_settings(arguments, training, checkpoint.settings.batch_size).items():
         if value != (stored := getattr(checkpoint.settings, name)):
@@ -130,8 +147,10 @@ def _resumed(arguments: argparse.Namespace, training: list[Clip]) -> Checkpoint:
                 f"the run in {arguments.out} has {flag}, not {value}; "
                 f"to change it, start a new run with --init {arguments.out / WEIGHTS_NAME}"
             )
-    if checkpoint.footage != footage_digest(training):
-        raise InputError(f"the run in {arguments.out} was started on other footage, or with another validation split")
+    if checkpoint.footage != footage:
+        raise InputError(
+            f"the run in {arguments.out} was started on other footage or pictures, or with another validation split"
+        )
     if checkpoint.processes != process_count():
         raise InputError(f"the run in {arguments.out} needs {checkpoint.processes} processes, not {process_count()}")
     return checkpoint

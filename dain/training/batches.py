@@ -1,31 +1,39 @@
 """Cuts and renders training batches on the device: generated scenes first, then real triplets."""
 
-import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from dain.models.layers import smooth
 from dain.training.chance import Chance
+from dain.training.data.flat_pictures import FlatPictures, Stills
 from dain.training.data.pool import FramePool
 from dain.training.recipe import Recipe
-from dain.training.scenes.maker import SceneMaker
+from dain.training.scenes.camera import Camera
+from dain.training.scenes.captions import OVERLAID_EVERY, Captioner
+from dain.training.scenes.maker import SceneMaker, Scenes, blurred_count
 from dain.training.scenes.shapes import draw_shapes
 
 _CROP_CANDIDATES = 8
-_OVERLAY_SHARE = 0.25
 
 
 class Batch(NamedTuple):
     frames: Tensor  # (B,3,3,H,W): first, middle and last
     t: Tensor  # (B,)
-    velocities: Tensor  # (scenes,3,2,H,W) in pixels per frame, known only for the generated scenes
-    covered: Tensor  # (B,1,H,W): where a still overlay hides the picture
+    # Motion is known only for the generated scenes.
+    flows: Tensor  # (2,scenes,2,H,W) in pixels: from the first frame to the last, and back
+    velocities: Tensor  # (scenes,4,H,W) in pixels per frame: the middle frame's paths
+    curvature: Tensor  # (B,2,1,1): the part of their bend that four frames would reveal
+    covered: Tensor  # (B,1,H,W): where a still overlay hides the middle frame
+    lettered: Tensor  # (B,1,H,W): a weight where any overlay hides any of the three
 
 
 class BatchMaker:
-    def __init__(self, pool: FramePool, settings: Recipe) -> None:
+    def __init__(
+        self, pool: FramePool, settings: Recipe, stills: Stills | None = None, accelerates: bool = False
+    ) -> None:
         device = pool.pixels.device
         self._pool = pool
         self._size = settings.crop
@@ -33,34 +41,57 @@ class BatchMaker:
         self._generated = settings.batch_size - self._real
         self._chance = Chance(device)
         # The choice of shapes grows with the batch, which keeps start-up short for small runs.
-        shapes, overlays = draw_shapes(min(24 * settings.batch_size, 384), settings.crop * 5 // 4, settings.seed)
-        self._scenes = SceneMaker(pool, torch.from_numpy(shapes).to(device), settings.crop)
-        self._overlays = torch.from_numpy(overlays).to(device)
-        self._cosines = _cosine_basis().to(device)
+        choices = min(12 * settings.batch_size, 384)
+        shapes = torch.from_numpy(draw_shapes(choices, settings.crop * 5 // 4, settings.seed)).to(device)
+        sources: list[FlatPictures] = [pool] if stills is None else [pool, stills]
+        self._scenes = SceneMaker(sources, shapes, settings.crop, accelerates)
+        self._captioner = Captioner(self._chance, 2 * choices, settings.crop, settings.seed)
+        self._camera = Camera(self._chance, settings.crop)
 
     def __call__(self) -> Batch:
-        chance, scenes = self._chance, self._generated
-        t = torch.where(chance.happens(0.6, scenes), 0.5, chance.uniform(0.04, 0.96, scenes))
-        parts, velocities = [], t.new_zeros(0, 3, 2, self._size, self._size)
-        if scenes:
-            frames, velocities = self._scenes(t)
-            parts.append(self._add_noise(frames))
-        if self._real:
-            parts.append(self._real_triplets())
-        frames, cover = self._add_overlays(torch.cat(parts))
-        compressed = (scenes + 2) // 6
-        frames = torch.cat([self._compress(frames[:compressed]), frames[compressed:]]) if compressed else frames
-        t = torch.cat([t, t.new_full((self._real,), 0.5)])
-        return Batch((frames.clamp(0, 1) * 255).round() / 255, t, velocities * (cover[:scenes, None] < 0.5), cover == 1)
+        chance, count = self._chance, self._generated
+        scene_t = torch.where(chance.happens(0.6, count), 0.5, chance.uniform(0.04, 0.96, count))
+        scenes = self._filmed_scenes(scene_t)
+        frames = torch.cat([scenes.frames, self._real_triplets()]) if self._real else scenes.frames
+        t = F.pad(scene_t, (0, self._real), value=0.5)
+        time = scene_t.view(-1, 1, 1, 1)
+        from_first, from_middle, from_last = scenes.flows.unbind(1)
+        flows = torch.stack([from_first[:, 2:], from_last[:, :2]])
+        velocities = torch.cat([from_middle[:, :2] / -time, from_middle[:, 2:] / (1 - time)], 1)
+        curvature = F.pad(scenes.curvature, (0, 0, 0, self._real))[..., None, None]
+        lettered = torch.zeros_like(frames[:, 0, :1])
+        batch = Batch(frames, t, flows, velocities, curvature, lettered.bool(), lettered)
+        self._add_overlays(batch)
+        if compressed := (count + 2) // 6:
+            frames[:compressed] = self._camera.compress(frames[:compressed])
+        frames.clamp_(0, 1).mul_(255).round_().div_(255)
+        return batch
 
-    def _add_noise(self, frames: Tensor) -> Tensor:
-        """Sensor noise: partly grey, partly coloured, and often coarser than a pixel."""
-        chance, each = self._chance, (len(frames), 1, 1, 1, 1)
-        strength = chance.happens(0.55, *each) * chance.log_uniform(0.3, 3.5, *each) / 255
-        white = chance.normal(len(frames), 3, self._size + 1, self._size + 1)
-        grey = torch.where(chance.happens(0.5, *each[:4]), white[..., 1:, 1:], 2 * F.avg_pool2d(white, 2, 1))
-        frames = frames.addcmul(grey[:, :, None], 0.8 * strength)
-        return frames.addcmul_(torch.randn_like(frames), strength * chance.uniform(0, 0.9, *each))
+    def _add_overlays(self, batch: Batch) -> None:
+        some = slice(None, None, OVERLAID_EVERY)
+        overlaid = self._captioner(batch.frames[some], batch.t[some], self._scenes.textures(1, self._size))
+        batch.frames[some] = overlaid.frames
+        batch.covered[some] = (overlaid.opacity[:, 1] == 1) & (overlaid.velocity == 0).all(1, keepdim=True)
+        # A thin line has few pixels, and is the hardest to hold.
+        ink = (overlaid.opacity.amax(1) == 1).float()
+        batch.lettered[some] = ink / (smooth(smooth(smooth(ink))) + 0.05).square() / 4
+
+        scenes = len(batch.velocities[some])
+        (first, middle, last), velocity = (overlaid.opacity[:scenes] >= 0.5).unbind(1), overlaid.velocity[:scenes]
+        batch.flows[0, some] = torch.where(first, velocity, batch.flows[0, some])
+        batch.flows[1, some] = torch.where(last, -velocity, batch.flows[1, some])
+        batch.velocities[some] = torch.where(middle, velocity.repeat(1, 2, 1, 1), batch.velocities[some])
+
+    def _filmed_scenes(self, t: Tensor) -> Scenes:
+        if not len(t):
+            size = self._size
+            return Scenes(t.new_zeros(0, 3, 3, size, size), t.new_zeros(0, 3, 4, size, size), t.new_zeros(0, 2))
+        scenes = self._scenes(t)
+        frames, sharp = self._camera.add_noise(scenes.frames), len(t) - blurred_count(len(t))
+        if count := (len(t) + 4) // 12:
+            grainy = slice(sharp - count, sharp)
+            frames[grainy] = self._camera.add_grain(scenes.frames[grainy], scenes.flows[grainy, 1], t[grainy])
+        return scenes._replace(frames=frames)
 
     def _real_triplets(self) -> Tensor:
         """Whole-pixel crops, so that no resampling softens the truth."""
@@ -98,53 +129,3 @@ class BatchMaker:
         # The winner of a race between exponential clocks is drawn in proportion to their rates.
         chosen = (change / torch.empty_like(change).exponential_()).argmax(1).view(-1, 1, 1, 1)
         return left.gather(1, chosen), top.gather(1, chosen)
-
-    def _add_overlays(self, frames: Tensor) -> tuple[Tensor, Tensor]:
-        """Lays captions, logos and bars over some samples. Returns the frames and the opacity."""
-        chance, count, size = self._chance, len(frames), self._size
-        steps = torch.arange(size, device=frames.device)
-        x, y = (chance.below(size // 4, count, 1, 1) + steps for _ in range(2))
-        drawing = self._overlays[chance.below(len(self._overlays), count, 1, 1), y.transpose(1, 2), x][:, None] / 127
-        opacity = drawing.clamp(max=1) * chance.happens(_OVERLAY_SHARE, count, 1, 1, 1)
-
-        def ink() -> Tensor:
-            return torch.where(
-                chance.happens(0.6, count, 1, 1, 1),
-                chance.below(2, count, 1, 1, 1),
-                chance.uniform(0, 1, count, 3, 1, 1),
-            )
-
-        base = torch.where(chance.happens(0.25, count, 1, 1, 1), self._scenes.textures(1, size), ink())
-        colour = torch.lerp(base, ink(), (drawing - 1).clamp(0, 1))
-        overlaid = torch.lerp(frames, colour[:, None], opacity[:, None])
-        encoded = chance.happens(0.55, count, 1, 1, 1, 1)
-        return overlaid + encoded * self._codec_error(overlaid - frames, opacity), opacity
-
-    def _codec_error(self, difference: Tensor, opacity: Tensor) -> Tensor:
-        """In real video an overlay is never quite still: it flickers, and its colour mixes with the picture's."""
-        chance, count, half = self._chance, len(opacity), self._size // 2
-        colour = (difference - difference.mean(2, keepdim=True)).flatten(0, 1)
-        flicker = chance.normal(3 * count, 1, half, half) + 0.6 * chance.normal(3 * count, 3, half, half)
-        strength = chance.log_uniform(0.7, 5, count, 1, 1, 1) / 255 * F.max_pool2d(opacity, 6, 2, 2)
-        flicker = (flicker.unflatten(0, (count, 3)) * strength[:, None]).flatten(0, 1)
-        smooth = F.interpolate(F.avg_pool2d(colour, 2) + flicker, scale_factor=2, mode="bilinear")
-        return (smooth - colour).unflatten(0, (count, 3))
-
-    def _compress(self, frames: Tensor) -> Tensor:
-        """Rounds 8x8 cosine transforms, coarsely for colour and for fine detail, as codecs do."""
-        grey = frames.mean(2, keepdim=True)
-        blocks = torch.cat([grey, frames - grey], 2).unflatten(4, (-1, 8)).unflatten(3, (-1, 8)).transpose(4, 5)
-        index = torch.arange(8, device=frames.device)
-        coarseness = (1 + (index + index[:, None]) / 6).flatten()
-        is_colour = torch.arange(4, device=frames.device).view(4, 1, 1, 1) > 0
-        step = self._chance.log_uniform(2, 12, len(frames), 1, 1, 1, 1, 1) / 255 * coarseness * (1 + is_colour)
-        rounded = (blocks.flatten(5) @ self._cosines.T / step).round() * step @ self._cosines
-        planes = rounded.unflatten(5, (8, 8)).transpose(4, 5).flatten(5).flatten(3, 4)
-        return planes[:, :, :1] + planes[:, :, 1:]
-
-
-def _cosine_basis() -> Tensor:
-    index = torch.arange(8)
-    basis = torch.cos(index[:, None] * (2 * index + 1) * math.pi / 16)
-    basis /= basis.norm(dim=1, keepdim=True)
-    return torch.kron(basis, basis)

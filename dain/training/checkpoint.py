@@ -15,7 +15,7 @@ from dain.storage import read_tensors, write_tensors
 from dain.training.data.clips import Clip
 from dain.training.recipe import Recipe
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2  # 2 may name optional stages and more of the loss.
 CHECKPOINT_NAME = "checkpoint.safetensors"
 WEIGHTS_NAME = "model.safetensors"
 
@@ -29,6 +29,7 @@ class Checkpoint:
     processes: int
     step: int = 0
     seconds: float = 0.0  # spent on steps
+    half: bool = False  # whether the weights for users are float16
 
     @property
     def progress(self) -> float:
@@ -41,9 +42,15 @@ class Checkpoint:
         tensors = {f"model.{key}": value for key, value in self.model.state_dict().items()}
         tensors |= {f"optimizer.{key}": value for key, value in self.optimizer_state.items()}
         run = {"settings": dataclasses.asdict(self.settings), "step": self.step, "seconds": self.seconds}
-        record = {**run, **describe_model(self.model), "footage": self.footage, "processes": self.processes}
+        record = {
+            **run,
+            **describe_model(self.model),
+            "footage": self.footage,
+            "processes": self.processes,
+            "half": self.half,
+        }
         # The weights go first: a checkpoint that says "finished" must never lie beside older weights.
-        save_weights(self.model, folder / WEIGHTS_NAME, run)
+        save_weights(self.model, folder / WEIGHTS_NAME, run, self.half)
         write_tensors(folder / CHECKPOINT_NAME, "checkpoint", CHECKPOINT_VERSION, tensors, record)
 
     @classmethod
@@ -57,12 +64,12 @@ class Checkpoint:
         model = model_from_state(record, section("model."), path)
         try:
             facts = [record[key] for key in ("footage", "processes", "step", "seconds")]
-            return cls(Recipe(**record["settings"]), model, section("optimizer."), *facts)
+            return cls(Recipe(**record["settings"]), model, section("optimizer."), *facts, record.get("half", False))
         except (KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged ({error})") from error
 
 
-def footage_digest(clips: Sequence[Clip]) -> str:
+def footage_digest(clips: Sequence[Clip], pictures: Sequence[Path] = ()) -> str:
     """Notices added, removed or recut footage. Moving the data folder does not change it."""
     facts = [(clip.path.name, clip.start, clip.stop, clip.width, clip.height) for clip in clips]
-    return hashlib.sha256(repr(facts).encode()).hexdigest()
+    return hashlib.sha256(repr([*facts, *(picture.name for picture in pictures)]).encode()).hexdigest()

@@ -10,8 +10,10 @@ import numpy as np
 import torch
 
 from dain.models import Interpolator
+from dain.training.alignment import aligned
 from dain.training.data.clips import Frame, Triplet
 
+_CPU = torch.device("cpu")
 _PERFECT_PSNR = 100.0  # Stands for infinity, which would swamp a mean.
 
 
@@ -20,9 +22,13 @@ class Scores(NamedTuple):
     ssim: float
     ie: float
     sharpness: float
+    aligned_psnr: float
 
     def __str__(self) -> str:
-        return f"PSNR {self.psnr:.2f} dB, SSIM {self.ssim:.4f}, IE {self.ie:.3f}, sharpness {self.sharpness:.3f}"
+        return (
+            f"PSNR {self.psnr:.2f} dB, SSIM {self.ssim:.4f}, IE {self.ie:.3f}, sharpness {self.sharpness:.3f}, "
+            f"aligned {self.aligned_psnr:.2f} dB"
+        )
 
 
 def to_tensor(frame: Frame, device: torch.device) -> torch.Tensor:
@@ -42,6 +48,12 @@ def predict_middle(model: Interpolator, triplet: Triplet) -> Frame:
 def psnr(result: Frame, truth: Frame) -> float:
     error = cv2.norm(result, truth, cv2.NORM_L2SQR) / result.size
     return 10 * math.log10(255**2 / error) if error else _PERFECT_PSNR
+
+
+def aligned_psnr(result: Frame, truth: Frame, device: torch.device) -> float:
+    """PSNR after a smooth warp onto the truth, so that a sharp frame is not charged for being a little off."""
+    moved = to_frame(aligned(to_tensor(result, device), to_tensor(truth, device)))
+    return max(psnr(moved, truth), psnr(result, truth))
 
 
 def ssim(result: Frame, truth: Frame) -> float:
@@ -67,7 +79,7 @@ def _detail(frame: Frame) -> float:
     return cv2.norm(cv2.Laplacian(frame, cv2.CV_16S), cv2.NORM_L1)
 
 
-def score(result: Frame, triplet: Triplet) -> Scores:
+def score(result: Frame, triplet: Triplet, device: torch.device = _CPU) -> Scores:
     """IE is the mean absolute error. Sharpness is the result's mean absolute Laplacian over that of the inputs."""
     input_detail = (_detail(triplet.first) + _detail(triplet.last)) / 2
     return Scores(
@@ -75,11 +87,13 @@ def score(result: Frame, triplet: Triplet) -> Scores:
         ssim(result, triplet.middle),
         cv2.norm(result, triplet.middle, cv2.NORM_L1) / result.size,
         _detail(result) / input_detail if input_detail else 1.0,
+        aligned_psnr(result, triplet.middle, device),
     )
 
 
 def score_each(model: Interpolator, triplets: Iterable[Triplet]) -> list[tuple[str, Scores]]:
-    return [(triplet.name, score(predict_middle(model, triplet), triplet)) for triplet in triplets]
+    device = next(model.parameters()).device
+    return [(triplet.name, score(predict_middle(model, triplet), triplet, device)) for triplet in triplets]
 
 
 def mean_scores(scores: Sequence[Scores]) -> Scores:

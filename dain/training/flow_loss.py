@@ -1,6 +1,5 @@
 """The part of the loss that compares the network's motion with the known motion of generated scenes."""
 
-import torch
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -11,45 +10,57 @@ from dain.training.recipe import LASTING_GUIDANCE
 _FIELD_WEIGHT = 0.012
 _LOST_OBJECT_WEIGHT = 0.048
 _PATH_WEIGHT = 0.003
+_CROSSING_PATH_WEIGHT, _CROSSING_PICTURE_WEIGHT = 0.01, 1.0
 _NEXT_LEVEL_MENDS = 0.5  # cells
 
 
-def flow_loss(fields: list[Tensor], all_paths: list[Tensor], velocities: Tensor, guidance: Tensor) -> Tensor:
-    """`velocities` are those of a Batch. `fields` and `all_paths` may hold real triplets after the scenes."""
+def flow_loss(
+    fields: list[Tensor], all_paths: list[Tensor], flows: Tensor, velocities: Tensor, guidance: Tensor
+) -> Tensor:
+    """`flows` and `velocities` are those of a Batch. The others may hold real triplets after the scenes."""
     scenes = len(velocities)
-    true_flow = torch.stack([velocities[:, 0], -velocities[:, 2]])
     everywhere, lost = [], []
     for level, field in enumerate(fields):
         cell = CELL << level
-        if velocities.shape[-1] % cell == 0:
-            truth = _at_centres(true_flow, cell)
-            error = _distance(cell * field.unflatten(0, (2, -1))[:, :scenes, :2], truth) / cell
+        if flows.shape[-1] % cell == 0:
+            truth = at_centres(flows, cell).flatten(0, 1)
+            error = _distance(cell * field.unflatten(0, (2, -1))[:, :scenes, :2].flatten(0, 1), truth) / cell
             everywhere.append((error + 0.1).pow(0.8).mean())
             # A fast object covers few cells, and the picture's loss gives no hint of where a lost one went.
-            lost.append(((error - _NEXT_LEVEL_MENDS).relu() * _standing_out(truth / cell)).mean())
-    fading = _FIELD_WEIGHT * sum(everywhere) + _PATH_WEIGHT * _path_loss(all_paths, velocities[:, 1:2])
+            lost.append(((error - _NEXT_LEVEL_MENDS).relu() * standing_out(truth / cell)).mean())
+    path_errors = sum(_path_error(paths, velocities).mean() for paths in all_paths)
+    fading = _FIELD_WEIGHT * sum(everywhere) + _PATH_WEIGHT * path_errors
     return guidance * fading + guidance.clamp(max=LASTING_GUIDANCE) * _LOST_OBJECT_WEIGHT * sum(lost)
 
 
-def _at_centres(flow: Tensor, cell: int) -> Tensor:
+def crossing_loss(paths: Tensor, errors: Tensor, velocities: Tensor) -> Tensor:
+    """The error of the projected `paths` and of the picture, (B,1,H,W), where an object crosses other motion.
+
+    Both frames show the ground that it covers at time t, so its depth must win there, or it vanishes.
+    """
+    weights = standing_out(at_centres(velocities[:, :2], CELL) / CELL)[:, None]
+    picture = F.avg_pool2d(errors[: len(weights)], CELL)
+    return (
+        weights * (_CROSSING_PATH_WEIGHT * _path_error(paths, velocities) + _CROSSING_PICTURE_WEIGHT * picture)
+    ).mean()
+
+
+def at_centres(flow: Tensor, cell: int) -> Tensor:
     """The flow at each cell's centre, because its mean would blend the two sides of an edge."""
     return flow[..., cell // 2 :: cell, cell // 2 :: cell]
+
+
+def standing_out(flow: Tensor) -> Tensor:
+    """How far each cell moves against its surroundings, up to two cells. It is 0 for those that leave the frame."""
+    apart = (flow - F.avg_pool2d(flow, 5, 1, 2, count_include_pad=False)).norm(dim=1).clamp(max=2)
+    return apart * (1 - outside(flow)[:, 0])
 
 
 def _distance(estimate: Tensor, truth: Tensor) -> Tensor:
     return ((estimate - truth).square().sum(-3) + 1e-3).sqrt()
 
 
-def _standing_out(flows: Tensor) -> Tensor:
-    """How far each cell moves against its surroundings, up to two cells. It is 0 for those that leave the frame."""
-    flow = flows.flatten(0, 1)
-    apart = (flow - F.avg_pool2d(flow, 5, 1, 2, count_include_pad=False)).norm(dim=1).clamp(max=2)
-    return (apart * (1 - outside(flow)[:, 0])).unflatten(0, flows.shape[:2])
-
-
-def _path_loss(all_paths: list[Tensor], truth: Tensor) -> Tensor:
-    losses = []
-    for paths in all_paths:
-        velocities = paths[: len(truth), :4].unflatten(1, (2, 2))
-        losses.append(_distance(velocities, _at_centres(truth, truth.shape[-1] // paths.shape[-1])).log1p().mean())
-    return torch.stack(losses).sum()
+def _path_error(paths: Tensor, velocities: Tensor) -> Tensor:
+    """(scenes,2,h,w): one error for each end."""
+    truth = at_centres(velocities, velocities.shape[-1] // paths.shape[-1])
+    return _distance(paths[: len(truth), :4].unflatten(1, (2, 2)), truth.unflatten(1, (2, 2))).log1p()

@@ -1,4 +1,4 @@
-"""The training loss."""
+"""The training losses."""
 
 import torch
 from torch import Tensor, nn
@@ -8,51 +8,94 @@ from dain.models import Interpolator, Network
 from dain.models.layers import merge_cells
 from dain.models.network.fused.training import fastest_pixel_work
 from dain.models.network.fused.training_layers import with_fused_blocks
+from dain.models.network.motion import PairMotion
+from dain.models.network.rendering import Rendering
+from dain.models.registry import architecture_of
+from dain.training.alignment import aligned
 from dain.training.batches import Batch
-from dain.training.flow_loss import flow_loss
+from dain.training.flow_loss import crossing_loss, flow_loss
 from dain.training.measures import charbonnier_between, laplacian
+from dain.training.perception import Perception
 from dain.training.recipe import Recipe
+from dain.training.search_loss import search_loss
 
 _DRAFT_WEIGHT = 0.15
 _DETAIL_WEIGHT = 0.1
+_ANCHOR_WEIGHT = 0.4
 _SQUARED_WEIGHT = 0.5
 _BROKEN_OVERLAY_WEIGHT = 30.0  # An overlay that flickers cannot be copied, so only its paths can hold it.
 _FULLY_STAYING = 3.0  # A logit of 2 is enough.
 
 
-class Objective(nn.Module):
-    """A module, so that DistributedDataParallel can wrap the whole forward pass."""
+class PixelObjective(nn.Module):
+    """The error of the result, for any model. A module, so that DistributedDataParallel can wrap the forward pass."""
 
-    def __init__(
-        self, model: Interpolator, sharpness_weight: float, overlay_weight: float = Recipe.overlay_weight
-    ) -> None:
+    fits_in_a_graph = False
+
+    def __init__(self, model: Interpolator, recipe: Recipe, perception: Perception | None) -> None:
         super().__init__()
-        self.model = model
-        self._sharpness_weight = sharpness_weight
-        self._overlay_weight = overlay_weight
+        self.model, self._recipe, self._perception = model, recipe, perception
 
     def forward(self, batch: Batch, guidance: Tensor) -> Tensor:
         """`guidance` scales the losses on known flow, which matter most early on."""
-        model = self.model
         first, truth, last = (frame.contiguous() for frame in batch.frames.unbind(1))
-        if not isinstance(model, Network):
-            result = model.render(model.estimate(model.encode(first), model.encode(last)), batch.t)
-            return charbonnier_between(result, truth)
+        motion = self.model.estimate(self.model.encode(first), self.model.encode(last))
+        return charbonnier_between(self.model.render(motion, batch.t), truth)
 
-        lowered = _has_bfloat16(truth.device)
-        model = with_fused_blocks(model, torch.bfloat16 if lowered else torch.float32)
-        with torch.autocast(truth.device.type, torch.bfloat16, enabled=lowered, cache_enabled=False):
-            motion = model.estimate(*model.encode(torch.cat([first, last])).halves())
-            rendering = model.rendering(motion, batch.t.view(-1, 1, 1, 1), fastest_pixel_work(truth.device))
-        loss = self._picture_loss(rendering.frame, truth)
+
+class StageObjective(PixelObjective):
+    """Also looks at a Network's motion, drafts and search."""
+
+    fits_in_a_graph = True
+    model: Network
+
+    def forward(self, batch: Batch, guidance: Tensor) -> Tensor:
+        truth, scenes = batch.frames[:, 1].contiguous(), len(batch.velocities)
+        motion, rendering = self._run(batch)
+        if self._recipe.aligned:
+            loss = self._aligned_loss(rendering.frame, truth, scenes)
+        else:
+            loss = self._unaligned_loss(rendering.frame, truth)
         loss = loss + _DRAFT_WEIGHT * sum(charbonnier_between(draft, truth) for draft in rendering.drafts)
-        # Captions are a sliver of all pixels, too few for the picture loss alone to pin them down exactly.
-        loose = (_FULLY_STAYING - rendering.staying).relu() * merge_cells(batch.covered)
-        broken = (rendering.frame - truth).abs() * batch.covered
-        loss = loss + self._overlay_weight * (loose.mean() + _BROKEN_OVERLAY_WEIGHT * broken.mean())
-        if len(batch.velocities):
-            loss = loss + flow_loss(motion.fields, rendering.paths, batch.velocities, guidance)
+        errors = (rendering.frame - truth).abs().mean(1, keepdim=True)
+        loss = loss + self._recipe.overlay_weight * self._overlay_loss(batch, rendering.staying, errors)
+        if scenes:
+            loss = loss + flow_loss(motion.fields, rendering.paths[1:], batch.flows, batch.velocities, guidance)
+        if scenes and motion.choices:
+            loss = loss + search_loss(motion, batch.flows)
+            loss = loss + crossing_loss(rendering.paths[0], errors, batch.velocities)
         return loss
+
+    def _run(self, batch: Batch) -> tuple[PairMotion, Rendering]:
+        device, dtype = batch.t.device, convolution_type(batch.t.device)
+        model = with_fused_blocks(self.model, dtype)
+        curvature = batch.curvature if model.has_curves else None
+        with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16, cache_enabled=False):
+            motion = model.estimate(*model.encode(torch.cat([batch.frames[:, 0], batch.frames[:, 2]])).halves())
+            return motion, model.rendering(motion, batch.t.view(-1, 1, 1, 1), fastest_pixel_work(device), curvature)
+
+    def _overlay_loss(self, batch: Batch, staying: Tensor, errors: Tensor) -> Tensor:
+        """Captions are a sliver of all pixels, too few for the picture loss alone to pin them down exactly."""
+        weights = batch.lettered if self._recipe.aligned else batch.covered
+        loose = (_FULLY_STAYING - staying).relu() * merge_cells(batch.covered * weights)
+        return loose.mean() + _BROKEN_OVERLAY_WEIGHT * (errors * weights).mean()
+
+    def _aligned_loss(self, result: Tensor, truth: Tensor, scenes: int) -> Tensor:
+        anchor: Tensor | float = 0.0
+        if real := len(truth) - scenes:
+            # With nothing unaligned in the loss, the result would drift off the truth.
+            anchor = _ANCHOR_WEIGHT * real / len(truth) * charbonnier_between(result[scenes:], truth[scenes:])
+            result = torch.cat([result[:scenes], aligned(result[scenes:], truth[scenes:])])
+        loss = anchor + self._picture_loss(result, truth)
+        if self._perception is None:
+            return loss
+        half = len(truth) // 2  # These terms are costly, and half of the batch teaches as much.
+        return loss + self._recipe.perceptual_weight * self._perception(result[half:], truth[half:])
+
+    def _unaligned_loss(self, result: Tensor, truth: Tensor) -> Tensor:
+        """For runs that release 0.1 began. It pays for blur."""
+        root_mean_square = ((result - truth).square().mean((1, 2, 3)) + 1e-6).sqrt().mean()
+        return self._picture_loss(result, truth) + _SQUARED_WEIGHT * root_mean_square
 
     def _picture_loss(self, result: Tensor, truth: Tensor) -> Tensor:
         detail, true_detail = laplacian(result), laplacian(truth)
@@ -60,10 +103,16 @@ class Objective(nn.Module):
         # truth has, wherever exactly it lies.
         lost_detail = F.avg_pool2d(detail.abs() - true_detail.abs(), 8).abs().mean()
         error = charbonnier_between(result, truth) + _DETAIL_WEIGHT * charbonnier_between(detail, true_detail)
-        # Absolute errors barely notice a small thing that is badly wrong.
-        root_mean_square = ((result - truth).square().mean((1, 2, 3)) + 1e-6).sqrt().mean()
-        return error + _SQUARED_WEIGHT * root_mean_square + self._sharpness_weight * lost_detail
+        return error + self._recipe.sharpness_weight * lost_detail
 
 
-def _has_bfloat16(device: torch.device) -> bool:
-    return device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+_OBJECTIVES = {"pixels": PixelObjective, "stages": StageObjective}
+
+
+def objective_for(model: Interpolator, recipe: Recipe, perception: Perception | None = None) -> PixelObjective:
+    return _OBJECTIVES[architecture_of(model).loss](model, recipe, perception)
+
+
+def convolution_type(device: torch.device) -> torch.dtype:
+    has_bfloat16 = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (8, 0)
+    return torch.bfloat16 if has_bfloat16 else torch.float32

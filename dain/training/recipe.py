@@ -4,10 +4,11 @@ import math
 from dataclasses import dataclass
 
 from dain.errors import InputError
+from dain.models.registry import MODELS, trainable_names
 
-TRAINABLE_MODELS = ("fast", "fine", "dain")
 # The loss on known flow gets training started, and then holds the picture back. So it fades to this weight.
 LASTING_GUIDANCE = 0.15
+OVERLAY_WEIGHT, PERCEPTUAL_WEIGHT = 0.2, 0.05
 
 
 @dataclass(frozen=True)
@@ -22,19 +23,22 @@ class Recipe:
     sharpness_weight: float = 0.015
     pool_gigabytes: float = 4.0
     seed: int = 0
-    flow_guidance: float = 1.0  # Checkpoints that lack it started at 1.
-    overlay_weight: float = 0.02  # Checkpoints that lack it used 0.02.
+    # A checkpoint that lacks one of these began with the value given here. New runs take theirs from `default_recipe`.
+    flow_guidance: float = 1.0
+    overlay_weight: float = 0.02
+    aligned: bool = False
+    perceptual_weight: float = 0.0
 
     def __post_init__(self) -> None:
-        if self.model not in TRAINABLE_MODELS:
-            raise InputError(f"cannot train {self.model!r}; choose from {', '.join(TRAINABLE_MODELS)}")
+        if self.model not in trainable_names():
+            raise InputError(f"cannot train {self.model!r}; choose from {', '.join(trainable_names())}")
         for name in ("steps", "minutes", "batch_size", "learning_rate", "pool_gigabytes"):
             value = getattr(self, name)
             if value is not None and not 0 < value < math.inf:
                 raise InputError(f"--{name.replace('_', '-')} must be above 0, not {value}")
         if self.crop % 32 or not 32 <= self.crop <= 1024:
             raise InputError(f"--crop must be a multiple of 32 from 32 to 1024, not {self.crop}")
-        for name in ("real_share", "sharpness_weight", "flow_guidance", "overlay_weight"):
+        for name in ("real_share", "sharpness_weight", "flow_guidance", "overlay_weight", "perceptual_weight"):
             if not 0 <= getattr(self, name) <= 1:
                 raise InputError(f"--{name.replace('_', '-')} must be from 0 to 1, not {getattr(self, name)}")
         if not 0 <= self.seed < 2**32:
@@ -43,3 +47,21 @@ class Recipe:
     @property
     def real_per_batch(self) -> int:
         return round(self.batch_size * self.real_share)
+
+
+def default_recipe(model: str, fine_tuning: bool, on_cpu: bool) -> Recipe:
+    is_heavy = model in MODELS and MODELS[model].is_heavy
+    has_stages = model in MODELS and MODELS[model].architecture.loss == "stages"
+    return Recipe(
+        model=model,
+        steps=None,
+        minutes=3.0 if fine_tuning else 10.0,
+        batch_size=4 if on_cpu or is_heavy else 16,
+        crop=128 if on_cpu else 256,
+        learning_rate=1e-4 if fine_tuning or is_heavy else 6e-4,
+        real_share=0.75 if fine_tuning else 0.25,
+        flow_guidance=LASTING_GUIDANCE if fine_tuning else 1.0,
+        overlay_weight=OVERLAY_WEIGHT,
+        aligned=True,
+        perceptual_weight=PERCEPTUAL_WEIGHT if has_stages else 0.0,
+    )

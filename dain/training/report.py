@@ -9,9 +9,9 @@ import numpy as np
 from tqdm import tqdm
 
 from dain.errors import InputError
-from dain.evaluation import Scores, mean_scores, predict_middle, score_each
 from dain.models import Interpolator
 from dain.training.data.clips import Triplet
+from dain.training.evaluation import Scores, mean_scores, predict_middle, score_each
 
 _SAMPLE_PICTURES = 4
 

@@ -15,8 +15,11 @@ from torch import distributed
 from dain.errors import DainError, InputError
 from dain.training.checkpoint import CHECKPOINT_NAME, Checkpoint
 from dain.training.data.clips import Clip
+from dain.training.data.flat_pictures import Stills
 from dain.training.data.pool import FramePool, plan_shards
 from dain.training.data.split import validation_triplets
+from dain.training.objective import convolution_type
+from dain.training.perception import Perception
 from dain.training.report import Report
 from dain.training.step import TrainingStep
 
@@ -36,6 +39,8 @@ def train(
     folder: Path,
     device: torch.device,
     *,
+    pictures: Sequence[Path] = (),
+    resnet: Path | None = None,
     tensorboard: bool = False,
 ) -> None:
     """Takes `run` to its end, saving it in `folder`. Ctrl-C and SIGTERM save it and raise KeyboardInterrupt."""
@@ -52,7 +57,9 @@ def train(
         shards = plan_shards(training, int(settings.pool_gigabytes * 1e9), settings.seed)
         pool = FramePool(shards, device, settings.real_per_batch, rank * len(shards) // process_count())
         stack.callback(pool.close)
-        step = TrainingStep(run.model.to(device).train().requires_grad_(), pool, settings)
+        stills = Stills(pictures, device) if pictures else None
+        perception = None if resnet is None else Perception(resnet, device, convolution_type(device))
+        step = TrainingStep(run.model.to(device).train().requires_grad_(), pool, settings, stills, perception)
         _adopt_optimizer_state(run, step, folder)
         step.start(run.step)
         report = None
@@ -125,12 +132,21 @@ def _advance(run: Checkpoint, step: TrainingStep, device: torch.device, stop: th
 
 @contextlib.contextmanager
 def _stop_requests() -> Iterator[threading.Event]:
-    """Turns Ctrl-C and SIGTERM into a flag, so that the run stops between two steps."""
-    requested = threading.Event()
+    """Turns Ctrl-C and SIGTERM into a flag, so that the run stops between two steps. Their own handlers run then."""
+    requested, received = threading.Event(), []
+
+    def postpone(number: int, _: object) -> None:
+        received.append(signal.Signals(number))
+        requested.set()
+
     numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.signal(number, lambda *_: requested.set()) for number in numbers}
+    previous = {number: signal.signal(number, postpone) for number in numbers}
     try:
         yield requested
+    except KeyboardInterrupt:
+        if received and callable(handler := previous[received[0]]):
+            handler(received[0], None)
+        raise
     finally:
         for number, handler in previous.items():
             signal.signal(number, handler)

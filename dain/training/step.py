@@ -6,12 +6,14 @@ import torch
 from torch import Tensor, distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from dain.models import Interpolator, Network
+from dain.models import Interpolator
 from dain.models.graphs import can_capture
 from dain.training.batches import Batch, BatchMaker
+from dain.training.data.flat_pictures import Stills
 from dain.training.data.pool import FramePool
-from dain.training.objective import Objective
+from dain.training.objective import objective_for
 from dain.training.optimizer import Optimizer
+from dain.training.perception import Perception
 from dain.training.recipe import LASTING_GUIDANCE, Recipe
 
 _WARM_UP_STEPS = 150
@@ -19,16 +21,26 @@ _DECAY_SHARE = 0.7
 
 
 class TrainingStep:
-    def __init__(self, model: Interpolator, pool: FramePool, settings: Recipe) -> None:
+    def __init__(
+        self,
+        model: Interpolator,
+        pool: FramePool,
+        settings: Recipe,
+        stills: Stills | None = None,
+        perception: Perception | None = None,
+    ) -> None:
         self.optimizer = Optimizer(model)
-        self._model, self._pool, self._settings = model, pool, settings
+        self._pool, self._settings = pool, settings
         self._device = device = pool.pixels.device
         self._rank = distributed.get_rank() if distributed.is_initialized() else 0
         self._rate, self._guidance, self._loss_sum = (torch.zeros((), device=device) for _ in range(3))
-        self._make_batch = BatchMaker(pool, settings)
-        self._objective: nn.Module = Objective(model, settings.sharpness_weight, settings.overlay_weight)
+        self._make_batch = BatchMaker(pool, settings, stills, accelerates=model.has_curves)
+        objective = objective_for(model, settings, perception)
+        self._objective: nn.Module = objective
+        self._is_captured = objective.fits_in_a_graph and can_capture(device) and not distributed.is_initialized()
         if distributed.is_initialized():
-            has_unused_layers = not isinstance(model, Network)
+            # Only generated scenes teach the wide search, and nothing is known of another architecture's layers.
+            has_unused_layers = not objective.fits_in_a_graph or settings.real_per_batch == settings.batch_size
             self._objective = DistributedDataParallel(self._objective, find_unused_parameters=has_unused_layers)
         self._graph: torch.cuda.CUDAGraph | None = None
         # Each step makes the next one's batch. In a graph, that fills the gaps between the network's small kernels.
@@ -38,7 +50,7 @@ class TrainingStep:
         """Does the loading and capturing that should not count as training time."""
         self._seed(step)
         self._batch = Batch(*(part.contiguous() for part in self._make_batch()))
-        if can_capture(self._device) and not distributed.is_initialized() and isinstance(self._model, Network):
+        if self._is_captured:
             self._capture()
 
     def _capture(self) -> None:

@@ -11,7 +11,10 @@ from dain.models.network.fused.training_layers import Refine, with_fused_blocks
 
 from dain.training import measures
 from dain.training.batches import Batch
-from dain.training.objective import Objective
+from dain.training.objective import objective_for
+from dain.training.perception import Perception
+from dain.training.recipe import default_recipe
+from dain.training.scenes.compositing import Layers, Materials, Poses, composite
 from dain_ops.runtime import nvrtc
 
 gpu = pytest.mark.gpu
@@ -30,6 +33,14 @@ def assert_alike(found, expected, tolerance):
     for one, other in zip(found, expected, strict=True):
         assert one.shape == other.shape
         assert (one - other).norm() <= tolerance * other.norm()
+
+
+def random_batch(device, size=64):
+    """One scene and one real triplet."""
+    frames = torch.nn.functional.interpolate(torch.rand(2, 9, 9, 9), size=size, mode="bilinear").unflatten(1, (3, 3))
+    motion = torch.randn(2, 1, 2, size, size), torch.randn(1, 4, size, size), torch.randn(2, 2, 1, 1)
+    covered = torch.rand(2, 1, size, size) < 0.1
+    return Batch(*(part.to(device) for part in (frames, torch.tensor([0.3, 0.5]), *motion, covered, covered.float())))
 
 
 def with_gradients(results, inputs):
@@ -83,19 +94,75 @@ def test_the_measures_match_their_references(device, monkeypatch):
 
 @on_each_device
 @pytest.mark.parametrize("synthesis", [(32, 2), (20, 1)], ids=["whole vectors", "odd width"])
-def test_a_step_has_the_plain_loss_and_gradient(device, synthesis, monkeypatch):
+def test_a_step_has_the_plain_loss_and_gradient(device, synthesis, resnet, monkeypatch):
     torch.manual_seed(0)
-    model = Network(dataclasses.replace(SIZES["fast"], synthesis=synthesis)).to(device)
-    frames = torch.nn.functional.interpolate(torch.rand(2, 9, 9, 9), size=64, mode="bilinear").unflatten(1, (3, 3))
-    parts = frames, torch.tensor([0.3, 0.5]), torch.randn(1, 3, 2, 64, 64), torch.rand(2, 1, 64, 64) < 0.1
-    batch = Batch(*(part.to(device) for part in parts))
+    model = Network(dataclasses.replace(SIZES["fast"], synthesis=synthesis).with_all_stages()).to(device)
+    batch = random_batch(device)
+    objective = objective_for(
+        model, default_recipe("fast", False, True), Perception(resnet, batch.t.device, torch.float32)
+    )
     outcomes = []
     for backend in ("native", "reference"):
         monkeypatch.setenv("DAIN_OPS_BACKEND", backend)
-        loss = Objective(model, 0.01)(batch, torch.ones((), device=device))
+        torch.manual_seed(1)
+        loss = objective(batch, torch.ones((), device=device))
         gradients = torch.autograd.grad(loss, list(model.parameters()))
         outcomes.append([loss, torch.cat([gradient.flatten() for gradient in gradients])])
     assert_alike(*outcomes, 0.01 if device == "cpu" else 0.2)
+
+
+@on_each_device
+@pytest.mark.parametrize("value", [float("nan"), float("inf"), -float("inf"), 1e30])
+@pytest.mark.parametrize(
+    "block",
+    [
+        "motion.encoder_eighth",
+        "motion.search.key",
+        "motion.update",
+        "rendering.refine_eighth",
+        "rendering.refine_quarter",
+        "rendering.synthesis",
+    ],
+)
+def test_wild_weights_go_through_a_step_and_show_in_it(device, block, value):
+    torch.manual_seed(0)
+    model = Network(SIZES["fast"].with_all_stages()).to(device)
+    model.get_submodule(block).head.bias.data[:] = value
+    loss = objective_for(model, default_recipe("fast", False, True))(
+        random_batch(device, 32), torch.ones((), device=device)
+    )
+    loss.backward()
+    gradients = torch.cat([parameter.grad.flatten() for parameter in model.parameters()])
+    assert value == 1e30 or not (loss + gradients.sum()).isfinite()
+
+
+@on_each_device
+@pytest.mark.parametrize("value", [float("nan"), float("inf"), 1e30])
+def test_wild_poses_spoil_only_their_own_scene(device, value):
+    materials = Materials(
+        torch.rand(1, 3, 8, 8, device=device), torch.full((1, 2, 8, 8), 255, dtype=torch.uint8, device=device)
+    )
+    layers = Layers(
+        *(
+            torch.full((2, 1, count), fill, device=device)
+            for count, fill in [
+                (1, 1.0),
+                (10, 0.1),
+                (1, 0.0),
+                (1, 0.0),
+                (1, 0.0),
+                (2, 0.0),
+                (3, 1.0),
+                (3, 0.0),
+                (1, 1.0),
+                (1, 0.0),
+            ]
+        )
+    )
+    centre = torch.tensor([4.0, value], device=device).view(2, 1, 1, 1).repeat(1, 2, 1, 2)
+    poses = Poses(centre, torch.eye(2, device=device).flatten().repeat(2, 2, 1, 1), torch.ones_like(centre[..., :1]))
+    frames, _ = composite(materials, layers, poses, poses, 16)
+    assert frames[0].isfinite().all() and frames[0].std() > 0.1
 
 
 @pytest.mark.parametrize("architecture", [75, 90, 120])

@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 
+import cv2
 import numpy as np
 import pytest
 import torch
@@ -14,12 +15,12 @@ from safetensors.torch import load_file
 
 import dain
 from dain.cli import main
-from dain.evaluation import score
 from dain.storage import read_tensors, write_tensors
 from dain.training import objective
 from dain.training import run as training_run
 from dain.training.checkpoint import Checkpoint
 from dain.training.data.clips import Triplet
+from dain.training.evaluation import score
 from dain.training.step import TrainingStep
 
 
@@ -58,13 +59,15 @@ def test_training_from_scratch_learns(triplets, tmp_path, capsys, device):
     assert json.loads(capsys.readouterr().out)["psnr"] == pytest.approx(after, abs=0.05)
 
 
-def test_an_interrupted_run_resumes_to_the_same_bits(triplets, tmp_path, monkeypatch):
-    options = ["--steps=12", "--real-share=0.5", "--pool-gigabytes=0.00006"]  # Small enough to stream.
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143)])
+def test_an_interrupted_run_resumes_to_the_same_bits(triplets, resnet, tmp_path, monkeypatch, stop, status):
+    materials = ["--perceptual-network", str(resnet), "--pictures", str(triplets / "0")]
+    options = ["--steps=12", "--real-share=0.5", "--pool-gigabytes=0.00006", *materials]  # Small enough to stream.
     assert train(triplets, tmp_path / "whole", *options) == 0
-    at_step(monkeypatch, 9, lambda _: signal.raise_signal(signal.SIGINT))
-    assert train(triplets, tmp_path / "broken", *options) == 130
+    at_step(monkeypatch, 9, lambda _: signal.raise_signal(stop))
+    assert train(triplets, tmp_path / "broken", *options) == status
     assert Checkpoint.load(tmp_path / "broken").step == 9
-    assert train(triplets, tmp_path / "broken", "--resume") == 0
+    assert train(triplets, tmp_path / "broken", "--resume", *materials) == 0
     whole, resumed = (load_file(tmp_path / name / "checkpoint.safetensors") for name in ("whole", "broken"))
     assert all(torch.equal(whole[key], resumed[key]) for key in whole)
 
@@ -73,9 +76,9 @@ def test_a_checkpoint_without_the_optional_settings_resumes(triplets, tmp_path, 
     at_step(monkeypatch, 2, lambda _: signal.raise_signal(signal.SIGINT))
     assert train(triplets, tmp_path / "run", "--steps=4", "--init=fast") == 130
     path = tmp_path / "run" / "checkpoint.safetensors"
-    tensors, record = read_tensors(path, "checkpoint", 1)
+    tensors, record = read_tensors(path, "checkpoint", 2)
     assert record["settings"].pop("flow_guidance") == 0.15
-    assert record["settings"].pop("overlay_weight") == 0.02
+    assert record["settings"].pop("overlay_weight") == 0.2
     write_tensors(path, "checkpoint", 1, tensors, record)
     assert train(triplets, tmp_path / "run", "--resume") == 0
     finished = Checkpoint.load(tmp_path / "run")
@@ -98,6 +101,35 @@ def test_nan_stops_the_run_and_keeps_the_last_good_checkpoint(triplets, tmp_path
     kept = Checkpoint.load(tmp_path / "run")
     assert kept.step == 3 and all(tensor.isfinite().all() for tensor in kept.optimizer_state.values())
     dain.load_model(weights=tmp_path / "run" / "model.safetensors")
+
+
+def test_a_wild_learning_rate_ends_with_a_message(triplets, tmp_path, capsys):
+    assert train(triplets, tmp_path / "run", "--steps=8", "--batch-size=1", "--crop=64", "--lr=1e9") == 1
+    assert "NaN" in capsys.readouterr().err
+
+
+def test_offline_it_warns_once_and_trains_without_the_perceptual_terms(triplets, resnet, tmp_path, capsys):
+    def run(name, *options):
+        assert train(triplets, tmp_path / name, "--steps=1", *options) == 0
+        messages = capsys.readouterr().err
+        return messages.count("cannot fetch"), float(re.findall(r"loss ([\d.]+)", messages)[-1])
+
+    offline, local = run("offline"), run("local", "--perceptual-network", str(resnet))
+    assert offline[0] == 1 and run("without", "--perceptual-weight=0") == (0, offline[1])
+    assert local[0] == 0 and local[1] > offline[1]
+
+
+def test_a_wrong_perceptual_network_is_named(triplets, tmp_path, capsys):
+    assert train(triplets, tmp_path / "run", "--perceptual-network", str(triplets / "0" / "im1.png")) == 2
+    assert "im1.png is not a ResNet-18" in capsys.readouterr().err
+
+
+def test_half_weights_are_half_the_size_and_load_as_float32(triplets, tmp_path):
+    assert train(triplets, tmp_path / "run", "--steps=1", "--half") == 0
+    path = tmp_path / "run" / "model.safetensors"
+    assert {tensor.dtype for tensor in load_file(path).values()} == {torch.float16}
+    exact = Checkpoint.load(tmp_path / "run").model.state_dict()
+    torch.testing.assert_close(dain.load_model(weights=path).state_dict(), exact, atol=1e-6, rtol=1e-3)
 
 
 def test_a_run_is_never_overwritten_or_mixed_with_another(triplets, tmp_path, capsys, write_triplet):
@@ -180,6 +212,14 @@ def test_two_processes_train_one_model(triplets, tmp_path, pytestconfig, monkeyp
     first, second, saved, alone = (torch.cat([w.flatten() for w in load_file(tmp_path / n).values()]) for n in names)
     assert torch.equal(first, second) and torch.equal(first, saved)
     assert not torch.allclose(first, alone, atol=1e-4)  # The second process brought samples of its own.
+
+
+def test_aligned_psnr_forgives_a_shift_but_not_a_blur(pan):
+    truth, shifted = pan(0, 2, 128, 96)
+    triplet = Triplet("", truth, truth, truth)
+    off, blurred = score(shifted, triplet), score(cv2.blur(truth, (5, 5)), triplet)
+    assert off.psnr < blurred.psnr and off.aligned_psnr > off.psnr + 10
+    assert blurred.aligned_psnr < blurred.psnr + 1
 
 
 def test_scores_of_a_known_error(pan):

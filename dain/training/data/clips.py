@@ -69,14 +69,14 @@ def open_video(path: Path) -> cv2.VideoCapture:
     return capture
 
 
-def read_image(path: Path) -> Frame:
+def read_image(path: Path, holder: str = "triplet") -> Frame:
     try:
         content = np.fromfile(path, np.uint8)
     except OSError as error:
-        raise InputError(f"broken triplet {path.parent}: cannot read {path.name} ({error.strerror})") from error
+        raise InputError(f"broken {holder} {path.parent}: cannot read {path.name} ({error.strerror})") from error
     image = cv2.imdecode(content, cv2.IMREAD_COLOR | cv2.IMREAD_IGNORE_ORIENTATION) if content.size else None
     if image is None:
-        raise InputError(f"broken triplet {path.parent}: {path.name} is damaged, or is not an image")
+        raise InputError(f"broken {holder} {path.parent}: {path.name} is damaged, or is not an image")
     return np.asarray(cv2.cvtColor(image, cv2.COLOR_BGR2RGB), np.uint8)
 
 

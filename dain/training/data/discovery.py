@@ -31,6 +31,20 @@ def find_clips(paths: Sequence[Path], split: Literal["train", "test"]) -> list[C
     return clips
 
 
+def find_pictures(paths: Sequence[Path]) -> list[Path]:
+    """The images among `paths`, and those at any depth in the folders among them."""
+    pictures: list[Path] = []
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder")
+        files = [path] if path.is_file() else sorted(path.rglob("[!.]*"))
+        found = [file for file in files if file.suffix.lower() in _IMAGE_SUFFIXES and file.is_file()]
+        if not found:
+            raise InputError(f"{path} holds no pictures ({', '.join(sorted(_IMAGE_SUFFIXES))})")
+        pictures += found
+    return pictures
+
+
 def _clips_at(path: Path, split: str) -> list[Clip]:
     if path.is_file():
         return _listed_clips(path) if path.suffix.lower() == ".txt" else [_video_clip(path)]

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from dain.errors import InputError
 from dain.training.data.clips import Clip, Shot, read_shots
+from dain.training.data.flat_pictures import FlatPictures
 
 _PIECE_FRAMES = 48
 _FEWEST_STEPS_PER_SHARD = 8
@@ -45,8 +46,8 @@ def _read_shard(shard: Sequence[Clip]) -> list[Shot]:
         return [shot for shots in threads.map(read_shots, shard) for shot in shots]
 
 
-class FramePool:
-    """Frames of any sizes in one flat buffer. Its tensors never move, so a CUDA graph can sample from them."""
+class FramePool(FlatPictures):
+    """Its tensors never move, so a CUDA graph can sample from them."""
 
     def __init__(
         self, shards: list[list[Clip]], device: torch.device, real_per_step: int, first_shard: int = 0
@@ -100,23 +101,10 @@ class FramePool:
     def close(self) -> None:
         self._reader.shutdown(wait=False, cancel_futures=True)
 
+    def draw_pictures(self, count: int) -> Tensor:
+        rows = self.draw(count)
+        return torch.cat([rows[:, :1], rows[:, 3:]], 1)
+
     def draw(self, count: int) -> Tensor:
         """Random rows of `triplets`."""
         return self.triplets[torch.randint(1 << 40, (count,), device=self.pixels.device) % self.triplet_count]
-
-    def crop(
-        self, offset: Tensor, height: Tensor, width: Tensor, x: Tensor, y: Tensor, turned: Tensor | None = None
-    ) -> Tensor:
-        """Float RGB, (...,3,S,S), at whole coordinates x, (...,1,S), and y, (...,S,1).
-
-        Frames are mirrored beyond their edges. Where `turned` is true, a crop's rows and columns change places.
-        """
-        across, down = _mirror(x, width), offset + _mirror(y, height) * width
-        if turned is not None:
-            across, down = torch.where(turned, down.mT, across), torch.where(turned, across.mT, down)
-        return self.pixels[across + down].movedim(-1, -3).contiguous() / 255
-
-
-def _mirror(index: Tensor, size: Tensor) -> Tensor:
-    folded = index % (2 * size)
-    return torch.minimum(folded, 2 * size - 1 - folded)

@@ -1,70 +1,98 @@
-"""Generated scenes: textured layers on straight paths, so that the frame and the flow at any time are known."""
+"""Generated scenes: textured layers on known paths, so that the frame and the flow at any time are known."""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from dain.training.chance import Chance
-from dain.training.data.pool import FramePool
-from dain.training.scenes.compositing import Layers, Materials, composite
+from dain.training.data.flat_pictures import FlatPictures
+from dain.training.scenes.compositing import Layers, Materials, Poses, composite
+from dain.training.scenes.movement import BACK_TO_FRONT, FREE, LIMBS, ROLES, TORSO, Movement, Mover
+from dain.training.scenes.shapes import Kind, limb_length
 
-_BODY, _LIMB = 2, 3  # The limb hangs from the second body.
-_CARTOONS = 3
+_CARTOONS = 4
 _EXPOSURES = 5  # moments averaged for motion blur
 _LONGEST_BLUR = 10  # pixels; beyond this the moments show as separate copies
-_ACTION_SHARE = 0.3  # of scenes, in which some layers dash across the rest, however slow that is
+
+
+class Scenes(NamedTuple):
+    frames: Tensor  # (B,3,3,H,W): first, middle and last
+    flows: Tensor  # (B,3,4,H,W): from each of them to the first and to the last, in pixels
+    curvature: Tensor  # (B,2)
+
+
+def blurred_count(scenes: int) -> int:
+    """So many scenes, at the end of a batch, have motion blur."""
+    return (scenes + 2) // 6
 
 
 class SceneMaker:
-    def __init__(self, pool: FramePool, shapes: Tensor, size: int) -> None:
-        self._pool = pool
-        self._shapes = shapes
-        self._size = size
+    def __init__(self, sources: list[FlatPictures], shapes: Tensor, size: int, accelerates: bool) -> None:
+        self._sources, self._shapes, self._size = sources, shapes, size
         self._chance = Chance(shapes.device)
-        # For the background, two bodies, a limb, strands and small objects.
-        self._presence = torch.tensor([1, 0.7, 0.8, 0.5, 0.4, 0.45], device=shapes.device)
-        self._own_speed = torch.tensor([0, 0.8, 0.9, 0.2, 0.6, 1.4], device=shapes.device)
-        self._dash_chance = torch.tensor([0, 0.4, 0.5, 0.3, 0.25, 0.8], device=shapes.device)
-        self._dash_speed = torch.tensor([0, 120, 120, 40, 56, 72], device=shapes.device).clamp(max=size // 2)
+        self._mover = Mover(self._chance, size, accelerates)
+        kinds = [role.kind for role in ROLES] + LIMBS * [Kind.UPPER_LIMB] + LIMBS * [Kind.LOWER_LIMB]
+        self._kinds = torch.tensor(kinds, device=shapes.device)[:, None]
+        self._presence = torch.tensor([role.presence for role in ROLES], device=shapes.device)[:, None]
+        self._order = torch.tensor(BACK_TO_FRONT, device=shapes.device)
+        # The layer whose presence and size each one shares, and the one whose look it may share.
+        self._owner = torch.tensor([*range(FREE), *[TORSO] * 2 * LIMBS], device=shapes.device)
+        twins = [FREE + LIMBS * segment + limb % 2 for segment in (0, 1) for limb in range(LIMBS)]
+        self._twin = torch.tensor([*range(FREE), *twins], device=shapes.device)
 
-    def __call__(self, t: Tensor) -> tuple[Tensor, Tensor]:
-        """For times (B,): the first, middle and last frames, (B,3,3,H,W), and their velocities, (B,3,2,H,W)."""
+    def __call__(self, t: Tensor) -> Scenes:
+        """One scene for each time in t, which is that of its middle frame."""
         # Layers share a few textures, each at a place and in a tint of its own. The first ones are cartoons.
         textures = self.textures(max(len(t), 8) + _CARTOONS, self._shapes.shape[-1])
         textures[:_CARTOONS] = self._cartoon(textures[:_CARTOONS])
         materials = Materials(textures, self._shapes.flatten(0, 1))
-        layers = self._layers(len(t), len(textures))
-        moments = torch.stack([-t, torch.zeros_like(t), 1 - t], 1)
-        sharp = len(t) - (len(t) + 2) // 6
-        frames, velocities = composite(
-            materials, Layers(*(part[:sharp] for part in layers)), moments[:sharp], self._size
-        )
-        if sharp == len(t):
-            return frames, velocities
-        blurred = self._with_motion_blur(materials, Layers(*(part[sharp:] for part in layers)), moments[sharp:])
-        return torch.cat([frames, blurred[0]]), torch.cat([velocities, blurred[1]])
+        movement = self._mover(len(t))
+        layers, lengths = self._layers(movement, len(textures))
+        layers = Layers(*(field.index_select(1, self._order) for field in layers))
 
-    def _with_motion_blur(self, materials: Materials, layers: Layers, moments: Tensor) -> tuple[Tensor, Tensor]:
-        fastest = layers.shift.norm(dim=2).amax(1).clamp(min=1e-3)
-        shutter = (_LONGEST_BLUR / fastest).clamp(max=0.7) * self._chance.uniform(0.4, 1, len(moments))
-        offsets = shutter[:, None, None] * torch.linspace(-0.5, 0.5, _EXPOSURES, device=moments.device)
-        frames, velocities = composite(materials, layers, (moments[..., None] + offsets).flatten(1), self._size)
-        return frames.unflatten(1, (3, _EXPOSURES)).mean(2), velocities[:, _EXPOSURES // 2 :: _EXPOSURES]
+        moments = torch.stack([-t, torch.zeros_like(t), 1 - t], 1)
+        fastest = movement.shift.norm(dim=2).amax(1).clamp(min=1e-3)
+        shutter = (_LONGEST_BLUR / fastest).clamp(max=0.7) * self._chance.uniform(0.4, 1, len(t))
+        offsets = shutter[:, None, None] * torch.linspace(-0.5, 0.5, _EXPOSURES, device=t.device)
+        exposures = movement.poses(t, (moments[..., None] + offsets).flatten(1), lengths)
+        exposures = Poses(*(field.index_select(2, self._order) for field in exposures))
+
+        def draw(scenes: slice, moments: slice) -> tuple[Tensor, Tensor]:
+            ends = slice(_EXPOSURES // 2, None, 2 * _EXPOSURES)
+            poses, end_poses = (Poses(*(field[scenes, which] for field in exposures)) for which in (moments, ends))
+            return composite(materials, Layers(*(field[scenes] for field in layers)), poses, end_poses, self._size)
+
+        sharp, centres = len(t) - blurred_count(len(t)), slice(_EXPOSURES // 2, None, _EXPOSURES)
+        frames, flows = draw(slice(sharp), centres)
+        if sharp < len(t):
+            exposed, exposed_flows = draw(slice(sharp, None), slice(None))
+            frames = torch.cat([frames, exposed.unflatten(1, (3, _EXPOSURES)).mean(2)])
+            flows = torch.cat([flows, exposed_flows[:, centres]])
+        return Scenes(frames, flows, movement.curvature[:, 0])
 
     def textures(self, count: int, size: int) -> Tensor:
-        """Crops of real frames, (count,3,size,size), with their colours varied."""
+        """Crops from each source in turn, (count,3,size,size), with their colours varied."""
+        shares = [len(range(index, count, len(self._sources))) for index in range(len(self._sources))]
+        crop = torch.cat(
+            [self._crops(source, share, size) for source, share in zip(self._sources, shares, strict=True) if share]
+        )
+        chance, each = self._chance, (count, 1, 1, 1)
+        crop = torch.where(chance.happens(0.25, *each), crop.flip(1), crop)
+        gain = chance.log_uniform(0.9, 1.35, *each) * chance.uniform(0.88, 1.12, count, 3, 1, 1)
+        grain = chance.happens(0.3, *each) * chance.uniform(0, 0.07, *each)
+        return (crop * gain.addcmul(gain * grain, chance.normal(count, 1, size, size))).clamp_(0, 1.2)
+
+    def _crops(self, source: FlatPictures, count: int, size: int) -> Tensor:
         chance, each = self._chance, (count, 1, 1)
-        offset, _, _, height, width = self._pool.draw(count)[..., None, None].unbind(1)
+        offset, height, width = source.draw_pictures(count)[..., None, None].unbind(1)
         # Compressed footage is soft. Taking every second pixel gives textures as sharp as a good camera's.
-        steps = (torch.arange(size, device=offset.device) - size // 2) * (1 + chance.happens(0.35, *each).long())
+        steps = (torch.arange(size, device=offset.device) - size // 2) * (1 + chance.happens(0.3, *each).long())
         along, down = steps * (2 * chance.below(2, *each) - 1), steps.transpose(1, 2) * (2 * chance.below(2, *each) - 1)
         x = (chance.uniform(0.2, 0.8, *each) * width).long() + along
         y = (chance.uniform(0.3, 0.7, *each) * height).long() + down
-        crop = self._pool.crop(offset, height, width, x, y, turned=chance.happens(0.25, *each))
-        crop = torch.where(chance.happens(0.25, count, 1, 1, 1), crop.flip(1), crop)
-        gain = chance.log_uniform(0.9, 1.35, count, 1, 1, 1) * chance.uniform(0.88, 1.12, count, 3, 1, 1)
-        grain = chance.happens(0.3, count, 1, 1, 1) * chance.uniform(0, 0.07, count, 1, 1, 1)
-        return (crop * gain.addcmul(gain * grain, chance.normal(count, 1, size, size))).clamp_(0, 1.2)
+        return source.crop(offset, height, width, x, y, turned=chance.happens(0.25, *each))
 
     def _cartoon(self, texture: Tensor) -> Tensor:
         """A few flat tones, with or without dark lines between them."""
@@ -75,68 +103,61 @@ class SceneMaker:
         flat = torch.lerp(shade, light, (tone.floor() + step) / 5)
         return flat * (1 - 2.7 * step * (1 - step) * self._chance.happens(0.5, count, 1, 1, 1))
 
-    def _looks(self, scenes: int, textures: int) -> tuple[Tensor, ...]:
-        """The fields of Layers from `texture` on."""
-        chance, (count, choices, size, _) = self._chance, self._shapes.shape
-        each = (scenes, count, 1)
-        is_cartoon = chance.happens(0.07, scenes, 1, 1) | chance.happens(0.03, *each)
-        texture = torch.where(
-            is_cartoon, chance.below(_CARTOONS, *each), _CARTOONS + chance.below(textures - _CARTOONS, *each)
+    def _layers(self, movement: Movement, textures: int) -> tuple[Layers, Tensor]:
+        """The layers, in the order of `movement`, and the lengths in pixels of the torso and the upper limbs."""
+        chance, speed, (_, choices, _, texels, _) = self._chance, movement.speed, self._shapes.shape
+        scenes, count = len(speed), len(self._kinds)
+        scene, free, each = (scenes, 1, 1), (scenes, FREE, 1), (scenes, count, 1)
+
+        def owned(values: Tensor) -> Tensor:
+            return values.index_select(1, self._owner)
+
+        # High-definition footage is softer, pixel for pixel, than the textures are.
+        soft = chance.happens(speed / 160 + 0.18, *scene)
+        zoom = owned(chance.log_uniform(0.75, 1.35, *free) * torch.where(soft, 0.5, 1))
+        choice = (
+            (choices * (owned(chance.uniform(0, 1, *free)) + 0.04 * chance.normal(*each))).floor().clamp(0, choices - 1)
         )
-        shape = choices * torch.arange(count, device=chance.device)[:, None] + chance.below(choices, *each)
-        place = size * chance.uniform(0.3, 0.7, scenes, count, 2)
-        spread = torch.where(is_cartoon, 0.5, 0.1)
-        tint = chance.log_uniform(0.7, 1.1, *each) * (1 - spread * chance.uniform(0, 1, scenes, count, 3))
+        lengths = limb_length(choice / choices, texels) / zoom
+        lengths = torch.cat([lengths[:, TORSO, None], lengths[:, FREE : FREE + LIMBS]], 1)
         # OpenCV's smoothing is wider than a pixel, so most edges are tightened.
-        hardness = chance.uniform(1, 1.8, *each) * chance.happens(self._presence[:, None], *each)
-        return texture.float(), shape.float(), place, tint, hardness, (is_cartoon & chance.happens(0.7, *each)).float()
+        hardness = owned(chance.uniform(1, 2.2, *free) * chance.happens(self._presence, *free))
 
-    def _layers(self, scenes: int, textures: int) -> Layers:
-        chance, size, count = self._chance, self._size, len(self._presence)
-        index = torch.arange(count, device=chance.device)[:, None]
-        usual, large = chance.log_uniform(2.2, 44, scenes, 1, 1), chance.uniform(40, 128, scenes, 1, 1)
-        speed = torch.where(chance.happens(0.12, scenes, 1, 1), large, usual).clamp(max=0.5 * size)
-        camera_moves = chance.happens(0.75, scenes, 1, 1)
-        moves = camera_moves | (index > 0)
-        camera = camera_moves * speed * chance.uniform(0.01, 1, scenes, 1, 1).sqrt() * chance.direction(scenes, 1)
-        own = speed.clamp(max=50) * self._own_speed[:, None] * chance.uniform(0, 1, scenes, count, 1)
-        action = chance.happens(_ACTION_SHARE, scenes, 1, 1)
-        dashes = action & chance.happens(self._dash_chance[:, None], scenes, count, 1)
-        own = torch.where(dashes, self._dash_speed[:, None] * chance.log_uniform(0.2, 1, scenes, count, 1), own)
-        shift = camera + own * chance.direction(scenes, count)
+        moves = owned(movement.moves)
+        flash = chance.happens(0.05, *scene) * chance.uniform(-0.2, 0.2, *scene)
+        shading = torch.where(self._kinds > Kind.BACKGROUND, chance.log_uniform(0.01, 0.08, *each), 0.02)
+        brightening = flash + moves * chance.happens(0.3, *each) * shading * chance.normal(*each)
 
-        centre = torch.where(index == 0, size / 2, chance.uniform(0.05, 0.95, scenes, count, 2) * size)
-        joint = centre[:, _BODY, None] + chance.normal(scenes, 1, 2) * size / 12
-        centre = torch.where(index == _LIMB, joint, centre)
-        shift = torch.where(index == _LIMB, shift[:, _BODY, None] + shift - camera, shift)
+        texture, tint, base, ink = (field.index_select(1, self._twin) for field in self._colours(scenes, textures))
+        place = texels * chance.uniform(0.3, 0.7, scenes, count, 2)
+        shape, waves = self._kinds * choices + choice, self._waves(speed, moves)
+        return Layers(zoom, waves, brightening, texture, shape, place, tint, base, hardness, ink), lengths
 
-        each = (scenes, count, 1)
-        strain = moves * (speed / 200).clamp(max=0.07) * chance.uniform(0, 1, *each) * chance.happens(0.85, *each)
-        turn = torch.where(index == _LIMB, (speed / 60).clamp(max=0.35) * chance.uniform(-1, 1, *each), 0)
-        rotation = torch.stack([torch.zeros_like(turn), -turn, turn, torch.zeros_like(turn)], 2)
-        linear = (strain[..., None] * chance.normal(scenes, count, 4, 1).clamp(-2, 2) + rotation).view(-1, count, 2, 2)
+    def _colours(self, scenes: int, textures: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The texture, tint, base and ink of Layers. Skies, skin and drawings are nearly flat."""
+        chance, count = self._chance, len(self._kinds)
+        each, rgb = (scenes, count, 1), (scenes, count, 3)
+        is_drawn = chance.happens(0.13, scenes, 1, 1) | chance.happens(0.02, *each)
+        photograph = _CARTOONS + chance.below(textures - _CARTOONS, *each)
+        # Animation is often drawn over a painted background.
+        is_cartoon = is_drawn & ((self._kinds > Kind.BACKGROUND) | chance.happens(0.5, *each))
+        texture = torch.where(is_cartoon, chance.below(_CARTOONS, *each), photograph)
+        tint = chance.log_uniform(0.7, 1.1, *each) * (
+            1 - torch.where(is_cartoon, 0.5, 0.1) * chance.uniform(0, 1, *rgb)
+        )
+        is_limb = (self._kinds == Kind.UPPER_LIMB) | (self._kinds == Kind.LOWER_LIMB)
+        is_flat = chance.happens(torch.where(is_limb | is_cartoon, 0.5, 0.15), *each)
+        flatness = is_flat * chance.uniform(0.6, 1.1, *each).clamp(max=1)
+        colour = chance.uniform(0.1, 1, *each) * (1 - chance.uniform(0, 0.8, *each) * chance.uniform(0, 1, *rgb))
+        ink = is_cartoon * chance.happens(0.8, scenes, 1, 1) * chance.uniform(0.6, 1, scenes, 1, 1)
+        return texture.float(), tint * (1 - flatness), colour * flatness, ink
 
-        each = (scenes, count, 2)
+    def _waves(self, speed: Tensor, moves: Tensor) -> Tensor:
+        chance, each = self._chance, (len(speed), len(self._kinds), 2)
         frequency = chance.log_uniform(0.01, 0.09, *each)
         # The limit keeps a layer from folding over itself.
         amplitude = torch.minimum(0.25 * speed, 0.11 / frequency) * chance.uniform(0, 1, *each)
-        amplitude = amplitude * moves * chance.happens(0.6, scenes, count, 1)
+        is_jointed = (self._kinds >= Kind.TORSO) & (self._kinds <= Kind.LOWER_LIMB)
+        amplitude = amplitude * (moves & ~is_jointed & chance.happens(0.6, *each[:2], 1))
         wave_vector, push = (length[..., None] * chance.direction(*each) for length in (frequency, amplitude))
-        waves = torch.cat([wave_vector, chance.uniform(0, 7, *each, 1), push], 3)
-
-        scale, tilt = chance.log_uniform(0.75, 1.35, scenes, count), chance.uniform(-0.1, 0.1, scenes, count)
-        # High-definition footage is softer, pixel for pixel, than the textures are.
-        soft = chance.happens(speed[:, 0] / 160 + 0.08 + 0.15 * action[:, 0], scenes, 1)
-        scale = scale * torch.where(soft, 0.5, 1)
-        flash = chance.happens(0.05, scenes, 1) * chance.uniform(-0.2, 0.2, scenes, 1)
-        brightening = flash + moves[..., 0] * chance.happens(0.3, scenes, count) * 0.02 * chance.normal(scenes, count)
-        zoom = torch.stack([scale, scale * tilt], 2)
-        return Layers(
-            centre,
-            zoom,
-            shift,
-            linear.flatten(2),
-            waves.flatten(2),
-            brightening[..., None],
-            *self._looks(scenes, textures),
-        )
+        return torch.cat([wave_vector, chance.uniform(0, 7, *each, 1), push], 3).flatten(2)

@@ -1,146 +1,158 @@
 """Outlines for the layers of generated scenes, drawn once when a run starts."""
 
-import string
-from collections.abc import Callable
+import enum
+import math
 
-import cv2
 import numpy as np
+import torch
 from numpy.random import Generator
-from numpy.typing import NDArray
+from torch import Tensor
 
-Canvas = NDArray[np.uint8]
-# The overlays' canvases hold an outline at half brightness and a filling at full brightness.
-_OUTLINE = 128
-_SUBPIXEL_BITS = 4
+from dain.training.scenes.drawing import (
+    Canvas,
+    blob,
+    disc,
+    draw_each,
+    letters,
+    log_uniform,
+    polygon,
+    stroke,
+    text,
+    thickened,
+)
 
-
-def _log_uniform(random: Generator, low: float, high: float) -> float:
-    return float(np.exp(random.uniform(np.log(low), np.log(high))))
-
-
-def _fixed_point(points: np.ndarray) -> NDArray[np.int32]:
-    return np.round(points * (1 << _SUBPIXEL_BITS)).astype(np.int32)
-
-
-def _blob(canvas: Canvas, random: Generator, centre: np.ndarray, radius: float, value: int = 255) -> None:
-    """A polygon, or a closed curve that may be smooth or ragged."""
-    if random.random() < 0.35:
-        corners = random.integers(3, 8)
-        angles = (np.arange(corners) + random.uniform(-0.3, 0.3, corners)) * 2 * np.pi / corners
-        radii = random.uniform(0.7, 1.3, corners)
-    else:
-        angles = np.linspace(0, 2 * np.pi, 240, endpoint=False)
-        harmonics = np.arange(2, 40)[:, None]
-        strengths = random.normal(size=harmonics.shape) * 0.4 / harmonics ** random.uniform(1, 2.5)
-        radii = np.exp((strengths * np.cos(harmonics * angles + random.uniform(0, 7, harmonics.shape))).sum(0))
-    stretch = _log_uniform(random, 0.6, 1.7)
-    points = radii * (stretch * np.cos(angles) + 1j * np.sin(angles) / stretch) * np.exp(1j * random.uniform(0, 7))
-    outline = centre + radius * np.stack([points.real, points.imag], 1)
-    cv2.fillPoly(canvas, [_fixed_point(outline)], value, cv2.LINE_AA, _SUBPIXEL_BITS)
+JOINTS_AT = 0.6  # A torso lies along x. Its shoulders and hips are this many limb lengths from its centre.
 
 
-def _stroke(
-    canvas: Canvas, random: Generator, start: np.ndarray, length: float, width: float, bend: float
-) -> np.ndarray:
-    """Draws a line that wanders by `bend`, and returns its points."""
-    headings = random.uniform(0, 7) + np.cumsum(random.normal(size=12) * bend)
-    points = start + np.cumsum(np.stack([np.cos(headings), np.sin(headings)], 1), 0) * length / 12
-    points = np.vstack([start, points])
-    cv2.polylines(canvas, [_fixed_point(points)], False, 255, max(1, round(width)), cv2.LINE_AA, _SUBPIXEL_BITS)
-    return points
+class Kind(enum.IntEnum):
+    BACKGROUND = 0
+    BODY = 1
+    TORSO = 2
+    UPPER_LIMB = 3
+    LOWER_LIMB = 4
+    STRANDS = 5
+    SWARM = 6
+    OBJECT = 7
 
 
-def _text(canvas: Canvas, random: Generator, lines: int, outlined: bool) -> None:
-    size = len(canvas)
-    height = _log_uniform(random, 9, 80)
-    font, thickness = int(random.integers(0, 5)), max(1, round(height * random.uniform(0.02, 0.14)))
-    top = random.uniform(0.2, 0.8) * size - lines * height * 0.75
-    for line in range(lines):
-        words = "".join(random.choice(list(string.ascii_letters + string.digits + " " * 10), random.integers(4, 30)))
-        place = (int(random.uniform(-0.1, 0.5) * size), int(top + (line + 1) * height * 1.5))
-        glyphs = np.zeros_like(canvas)
-        cv2.putText(glyphs, words, place, font, height / 24, 255, min(thickness, 2), cv2.LINE_AA)
-        glyphs[:] = cv2.dilate(glyphs, cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (max(1, thickness - 1),) * 2))
-        if outlined:
-            np.maximum(canvas, cv2.dilate(glyphs, np.ones((3, 3), np.uint8)) // 2, out=canvas)
-        np.maximum(canvas, glyphs, out=canvas)
+def limb_length(build: Tensor, size: int) -> Tensor:
+    """In texels. `build` runs from 0 to 1 over the shapes of a kind, so that a figure can choose parts that fit."""
+    return 0.075 * size * (math.log(4) * build).exp()
 
 
-def _background(canvas: Canvas, random: Generator) -> None:
+def draw_shapes(count: int, size: int, seed: int) -> Canvas:
+    """(kinds,count,2,size,size): each shape's opacity, and the lines that it has in a drawing."""
+    limbs = limb_length(torch.arange(count) / count, size).tolist()
+
+    def paint(shape: Canvas, random: Generator, index: int) -> None:
+        cover, lines = shape
+        _PAINTERS[Kind(index // count)](cover, random, limbs[index % count])
+        _ink(lines, cover, random)
+
+    shapes = draw_each(np.zeros((len(Kind) * count, 2, size, size), np.uint8), paint, seed)
+    return shapes.reshape(len(Kind), count, 2, size, size)
+
+
+def _ink(lines: Canvas, cover: Canvas, random: Generator) -> None:
+    size, width = len(cover), random.choice([1, 1, 2, 3])
+    for _ in range(random.integers(0, 10)):
+        start = size / 2 + random.normal(size=2) * size / 6
+        stroke(lines, random, start, log_uniform(random, 0.03, 0.6) * size, width, random.choice([0, 0.1, 0.4]))
+    np.maximum(lines, thickened(255 - cover, int(width) + 1), out=lines)
+
+
+def _centre(canvas: Canvas) -> np.ndarray:
+    return np.full(2, len(canvas) / 2)
+
+
+def _background(canvas: Canvas, random: Generator, limb: float) -> None:
     canvas[:] = 255
 
 
-def _body(canvas: Canvas, random: Generator) -> None:
-    size = len(canvas)
-    centre, radius = np.full(2, size / 2), _log_uniform(random, 0.07, 0.36) * size
-    _blob(canvas, random, centre, radius)
+def _body(canvas: Canvas, random: Generator, limb: float) -> None:
+    centre, radius = _centre(canvas), log_uniform(random, 0.07, 0.36) * len(canvas)
+    blob(canvas, random, centre, radius)
     for _ in range(random.integers(0, 4)):
-        _stroke(canvas, random, centre, radius * random.uniform(1, 2.2), radius * random.uniform(0.1, 0.5), 0.15)
+        stroke(canvas, random, centre, radius * random.uniform(1, 2.2), radius * random.uniform(0.1, 0.5), 0.15)
     if random.random() < 0.25:
-        _blob(canvas, random, centre + random.normal(size=2) * radius / 3, radius * random.uniform(0.15, 0.5), 0)
+        blob(canvas, random, centre + random.normal(size=2) * radius / 3, radius * random.uniform(0.15, 0.5), 0)
 
 
-def _limb(canvas: Canvas, random: Generator) -> None:
+def _bone(canvas: Canvas, start: np.ndarray, length: float, radii: np.ndarray) -> np.ndarray:
+    """A rounded bar along x, with these radii at even steps. Returns its far end."""
+    places = start + np.linspace(0, length, len(radii))[:, None] * [1, 0]
+    sideways = radii[:, None] * [0, 1]
+    polygon(canvas, np.vstack([places + sideways, (places - sideways)[::-1]]))
+    disc(canvas, places[0], radii[0])
+    disc(canvas, places[-1], radii[-1])
+    return places[-1]
+
+
+def _torso(canvas: Canvas, random: Generator, limb: float) -> None:
+    shoulders = _centre(canvas) - [JOINTS_AT * limb, 0]
+    _bone(canvas, shoulders, 2 * JOINTS_AT * limb, limb * random.uniform(0.25, 0.5) * random.uniform(0.8, 1.1, 4))
+    blob(canvas, random, shoulders - [0.55 * limb, 0], limb * random.uniform(0.22, 0.38))
+
+
+def _upper_limb(canvas: Canvas, random: Generator, limb: float) -> None:
     """Starts at the centre, which is the joint that it turns about."""
-    size = len(canvas)
-    width = _log_uniform(random, 0.02, 0.12) * size
-    tip = _stroke(canvas, random, np.full(2, size / 2), random.uniform(0.15, 0.45) * size, width, 0.15)[-1]
-    for _ in range(random.integers(0, 5)):
-        _stroke(canvas, random, tip, width * random.uniform(0.8, 2), width / 4, 0.1)
+    radii = limb * log_uniform(random, 0.09, 0.26) * np.linspace(1, 0.75, 4) * random.uniform(0.85, 1.15, 4)
+    _bone(canvas, _centre(canvas), limb, radii)
 
 
-def _strands(canvas: Canvas, random: Generator) -> None:
+def _lower_limb(canvas: Canvas, random: Generator, limb: float) -> None:
+    """It ends in fingers, a shoe or a club."""
+    radii = limb * log_uniform(random, 0.07, 0.2) * np.linspace(1, 0.6, 4) * random.uniform(0.85, 1.15, 4)
+    tip, kind = _bone(canvas, _centre(canvas), limb, radii), random.random()
+    blob(canvas, random, tip, radii[0] * random.uniform(0.7, 1.4))
+    for _ in range(random.integers(2, 6) if kind < 0.45 else 0):
+        stroke(canvas, random, tip, radii[0] * random.uniform(1.5, 3), radii[0] / 2.5, 0.1)
+    if kind > 0.85:
+        stroke(canvas, random, tip, min(1.5 * limb, 0.45 * len(canvas) - limb), random.uniform(1, 5), 0)
+
+
+def _strands(canvas: Canvas, random: Generator, limb: float) -> None:
     """Wires, branches with leaves, or moving text."""
     size, kind = len(canvas), random.random()
-    if kind < 0.15:
-        _text(canvas, random, int(random.integers(1, 8)), outlined=False)
+    if kind < 0.3:
+        text(canvas, random, [letters(random, random.integers(4, 30)) for _ in range(random.integers(1, 12))])
         return
-    width, bend = _log_uniform(random, 1, 9), random.choice([0, 0.1, 0.3])
+    width, bend = log_uniform(random, 1, 9), random.choice([0, 0.1, 0.3])
     for _ in range(random.integers(2, 10)):
-        points = _stroke(canvas, random, random.uniform(0, size, 2), random.uniform(0.3, 1) * size, width, bend)
+        points = stroke(canvas, random, random.uniform(0, size, 2), random.uniform(0.3, 1) * size, width, bend)
         for point in points[:: random.integers(1, 4)] if kind > 0.6 else ():
-            _blob(canvas, random, point + random.normal(size=2) * 6, random.uniform(2, 9))
+            blob(canvas, random, point + random.normal(size=2) * 6, random.uniform(2, 9))
 
 
-def _small_objects(canvas: Canvas, random: Generator) -> None:
-    size = len(canvas)
-    for index in range(random.integers(1, 8)):
-        centre, radius = size / 2 + random.normal(size=2) * size / 4 * (index > 0), _log_uniform(random, 4, 22)
-        if random.random() < 0.5:
-            x, y = _fixed_point(centre).tolist()
-            cv2.circle(canvas, (x, y), round(radius * (1 << _SUBPIXEL_BITS)), 255, -1, cv2.LINE_AA, _SUBPIXEL_BITS)
-        else:
-            _blob(canvas, random, centre, radius)
+def _small_thing(canvas: Canvas, random: Generator, centre: np.ndarray, radius: float) -> None:
+    kind = random.random()
+    if kind < 0.35:
+        disc(canvas, centre, radius)
+    elif kind < 0.65:
+        corners = np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]])
+        polygon(canvas, centre + corners * radius * random.uniform(0.7, 1.2, 2))
+    else:
+        blob(canvas, random, centre, radius)
 
 
-def _overlay(canvas: Canvas, random: Generator) -> None:
-    """A caption, a logo, a box with text, or a bar along one edge."""
-    size, kind = len(canvas), random.random()
-    if kind < 0.15:
-        _blob(canvas, random, random.uniform(0.2, 0.8, 2) * size, _log_uniform(random, 6, 50), _OUTLINE)
-    elif kind < 0.3:
-        left, top = random.integers(0, size * 2 // 3, 2)
-        canvas[top : top + random.integers(12, 70), left : left + random.integers(40, 250)] = _OUTLINE
-    elif kind < 0.45:
-        np.rot90(canvas, int(random.integers(4)))[: int(random.uniform(0.15, 0.6) * size)] = _OUTLINE
-    if kind > 0.45 or random.random() < 0.5:
-        _text(canvas, random, int(random.integers(1, 4)), outlined=random.random() < 0.6)
-        if kind > 0.45 and random.random() < 0.5:
-            canvas //= 2  # Letters of one colour, whose soft edges let the picture through.
+def _swarm(canvas: Canvas, random: Generator, limb: float) -> None:
+    for _ in range(random.integers(2, 8)):
+        _small_thing(
+            canvas, random, _centre(canvas) + random.normal(size=2) * len(canvas) / 4, log_uniform(random, 4, 18)
+        )
 
 
-# From the back of a scene to its front.
-LAYERS = (_background, _body, _body, _limb, _strands, _small_objects)
+def _object(canvas: Canvas, random: Generator, limb: float) -> None:
+    _small_thing(canvas, random, _centre(canvas), min(log_uniform(random, 3.5, 30), len(canvas) / 5))
 
 
-def _draw(painter: Callable[[Canvas, Generator], None], count: int, size: int, random: Generator) -> Canvas:
-    canvases = np.zeros((count, size, size), np.uint8)
-    for canvas in canvases:
-        painter(canvas, random)
-    return canvases
-
-
-def draw_shapes(count: int, size: int, seed: int) -> tuple[Canvas, Canvas]:
-    """`count` outlines for each layer, (layers,count,size,size), and as many overlays."""
-    random = np.random.default_rng(seed)
-    return np.stack([_draw(painter, count, size, random) for painter in LAYERS]), _draw(_overlay, count, size, random)
+_PAINTERS = {
+    Kind.BACKGROUND: _background,
+    Kind.BODY: _body,
+    Kind.TORSO: _torso,
+    Kind.UPPER_LIMB: _upper_limb,
+    Kind.LOWER_LIMB: _lower_limb,
+    Kind.STRANDS: _strands,
+    Kind.SWARM: _swarm,
+    Kind.OBJECT: _object,
+}
