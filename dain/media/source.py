@@ -1,5 +1,6 @@
 """What a job needs to know of its input, whatever kind it is."""
 
+import collections
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from fractions import Fraction
@@ -20,6 +21,8 @@ from .picture import PictureFormat
 Frames = Iterator[SourceFrame[list[np.ndarray]]]
 
 _AUDIBLE_SHIFT = 0.015
+_ADTS_SYNC, _ADTS_FORMAT_BITS = 0xFFF, 0xFDC0  # The profile, the rate and the channels.
+_STRAY_PACKETS = 3
 
 
 def _version(path: Path) -> tuple[int, int] | None:
@@ -78,6 +81,8 @@ class SoundSurvey:
         self.packets = 0
         self.gaps: list[tuple[Fraction, Fraction]] = []  # Those of over a second.
         self.is_uneven_pcm = False  # Whether counting its samples would give other times than its packets have.
+        self._is_aac = context is not None and context.name == "aac"
+        self._aac_formats = collections.Counter[int]()
         self._time_base = exact(stream.time_base) or Fraction(1)
         self._ticks_per_second = float(1 / self._time_base)
         is_pcm = context is not None and context.name.startswith("pcm_")
@@ -85,8 +90,15 @@ class SoundSurvey:
         self._end_tick: int | None = None
         self._counted_seconds: float | None = None
 
+    @property
+    def changes_format(self) -> bool:
+        """Broadcast AAC states its rate and channels in every packet. Other containers state them only once."""
+        return sum(count > _STRAY_PACKETS for count in self._aac_formats.values()) > 1
+
     def add(self, packet: av.Packet) -> None:
         self.packets += 1
+        if self._is_aac and (header := int.from_bytes(memoryview(packet)[:4])) >> 20 == _ADTS_SYNC:
+            self._aac_formats[header & _ADTS_FORMAT_BITS] += 1
         if (tick := packet.pts) is not None:
             if self._end_tick is not None and tick - self._end_tick > self._ticks_per_second:
                 self.gaps.append((self._end_tick * self._time_base, tick * self._time_base))

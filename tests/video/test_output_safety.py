@@ -184,6 +184,15 @@ def test_a_run_whose_folder_is_deleted_leaves_the_next_runs_files_alone(frames_d
     assert contents(work) == {name: f"the user's {name}".encode() for name in ("lock", "job.json", "output.partial")}
 
 
+def test_a_damaged_record_advises_only_what_works(folder):
+    with pytest.raises(ZeroDivisionError):
+        interpolate("in.mp4", "out.mp4", segment_seconds=0.04, progress=lambda step: 1 / (step.frames_done - 5))
+    Path("out.mp4.dain-job/job.json").write_text("{")
+    with pytest.raises(InputError, match=r"damaged; pass --overwrite to start again$"):
+        interpolate("in.mp4", "out.mp4", segment_seconds=0.04)
+    assert interpolate("in.mp4", "out.mp4", segment_seconds=0.04, overwrite=True).frames_out == 6
+
+
 def batch(inputs, output=None, **options):
     items = interpolate_videos(inputs, output, model=CrossFade(), **options)
     return [(item.input.name, item.status, item.output.name) for item in items]

@@ -46,6 +46,17 @@ def test_colour_that_only_the_container_states_is_kept(suffix, codec, pix_fmt, t
     assert {name: getattr(frame, name) for name in HLG} == HLG
 
 
+def test_the_rotation_of_vp9_with_alpha_is_kept(tmp_path):
+    def turned(container):
+        container.streams.video[0].set_display_rotation(90)
+        return []
+
+    pictures = [np.dstack([picture, picture[..., 0]]) for picture in pan(2)]
+    source = write_clip(tmp_path / "in.mkv", pictures, "libvpx-vp9", "yuva420p", tracks=turned)
+    result = interpolate(source, tmp_path / "out.mkv", lossless=True)
+    assert (result.pixel_format, read_clip(result.output).frames[0].rotation) == ("yuva420p", 90)
+
+
 def with_clean_aperture(path, width, height, right, down):
     """Puts a `clap` box where the muxer left another of no importance. Its offsets are those of the centre."""
     content = path.read_bytes()

@@ -97,6 +97,20 @@ def test_converted_sound_whose_first_frames_have_no_time_is_in_sync(tmp_path, mo
     assert lag(interpolate(source, tmp_path / "out.webm").output) == pytest.approx(lag(source), abs=0.003)
 
 
+def test_broadcast_aac_that_changes_its_channels_is_heard_to_its_end(tmp_path):
+    def recording(layout):
+        def sound(container):
+            return add_pieces(container, "aac", range(0, 48000, 4800), 4800, beep_at=0, layout=layout)
+
+        return write_clip(tmp_path / f"{layout}.ts", 25, rate=25, tracks=sound).read_bytes()
+
+    (tmp_path / "in.ts").write_bytes(recording("stereo") + recording("5.1"))
+    result = interpolate(tmp_path / "in.ts", tmp_path / "out.mp4")
+    sound = read_sound(result.output)
+    assert (sound.end, "channels change" in result.notices[-1]) == (pytest.approx(2.02, abs=0.04), True)
+    assert np.abs(sound.samples[-9600:-4800]).max() > 0.2
+
+
 def test_wma_is_in_sync(tmp_path):
     def wma(container):
         return add_pieces(container, "wmav2", range(14400, 48000, 4800), 4800, beep_at=0.6)

@@ -95,6 +95,17 @@ class ContainerSource(Source):
                 raise InputError(f"{self.name} holds {frame.format.name} samples, and --lossless keeps at most 16 bits")
             notices.add(f"converted {frame.format.name} samples to 16 bits")
 
+    def _add_side_data(self, frame: av.VideoFrame) -> None:
+        """Only FFmpeg's own decoder is told of the container's rotation and HDR data, and it does not decode alpha."""
+        told = describe(frame, None)
+        self._coded = dataclasses.replace(
+            self._coded,
+            display_matrix=told.display_matrix,
+            mastering_display=told.mastering_display,
+            light_level=told.light_level,
+        )
+        self.picture = self._crop.shown(self._coded)
+
     def _no_frames(self) -> InputError:
         if self._settings.start or self._settings.start_frame or self._settings.end:
             length = "" if self.end is None else f"; it lasts {clock_time(self.end - self.zero)}"

@@ -18,7 +18,7 @@ from dain.options import Settings
 
 from .conform import Decoded
 from .container_source import ContainerSource
-from .decoder import Ticked, decode
+from .decoder import Ticked, decode, has_side_alpha
 from .feeds import FileFeed, SampleFeed
 from .frame_times import Keyframe
 from .hardware import working_nvdec
@@ -56,6 +56,8 @@ class FileSource(ContainerSource):
             if skipped := scan.index(time) - first:
                 notices.add(f"{self.name} starts with {skipped} frames that do not decode, and they were left out")
             self._begin(container, main_video(container, path), time, frame, notices)
+            if has_side_alpha(video := main_video(container, path)):
+                self._add_side_data(next(container.decode(video), frame))
         self.frame_count = chosen.stop - scan.index(time)
 
     def frames(self, since: Fraction, notices: Notices, gpu: int | None = None) -> Frames:

@@ -14,7 +14,7 @@ from av.container import OutputContainer
 from dain.errors import InputError
 from dain.media.containers import MATROSKA, Container
 from dain.media.ffmpeg import TAG_OPTIONS, captured_log, complaint, copy_packet
-from dain.media.source import TrackFeed
+from dain.media.source import SoundSurvey, TrackFeed
 from dain.options import Settings
 
 from .sound import CopiedSound, EncodedSound, is_plain_pcm
@@ -78,11 +78,8 @@ class WayFinder:
             return Way(None, f"dropped {label}, which {'is empty' if self._is_empty(stream) else 'does not decode'}")
         survey, decodes = self._samples.sounds.get(stream.index), _decodes(context, self._of(stream))
         keeps_speed = self._part.time_map.slow == 1
-        # MP4 has no times for PCM, and counts its samples.
-        would_shift = self._container.is_mp4 and survey is not None and survey.is_uneven_pcm
-        # The first packet of Vorbis decodes to nothing, which an edit list that cuts into it does not allow for.
-        may_copy = not would_shift and not (self._container.is_mp4 and self._part.start and context.name == "vorbis")
-        if keeps_speed and may_copy and not self._failure(stream, CopiedSound, must_decode=decodes):
+        bar = self._bar_to_copying(context, survey)
+        if keeps_speed and not bar and not self._failure(stream, CopiedSound, must_decode=decodes):
             return Way(CopiedSound)
         if not decodes and self._of(stream):
             return Way(None, f"dropped {label}, which does not decode")
@@ -92,10 +89,20 @@ class WayFinder:
             if not (failure := self._failure(stream, make, must_decode=decodes)):
                 if not keeps_speed:
                     return Way(make, f"stretched {label} at the same pitch, and converted it to {encoder}")
-                if would_shift:
-                    return Way(make, f"filled the gaps in {label} with silence, as {encoder}")
-                return Way(make, f"converted {label} to {encoder} for {self._container.label}")
+                reason = f", because {bar}" if bar else f" for {self._container.label}"
+                return Way(make, f"converted {label} to {encoder}{reason}")
         return Way(None, f"dropped {label}, which cannot go into {self._container.label} ({failure})")
+
+    def _bar_to_copying(self, context: av.AudioCodecContext, survey: SoundSurvey | None) -> str | None:
+        """What a trial of the first packets would not show."""
+        if survey and survey.changes_format:
+            return "its rate or its channels change on the way"
+        if self._container.is_mp4 and survey and survey.is_uneven_pcm:
+            return f"it has gaps, and {self._container.label} only counts its samples"
+        # The first packet of Vorbis decodes to nothing, which an edit list does not allow for.
+        if self._container.is_mp4 and self._part.start is not None and context.name == "vorbis":
+            return f"{self._container.label} would play a part of it early"
+        return None
 
     def _sound_encoders(self, stream: av.AudioStream) -> Iterator[str]:
         if is_plain_pcm(stream):
