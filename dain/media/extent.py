@@ -37,7 +37,7 @@ class Extent:
 
 
 def is_empty_cue(packet: av.Packet) -> bool:
-    return packet.size <= _EMPTY_CUE_BYTES
+    return len(bytes(packet).strip()) <= _EMPTY_CUE_BYTES  # WebM's reader drops the line ends after a text.
 
 
 def read_extents(file: Path | BinaryIO, kind: Container) -> list[Extent]:
@@ -55,6 +55,10 @@ def read_extents(file: Path | BinaryIO, kind: Container) -> list[Extent]:
             )
             if packet.size and packet.pts is not None and not is_hidden:
                 extent.add(packet.pts * seconds, (packet.pts + (packet.duration or 0)) * seconds)
+        if kind.is_mp4 and streams and streams[0].type == "video" and streams[0].codec_context.has_b_frames:
+            # With reordered frames, MP4 gives each packet the duration of another.
+            video = extents[streams[0].index]
+            video.end = video.start + (streams[0].duration or 0) * tick_seconds[streams[0].index]
         return list(extents.values())
 
 

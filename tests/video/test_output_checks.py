@@ -11,6 +11,7 @@ from dain import DainError, InputError
 from dain.media.ffmpeg import captured_log
 from dain.media.write.muxer import ContainerMuxer
 from dain.media.write.sound import CopiedSound
+from tests.jobs.stories import varying
 from tests.pipeline.doubles import CrossFade, pan
 from tests.video.clips import add_sound, everything, interpolate, names_in, opened, read_clip, write_clip
 from tests.video.test_video_pictures import HDR10, mastering_data
@@ -77,6 +78,11 @@ def test_hevc_of_one_or_two_frames_has_valid_times(factor, suffix, tmp_path):
     for run in range(3):
         made = read_clip(interpolate(source, tmp_path / f"{run}.{suffix}", codec="hevc", factor=factor).output)
         assert (made.seconds, float(made.end)) == ([0, 0.02][:factor], 0.04)
+
+
+def test_reordered_frames_at_a_varying_rate_pass_the_check(tmp_path):
+    result = interpolate(varying(tmp_path / "in.mkv"), tmp_path / "out.mp4", encoder_options={"bf": "3"})
+    assert len(read_clip(result.output).frames) == 96
 
 
 def idr_ids(path):

@@ -170,6 +170,7 @@ def test_finished_work_outlives_a_file_that_takes_its_name(folder):
 
 @pytest.mark.parametrize("output", ["out.mp4", "out"])
 @pytest.mark.parametrize("frames_done", [2, 6])
+@pytest.mark.posix
 def test_a_run_whose_folder_is_deleted_leaves_the_next_runs_files_alone(frames_done, output, folder):
     work = folder / f"{output}.dain-job"
 

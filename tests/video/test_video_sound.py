@@ -67,6 +67,16 @@ def test_a_gap_becomes_silence_where_samples_are_counted(suffix, gap, tmp_path):
         assert (np.maximum.accumulate(times) - times).max() < 1
 
 
+@pytest.mark.parametrize("part", [{"start": 1}, {"end": 2}, {"start": 1, "end": 2}, {"start": 2, "slow": 2}], ids=str)
+def test_a_part_may_start_and_end_inside_a_gap(part, tmp_path):
+    starts = [*range(0, 24000, 480), *range(144000, 192000, 480)]
+    source = write_clip(tmp_path / "in.mkv", 20, rate=5, tracks=lambda c: add_pieces(c, "pcm_s16le", starts, 480, 3.5))
+    result = interpolate(source, tmp_path / "out.webm", **part)
+    assert result.duration_seconds == (part.get("end", 4) - part.get("start", 0)) * part.get("slow", 1)
+    if "end" not in part:
+        assert lag(result.output) == pytest.approx((3.5 - part["start"]) * part.get("slow", 1), abs=0.035)
+
+
 def test_a_gap_is_filled_piece_by_piece(tmp_path, monkeypatch):
     starts, lengths, append = [0, 30 * SAMPLE_RATE], [], EncodedSound._append
     monkeypatch.setattr(
@@ -184,3 +194,10 @@ def test_no_nan_reaches_the_sound_encoder(tmp_path):
 def test_cues_that_overlap_all_show_in_mp4(codec, cues, expected, tmp_path):
     source = write_clip(tmp_path / "in.mkv", 40, rate=1, tracks=lambda c: add_subtitles(c, codec, cues))
     assert read_cues(interpolate(source, tmp_path / "out.mp4").output) == expected
+
+
+@pytest.mark.parametrize("suffix", ["webm", "mp4"])
+def test_cues_with_little_or_no_text_are_no_fault(suffix, tmp_path):
+    cues = [(0, 100, r"Hi\N"), (100, 200, r"\N"), (200, 200, "None"), (300, 400, r"{\pos(1,1)}"), (500, 600, "Last")]
+    source = write_clip(tmp_path / "in.mkv", 24, tracks=lambda c: add_subtitles(c, "ass", cues))
+    assert read_cues(interpolate(source, tmp_path / f"out.{suffix}").output)[-1] == (500, 600, "Last")

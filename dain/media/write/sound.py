@@ -27,6 +27,7 @@ _PLAIN_LAYOUTS = {1: "mono", 2: "stereo", 3: "3.0", 4: "quad", 5: "5.0", 6: "5.1
 _SMALL_SHIFT, _LARGE_SHIFT, _FRAMES_TO_LAST = Fraction(1, 100), Fraction(1, 10), 6
 _MOST_UNTIMED_FRAMES = 256
 _SILENCE_SAMPLES = 8192
+_CONVERSION_SLACK = 0.15  # Decoders hold samples back, and encoders pad them.
 
 
 def is_plain_pcm(stream: av.AudioStream) -> bool:
@@ -108,6 +109,7 @@ class EncodedSound(Track):
         self._graph: av.filter.Graph | None = None
         self._position = 0
         self.planned.is_counted = False
+        self.planned.slack = _CONVERSION_SLACK * max(1, float(part.time_map.slowest))
 
     def convert(self, packet: av.Packet) -> Iterator[av.Packet]:
         start = None if packet.pts is None else packet.pts * self._time_base
@@ -119,8 +121,11 @@ class EncodedSound(Track):
             frames = self._decoder.decode(packet)
         except av.FFmpegError as error:
             self.damage = self.damage or error.strerror
-        if start is not None:
-            self._plan(start, start + (length or sum(map(_length, frames))), packet.is_discard)
+        # A recording may begin with packets that do not decode.
+        if start is not None and (frames or self._next is not None):
+            end = start + (length or sum(map(_length, frames)))
+            self._packets_end = end if self._packets_end is None else max(end, self._packets_end)
+            self._plan(start, end)
         for frame in frames:
             yield from self._take(frame)
 
@@ -145,15 +150,9 @@ class EncodedSound(Track):
         yield from self._filter(None)
         yield from self.stream.encode(None)
 
-    def _plan(self, start: Fraction, end: Fraction, is_hidden: bool) -> None:
-        self._packets_end = end if self._packets_end is None else max(end, self._packets_end)
-        if not is_hidden and end >= self._part.origin and not self._part.excludes(start, end):
-            first, last = self._part.place(start, end)
-            self.planned.add(float(first), float(last))
-            # A decoder may need some packets to begin, and not every packet knows its length.
-            self.planned.slack = max(
-                self.planned.slack, float(self._part.time_map.slowest * (end - start + 0.15)), 0.15
-            )
+    def _plan(self, start: Fraction, end: Fraction) -> None:
+        if end >= self._part.origin and not self._part.excludes(start, end):
+            self.planned.add(*map(float, self._part.place(start, end)))
 
     def _take(self, frame: av.AudioFrame) -> Iterator[av.Packet]:
         time = None if frame.pts is None else frame.pts * self._time_base
@@ -202,6 +201,7 @@ class EncodedSound(Track):
             samples = min(round((until - self._next) * like.sample_rate), _SILENCE_SAMPLES)
             if samples <= 0:
                 return
+            self._plan(self._next, self._next + Fraction(samples, like.sample_rate))
             frame = av.AudioFrame(like.format.name, like.layout.name, samples)
             frame.sample_rate = like.sample_rate
             for plane in frame.planes:

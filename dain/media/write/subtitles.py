@@ -57,7 +57,7 @@ class ConvertedSubtitles(CopiedSubtitles):
 
     def _encoded(self, subtitle: SubtitleSet, start_ms: int, end_ms: int) -> Iterator[av.Packet]:
         packet = self.stream.codec_context.encode_subtitle(subtitle)
-        if packet.size:
+        if bytes(packet).strip():  # WebM's reader takes a cue with no text for damage.
             yield from super()._cue(packet, start_ms, end_ms)
 
 
