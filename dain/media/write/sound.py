@@ -1,7 +1,7 @@
 """The two ways that sound reaches the output: packet by packet, or decoded and encoded again."""
 
 import collections
-import math
+import contextlib
 from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
@@ -14,11 +14,10 @@ from av.container import OutputContainer
 from dain.media.ffmpeg import exact, padded_packet
 from dain.media.planes import drain
 from dain.media.source import SoundSurvey
+from dain.timing.stretch import Stretcher
 
 from .tracks import Part, Track
 
-# atempo moves sound earlier by half its window, and loses the last window. In seconds for each unit of slowing:
-_TEMPO_LEAD, _TEMPO_TAIL = 0.021, 0.032
 _LONGEST_RUN_IN = Fraction(1, 20)
 _BITS_PER_CHANNEL = 96_000
 # Opus knows only these orders of channels.
@@ -107,6 +106,7 @@ class EncodedSound(Track):
         self._packets_end: Fraction | None = None
         self._shifted_frames = 0
         self._graph: av.filter.Graph | None = None
+        self._stretcher: Stretcher | None = None
         self._position = 0
         self.planned.is_counted = False
         self.planned.slack = _CONVERSION_SLACK * max(1, float(part.time_map.slowest))
@@ -217,17 +217,15 @@ class EncodedSound(Track):
     def _build_graph(self, frame: av.AudioFrame, start: Fraction) -> av.filter.Graph:
         part, graph, target = self._part, av.filter.Graph(), self.stream.codec_context
         start = max(start, part.origin)
-        slow = part.time_map.slowest
-        placed = round((part.time_map.output_time(start) + _TEMPO_LEAD * (slow - 1)) * self._rate)
+        placed = round(part.time_map.output_time(start) * self._rate)
         self._position = max(placed, self._position) if self._graph else placed
         limits = [f"start={float(start):.6f}", *([f"end={float(part.end):.6f}"] if part.end is not None else [])]
         # From here on, counting samples keeps the time.
         filters = [("aresample", f"{self._rate}:async=1:min_hard_comp=0.002"), ("atrim", ":".join(limits))]
-        if slow > 1:
-            filters.append(("apad", f"pad_len={round(_TEMPO_TAIL * (1 - 1 / slow) * self._rate)}"))
-            passes = math.ceil(math.log2(slow))  # One pass goes down to half speed.
-            filters += [("atempo", f"{max(0.5, float(slow) ** (-1 / passes)):.12f}")] * passes
-        filters.append(("aformat", f"sample_fmts={target.format.name}:channel_layouts={target.layout.name}"))
+        if part.time_map.slow != 1:
+            self._stretcher = Stretcher(part.time_map, start, self._rate, target.layout.nb_channels)
+        samples = "flt" if self._stretcher else target.format.name
+        filters.append(("aformat", f"sample_fmts={samples}:channel_layouts={target.layout.name}"))
         nodes = [graph.add(name, settings) for name, settings in filters]
         rate = frame.sample_rate
         source = graph.add_abuffer(None, rate, frame.format, frame.layout.name, time_base=Fraction(1, rate))
@@ -237,14 +235,27 @@ class EncodedSound(Track):
     def _filter(self, frame: av.AudioFrame | None) -> Iterator[av.Packet]:
         if self._graph is None:
             return
-        try:
+        with contextlib.suppress(EOFError):  # The chosen part is over.
             self._graph.push(frame)
-        except EOFError:  # The chosen part is over.
-            return
         for ready in drain(self._graph):
-            ready.pts, ready.time_base = self._position, Fraction(1, self._rate)
-            self._position += ready.samples
-            yield from self.stream.encode(ready)
+            if self._stretcher:
+                yield from self._encode_samples(self._stretcher.push(ready.to_ndarray().reshape(ready.samples, -1).T))
+            else:
+                yield from self._encode(ready)
+        if self._stretcher and frame is None:
+            yield from self._encode_samples(self._stretcher.finish())
+
+    def _encode_samples(self, samples: np.ndarray) -> Iterator[av.Packet]:
+        if samples.size:
+            interleaved = np.ascontiguousarray(samples.T).reshape(1, -1)
+            frame = av.AudioFrame.from_ndarray(interleaved, "flt", self.stream.codec_context.layout.name)
+            frame.sample_rate = self._rate
+            yield from self._encode(frame)
+
+    def _encode(self, frame: av.AudioFrame) -> Iterator[av.Packet]:
+        frame.pts, frame.time_base = self._position, Fraction(1, self._rate)
+        self._position += frame.samples
+        yield from self.stream.encode(frame)
 
 
 def _length(frame: av.AudioFrame) -> Fraction:
