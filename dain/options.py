@@ -1,19 +1,30 @@
 """What a caller may ask of a job, and the same after checking."""
 
 import contextlib
+import itertools
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict
 
 from .errors import InputError
+
+if TYPE_CHECKING:
+    import numpy as np
+
+    from .mask import Mask
 
 MAX_SIDE = 16384
 MAX_FACTOR = 1024
 MAX_RATE = 100_000
 
 Number = int | float | Fraction | str
+FIELD_MODES = ("auto", "progressive", "tff", "bff", "telecine")
+# "first" drops second fields. It is not offered, and serves to finish the jobs of release 0.1.
+FieldMode = Literal["auto", "progressive", "tff", "bff", "telecine", "first"]
+RampOption = str | Mapping[Any, Number] | Iterable[tuple[Number, Number]]
 
 
 class Options(TypedDict, total=False):
@@ -22,7 +33,13 @@ class Options(TypedDict, total=False):
     factor: Number | None
     fps: Number | None
     slow: Number | None
+    ramp: RampOption | None
+    loop: bool
+    shutter: Number | None
+    fields: Literal["auto", "progressive", "tff", "bff", "telecine"] | None
     cuts: bool
+    cut_sensitivity: Number | None
+    still_mask: "str | os.PathLike[str] | np.ndarray | None"
     dedup: bool
     curves: bool
     scale: Number | None
@@ -49,7 +66,13 @@ class Settings:
     factor: Fraction = Fraction(2)
     fps: Fraction | None = None
     slow: Fraction = Fraction(1)
+    ramp: tuple[tuple[Fraction, Fraction], ...] | None = None  # Rising times of the input, each with its speed.
+    loop: bool = False
+    shutter: Fraction = Fraction(0)  # In degrees.
+    fields: FieldMode = "auto"
     cuts: bool = True
+    cut_sensitivity: float = 1.0
+    still_mask: "Mask | None" = None
     dedup: bool = False
     curves: bool = True
     scale: float | None = None  # None for auto.
@@ -73,10 +96,10 @@ def check_options(options: Options) -> Settings:
     if unknown := sorted(set(options) - set(Options.__annotations__)):
         raise TypeError(f"unknown option {unknown[0]!r}")
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    for first, second in (("factor", "fps"), ("start", "start_frame"), ("end", "end_frame")):
+    for first, second in (("factor", "fps"), ("slow", "ramp"), ("start", "start_frame"), ("end", "end_frame")):
         if first in given and second in given:
             raise InputError(f"give {_flag(first)} or {_flag(second)}, not both")
-    if "slow" in given:
+    if "slow" in given or "ramp" in given:
         given.setdefault("factor", 1)
     for name, value in given.items():
         given[name] = _PARSERS.get(name, lambda value, _: value)(value, _flag(name))
@@ -103,7 +126,7 @@ def _number(value: Number, flag: str, lowest: float, highest: float) -> Fraction
         text = f"{value:.15f}"
     if re.fullmatch(r"([0-9]{1,20}\.?[0-9]{0,20}|\.[0-9]{1,20}|[0-9]{1,20}/0*[1-9][0-9]{0,19})", text):
         number = Fraction(text).limit_denominator(1_000_000)
-        if lowest <= number <= highest:
+        if lowest <= float(number) <= highest:
             return number
     raise InputError(f"{flag} must be a number from {lowest:.10g} to {highest:.10g}, not {value!r}")
 
@@ -119,7 +142,7 @@ def parse_rate(value: Number, flag: str) -> Fraction:
 
 
 def _time(value: Number, flag: str) -> Fraction:
-    clock = re.fullmatch(r"(?:([0-9]{1,5}):)?([0-9]{1,5}):([0-5]?[0-9](?:\.[0-9]{1,9})?)", str(value))
+    clock = re.fullmatch(r"(?:([0-9]{1,5}):)?([0-9]{1,5}):([0-5]?[0-9](?:\.[0-9]{1,9})?)", str(value).strip())
     if clock:
         return int(clock[1] or 0) * 3600 + int(clock[2]) * 60 + Fraction(clock[3])
     try:
@@ -134,6 +157,31 @@ def _frame_number(value: int, flag: str) -> int:
     return value
 
 
+def _speed(value: Number, flag: str) -> Fraction:
+    return _number(value, flag, 0.001, MAX_FACTOR)
+
+
+def _ramp(value: Any, flag: str) -> tuple[tuple[Fraction, Fraction], ...]:
+    points = [point.split("=") for point in value.split(",")] if isinstance(value, str) else value
+    try:
+        pairs = [(time, speed) for time, speed in (points.items() if isinstance(points, Mapping) else points)]
+    except (TypeError, ValueError):
+        pairs = []
+    if not pairs:
+        raise InputError(f"{flag} takes TIME=SPEED pairs, such as 0=1,2=1,2.5=0.25, not {value!r}")
+    ramp = tuple((_time(time, f"a time in {flag}"), _speed(speed, f"a speed in {flag}")) for time, speed in pairs)
+    for (earlier, _), (later, _) in itertools.pairwise(ramp):
+        if later <= earlier:
+            raise InputError(f"the times in {flag} must rise, but {float(later):g} follows {float(earlier):g}")
+    return ramp
+
+
+def _mask(value: Any, flag: str) -> "Mask":
+    from .mask import read_mask  # Here, so that --help does not wait for NumPy.
+
+    return read_mask(value, flag)
+
+
 def _scale(value: Number, flag: str) -> float | None:
     if value == "auto":
         return None
@@ -141,6 +189,12 @@ def _scale(value: Number, flag: str) -> float | None:
         if (scale := float(_number(value, flag, 0, 1))) in (1, 0.5, 0.25):
             return scale
     raise InputError(f"{flag} must be auto, 1, 0.5 or 0.25, not {value!r}")
+
+
+def _fields(value: str, flag: str) -> str:
+    if value not in FIELD_MODES:
+        raise InputError(f"{flag} must be one of {', '.join(FIELD_MODES)}, not {value!r}")
+    return value
 
 
 def _pipe_format(value: str, flag: str) -> str:
@@ -151,7 +205,12 @@ def _pipe_format(value: str, flag: str) -> str:
 
 _PARSERS: dict[str, Any] = {
     "factor": lambda value, flag: _number(value, flag, 1, MAX_FACTOR),
-    "slow": lambda value, flag: _number(value, flag, 1, MAX_FACTOR),
+    "slow": _speed,
+    "ramp": _ramp,
+    "fields": _fields,
+    "shutter": lambda value, flag: _number(value, flag, 0, 360),
+    "cut_sensitivity": lambda value, flag: float(_number(value, flag, 0.1, 10)),
+    "still_mask": _mask,
     "scale": _scale,
     "fps": parse_rate,
     "input_fps": parse_rate,

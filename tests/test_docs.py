@@ -10,6 +10,7 @@ from pathlib import Path
 import av
 import numpy as np
 import pytest
+from PIL import Image
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), ROOT / "weights" / "README.md"]
@@ -52,6 +53,7 @@ def test_examples_run(page, tmp_path):
     (commands / "dain").write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m dain "$@"\n')
     (commands / "dain").chmod(0o755)
     write_tiny_clip(scratch / "in.mp4")
+    Image.fromarray(np.tile(np.arange(96) < 20, (54, 1))).save(scratch / "mask.png")
     (tmp_path / "examples.py").write_text("\n".join(examples(page)), encoding="utf-8")
     environment = os.environ | {"PYTHONPATH": str(ROOT), "PATH": f"{commands}{os.pathsep}{os.environ['PATH']}"}
     result = subprocess.run(

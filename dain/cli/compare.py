@@ -19,7 +19,7 @@ from dain.loading import MODEL_NAMES, load_model, resolve_device
 from dain.media.containers import Container
 from dain.media.source import Source
 from dain.notices import Notices
-from dain.options import Options, Settings, check_options
+from dain.options import FIELD_MODES, Options, Settings, check_options
 from dain.pipeline.placement import PlacedModel
 from dain.pipeline.view import check_scale
 from dain.timing.timeline import plan_timeline
@@ -47,7 +47,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--fps", metavar="RATE")
     add("--slow", metavar="N")
     add("--input-fps", metavar="RATE")
+    add("--fields", choices=FIELD_MODES)
     add("--no-cuts", dest="cuts", action="store_false")
+    add("--cut-sensitivity", metavar="N")
+    add("--still-mask", metavar="IMAGE")
+    add("--shutter", metavar="DEGREES")
     add("--dedup", action="store_true")
     add("--allow-damage", action="store_true")
     add("--model", default="fast", choices=MODEL_NAMES, help="it also gives the flow and the depth")
@@ -66,7 +70,10 @@ def run(arguments: argparse.Namespace) -> int:
     with shown_notices():
         source = open_clip(arguments.input, settings, notices)
         stored = None if arguments.result is None else _open_result(arguments.result, source, settings, notices)
-        ownership = Ownership(destination, [*source.files, *(stored.files if stored else [])], arguments.overwrite)
+        mask = [settings.still_mask.path] if settings.still_mask and settings.still_mask.path else []
+        ownership = Ownership(
+            destination, [*source.files, *(stored.files if stored else []), *mask], arguments.overwrite
+        )
         with write_failures(destination):
             ownership.check_place()
             ownership.replaced()

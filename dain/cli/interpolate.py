@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import Any
 
 from dain.errors import InputError
-from dain.options import MAX_FACTOR, Options
+from dain.options import FIELD_MODES, MAX_FACTOR, Options
 
 from . import BAD_INPUT, FAILURE
 from .reporting import ProgressBar, print_summary, print_table, shown_notices
@@ -23,13 +23,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--json", action="store_true", help="print the summary as JSON on standard output")
 
     add = parser.add_argument_group("timing").add_argument
-    add("--factor", metavar="N", help="multiply the frame rate by N (default: 2, or 1 with --slow)")
+    add("--factor", metavar="N", help="multiply the frame rate by N (default: 2, or 1 with --slow or --ramp)")
     add("--fps", metavar="RATE", help="make a constant frame rate, such as 60, 59.94 or 60000/1001")
-    add("--slow", metavar="N", help="play N times as slowly; sound keeps its pitch")
+    add("--slow", metavar="N", help="play N times as slowly, or faster if N is below 1; sound keeps its pitch")
+    add("--ramp", metavar="TIME=SPEED,...", help="change the speed evenly between times, such as 0=1,2=1,2.5=0.25")
+    add("--loop", action="store_true", help="lead the last frame into the first")
+    add("--shutter", metavar="DEGREES", help="add motion blur; 180 is half of each output frame's time")
     add("--start", metavar="TIME", help="begin at this time, such as 90 or 1:30")
     add("--end", metavar="TIME", help="stop before this time")
     add("--input-fps", metavar="RATE", help="the frame rate of input images (default: 24)")
+    add("--fields", choices=FIELD_MODES, help="how to read interlaced or telecined video (default: auto)")
     add("--no-cuts", dest="cuts", action="store_false", help="interpolate across scene cuts too")
+    add("--cut-sensitivity", metavar="N", help="find more cuts above 1, the default, and fewer below")
+    add("--still-mask", metavar="IMAGE", help="never move the areas that are white in this image")
     add("--dedup", action="store_true", help="replace repeated frames with motion, as animation needs")
     add("--allow-damage", action="store_true", help="carry on with what can be read of a damaged input")
 

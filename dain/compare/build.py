@@ -66,7 +66,8 @@ def build_comparison(
     }
     rates = f"{float(source.clock.rate):.5g} → {float(result.rate):.5g} fps"
     if settings.slow != 1:
-        rates += f", slowed {float(settings.slow):g} times and shown at the original's pace"
+        change = f"slowed {float(settings.slow):g}" if settings.slow > 1 else f"sped up {float(1 / settings.slow):g}"
+        rates += f", {change} times and shown at the original's pace"
     return Comparison(
         Path(source.name).absolute().name, result_name, rates, size, original.end - source.zero, scale, tracks
     )

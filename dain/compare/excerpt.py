@@ -13,7 +13,8 @@ from dain.jobs.plan import open_source
 from dain.media.source import Frames, Source
 from dain.notices import Notices, clock_time
 from dain.options import Settings
-from dain.pipeline.pipeline import Footage, Pipeline
+from dain.pipeline.footage import Footage
+from dain.pipeline.pipeline import Pipeline
 from dain.pipeline.placement import PlacedModel
 from dain.pipeline.renderer import Frame
 from dain.timing.timeline import Timeline, plan_timeline
@@ -48,7 +49,7 @@ class Excerpt:
     def pipeline(
         self, settings: Settings, placed: PlacedModel, keep: Callable[[Sequence[np.ndarray]], Frame]
     ) -> Pipeline[Frame]:
-        footage = Footage(self.source.picture, self.source.clock.rate, self.frames)
+        footage = Footage(self.source.picture, self.source.clock.moving_rate, self.start, self.end, self.frames)
         return Pipeline(footage, self.timeline(settings), settings, placed, keep, self.notices)
 
     def timeline(self, settings: Settings) -> Timeline:

@@ -11,6 +11,7 @@ from dain.errors import DainError
 from dain.media.picture import PictureFormat
 from dain.pipeline.colour import Colours
 from dain.pipeline.placement import CPU
+from dain.pipeline.still_areas import orientation
 
 _JPEG = (cv2.IMWRITE_JPEG_QUALITY, 88, cv2.IMWRITE_JPEG_OPTIMIZE, 1)
 _CHECKER_PIXELS = 8
@@ -23,10 +24,7 @@ class Display:
     def __init__(self, picture: PictureFormat) -> None:
         self._picture = picture
         self._colours = Colours(picture, CPU)
-        # The display matrix takes (x, y) to (a x + c y, b x + d y).
-        a, b, _, c, d, *_ = picture.display_matrix or (1, 0, 0, 0, 1)
-        self._transposed = abs(b) > abs(a)
-        self._signs = [-1 if entry < 0 else 1 for entry in ((c, b) if self._transposed else (a, d))]
+        self._transposed, *self._signs = orientation(picture)
 
     def size(self, longest_side: int) -> tuple[int, int]:
         """Width and height on the screen, shrunk to fit."""

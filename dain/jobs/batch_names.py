@@ -13,7 +13,7 @@ from dain.options import Settings
 
 from .destination import default_name
 
-_LABELS = re.compile(r"(\.(slow[0-9.]+|[0-9.]+(x|fps)))+")
+_LABELS = re.compile(r"(\.(ramp|slow[0-9.]+|[0-9.]+(x|fps)))+")
 
 
 class BatchNames:

@@ -71,7 +71,7 @@ def default_name(source: Path, settings: Settings, keep_suffix: bool = False) ->
     def number(value: Fraction) -> str:
         return f"{round(float(value), 3):g}"
 
-    labels = [f"slow{number(settings.slow)}"] * (settings.slow > 1)
+    labels = [f"slow{number(settings.slow)}"] * (settings.slow != 1) + ["ramp"] * bool(settings.ramp)
     if settings.fps:
         labels.append(f"{number(settings.fps)}fps")
     elif settings.factor > 1 or not labels:

@@ -21,7 +21,7 @@ RECORD_VERSION = 2
 Description = dict[str, str]
 
 # Recorded only where they differ from their defaults, so a new option needs no new version of the record.
-_OPTIONAL = ("curves", "scale")
+_OPTIONAL = ("curves", "scale", "ramp", "loop", "shutter", "fields", "cut_sensitivity", "still_mask")
 _SHIPPED, _RELEASE = "shipped model", "dain version"
 
 # Version 1, which release 0.1 wrote, has no name for a shipped model, and none of the optional settings.
@@ -38,7 +38,7 @@ _SHIPPED_IN_VERSION_1 = {
     "Network d3e5aa830287c28ea332c2e317735b2201a903242b68d4e96d4fc0637d93a59d": "fine",
     "Splat 73e4241afdc0a2a6f1ca327e7a3a25c75d5bed323405959bb08c8526e1928c63": "splat",
 }
-_SETTINGS_OF_VERSION_1 = Settings(curves=False, scale=1.0)
+_SETTINGS_OF_VERSION_1 = Settings(curves=False, scale=1.0, fields="first")
 # Encoder defaults that earlier releases lacked. None may alter the stream's header, or the segments would not join.
 _ADDED_DEFAULTS = {"b-bias=-20", "b_qfactor=1", "b_qoffset=0"}
 
@@ -97,10 +97,10 @@ def differences(begun: Mapping[str, str], version: int, current: Description) ->
     return [key for key in {**current, **begun} if key not in excused and begun.get(key) != current.get(key)]
 
 
-def as_in_version_1(job: Job) -> Job:
-    """The job as release 0.1 would have gone on with it, apart from the weights."""
-    values = {name: getattr(_SETTINGS_OF_VERSION_1, name) for name in _OPTIONAL}
-    return dataclasses.replace(job, settings=dataclasses.replace(job.settings, **values))
+def as_in_version_1(settings: Settings) -> Settings:
+    """What release 0.1 did, wherever the user has not asked for something else."""
+    unset = [name for name in _OPTIONAL if getattr(settings, name) == getattr(Settings(), name)]
+    return dataclasses.replace(settings, **{name: getattr(_SETTINGS_OF_VERSION_1, name) for name in unset})
 
 
 def _optional_settings(settings: Settings) -> Description:

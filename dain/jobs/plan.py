@@ -20,6 +20,7 @@ from dain.options import Settings
 from dain.timing.timeline import Timeline, plan_timeline
 
 from .inputs import Inputs
+from .reading import prepare_source
 
 # Enough to make the extra keyframe and the encoder's restart negligible, and few enough to redo in minutes on a CPU.
 _FRAMES_PER_SEGMENT = 2000
@@ -83,7 +84,9 @@ def open_source(inputs: Inputs, settings: Settings, notices: Notices) -> Source:
 def _plan_timeline(source: Source, container: Container, settings: Settings, notices: Notices) -> Timeline:
     """Rates and their limits go by the parts that move, because a still is only held."""
     clock = source.clock
-    timeline = plan_timeline(settings, clock.moving_rate, source.origin, source.first)
+    pulldown_rate = clock.pulldown_rate if settings.fields in ("auto", "telecine") else None
+    timeline = plan_timeline(settings, pulldown_rate or clock.moving_rate, source.origin, source.first, source.zero)
+    timeline = dataclasses.replace(timeline, parts=None) if pulldown_rate else timeline
     timeline = dataclasses.replace(
         timeline, shortest=container.shortest_frame, still=clock.still, step=1 / clock.moving_rate
     )
@@ -110,7 +113,10 @@ def _plan_timeline(source: Source, container: Container, settings: Settings, not
 
 
 def plan_job(source: Source, container: Container, settings: Settings, cards: tuple[int, ...], notices: Notices) -> Job:
+    prepare_source(source, settings, notices)
     timeline = _plan_timeline(source, container, settings, notices)
+    if settings.loop and source.end is not None:
+        timeline = timeline.looping_at(source.end)
     constant = timeline.parts is None or source.clock.constant
     time_base = 1 / timeline.rate if container == Y4M else _time_base(source, timeline, constant)
     timeline = dataclasses.replace(timeline, longest=container.longest_frame(time_base))

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import time
 from collections.abc import Callable, Iterator
@@ -21,7 +22,7 @@ from .disk import stamp
 from .engines.local import Engine
 from .identity import as_in_version_1, describe_job
 from .ownership import Ownership
-from .plan import plan_job
+from .plan import Job, plan_job
 from .results import Progress, Result, Tally
 from .segments import SegmentFolder
 from .verifying import check_output
@@ -41,8 +42,8 @@ class Run:
     ) -> None:
         self._started = time.perf_counter()
         cards = engine.cards if settings.hardware_codecs else ()
-        self._job = plan_job(source, ownership.destination.container, settings, cards, notices)
-        self._output = prove_output(source, self._job.encoding, self._job.part, settings)
+        self._plan = functools.partial(plan_job, source, ownership.destination.container, cards=cards)
+        self._use(self._plan(settings, notices=notices))
         self._planned_tracks: list[Extent] = []
         self._ownership, self._destination = ownership, ownership.destination
         self._workspace: Workspace | None = None
@@ -53,6 +54,9 @@ class Run:
         self._segments, self._resumed = 1, 0
         self._device = engine.name
 
+    def _use(self, job: Job) -> None:
+        self._job, self._output = job, prove_output(job.source, job.encoding, job.part, job.settings)
+
     def execute(self) -> Result:
         with write_failures(self._destination):
             if self._destination.path is None:
@@ -61,6 +65,10 @@ class Run:
                 return self._result(self._write_and_publish(self._workspace))
 
     def _write_and_publish(self, workspace: Workspace) -> Tally:
+        if workspace.holds_version_1():
+            as_begun = self._plan(as_in_version_1(self._job.settings), notices=Notices(quiet=True))
+            if workspace.can_resume(describe_job(as_begun, self._engine.model_identity)):
+                self._use(as_begun)
         job, publisher = self._job, workspace.publisher
         # Another run may have finished before the lock came free, and only now is the number of images known.
         self._ownership.replaced(job.frames_total or 1)
@@ -88,8 +96,6 @@ class Run:
         can_split = job.encoding.container != GIF and job.source.identity is not None
         starts = job.segment_starts(self._engine.workers) if can_split else [job.source.first]
         folder = workspace.segments(description, starts, job.settings.overwrite, self._notices)
-        if workspace.record_version == 1:
-            self._job = as_in_version_1(job)
         return folder if len(folder.starts) > 1 or (can_split and not self._engine.is_local) else None
 
     def _write(self, path: Path | None, folder: SegmentFolder | None) -> Tally:

@@ -60,6 +60,8 @@ def open_ends(
     """Checks both names before it reads the input."""
     if inputs.kind == "video":
         check_readable(inputs.files[0])
+    if settings.still_mask and settings.still_mask.path:
+        also_read = [*also_read, settings.still_mask.path]
     read: list[Path | int] = [*inputs.files, *also_read] if inputs.files else [STANDARD_INPUT, *also_read]
     with write_failures(output or "the output"):
         ownership = Ownership(find_destination(output, inputs, settings), read, settings.overwrite)

@@ -4,23 +4,21 @@ import bisect
 import functools
 import itertools
 from collections.abc import Callable, Iterable
-from fractions import Fraction
 
 import av
 
 from dain.errors import DainError
 from dain.media.planes import new_frame
-from dain.media.read.opening import read_failures
-from dain.media.source import Frames
 from dain.media.write.encoder import Encoder
 from dain.media.write.muxer import Muxer
 from dain.notices import Notices
-from dain.pipeline.pipeline import Footage, Pipeline
+from dain.pipeline.pipeline import Pipeline
 from dain.pipeline.placement import PlacedModel
 from dain.pipeline.steps import Step
 from dain.pipeline.threads import Threads
 
 from .plan import Job
+from .reading import footage_of
 from .results import Tally
 from .segments import SegmentFolder
 
@@ -30,12 +28,7 @@ Rendered = tuple[Step, av.VideoFrame | None]
 def job_pipeline(job: Job, placed: PlacedModel, notices: Notices) -> Pipeline[av.VideoFrame]:
     source = job.source
     gpu = placed.device.index if placed.device.type == "cuda" and job.settings.hardware_codecs else None
-
-    def read(since: Fraction) -> Frames:
-        with read_failures(source.name):
-            yield from source.frames(since, notices, gpu)
-
-    footage = Footage(source.picture, source.clock.rate, read, can_reread=source.identity is not None)
+    footage = footage_of(source, notices, gpu)
     return Pipeline(footage, job.timeline, job.settings, placed, functools.partial(new_frame, source.picture), notices)
 
 
@@ -51,9 +44,9 @@ def _encode(
     for step, frame in rendered:
         if step.span is not span:
             span = step.span
-            tally.frames_in += 1
+            tally.frames_in += span.frame.frames_read
             tally.repeats += span.replaces_repeat
-            tally.cuts += [round(float(span.end - job.source.zero), 6)] * span.ends_in_cut
+            tally.cuts += [round(float(span.end - job.source.zero), 6)] * (span.ends_in_cut and not span.is_last)
         if step.slot and frame is not None:
             for packet in encoder.encode(frame, step.slot):
                 write(packet)

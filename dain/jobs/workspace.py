@@ -29,7 +29,6 @@ class Workspace:
     def __init__(self, ownership: Ownership) -> None:
         self._destination = destination = ownership.destination
         self.path = destination.work_folder
-        self.record_version = RECORD_VERSION
         self.publisher = Publisher(ownership, self.path)
         # Images are opened one by one, by name. No two runs share that name, even if the folder is deleted under one.
         self.unfinished_output = self.path / f"output{f'.{secrets.token_hex(4)}' if destination.names else ''}.partial"
@@ -102,6 +101,15 @@ class Workspace:
         write_record(self.path / _RECORD, record)
         return self._folder(description, starts)
 
+    def holds_version_1(self) -> bool:
+        with contextlib.suppress(FileNotFoundError, ValueError, LookupError, TypeError):
+            return json.loads((self.path / _RECORD).read_text(encoding="utf-8"))["version"] == 1
+        return False
+
+    def can_resume(self, description: dict[str, str]) -> bool:
+        is_same_job = self._earlier_folder(description, Notices(quiet=True))[0] is not None
+        return is_same_job and bool(job_files(self.path, "segment"))
+
     def _earlier_folder(self, description: dict[str, str], notices: Notices) -> tuple[SegmentFolder | None, str]:
         try:
             record: Any = json.loads((self.path / _RECORD).read_text(encoding="utf-8"))
@@ -113,7 +121,6 @@ class Workspace:
                 return None, f"the {' and the '.join(changed)} changed"
             starts = [Fraction(*map(int, start.split("/"))) for start in record["segment_starts"]]
             if starts == sorted(set(starts)) and str(starts[0]) == description["part"].split()[1]:
-                self.record_version = record["version"]
                 if begun["model"] != description["model"]:
                     notices.add("an earlier release began this job; its finished segments keep that release's weights")
                 return self._folder(begun, starts), ""

@@ -1,5 +1,6 @@
 """Interpolation for callers who bring their own decoder and encoder."""
 
+import dataclasses
 import itertools
 import math
 import os
@@ -14,11 +15,13 @@ from dain.errors import InputError
 from dain.media.picture import Layout, PictureFormat
 from dain.models import Interpolator
 from dain.notices import Notices
-from dain.options import Number, Settings, check_options, check_size
+from dain.options import Number, Options, RampOption, Settings, check_options, check_size
 from dain.timing.spans import SourceFrame
 from dain.timing.timeline import plan_timeline
 
-from .pipeline import Footage, Pipeline
+from .footage import Footage
+from .looping import loop_end
+from .pipeline import Pipeline
 from .placement import PlacedModel, choose_devices, get_model
 from .view import check_scale
 
@@ -41,8 +44,14 @@ def interpolate_frames(
     factor: Number | None = None,
     fps: Number | None = None,
     slow: Number | None = None,
+    ramp: RampOption | None = None,
+    loop: bool = False,
+    shutter: Number | None = None,
     input_fps: Number | None = None,
+    fields: Literal["auto", "progressive", "tff", "bff", "telecine"] = "progressive",
     cuts: bool = True,
+    cut_sensitivity: Number | None = None,
+    still_mask: str | os.PathLike[str] | np.ndarray | None = None,
     dedup: bool = False,
     curves: bool = True,
     scale: Number | None = None,
@@ -50,23 +59,14 @@ def interpolate_frames(
     weights: str | os.PathLike[str] | None = None,
     device: str | torch.device = "auto",
 ) -> Iterator[TimedFrame]:
-    """Yields the frames of the faster video, reading only a few frames ahead.
+    """Yields the frames of the faster video, reading only a few frames ahead. A loop reads them all first.
 
     A frame is a grey (H,W), RGB (H,W,3) or RGBA (H,W,4) array of uint8, uint16 or float32 in 0..1, or a pair of its
     time in seconds and such an array. Frames without times are `input_fps` to the second, 24 unless given.
     """
-    settings = check_options(
-        {
-            "factor": factor,
-            "fps": fps,
-            "slow": slow,
-            "input_fps": input_fps,
-            "cuts": cuts,
-            "dedup": dedup,
-            "curves": curves,
-            "scale": scale,
-        }
-    )
+    options = Options(factor=factor, fps=fps, slow=slow, ramp=ramp, loop=loop, shutter=shutter, input_fps=input_fps)
+    options |= Options(cuts=cuts, cut_sensitivity=cut_sensitivity, still_mask=still_mask, dedup=dedup)
+    settings = check_options(options | Options(fields=fields, curves=curves, scale=scale))
     devices = choose_devices(device, model)
     if len(devices) > 1:
         raise InputError("interpolate_frames runs on one device")
@@ -81,8 +81,14 @@ def _interpolate(frames: Iterable[InputFrame], settings: Settings, placed: Place
     if first is None:
         return
     rate = settings.input_fps or 1 / (first.end - first.time)
-    footage = Footage(_format_of(first.picture), rate, lambda _: itertools.chain([first], source), can_reread=False)
+    everything = itertools.chain([first], source)
+    footage = Footage(_format_of(first.picture), rate, first.time, None, lambda _: everything)
     timeline = plan_timeline(settings, rate, origin=Fraction(0), first=first.time)
+    if settings.loop:
+        kept = list(everything)
+        footage = dataclasses.replace(footage, end=kept[-1].end, read=lambda _: kept)
+        footage = dataclasses.replace(footage, end=(end := loop_end(footage, settings)))
+        timeline = timeline.looping_at(end)
     for step, pixels in Pipeline(footage, timeline, settings, placed, _interleave, Notices()).frames():
         if step.slot and pixels is not None:
             yield TimedFrame(step.slot.time, pixels)

@@ -1,6 +1,6 @@
 """The one way from source frames to output frames. Files, pipes, arrays and the compare page all take it."""
 
-import dataclasses
+import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -9,32 +9,27 @@ from typing import Generic
 
 import numpy as np
 
-from dain.media.picture import PictureFormat
 from dain.notices import Notices
 from dain.options import Settings
 from dain.timing import cuts
+from dain.timing.repeats import mark_repeats
 from dain.timing.spans import LONGEST_REPEAT, SourceFrame, Span, find_spans, widen_windows
 from dain.timing.timeline import Timeline
 
+from .fields import REACH_FRAMES, FieldReader
+from .footage import Footage, Planes
+from .looping import laps, laps_of_pipe
 from .placement import PlacedModel
 from .renderer import Frame, Renderer
-from .steps import Planes, Step, plan_steps
+from .shutter import Shutter
+from .steps import Step, plan_steps, sharp_moment
+from .still_areas import StillAreas
 from .threads import Threads
 from .view import choose_view
 
 # Each queue holds about this many pixels, within these numbers of frames.
 _QUEUED_PIXELS, _FEWEST_QUEUED, _MOST_QUEUED = 8 * 1920 * 1080, 2, 8
 _LONGEST_CURVED_SECONDS, _LONGEST_CURVED_FRAMES = Fraction(1, 2), 2
-
-
-@dataclass(frozen=True)
-class Footage:
-    """What the pipeline needs of its input. `read(since)` gives its frames from the one that shows at that time."""
-
-    picture: PictureFormat
-    rate: Fraction
-    read: Callable[[Fraction], Iterable[SourceFrame[list[np.ndarray]]]]
-    can_reread: bool = True  # False for a pipe, which gives its frames once, and may keep its reader waiting.
 
 
 @dataclass(frozen=True)
@@ -55,32 +50,70 @@ class Pipeline(Generic[Frame]):
 
         With `threads`, each link runs ahead in a thread of its own. Otherwise all run in the caller's, on demand.
         """
-        since = self.timeline.first if since is None else since
-        picture = self.footage.picture
-        depth = min(max(_QUEUED_PIXELS // (picture.width * picture.height), _FEWEST_QUEUED), _MOST_QUEUED)
+        since = self.footage.first if since is None else since
         ahead = threads.ahead if threads else lambda name, items, *_: items
-
-        decoded = ahead("decode", self.source_frames(since - self._reach), depth, not self.footage.can_reread)
-        steps = ahead("cuts", self.steps(self.spans(decoded), since, until), depth)
-        return ahead("network", self.render(steps), depth)
+        decoded = ahead("decode", self.source_frames(since - self._reach), self._depth, self.footage.end is None)
+        steps = ahead("cuts", self.steps(self.spans(decoded), since, until), self._depth)
+        return ahead("network", self.render(steps), self._depth)
 
     def source_frames(self, since: Fraction) -> Iterator[SourceFrame[Planes]]:
-        for frame in self.footage.read(since):
-            yield SourceFrame(frame.time, frame.end, Planes(frame.picture, self.footage.picture.layout))
+        footage = self.footage
+        if not self.settings.loop:
+            return self._read(since)
+        if footage.end is None:
+            return laps_of_pipe(self._read(since), self._reach)
+        return laps(self._read, since, footage.first, footage.end)
 
     def spans(self, frames: Iterable[SourceFrame[Planes]]) -> Iterator[Span[Planes]]:
         if self.settings.dedup:
-            frames = _mark_repeats(frames)
-        spans = find_spans(frames, _is_cut if self.settings.cuts else None)
+            frames = mark_repeats(frames, lambda planes: planes.thumbnail)
+        spans = find_spans(frames, self._is_cut if self.settings.cuts else None)
         return widen_windows(spans, _moves, self._longest_curved) if self._curves else spans
 
     def steps(self, spans: Iterable[Span[Planes]], since: Fraction, until: Fraction | None) -> Iterator[Step]:
-        spans = itertools.dropwhile(lambda span: span.start < since, spans)
-        return plan_steps(itertools.takewhile(lambda span: until is None or span.start < until, spans), self.timeline)
+        if not self.timeline.exposure:
+            moments = functools.partial(sharp_moment, self.timeline)
+            return plan_steps(self._chosen(spans, since, until), self.timeline, moments)
+        shutter = Shutter(self.timeline)
+        return plan_steps(self._chosen(shutter.watch(spans), since, until), self.timeline, shutter.moments)
 
     def render(self, steps: Iterable[Step]) -> Iterator[tuple[Step, Frame | None]]:
-        view = choose_view(self.placed.model, self.footage.picture, self.settings)
-        return Renderer(self.placed, view, self.footage.picture, self.keep, self.notices).render(steps)
+        picture = self.footage.picture
+        view = choose_view(self.placed.model, picture, self.settings)
+        return Renderer(self.placed, view, picture, self._still_areas, self.keep, self.notices).render(steps)
+
+    def _read(self, since: Fraction) -> Iterator[SourceFrame[Planes]]:
+        for frame in self._fields.pictures(since - REACH_FRAMES / self.footage.rate):
+            yield frame.showing(Planes(frame.picture, self.footage.picture.layout, self._still_areas))
+
+    def _chosen(self, spans: Iterable[Span[Planes]], since: Fraction, until: Fraction | None) -> Iterator[Span[Planes]]:
+        """The spans around these were only read to be looked at."""
+        until = self.footage.end if until is None and self.settings.loop else until
+        for span in itertools.dropwhile(lambda span: span.start < since, spans):
+            if until is not None and span.start >= until:
+                return
+            if span.is_last and span.ends_in_cut:
+                self.notices.add("the last frame and the first are different shots, so the loop holds and then cuts")
+            yield span
+            if span.is_last:
+                return
+
+    def _is_cut(self, first: Planes, second: Planes) -> bool:
+        return cuts.is_cut(first.thumbnail, second.thumbnail, self.settings.cut_sensitivity)
+
+    @functools.cached_property
+    def _fields(self) -> FieldReader:
+        return FieldReader(self.footage, self.settings.fields, self.notices)
+
+    @functools.cached_property
+    def _still_areas(self) -> StillAreas | None:
+        return StillAreas(self.settings.still_mask, self.footage.picture) if self.settings.still_mask else None
+
+    @property
+    def _depth(self) -> int:
+        fitting = _QUEUED_PIXELS // (self.footage.picture.width * self.footage.picture.height)
+        # A blurred frame's step holds on to many source frames.
+        return _FEWEST_QUEUED if self.timeline.exposure else min(max(fitting, _FEWEST_QUEUED), _MOST_QUEUED)
 
     @property
     def _curves(self) -> bool:
@@ -94,19 +127,9 @@ class Pipeline(Generic[Frame]):
     @property
     def _reach(self) -> Fraction:
         """How many seconds back the frames lie that can sway an output frame."""
-        return self._curves * self._longest_curved + self.settings.dedup * (1 + self._curves) * LONGEST_REPEAT
-
-
-def _is_cut(first: Planes, second: Planes) -> bool:
-    return cuts.is_cut(first.thumbnail, second.thumbnail)
+        runs_of_repeats = self.settings.dedup * (1 + self._curves)
+        return self.timeline.exposure_reach + self._curves * self._longest_curved + runs_of_repeats * LONGEST_REPEAT
 
 
 def _moves(first: Planes, second: Planes) -> bool:
     return not cuts.is_repeat(first.thumbnail, second.thumbnail)
-
-
-def _mark_repeats(frames: Iterable[SourceFrame[Planes]]) -> Iterator[SourceFrame[Planes]]:
-    previous = None
-    for frame in frames:
-        yield dataclasses.replace(frame, repeats=previous is not None and not _moves(previous.picture, frame.picture))
-        previous = frame

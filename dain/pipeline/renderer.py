@@ -16,6 +16,7 @@ from dain.notices import Notices
 from .placement import CPU, PlacedModel, is_out_of_memory
 from .session import Session
 from .steps import Step
+from .still_areas import StillAreas
 from .transfer import Buffer
 from .view import View
 
@@ -48,12 +49,14 @@ class Renderer(Generic[Frame]):
         placed: PlacedModel,
         view: View,
         picture: PictureFormat,
+        still_areas: StillAreas | None,
         keep: Callable[[Sequence[np.ndarray]], Frame],
         notices: Notices,
     ) -> None:
         self._model, self._device = placed
         self._view = view
         self._picture = picture
+        self._still_areas = still_areas
         self._keep = keep
         self._notices = notices
         self._lookahead = _LOOKAHEAD if self._device.type == "cuda" else 0
@@ -93,7 +96,10 @@ class Renderer(Generic[Frame]):
         while len(self._pending) > leave:
             step, buffer = self._pending.popleft()
             if buffer and self._session:
-                yield step, self._keep(self._session.finish(buffer))
+                planes = self._session.finish(buffer)
+                if self._still_areas:
+                    self._still_areas.restore(planes, step.span.frame.picture.arrays)
+                yield step, self._keep(planes)
             else:
                 yield step, self._keep(step.moments[0].window.first.picture.arrays) if step.slot else None
 

@@ -12,8 +12,10 @@ from dain.models import Interpolator
 from dain.timing.spans import Window
 
 from .colour import Colours
+from .footage import Planes
+from .light import Exposure
 from .placement import on_device
-from .steps import Moment, Planes
+from .steps import Moment
 from .transfer import Buffer, buffer_ring
 from .view import View
 
@@ -27,6 +29,7 @@ class Session:
         self, model: Interpolator, view: View, picture: PictureFormat, device: torch.device, lookahead: int
     ) -> None:
         self._colours = Colours(picture, device)
+        self._transfer = picture.transfer
         self._frame_bytes = self._colours.packed_bytes
         # The sum of a frame's values travels behind it. That shows a NaN without making the host wait for the device.
         with_sum = (math.ceil(self._frame_bytes / _FLOAT_BYTES) + 1) * _FLOAT_BYTES
@@ -38,8 +41,7 @@ class Session:
 
     def start(self, moments: tuple[Moment, ...]) -> Buffer:
         """Queues the work for one output frame."""
-        (moment,) = moments
-        rgb = self._render(moment).float().contiguous()
+        rgb = (self._render(moments[0]) if len(moments) == 1 else self._expose(moments)).float().contiguous()
         buffer = next(self._outputs)
         self._colours.to_planes(rgb, buffer.device[: self._frame_bytes])
         _sum_in(buffer.device).copy_(rgb.sum())
@@ -52,8 +54,17 @@ class Session:
             raise DainError("the model made a frame with values that are not finite; its weights may be damaged")
         return self._colours.planes(buffer.host[: self._frame_bytes])
 
+    @torch.inference_mode()
+    def _expose(self, moments: tuple[Moment, ...]) -> Tensor:
+        exposure = Exposure(self._transfer)
+        for moment in moments:
+            exposure.add(self._render(moment).float(), moment.weight)
+        return exposure.picture()
+
     def _render(self, moment: Moment) -> Tensor:
         window = moment.window
+        if moment.t == 0:
+            return self._upload(window.first.picture)
         self._bring_in(window)
         if not (window.before or window.after):
             return self._stream.render(moment.t)

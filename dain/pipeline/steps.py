@@ -1,33 +1,12 @@
 """From spans of the source to the list of frames to make."""
 
-import functools
-from collections.abc import Iterable, Iterator, Sequence
-from fractions import Fraction
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-import numpy as np
-
-from dain.media.picture import Layout
-from dain.timing import cuts
 from dain.timing.spans import Span, Window
 from dain.timing.timeline import Slot, Timeline
 
-
-class Planes:
-    """One picture. Its arrays may belong to a decoder, so they are never written to."""
-
-    def __init__(self, arrays: Sequence[np.ndarray], layout: Layout) -> None:
-        self.arrays = arrays
-        self.layout = layout
-
-    @functools.cached_property
-    def thumbnail(self) -> cuts.Thumbnail:
-        return cuts.thumbnail_of_planes(self.arrays, self.layout.peak, gbr=self.layout.family == "rgb")
-
-    def equals(self, other: "Planes") -> bool:
-        # A few rows settle it for nearly every pair.
-        pairs = list(zip(self.arrays, other.arrays, strict=True))
-        return all(np.array_equal(mine[::rows], theirs[::rows]) for rows in (64, 1) for mine, theirs in pairs)
+from .footage import Planes
 
 
 class Moment(NamedTuple):
@@ -55,11 +34,17 @@ def is_held(window: Window[Planes]) -> bool:
     return window.second is None or window.first.picture.equals(window.second.picture)
 
 
-def plan_steps(spans: Iterable[Span[Planes]], timeline: Timeline) -> Iterator[Step]:
+def sharp_moment(timeline: Timeline, span: Span[Planes], slot: Slot) -> tuple[Moment, ...]:
+    t = timeline.t(span.window, slot.source_time)
+    return (Moment(span.window, 0.0 if t == 0 or is_held(span.window) else float(t)),)
+
+
+def plan_steps(
+    spans: Iterable[Span[Planes]], timeline: Timeline, moments: Callable[[Span[Planes], Slot], tuple[Moment, ...]]
+) -> Iterator[Step]:
     for span in spans:
-        held, slot = is_held(span.window), None
+        slot = None
         for slot in timeline.slots(span):
-            t = Fraction(0) if held else timeline.t(span.window, slot.source_time)
-            yield Step(span, slot, (Moment(span.window, float(t)),))
+            yield Step(span, slot, moments(span, slot))
         if slot is None:
             yield Step(span, None)

@@ -1,6 +1,6 @@
 """Turns a stream's ticks into exact times."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 
 import numpy as np
@@ -12,6 +12,8 @@ _COMMON_RATES = [Fraction(rate * 1000, scale) for rate in (24, 30, 60, 48, 120) 
 _SHORTEST_STILL, _STEPS_IN_A_STILL = Fraction(1), 8
 _STEPS_IN_A_PAUSE = 4
 _FASTEST_PLAIN_RATE = 240
+NTSC_FIELD = Fraction(1001, 60000)
+_FILM_RATE, _NTSC_RATE = Fraction(24000, 1001), Fraction(30000, 1001)
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Clock:
     # Where the rate varies, `rate` is an average that stills pull down. These two leave the stills out.
     rate_in_motion: Fraction | None = None
     shortest_step: Fraction | None = None
+    pulldown_rate: Fraction | None = None  # The stated rate of film whose frames last two and three fields by turns.
 
     @property
     def moving_rate(self) -> Fraction:
@@ -81,7 +84,23 @@ def fit_clock(ticks: np.ndarray, end_tick: int | None, time_base: Fraction, stat
             return Clock(time_base, first, rate, snaps=True, constant=overhang <= 2 * clock.tolerance)
     moving = _moving_rate(steps, time_base, [*simple, *_COMMON_RATES])
     rate = _rounded(average)
-    return Clock(time_base, first, rate, snaps=False, constant=False, rate_in_motion=moving, shortest_step=shortest)
+    clock = Clock(time_base, first, rate, snaps=False, constant=False, rate_in_motion=moving, shortest_step=shortest)
+    if _is_pulldown(steps * float(time_base)):
+        return replace(clock, pulldown_rate=_FILM_RATE if stated[:1] == [_FILM_RATE] else _NTSC_RATE)
+    return clock
+
+
+def ntsc_fields(seconds: Fraction) -> int | None:
+    """How many fields last that long, to within a millisecond."""
+    count = round(float(seconds) / float(NTSC_FIELD))
+    return count if abs(float(seconds) - count * float(NTSC_FIELD)) < 0.001 else None
+
+
+def _is_pulldown(steps: np.ndarray) -> bool:
+    """Whether nearly all these seconds are two or three fields, and a good part of them take turns."""
+    two, three = (np.abs(steps - float(count * NTSC_FIELD)) < 0.001 for count in (2, 3))
+    turns = two[:-3] & three[1:-2] & two[2:-1] & three[3:]
+    return bool((two | three).mean() > 0.9 and turns.sum() > len(steps) / 20)
 
 
 def _rounded(rate: Fraction) -> Fraction:

@@ -1,4 +1,4 @@
-"""Tells cuts and repeated frames from motion. The verdict on a pair depends on that pair alone.
+"""Tells cuts and unchanged pictures from motion. The verdict on a pair depends on that pair alone.
 
 A pair is a cut when no motion and no change of brightness turns one picture into the other.
 """
@@ -8,6 +8,8 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
+
+from .flow import quick_flow
 
 # Set by benchmarks/cuts.py on its tuning half.
 CUT_BELOW = 0.275
@@ -64,9 +66,10 @@ def is_repeat(a: Thumbnail, b: Thumbnail) -> bool:
     return max(cv2.mean(difference)) <= _REPEAT_MEAN and int(cv2.blur(difference, (3, 3)).max()) <= _REPEAT_PEAK
 
 
-def is_cut(a: Thumbnail, b: Thumbnail) -> bool:
-    """Whether the pictures belong to different shots."""
-    return continuity(a, b, enough=CUT_BELOW) < CUT_BELOW
+def is_cut(a: Thumbnail, b: Thumbnail, sensitivity: float = 1) -> bool:
+    """Whether the pictures belong to different shots. A higher sensitivity moves the threshold towards 1."""
+    threshold = 1 - (1 - CUT_BELOW) ** sensitivity
+    return continuity(a, b, enough=threshold) < threshold
 
 
 def continuity(a: Thumbnail, b: Thumbnail, enough: float = _PLAINLY_ONE_SHOT) -> float:
@@ -148,10 +151,7 @@ def _warp(luma: np.ndarray, flow: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _flow(first: np.ndarray, second: np.ndarray, shift: np.ndarray) -> np.ndarray:
     start = np.full((*first.shape, 2), shift, np.float32)
     shifted, inside = _warp(second, start)
-    search = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
-    search.setFinestScale(1)
-    search.setUseSpatialPropagation(False)  # With it, the result depends on the number of threads.
-    flow = search.calc(first, np.where(inside, shifted, first), None)  # type: ignore[call-overload]
+    flow = quick_flow(first, np.where(inside, shifted, first))
     # A free flow can bend any picture into any other. A smooth one cannot.
     return start + cv2.blur(flow, (9, 9))
 

@@ -8,6 +8,7 @@ from fractions import Fraction
 from typing import Generic, TypeVar
 
 Picture = TypeVar("Picture")
+Other = TypeVar("Other")
 
 # A run of equal frames that lasts longer than this is a hold, whatever the frame rate.
 LONGEST_REPEAT = Fraction(1, 2)
@@ -23,7 +24,14 @@ class SourceFrame(Generic[Picture]):
     time: Fraction
     end: Fraction
     picture: Picture
+    top_first: bool | None = None  # The order of its fields, if the file says that it is interlaced.
+    frames_read: int = 1  # How many of the file's frames it counts for. A second field counts for none.
+    stored: tuple[Fraction, Fraction] | None = None  # The time and end of the file's frame that held its fields.
     repeats: bool = False  # It is to be taken for the frame before it, shown again.
+    is_last: bool = False  # Of a loop. The frames that follow belong to the next lap.
+
+    def showing(self, picture: Other) -> "SourceFrame[Other]":
+        return SourceFrame(**{**vars(self), "picture": picture})
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +64,7 @@ class Span(Generic[Picture]):
     frame: SourceFrame[Picture]
     window: Window[Picture]
     ends_in_cut: bool = False
-    is_last: bool = False
+    ends_source: bool = False
 
     @property
     def start(self) -> Fraction:
@@ -65,6 +73,10 @@ class Span(Generic[Picture]):
     @property
     def end(self) -> Fraction:
         return self.frame.end
+
+    @property
+    def is_last(self) -> bool:
+        return self.ends_source or self.frame.is_last
 
     @property
     def replaces_repeat(self) -> bool:
@@ -96,7 +108,7 @@ def find_spans(
             run, holding = [frame], False
     if run:
         yield from _frame_by_frame(run)
-        yield Span(run[-1], Window(run[-1]), is_last=True)
+        yield Span(run[-1], Window(run[-1]), ends_source=True)
 
 
 def is_short(run: list[SourceFrame[Picture]]) -> bool:

@@ -52,6 +52,10 @@ class TimeMap:
         """The most that any moment is drawn out."""
         return 1 / min(speed for _, speed in self.speeds)
 
+    @property
+    def top_speed(self) -> Fraction:
+        return max(speed for _, speed in self.speeds)
+
     def output_time(self, source_time: Fraction) -> Fraction:
         if self.slow:
             return (source_time - self.origin) * self.slow

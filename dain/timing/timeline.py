@@ -1,5 +1,7 @@
 """When each output frame shows, and which source time it shows. Fractions, with no pixels and no I/O."""
 
+import dataclasses
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +14,9 @@ from dain.options import MAX_FACTOR, MAX_RATE, Settings
 from .spans import Picture, Span, Window
 from .spans import SourceFrame as SourceFrame
 from .time_map import TimeMap
+
+_ROUNDING = Fraction(1, 16)  # Of an output frame. Two stored frames may disagree by this much on where one lies.
+_MOST_BLURRED_FRAMES = 64  # They are all in memory at once.
 
 
 class Slot(NamedTuple):
@@ -34,24 +39,54 @@ class Timeline:
     longest: Fraction | None = None  # and no coarser.
     still: Fraction | None = None  # The first frame of a pair that is further apart than this is held,
     step: Fraction = Fraction(0)  # but for so many seconds of the source, in which it moves to the second.
+    exposure: Fraction = Fraction(0)  # Seconds of the output for which the shutter is open.
+    stretch: Fraction = Fraction(1)  # Of the pictures against the time map, so that a loop has whole frames.
+
+    @functools.cached_property
+    def _anchor(self) -> Fraction:
+        return self.time_map.output_time(self.first)
+
+    def output_time(self, source_time: Fraction) -> Fraction:
+        time = self.time_map.output_time(source_time)
+        return time if self.stretch == 1 else self._anchor + (time - self._anchor) * self.stretch
+
+    def source_time(self, output_time: Fraction) -> Fraction:
+        time = output_time if self.stretch == 1 else self._anchor + (output_time - self._anchor) / self.stretch
+        return self.time_map.source_time(time)
 
     def output_length(self, start: Fraction, end: Fraction) -> Fraction:
-        return self.time_map.output_time(end) - self.time_map.output_time(start)
+        return self.output_time(end) - self.output_time(start)
+
+    @property
+    def exposure_reach(self) -> Fraction:
+        """The most seconds of the source that the shutter sees on either side of an output frame's time."""
+        return self.exposure / 2 / self.stretch * self.time_map.top_speed
+
+    def looping_at(self, end: Fraction) -> "Timeline":
+        """On a steady grid, the step across the seam is like the others only if a lap holds whole frames."""
+        frames = self.output_length(self.first, end) * self.rate
+        return self if self.parts else dataclasses.replace(self, stretch=max(1, round(frames)) / frames)
 
     def slots(self, span: Span[Picture]) -> Iterator[Slot]:
-        start, end = self.time_map.output_time(span.start), self.time_map.output_time(span.end)
+        start, end = self.output_time(span.start), self.output_time(span.end)
         if self.parts is None:
-            anchor, duration = self.time_map.output_time(self.first), 1 / self.rate
+            anchor, duration = self._anchor, 1 / self.rate
             lowest, limit = math.ceil((start - anchor) / duration), (end - anchor) / duration
             # The last frame is there only if at least half of it fits, which ends the output nearest to the source.
             indices = range(lowest, max(1, math.floor(limit + Fraction(1, 2))) if span.is_last else math.ceil(limit))
         else:
-            parts = min(self.parts, max(1, (end - start) // self.shortest)) if self.shortest else self.parts
-            parts = max(parts, math.ceil((end - start) / self.longest)) if self.longest else parts
-            anchor, duration, indices = start, (end - start) / parts, range(parts)
+            # It is the file's frames that are split, also where the pictures in their fields have other times.
+            anchor, stored_end = map(self.output_time, span.frame.stored) if span.frame.stored else (start, end)
+            duration = (stored_end - anchor) / self._parts_of(stored_end - anchor, self.parts)
+            indices = range(*(math.ceil((edge - anchor) / duration - _ROUNDING) for edge in (start, end)))
         for index in indices:
             time = anchor + index * duration
-            yield Slot(time, duration, self.time_map.source_time(time))
+            # Along a ramp, the way there and back may miss by a rounding error.
+            yield Slot(time, duration, min(max(self.source_time(time), span.start), span.end))
+
+    def _parts_of(self, length: Fraction, wanted: int) -> int:
+        parts = min(wanted, max(1, length // self.shortest)) if self.shortest else wanted
+        return max(parts, math.ceil(length / self.longest)) if self.longest else parts
 
     def t(self, window: Window[Picture], source_time: Fraction) -> Fraction:
         """How far the picture at a source time has moved from the pair's first frame to its second."""
@@ -60,12 +95,23 @@ class Timeline:
         return window.t(source_time)
 
 
-def plan_timeline(settings: Settings, source_rate: Fraction, origin: Fraction, first: Fraction) -> Timeline:
+def plan_timeline(
+    settings: Settings, source_rate: Fraction, origin: Fraction, first: Fraction, zero: Fraction = Fraction(0)
+) -> Timeline:
+    """`origin` is the source time that becomes 0, and `zero` the one from which the user counts a ramp's times."""
+    time_map = TimeMap.steady(origin, settings.slow)
+    if settings.ramp:
+        time_map = TimeMap(origin, tuple((zero + time, speed) for time, speed in settings.ramp))
     rate = settings.fps or source_rate * settings.factor
-    multiple = rate * settings.slow / source_rate
+    multiple = rate * time_map.slowest / source_rate
     if multiple > MAX_FACTOR:
         raise InputError(f"that is {float(multiple):.0f} frames for each source frame, and the limit is {MAX_FACTOR}")
     if rate > MAX_RATE:
         raise InputError(f"that is {float(rate):.0f} frames a second, and the limit is {MAX_RATE}")
-    whole = settings.fps is None and multiple.denominator == 1
-    return Timeline(TimeMap.steady(origin, settings.slow), first, rate, int(multiple) if whole else None)
+    whole = settings.fps is None and time_map.slow is not None and multiple.denominator == 1
+    timeline = Timeline(time_map, first, rate, int(multiple) if whole else None, exposure=settings.shutter / 360 / rate)
+    if (blurred := 2 * timeline.exposure_reach * source_rate) > _MOST_BLURRED_FRAMES:
+        raise InputError(
+            f"--shutter would blur {round(blurred)} frames into one, and the limit is {_MOST_BLURRED_FRAMES}"
+        )
+    return timeline

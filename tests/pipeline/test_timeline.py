@@ -2,6 +2,7 @@ import itertools
 from dataclasses import replace
 from fractions import Fraction
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -9,6 +10,7 @@ from hypothesis import strategies as st
 from dain.errors import InputError
 from dain.options import check_options
 from dain.timing.spans import SourceFrame, find_spans, widen_windows
+from dain.timing.time_map import TimeMap
 from dain.timing.timeline import plan_timeline
 
 NTSC_FILM = Fraction(24000, 1001)
@@ -46,34 +48,48 @@ def story(events, first):
     return source(pictures, [step for _, step in events], first)
 
 
+speeds = st.fractions(Fraction(1, 4), 8, max_denominator=20)
+ramps = st.dictionaries(st.fractions(0, 3, max_denominator=100), speeds, min_size=1, max_size=4)
+retimings = st.one_of(
+    st.fixed_dictionaries({"slow": st.sampled_from([1, 2, Fraction(5, 2), Fraction(1, 2), Fraction(3, 10)])}),
+    st.fixed_dictionaries({"ramp": ramps.map(lambda points: sorted(points.items()))}),
+)
+
+
 @settings(derandomize=True, max_examples=300, deadline=None, database=None)
 @given(
     events=st.lists(changes, min_size=1, max_size=25),
     first=st.fractions(-5, 5000, max_denominator=90000),
     timing=timings,
-    slow=st.sampled_from([1, 2, Fraction(5, 2)]),
+    retiming=retimings,
+    loop=st.booleans(),
     dedup=st.booleans(),
 )
-def test_times_rise_the_duration_is_kept_and_no_pair_spans_a_cut(events, first, timing, slow, dedup):
+def test_times_rise_the_duration_is_kept_and_no_window_spans_a_cut(events, first, timing, retiming, loop, dedup):
     frames = story(events, first)
-    timeline = plan_timeline(check_options({**timing, "slow": slow}), Fraction(24), first, first)
+    timeline = plan_timeline(check_options(timing | retiming), Fraction(24), first, first, zero=first - Fraction(1, 3))
+    length = timeline.output_length(first, frames[-1].end)
+    timeline = timeline.looping_at(frames[-1].end) if loop else timeline
     made = [(span, slot) for span in find(frames, dedup) for slot in timeline.slots(span)]
     slots = [slot for _, slot in made]
 
     assert slots[0].time == 0
     assert all(a.duration > 0 and a.time + a.duration == b.time for a, b in itertools.pairwise(slots))
-    error = slots[-1].time + slots[-1].duration - (frames[-1].end - first) * slow
+    error = slots[-1].time + slots[-1].duration - length
     if timeline.parts:
         assert (error, len(slots)) == (0, len(frames) * timeline.parts)
     else:
         assert abs(error) < 1 / timeline.rate
+    if loop:
+        assert timeline.output_time(frames[-1].end) == slots[-1].time + slots[-1].duration
     for span, slot in made:
-        moment = first + slot.time / slow
-        showing = next(frame for frame in frames if frame.time <= moment < frame.end)
-        window = span.window
-        assert (showing.picture, moment) == (window.first.picture, slot.source_time)
-        assert {shot for shot, _ in window.pictures} == {showing.picture[0]}
-        assert 0 <= window.t(moment) < 1
+        moment, window = slot.source_time, span.window
+        if timeline.time_map.slow and not loop:
+            assert moment == first + slot.time / timeline.time_map.slow
+        assert abs(timeline.output_time(moment) - slot.time) < 1e-9
+        assert span.start <= moment <= span.end and span.frame.picture == window.first.picture
+        assert {shot for shot, _ in window.pictures} == {span.frame.picture[0]}
+        assert 0 <= window.t(moment) <= 1
         if window.before or window.after:
             assert len(set(window.pictures)) == len(window.pictures)
 
@@ -89,6 +105,17 @@ def test_windows_do_not_depend_on_frames_more_than_a_second_and_a_half_back(even
         for some in (frames, frames[context:])
     )
     assert part == whole
+
+
+@settings(derandomize=True, max_examples=100, deadline=None, database=None)
+@given(ramp=ramps, time=st.fractions(-1, 4, max_denominator=1000))
+def test_a_time_map_runs_at_the_speed_of_its_ramp(ramp, time):
+    points, step = sorted(ramp.items()), Fraction(1, 10**7)
+    time_map = TimeMap(Fraction(1), tuple(points))
+    speed = step / (time_map.output_time(time + step) - time_map.output_time(time))
+    assert time_map.output_time(Fraction(1)) == 0
+    assert float(speed) == pytest.approx(np.interp(float(time), *np.array(points, float).T), rel=1e-3)
+    assert abs(time_map.source_time(time_map.output_time(time)) - time) < 1e-12
 
 
 def test_two_hours_of_film_at_60_do_not_drift():

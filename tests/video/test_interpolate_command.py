@@ -94,7 +94,7 @@ BAD_USAGE = {
     "in.mp4 --fps 0": "--fps must be",
     "in.mp4 --fps 50000": "limit is 1024",
     "in.mp4 --factor 100 -o out.mkv": "at most 1000 frames a second",
-    "in.mp4 --slow 0.5": "--slow must be",
+    "in.mp4 --slow 0": "--slow must be",
     "in.mp4 --start 2 --end 1": "--end must come after",
     "in.mp4 --start soon": "--start must be a time",
     "in.mp4 --input-fps 30": "is for images",

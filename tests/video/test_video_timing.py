@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageSequence
 
 from dain import InputError
-from dain.pipeline.steps import Planes
+from dain.pipeline.footage import Planes
 from tests.pipeline.doubles import pan
 from tests.video.clips import NTSC_FILM, add_sound, interpolate, opened, read_clip, read_sound, write_clip
 

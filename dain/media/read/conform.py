@@ -1,8 +1,6 @@
-"""Brings decoded frames into the job's working format: progressive, planar and of one size."""
+"""Brings decoded frames into the job's working format: planar and of one size."""
 
-import collections
 import dataclasses
-from collections.abc import Iterable, Iterator
 from fractions import Fraction
 
 import av
@@ -16,42 +14,6 @@ from dain.options import check_size
 
 Decoded = tuple[Fraction, av.VideoFrame]
 
-_SMALLEST_INTERLACED = 8
-
-
-def _shape(frame: av.VideoFrame) -> tuple[int, int, str]:
-    return frame.width, frame.height, frame.format.name
-
-
-def deinterlace(frames: Iterable[Decoded], notices: Notices) -> Iterator[Decoded]:
-    """One progressive frame for each frame. The filter starts at the first interlaced one, and passes the others."""
-    chain: FilterChain | None = None
-    times: collections.deque[Fraction | None] = collections.deque()
-    previous: av.VideoFrame | None = None
-
-    def feed(frame: av.VideoFrame | None) -> Iterator[Decoded]:
-        for result in chain.process(frame) if chain else ():
-            if (time := times.popleft()) is not None:
-                yield time, result
-
-    for index, (time, frame) in enumerate(frames):
-        if previous and _shape(frame) != _shape(previous):
-            yield from feed(None)
-            chain, previous = None, None
-        if not chain and frame.interlaced_frame and min(frame.width, frame.height) >= _SMALLEST_INTERLACED:
-            notices.add("the video is interlaced, so it was deinterlaced first (bwdif)")
-            chain = FilterChain(frame, [("bwdif", "mode=send_frame:deint=interlaced")])
-            if previous:  # As context only, so that the result does not depend on where decoding began.
-                times.append(None)
-                yield from feed(previous)
-        previous, frame.pts = frame, index
-        if chain:
-            times.append(time)
-            yield from feed(frame)
-        else:
-            yield time, frame
-    yield from feed(None)
-
 
 class Conformer:
     """Hands out a frame's planes. Frames in the working format, which is nearly all of them, are not touched."""
@@ -62,6 +24,7 @@ class Conformer:
         self._notices = notices
         self._lossless = lossless
         self._chain: tuple[object, FilterChain] | None = None
+        self._selector: tuple[object, FilterChain] | None = None
 
     def planes(self, frame: av.VideoFrame, seconds: Fraction | None) -> list[np.ndarray]:
         """A change of format is reported with `seconds`, where that is given."""
@@ -82,6 +45,15 @@ class Conformer:
                 self._chain = kind, FilterChain(frame, scaling(found, picture, picture.layout.name))
             (frame,) = self._chain[1].process(frame)
         return plane_views(frame, picture.layout)
+
+    def top_first(self, frame: av.VideoFrame) -> bool | None:
+        """None unless the frame is marked as interlaced. PyAV has no property for the order, but a filter sees it."""
+        if not frame.interlaced_frame:
+            return None
+        kind = (frame.width, frame.height, frame.format.name)
+        if not self._selector or self._selector[0] != kind:
+            self._selector = kind, FilterChain(frame, [("select", "eq(interlace_type,TOPFIRST)")])
+        return bool(list(self._selector[1].process(frame)))
 
     def _report(self, found: PictureFormat, seconds: Fraction) -> None:
         check_size(found.width, found.height, f"{self._name} at {clock_time(seconds)}")

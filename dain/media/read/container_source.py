@@ -17,7 +17,7 @@ from dain.notices import Notices, clock_time
 from dain.options import Settings, check_size
 from dain.timing.spans import SourceFrame
 
-from .conform import Conformer, Decoded, deinterlace
+from .conform import Conformer, Decoded
 from .crop import Crop, read_crop
 from .decoder import Ticked
 
@@ -136,7 +136,7 @@ class ContainerSource(Source):
     def _planes(self, decoded: Iterable[Decoded], notices: Notices) -> Frames:
         conformer = Conformer(self._coded, self.name, notices, self._settings.lossless)
         held: SourceFrame | None = None
-        for time, frame in deinterlace(decoded, notices):
+        for time, frame in decoded:
             if time < self._first_frame:
                 continue
             if held and self.trimmed_end is not None and time >= self.trimmed_end:
@@ -145,7 +145,7 @@ class ContainerSource(Source):
             if held:
                 yield dataclasses.replace(held, end=time)
             planes = self._crop.apply(conformer.planes(frame, time - self.zero), self.picture)
-            held = SourceFrame(max(time, self.first), self._own_end(time, frame), planes)
+            held = SourceFrame(max(time, self.first), self._own_end(time, frame), planes, conformer.top_first(frame))
         if held:
             yield held
 

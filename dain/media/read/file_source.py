@@ -26,7 +26,7 @@ from .joins import shifted_video
 from .opening import main_video, open_file
 from .scan import scan_file
 
-# Frames decoded ahead of those asked for: one as the deinterlacer's context, and one to spare.
+# Frames decoded ahead of those asked for: the one that shows at that time, and one to spare.
 _RUN_IN = 2
 
 

@@ -1,0 +1,208 @@
+"""From frames as a file stores them to the whole pictures that they hold, each at its true time."""
+
+import collections
+import dataclasses
+import functools
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+from fractions import Fraction
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
+
+import numpy as np
+
+from dain.notices import Notices
+from dain.options import FieldMode
+from dain.timing.cadence import PAIRS_EACH_WAY, Evidence, Fields, Kind, Reading, choose_reading, examine
+from dain.timing.clock import NTSC_FIELD, ntsc_fields
+
+from .footage import Footage, RawFrame
+
+if TYPE_CHECKING:
+    from dain.media.deinterlacer import Deinterlacer
+
+Item = TypeVar("Item")
+
+
+REACH_FRAMES = PAIRS_EACH_WAY + 6  # How far back the frames lie that can sway a picture, in ordinary frames.
+_SMALLEST_SIDE, _MOST_LINES = 8, 1200  # Taller video is never interlaced unless it says so.
+_LONGEST_FRAME = Fraction(3, 2)  # In ordinary frames. A longer one is held after its fields.
+_PROGRESSIVE = Reading(Kind.PROGRESSIVE)
+# When the film's frame that a frame begins with was shot, in fields from that frame's start. They are 2.5 apart.
+_FILM_TIME = {Kind.AA: 0, Kind.BB: 0.5, Kind.BC: -1.5, Kind.CD: -1, Kind.DD: -0.5}
+_FILM_STEP = Fraction(5, 2)
+
+
+class _Read(NamedTuple):
+    frame: RawFrame
+    reading: Reading
+    soft_fields: int = 0  # 2 or 3 for a whole frame of film that the file's times show for so many fields.
+    goes_on: bool = True  # False where an edit parts two fields of one picture, though it keeps the cadence.
+
+    def leads_to(self, following: "_Read") -> bool:
+        return self.reading.next == following.reading and self.goes_on
+
+
+class _Picture(NamedTuple):
+    time: Fraction
+    planes: list[np.ndarray]
+    is_film: bool = False
+
+
+def _around(items: Iterable[Item], count: int) -> Iterator[tuple[list[Item], Item, list[Item]]]:
+    """Each item with up to `count` that come before it, and up to `count` after."""
+    before, ahead = collections.deque[Item](maxlen=count), collections.deque[Item]()
+    rest = iter(items)
+    while True:
+        ahead.extend(itertools.islice(rest, count + 1 - len(ahead)))
+        if not ahead:
+            return
+        item = ahead.popleft()
+        yield list(before), item, list(ahead)
+        before.append(item)
+
+
+class FieldReader:
+    def __init__(self, footage: Footage, mode: FieldMode, notices: Notices) -> None:
+        self._footage, self._mode, self._notices = footage, mode, notices
+        self._lead: Fraction | None = None
+
+    def pictures(self, since: Fraction) -> Iterator[RawFrame]:
+        picture = self._footage.picture
+        frames = self._footage.read(since)
+        if self._mode == "progressive" or min(picture.width, picture.height) < _SMALLEST_SIDE:
+            yield from frames
+            return
+        held: RawFrame | None = None
+        frames_read, end = 0, self._footage.first
+        for before, read, after in _around(self._readings(frames), 1):
+            frame, end = read.frame, read.frame.end
+            if frame.time == self._footage.first:
+                self._lead = self._lead_of(read)
+            frames_read += 1
+            for time, planes, is_film in self._split(next(iter(before), None), read, next(iter(after), None)):
+                time -= self._film_lead() if is_film else 0
+                # Where an edit breaks the cadence, the true times of the two shots may overlap.
+                time = max(time, held.time + self._field(frame) / 2 if held else self._footage.first)
+                if not after and held and time >= end:
+                    break
+                if held:
+                    yield dataclasses.replace(held, end=time)
+                held = RawFrame(time, frame.end, planes, frames_read=frames_read, stored=self._stored(read))
+                frames_read = 0
+        if held:
+            yield dataclasses.replace(held, end=end, frames_read=held.frames_read + frames_read)
+
+    def _stored(self, read: _Read) -> tuple[Fraction, Fraction]:
+        """Soft pulldown stands for frames of two fields each."""
+        first = self._footage.first
+        return (first, first + 2 * NTSC_FIELD) if read.soft_fields else (read.frame.time, read.frame.end)
+
+    def _film_lead(self) -> Fraction:
+        """All film moves by this, so that the part's first picture lies at its start, and the rest in step with it."""
+        if self._lead is None:
+            self._lead = self._lead_of(next(self._readings(self._footage.read(self._footage.first))))
+        return self._lead
+
+    def _lead_of(self, first: _Read) -> Fraction:
+        if first.soft_fields:
+            return (first.soft_fields - 2) * NTSC_FIELD / 2
+        return Fraction(_FILM_TIME.get(first.reading.kind, 0)) * self._field(first.frame)
+
+    def _field(self, frame: RawFrame) -> Fraction:
+        return min(frame.end - frame.time, _LONGEST_FRAME / self._footage.rate) / 2
+
+    def _readings(self, frames: Iterable[RawFrame]) -> Iterator[_Read]:
+        mode, near = self._mode, (PAIRS_EACH_WAY + 1) / self._footage.rate
+        if mode in ("tff", "bff", "first"):
+            for frame in frames:
+                top_first = frame.top_first if mode == "first" else mode == "tff"
+                yield _Read(frame, _PROGRESSIVE if top_first is None else Reading(Kind.INTERLACED, top_first))
+            return
+        for before, (frame, arrival), after in _around(self._with_evidence(frames), PAIRS_EACH_WAY):
+            if soft := _soft_fields([other for other, _ in before[-3:]], frame, [other for other, _ in after[:3]]):
+                yield _Read(frame, _PROGRESSIVE, soft)
+                continue
+            earlier = [
+                pair for other, pair in (*before[1:], (frame, arrival)) if pair and other.time > frame.time - near
+            ]
+            later = [pair for other, pair in after if pair and other.time < frame.time + near]
+            reading = choose_reading(earlier, later, frame.top_first, only_pulldown=mode == "telecine")
+            yield _Read(frame, reading, goes_on=reading.kind != Kind.BC or not later or later[0].fits(reading))
+
+    def _with_evidence(self, frames: Iterable[RawFrame]) -> Iterator[tuple[RawFrame, Evidence | None]]:
+        """Each frame with what it and the frame before it show."""
+        picture, last = self._footage.picture, None
+        for frame in frames:
+            is_suspect = frame.top_first is not None or picture.height <= _MOST_LINES or self._mode == "telecine"
+            fields = Fields(frame.picture[0], picture.layout.peak) if is_suspect else None
+            yield frame, examine(last, fields) if last and fields else None
+            last = fields
+
+    def _split(self, before: _Read | None, read: _Read, after: _Read | None) -> Iterator[_Picture]:
+        """The pictures that begin in this frame. A film's field whose other half was cut off is deinterlaced."""
+        frame, (kind, top_first) = read.frame, read.reading
+        if read.soft_fields:
+            self._notices.add("the video is film with 3:2 pulldown in its times, so its frames were spaced evenly")
+            yield _Picture(self._on_field(frame.time) + (read.soft_fields - 2) * NTSC_FIELD / 2, frame.picture, True)
+            return
+        if kind == Kind.PROGRESSIVE:
+            yield _Picture(frame.time, frame.picture)
+            return
+
+        def deinterlaced() -> list[list[np.ndarray]]:
+            earlier, later = (other.frame.picture if other else None for other in (before, after))
+            return self._deinterlacer.fields(earlier, frame.picture, later, top_first)
+
+        field = self._field(frame)
+        if kind == Kind.INTERLACED:
+            self._note_interlacing(frame)
+            times = [frame.time] if self._mode == "first" else [frame.time, frame.time + field]
+            yield from map(_Picture, times, deinterlaced())
+            return
+        self._notices.add("the video is film with 3:2 pulldown, which was undone; --fields overrules that")
+        time = frame.time + Fraction(_FILM_TIME[kind]) * field
+        if kind not in (Kind.BC, Kind.CD):
+            yield _Picture(time, frame.picture, True)
+            return
+        if not (before and before.leads_to(read)):
+            yield _Picture(time, deinterlaced()[0], True)
+        if not (after and read.leads_to(after)):
+            yield _Picture(time + _FILM_STEP * field, deinterlaced()[1], True)
+        elif kind == Kind.BC:
+            top, bottom = (after.frame, frame) if top_first else (frame, after.frame)
+            yield _Picture(time + _FILM_STEP * field, _weave(top.picture, bottom.picture), True)
+
+    def _note_interlacing(self, frame: RawFrame) -> None:
+        if self._mode == "first":
+            self._notices.add("the video is interlaced, so it was deinterlaced first (bwdif)")
+            return
+        unflagged = ", though it is not marked so" * (self._mode == "auto" and frame.top_first is None)
+        self._notices.add(f"the video is interlaced{unflagged}; both fields were deinterlaced (bwdif)", "interlaced")
+
+    def _on_field(self, time: Fraction) -> Fraction:
+        """Undoes Matroska's rounding to milliseconds."""
+        first = self._footage.first
+        fields = ntsc_fields(time - first)
+        return time if fields is None else first + fields * NTSC_FIELD
+
+    @functools.cached_property
+    def _deinterlacer(self) -> "Deinterlacer":
+        from dain.media.deinterlacer import Deinterlacer  # Here, because whole pictures in arrays need no PyAV.
+
+        return Deinterlacer(self._footage.picture)
+
+
+def _soft_fields(before: Sequence[RawFrame], frame: RawFrame, after: Sequence[RawFrame]) -> int:
+    """For how many fields a frame shows, if it is one of four that last two and three by turns. Otherwise 0."""
+    lengths = [ntsc_fields(other.end - other.time) for other in (*before, frame, *after)]
+    if not after and lengths[-4:-1] in ([2, 3, 2], [3, 2, 3]):  # The last frame's length is a guess.
+        return lengths[-3] or 0
+    fours = (lengths[start : start + 4] for start in range(len(before) + 1))
+    return (lengths[len(before)] or 0) if any(four in ([2, 3, 2, 3], [3, 2, 3, 2]) for four in fours) else 0
+
+
+def _weave(top: Sequence[np.ndarray], bottom: Sequence[np.ndarray]) -> list[np.ndarray]:
+    planes = [plane.copy() for plane in top]
+    for plane, other in zip(planes, bottom, strict=True):
+        plane[1::2] = other[1::2]
+    return planes

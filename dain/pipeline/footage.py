@@ -1,0 +1,46 @@
+"""What the pipeline needs of its input, be that a file, a pipe or arrays."""
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+
+import numpy as np
+
+from dain.media.picture import Layout, PictureFormat
+from dain.timing import cuts
+from dain.timing.spans import SourceFrame
+
+from .still_areas import StillAreas
+
+RawFrame = SourceFrame[list[np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Footage:
+    """`read(since)` gives the frames from the one that shows at that time, or from an earlier one."""
+
+    picture: PictureFormat
+    rate: Fraction
+    first: Fraction
+    end: Fraction | None  # None for a pipe, which gives its frames only once, and may keep its reader waiting.
+    read: Callable[[Fraction], Iterable[RawFrame]]
+
+
+class Planes:
+    """One picture. Its arrays may belong to a decoder, so they are never written to."""
+
+    def __init__(self, arrays: Sequence[np.ndarray], layout: Layout, still_areas: StillAreas | None = None) -> None:
+        self.arrays = arrays
+        self._layout = layout
+        self._still_areas = still_areas
+
+    @functools.cached_property
+    def thumbnail(self) -> cuts.Thumbnail:
+        whole = cuts.thumbnail_of_planes(self.arrays, self._layout.peak, gbr=self._layout.family == "rgb")
+        return self._still_areas.hide(whole) if self._still_areas else whole
+
+    def equals(self, other: "Planes") -> bool:
+        # A few rows settle it for nearly every pair.
+        pairs = list(zip(self.arrays, other.arrays, strict=True))
+        return all(np.array_equal(mine[::rows], theirs[::rows]) for rows in (64, 1) for mine, theirs in pairs)

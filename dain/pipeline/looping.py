@@ -1,0 +1,76 @@
+"""Footage that goes round. The frames around the seam come from the laps before and after the one that is shown."""
+
+import collections
+import dataclasses
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from fractions import Fraction
+
+from dain.options import Settings
+from dain.timing.repeats import Change, is_stall
+from dain.timing.spans import SourceFrame
+
+from .footage import Footage, Planes, RawFrame
+from .still_areas import StillAreas
+
+Read = Callable[[Fraction], Iterable[SourceFrame[Planes]]]
+
+_AN_INSTANT = Fraction(1, 10**9)
+_LAPS_AFTER = (1, 2)  # The shortest loops need two, to fill a window.
+
+
+def loop_end(footage: Footage, settings: Settings) -> Fraction:
+    """Where a lap ends: with the footage, or else before a last frame that only repeats the first."""
+    assert footage.end is not None, "a pipe's lap ends when the pipe does"
+
+    def frame_before(time: Fraction) -> RawFrame:
+        earlier = itertools.takewhile(lambda frame: frame.time < time, footage.read(time - _AN_INSTANT))
+        return collections.deque(earlier, maxlen=1)[0]
+
+    opening = list(itertools.islice(footage.read(footage.first), 3))
+    if len(opening) < 3:
+        return footage.end
+    last = frame_before(footage.end)
+    still_areas = StillAreas(settings.still_mask, footage.picture) if settings.still_mask else None
+    seam = [frame_before(last.time), last, *opening[:2]]
+    is_repeat = _repeats_first([Planes(frame.picture, footage.picture.layout, still_areas) for frame in seam])
+    return last.time if is_repeat else footage.end
+
+
+def _repeats_first(seam: Sequence[Planes]) -> bool:
+    """Of the last two pictures and the first two. A hold across the seam is meant, so it stays."""
+    before, across, after = (Change(a.thumbnail, b.thumbnail) for a, b in itertools.pairwise(seam))
+    return is_stall([across], [before, after])
+
+
+def laps(read: Read, since: Fraction, first: Fraction, end: Fraction) -> Iterator[SourceFrame[Planes]]:
+    for lap in (-1, 0, *_LAPS_AFTER):
+        shift = lap * (end - first)
+        if since - shift < end:
+            for frame in itertools.takewhile(lambda frame: frame.time < end, read(max(first, since - shift))):
+                is_last = lap == 0 and frame.end >= end
+                yield _shifted(dataclasses.replace(frame, end=min(frame.end, end), is_last=is_last), shift)
+
+
+def laps_of_pipe(frames: Iterable[SourceFrame[Planes]], reach: Fraction) -> Iterator[SourceFrame[Planes]]:
+    """Keeps the first `reach` seconds for after the seam. The first frames go out before the last ones are known."""
+    opening: list[SourceFrame[Planes]] = []
+    closing: list[SourceFrame[Planes]] = []
+    for frame in frames:
+        if len(opening) < 3 or opening[-1].time < opening[0].time + reach:
+            opening.append(frame)
+        closing.append(frame)
+        if len(closing) > 2:
+            yield closing.pop(0)
+    if len(opening) >= 3 and _repeats_first([frame.picture for frame in (*closing, *opening[:2])]):
+        closing.pop()
+    if closing:
+        yield from closing[:-1]
+        yield dataclasses.replace(closing[-1], is_last=True)
+        end = closing[-1].end
+        for lap in _LAPS_AFTER if opening[-1].end >= end else _LAPS_AFTER[:1]:
+            yield from (_shifted(frame, lap * (end - opening[0].time)) for frame in opening if frame.time < end)
+
+
+def _shifted(frame: SourceFrame[Planes], shift: Fraction) -> SourceFrame[Planes]:
+    return dataclasses.replace(frame, time=frame.time + shift, end=frame.end + shift)

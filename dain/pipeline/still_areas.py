@@ -1,0 +1,58 @@
+"""The parts of a picture that --still-mask keeps as the source has them."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from dain.errors import InputError
+from dain.mask import Mask
+from dain.media.picture import PictureFormat
+from dain.timing.cuts import Thumbnail
+
+_SHAPE_TOLERANCE = 0.02
+_FILL_WINDOW = (31, 31)
+
+
+def orientation(picture: PictureFormat) -> tuple[bool, int, int]:
+    """Whether a player swaps rows with columns, and then its direction across and down, each 1 or -1."""
+    # The display matrix takes (x, y) to (a x + c y, b x + d y).
+    a, b, _, c, d, *_ = picture.display_matrix or (1, 0, 0, 0, 1)
+    transposed = abs(b) > abs(a)
+    across, down = (-1 if entry < 0 else 1 for entry in ((c, b) if transposed else (a, d)))
+    return transposed, across, down
+
+
+class StillAreas:
+    """The mask is drawn over the video as a player shows it, at any size of that shape."""
+
+    def __init__(self, mask: Mask, picture: PictureFormat) -> None:
+        transposed, across, down = orientation(picture)
+        white = mask.white[::down, ::across]
+        self._white = np.ascontiguousarray(white.T if transposed else white, np.float32)
+        stretch = self._white.shape[1] / self._white.shape[0] / (picture.width / picture.height)
+        if all(abs(stretch / float(aspect) - 1) > _SHAPE_TOLERANCE for aspect in (1, picture.pixel_aspect or 1)):
+            width, height = (picture.height, picture.width) if transposed else (picture.width, picture.height)
+            given = "x".join(map(str, mask.white.shape[::-1]))
+            raise InputError(f"--still-mask is {given}, which is not the shape of the video's {width}x{height}")
+        self._by_shape: dict[tuple[int, ...], np.ndarray] = {}
+
+    def _covered(self, shape: tuple[int, ...]) -> np.ndarray:
+        """The samples of a plane that the white touches at all."""
+        if shape not in self._by_shape:
+            self._by_shape[shape] = cv2.resize(self._white, shape[::-1], interpolation=cv2.INTER_AREA) > 1e-3
+        return self._by_shape[shape]
+
+    def restore(self, planes: Sequence[np.ndarray], source: Sequence[np.ndarray]) -> None:
+        for plane, original in zip(planes, source, strict=True):
+            np.copyto(plane, original, where=self._covered(plane.shape))
+
+    def hide(self, thumbnail: Thumbnail) -> Thumbnail:
+        """Fills the areas smoothly from around them. A flat fill would have edges, which vouch for any pair."""
+        covered = self._covered(thumbnail.yuv.shape[:2])
+        covered = cv2.dilate(covered.astype(np.uint8), np.ones((3, 3), np.uint8)).astype(bool)[..., None]
+        weight = np.broadcast_to(~covered, thumbnail.yuv.shape).astype(np.float32)
+        seen = thumbnail.yuv * weight
+        mean = seen.sum(axis=(0, 1)) / max(float(weight[..., 0].sum()), 1)
+        fill = (cv2.blur(seen, _FILL_WINDOW) + 0.05 * mean) / (cv2.blur(weight, _FILL_WINDOW) + 0.05)
+        return Thumbnail(np.where(covered, fill.round().astype(np.uint8), thumbnail.yuv))
