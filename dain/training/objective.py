@@ -24,6 +24,7 @@ _DETAIL_WEIGHT = 0.1
 _ANCHOR_WEIGHT = 0.4
 _SQUARED_WEIGHT = 0.5
 _BROKEN_OVERLAY_WEIGHT = 30.0  # An overlay that flickers cannot be copied, so only its paths can hold it.
+_FIRMNESS = 2.0  # Where changed pixels may stay too, the network is shy of holding any.
 _FULLY_STAYING = 3.0  # A logit of 2 is enough.
 
 
@@ -77,7 +78,8 @@ class StageObjective(PixelObjective):
     def _overlay_loss(self, batch: Batch, staying: Tensor, errors: Tensor) -> Tensor:
         """Captions are a sliver of all pixels, too few for the picture loss alone to pin them down exactly."""
         weights = batch.lettered if self._recipe.aligned else batch.covered
-        loose = (_FULLY_STAYING - staying).relu() * merge_cells(batch.covered * weights)
+        firmness = _FIRMNESS * weights.clamp(min=1) if self._recipe.aligned else 1
+        loose = (_FULLY_STAYING - staying).relu() * merge_cells(batch.covered * firmness)
         return loose.mean() + _BROKEN_OVERLAY_WEIGHT * (errors * weights).mean()
 
     def _aligned_loss(self, result: Tensor, truth: Tensor, scenes: int) -> Tensor:

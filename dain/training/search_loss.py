@@ -11,7 +11,7 @@ from dain.models.network.search import Choice
 from dain.training.flow_loss import at_centres, standing_out
 
 _KEY_WEIGHT, _GATE_WEIGHT = 0.004, 0.02
-_BOLDNESS = 2.5  # A missed swap loses an object, but later stages can outvote a lone wrong one.
+_BOLDNESS = 2.0  # A missed swap loses an object, but later stages can outvote a lone wrong one.
 _PLAIN_CELL_WEIGHT = 0.15  # beside up to 2 for a cell that moves against its surroundings
 _MOST_TAUGHT_CELLS = 1024  # Each is compared with every cell of the other frame.
 _ROUND_TRIP_WITHIN = 0.75  # cells

@@ -4,6 +4,7 @@ The compiler gets each upper-case number as a macro of the same name. setup.py r
 """
 
 VECTOR = 8  # Kernels read and write channels in vectors of this many.
+WARP = 32  # threads that run in step on a GPU
 LANES_IN_A_ROW = 32  # for kernels that run over a flat range
 
 
@@ -84,3 +85,4 @@ ALIKE_WITHIN = 6 / 255
 STANDS_OUT_FROM = 6.5 / 255
 TILE = 32  # pixels
 WINDOW_REACH = 3  # tiles
+SHORTEST_LINE = 7  # pixels

@@ -1,11 +1,11 @@
-"""Finds captions and logos that stay put over a moving picture.
+"""Finds captions, logos and thin lines that stay put over a moving picture.
 
 Up close, a thin still stroke looks like still ground that an object crosses between the two frames, so the network can
 mistake one for the other. Their surroundings tell them apart.
 """
 
 import torch
-from dain.models.network.layout import EQUAL_WITHIN, STANDS_OUT_FROM, TILE, WINDOW_REACH
+from dain.models.network.layout import EQUAL_WITHIN, SHORTEST_LINE, STANDS_OUT_FROM, TILE, WINDOW_REACH
 from dain.models.network.stillness import change_between
 from torch import Tensor
 from torch.nn import functional as F
@@ -15,14 +15,20 @@ _VOTERS = [(reach * x, reach * y) for reach in (5, 10, 20) for x in (-1, 0, 1) f
 
 @torch.no_grad()
 def find_overlays(frame0: Tensor, frame1: Tensor) -> Tensor:
-    """A mask, (B,1,H,W), of the unchanged 2x2 patches that lie amid motion and stand out from it in both frames."""
+    """A mask, (B,1,H,W), of the unchanged patches and lines that lie amid motion and stand out from it."""
     changed = change_between(frame0, frame1) > EQUAL_WITHIN
-    in_patch = F.max_pool2d(1 - F.max_pool2d(changed.float(), 2, 1), 2, 1, 1) > 0
-    candidates = (in_patch & _amid_motion(changed)).flatten()
+    pieces = [_in_unchanged(changed, *shape) for shape in ((2, 2), (1, SHORTEST_LINE), (SHORTEST_LINE, 1))]
+    candidates = (torch.stack(pieces).any(0) & _amid_motion(changed)).flatten()
     # Few pixels qualify, but a GPU would have to stop to count them.
     places = candidates.nonzero()[:, 0] if changed.is_cpu else torch.arange(len(candidates), device=changed.device)
     candidates[places] &= _stands_out(frame0, frame1, changed, places)
     return candidates.view_as(changed)
+
+
+def _in_unchanged(changed: Tensor, height: int, width: int) -> Tensor:
+    """Whether a pixel is part of an unchanged rectangle of this size. Lone pixels are often equal by chance."""
+    whole = 1 - F.max_pool2d(changed.float(), (height, width), 1)
+    return F.max_pool2d(F.pad(whole, (width - 1, width - 1, height - 1, height - 1)), (height, width), 1) > 0
 
 
 def _amid_motion(changed: Tensor) -> Tensor:

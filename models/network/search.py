@@ -17,6 +17,7 @@ from dain.models.network.layout import (
     SEARCH_REACH,
     SEARCH_SHARPNESS,
     VECTOR,
+    WARP,
 )
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -72,11 +73,15 @@ def best_matches(levels: Tensor, flow: Tensor) -> Tensor:
     first, second = levels.to(torch.int8).unflatten(1, (-1, 16)).permute(0, 1, 3, 4, 2).contiguous().chunk(2)
     flows = flow.permute(0, 2, 3, 1).float().contiguous()
     matches = flows.new_empty(batch, rows, columns, 4)
-    keys, extent = (first, second, (columns, rows), batch // 2), (columns, rows, batch)
+    keys, extent = (first, second, (columns, rows), batch // 2), search_extent(flow, columns, rows, batch)
     launch(
         "search_widely", matches, extent, source=SEARCH_SOURCE, keys=keys, flows=flows, flow_channels=2, matches=matches
     )
     return matches.permute(0, 3, 1, 2)
+
+
+def search_extent(like: Tensor, columns: int, rows: int, batch: int) -> tuple[int, int, int]:
+    return columns * (WARP if like.is_cuda else 1), rows, batch
 
 
 def best_matches_reference(levels: Tensor, flow: Tensor) -> Tensor:

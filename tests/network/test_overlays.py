@@ -38,6 +38,14 @@ def test_a_caption_over_a_pan_is_found(picture, scale, ink, across):
     assert find_overlays(first, last)[0, 0, interior].all()
 
 
+@pytest.mark.parametrize("across", [4, 30])
+def test_a_crosshair_one_pixel_wide_is_found_to_its_tips(picture, across):
+    wide, cross = picture(HEIGHT, WIDTH + across), torch.zeros(HEIGHT, WIDTH, dtype=torch.bool)
+    cross[60, 128:153] = cross[48:73, 140] = True
+    first, last = (torch.where(cross, 1, wide[..., left : left + WIDTH]) for left in (0, across))
+    assert find_overlays(first, last)[0, 0, cross].all()
+
+
 @pytest.mark.parametrize("renderer", ["network", "splat"])
 def test_untrained_weights_hold_a_caption(restless_network, picture, device, renderer):
     model = (restless_network if renderer == "network" else Splat(restless_network.motion)).to(device)
@@ -75,6 +83,7 @@ def test_the_kernels_find_the_same_pixels(restless_network, device, channels, he
     contrast = torch.linspace(4, 24, height)[:, None]
     first, last = (torch.rand(2, 2, channels, height, width) * contrast).round() / 255
     last = torch.where(torch.rand(2, 1, height, width) < torch.linspace(0.5, 0.85, width), last, first)
+    last[..., 5::37, 3:-1], last[..., 1:, 7::41] = first[..., 5::37, 3:-1], first[..., 1:, 7::41]
     expected = find_overlays(pad_to_multiple(first, 8), pad_to_multiple(last, 8))
     assert height == 8 or expected.sum() > 100
     assert torch.equal(find_overlays(*(pad_to_multiple(f.to(device), 8) for f in (first, last))).cpu(), expected)

@@ -55,19 +55,37 @@ struct KeyPairs {
     DEVICE Keys other(int z) const { return {(z < pairs ? second : first) + 2 * size.before(z % int(pairs)), size}; }
 };
 
+// On a GPU a warp shares one cell's search, each lane taking a column. One thread alone would wait for 625 loads.
+#ifdef __CUDACC_RTC__
+constexpr int SEARCHERS = WARP;
+DEVICE void share(int& best, float& total) {
+    UNROLL for (int step = WARP / 2; step > 0; step /= 2) {
+        best = greater(best, __shfl_xor_sync(~0u, best, step));
+        total += __shfl_xor_sync(~0u, total, step);
+    }
+}
+#else
+constexpr int SEARCHERS = 1;
+DEVICE void share(int&, float&) {}
+#endif
+
+// x counts the searchers of each cell.
 template <class T> struct SearchWidely {
     KeyPairs keys;
     const float* flows;
     int64 flow_channels;
     float* matches;  // four for each cell, as `best_matches` returns them
 
-    static DEVICE float weight(int score) {
-        return exponential(greater(SEARCH_SHARPNESS * (score * (1.0f / (KEY_UNIT * KEY_UNIT)) - 1), -60.0f));
-    }
+    // A rank holds a score above its place in the window, so that the largest rank is the first of the best scores.
+    static constexpr int SIDE = 2 * SEARCH_REACH + 1, PLACE_BITS = 10, LAST_PLACE = (1 << PLACE_BITS) - 1;
+    static_assert(SIDE * SIDE <= LAST_PLACE, "a rank has too few bits for this reach");
+
+    static DEVICE float weight(int score) { return exponential(SEARCH_SHARPNESS * (score * (1.0f / (KEY_UNIT * KEY_UNIT)) - 1)); }
     static DEVICE int distance(int a, int b) { return a < b ? b - a : a - b; }
 
-    DEVICE void operator()(int x, int y, int z) const {
+    DEVICE void operator()(int searcher, int y, int z) const {
         const Size size = keys.size;
+        const int x = searcher / SEARCHERS, lane = searcher % SEARCHERS;
         const int64 cell = size.before(z) + size.at(x, y);
         const Key own = keys.own(z).at(size.at(x, y));
         const Keys other = keys.other(z);
@@ -76,27 +94,30 @@ template <class T> struct SearchWidely {
         const int centre_x = int(clamp(landing_x + 0.5f, 0.0f, float(last_x)));
         const int centre_y = int(clamp(landing_y + 0.5f, 0.0f, float(last_y)));
         const float fit = other.fit(own, landing_x, landing_y);
-        if (fit > GOOD_FIT) return store(matches + 4 * cell, Float4{float(centre_x - x), float(centre_y - y), 0, fit});
-
-        // A whole row's scores come first, with no branch among them, so that their loads overlap.
-        constexpr int SIDE = 2 * SEARCH_REACH + 1, NEVER = -(1 << 24);
-        int best = NEVER, best_x = centre_x, best_y = centre_y;
-        float total = 0;
-        for (int row = greater(centre_y - SEARCH_REACH, 0); row <= lesser(centre_y + SEARCH_REACH, last_y); ++row) {
-            int scores[SIDE];
-            UNROLL for (int i = 0; i < SIDE; ++i) {
-                const int column = centre_x + i - SEARCH_REACH;
-                const int cost = DISTANCE_COST * (distance(i, SEARCH_REACH) + distance(row, centre_y));
-                const int score = own.dot(other.at(size.at(clamp(column, 0, last_x), row))) - cost;
-                scores[i] = uint32(column) <= uint32(last_x) ? score : NEVER;
+        Float4 match = {float(centre_x - x), float(centre_y - y), 0, fit};
+        if (!(fit > GOOD_FIT)) {
+            const int left = centre_x - SEARCH_REACH, top = centre_y - SEARCH_REACH;
+            const int first_row = greater(top, 0), rows = lesser(top + SIDE - 1, last_y) - first_row + 1;
+            int best = -(1 << 30);
+            float total = 0;
+            for (int column = greater(left, 0) + lane; column <= lesser(left + SIDE - 1, last_x); column += SEARCHERS) {
+                int products[SIDE];  // They come first, with no branch among them, so that their loads overlap.
+                UNROLL for (int i = 0; i < SIDE; ++i) products[i] = own.dot(other.at(size.at(column, lesser(first_row + i, last_y))));
+                float weights[SIDE];
+                int ranks[SIDE];
+                EACH_LANE for (int i = 0; i < SIDE; ++i) {
+                    const int row = first_row + i, place = (row - top) * SIDE + column - left;
+                    const int score = products[i] - DISTANCE_COST * (distance(column, centre_x) + distance(row, centre_y));
+                    ranks[i] = i < rows ? score * (1 << PLACE_BITS) + LAST_PLACE - place : -(1 << 30);
+                    weights[i] = weight(score) * float(i < rows);
+                }
+                UNROLL for (int i = 0; i < SIDE; ++i) best = greater(best, ranks[i]), total += weights[i];
             }
-            UNROLL for (int i = 0; i < SIDE; ++i)
-                if (scores[i] > best) best = scores[i], best_x = centre_x + i - SEARCH_REACH, best_y = row;
-            float weights[SIDE];
-            EACH_LANE for (int i = 0; i < SIDE; ++i) weights[i] = weight(scores[i]);
-            UNROLL for (int i = 0; i < SIDE; ++i) total += weights[i];
+            share(best, total);
+            const int place = LAST_PLACE - (best & LAST_PLACE);
+            match = Float4{float(left + place % SIDE - x), float(top + place / SIDE - y), weight(best >> PLACE_BITS) / total, fit};
         }
-        store(matches + 4 * cell, Float4{float(best_x - x), float(best_y - y), weight(best) / total, fit});
+        if (lane == 0) store(matches + 4 * cell, match);
     }
 };
 FUSED_KERNEL(search_widely, SearchWidely)

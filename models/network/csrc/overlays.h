@@ -38,6 +38,20 @@ template <class T> struct FindOverlays {
         return ((above & (above << 1 | above >> 1)) | (below & (below << 1 | below >> 1))) >> 8 & 255;
     }
 
+    DEVICE uint32 in_line(int x, int y) const {
+        static_assert(SHORTEST_LINE <= 9, "a line must not reach past the next byte");
+        const uint32 own = unchanged_around(x, y);
+        uint32 rows[2 * SHORTEST_LINE - 1], starts = own, found = 0;
+        UNROLL for (int i = 0; i < 2 * SHORTEST_LINE - 1; ++i) rows[i] = unchanged_around(x, y + i - (SHORTEST_LINE - 1));
+        UNROLL for (int i = 1; i < SHORTEST_LINE; ++i) starts &= (own & 0xffffff) >> i;
+        UNROLL for (int top = 0; top < SHORTEST_LINE; ++top) {
+            uint32 upright = own;
+            UNROLL for (int i = 0; i < SHORTEST_LINE; ++i) upright &= rows[top + i];
+            found |= upright | starts << top;
+        }
+        return found >> 8 & 255;
+    }
+
     DEVICE bool is_amid_motion(int x, int y) const {
         const int right = lesser(x + WINDOW_REACH + 1, int(tiles.width));
         int balance = 0;
@@ -63,7 +77,7 @@ template <class T> struct FindOverlays {
     }
 
     DEVICE void operator()(int x, int y, int) const {
-        const uint32 candidates = in_patch(x, y);
+        const uint32 candidates = changed[bytes.at(x, y)] == 255 ? 0 : in_patch(x, y) | in_line(x, y);
         uint32 found = 0;
         if (candidates && is_amid_motion(8 * x / TILE, y / TILE))
             for (int i = 0; i < 8; ++i) found |= uint32((candidates >> i & 1) && stands_out(8 * x + i, y)) << i;

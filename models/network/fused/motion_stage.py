@@ -25,6 +25,7 @@ from dain.models.network.layout import (
     VECTOR,
 )
 from dain.models.network.motion import MotionStage, pyramid_cells
+from dain.models.network.search import search_extent
 from torch import Tensor
 
 _DIRECTIONS = 2
@@ -169,7 +170,8 @@ class FusedMotion:
     def _search(self, level: _Level, slot: int) -> None:
         like, extent, field, matches = self.features, (*level.size, _DIRECTIONS), level.field, level.matches
         keys = (level.keys[slot - 1], level.keys[slot], level.size, 1)
-        launch("search_widely", like, extent, keys=keys, flows=field, flow_channels=FIELD_CHANNELS, matches=matches)
+        searchers = search_extent(like, *extent)
+        launch("search_widely", like, searchers, keys=keys, flows=field, flow_channels=FIELD_CHANNELS, matches=matches)
         launch("gate_input", like, extent, keys=keys, field=field, matches=matches, input=level.gate_input)
         gate = self._gate(level.gate_input)
         launch("choose_flow", like, extent, prediction=gate, matches=matches, field=field, size=level.size)
