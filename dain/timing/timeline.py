@@ -12,7 +12,6 @@ from dain.errors import InputError
 from dain.options import MAX_FACTOR, MAX_RATE, Settings
 
 from .spans import Picture, Span, Window
-from .spans import SourceFrame as SourceFrame
 from .time_map import TimeMap
 
 _ROUNDING = Fraction(1, 16)  # Of an output frame. Two stored frames may disagree by this much on where one lies.
