@@ -10,7 +10,7 @@ from dain.options import MAX_RATE
 _MILLISECOND = Fraction(1, 1000)
 _COMMON_RATES = [Fraction(rate * 1000, scale) for rate in (24, 30, 60, 48, 120) for scale in (1000, 1001)]
 _SHORTEST_STILL, _STEPS_IN_A_STILL = Fraction(1), 8
-_STEPS_IN_A_PAUSE = 4
+_STEPS_IN_A_PAUSE, _SHARE_IN_MOTION = 4, 0.9
 _FASTEST_PLAIN_RATE = 240
 NTSC_FIELD = Fraction(1001, 60000)
 _FILM_RATE, _NTSC_RATE = Fraction(24000, 1001), Fraction(30000, 1001)
@@ -108,9 +108,10 @@ def _rounded(rate: Fraction) -> Fraction:
 
 
 def _moving_rate(steps: np.ndarray, time_base: Fraction, likely: list[Fraction]) -> Fraction | None:
-    """The rate between the pauses. None if there are no pauses."""
+    """The rate between the pauses. None if they are short and few, as where a phone drops frames."""
     moving = steps[steps <= _STEPS_IN_A_PAUSE * np.quantile(steps, 0.5, method="lower")]
-    if len(moving) == len(steps):
+    has_still = int(steps.max()) * time_base > _SHORTEST_STILL
+    if len(moving) == len(steps) or (not has_still and moving.sum() > _SHARE_IN_MOTION * steps.sum()):
         return None
     average = len(moving) / (int(moving.sum()) * time_base)
     rounding = float(max(time_base, _MILLISECOND))

@@ -70,6 +70,12 @@ def test_y4m_gets_the_rate_of_the_moving_parts(tmp_path):
     assert (made.rate, made.end) == (50, Fraction("4.76"))
 
 
+def test_a_few_dropped_frames_leave_the_average_rate(tmp_path):
+    times = [Fraction(index + 4 * (index > 30), 25) for index in range(62)]
+    result = interpolate(write_clip(tmp_path / "in.mkv", 61, times=times, rate=25), None, factor=2.5)
+    assert result.output_fps == Fraction(60 * 25, 64) * Fraction(5, 2)
+
+
 def test_a_gif_keeps_its_length_where_some_frames_are_too_short_for_it(tmp_path):
     times = [Fraction(tick, 1000) for tick in (0, 100, 110, 120, 220, 320, 420, 520, 600)]
     made = read_clip(interpolate(write_clip(tmp_path / "in.mkv", times=times), tmp_path / "out.gif").output)
