@@ -22,13 +22,15 @@ from dain.training.perception import HUB_MODEL, download_resnet
 from dain.training.recipe import LASTING_GUIDANCE, OVERLAY_WEIGHT, PERCEPTUAL_WEIGHT, Recipe, default_recipe
 from dain.training.run import process_count, train
 
+from . import original_training
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("data", nargs="*", type=Path, metavar="DATA", help="videos, folders of triplets or videos, or list files")
     add("--datasetPath", action="append", type=Path, default=[], metavar="DATA", help="the same as DATA")
     # --o is named because --overlay-weight would make that abbreviation ambiguous.
-    add("--out", "--o", type=Path, required=True, metavar="DIR", help=f"gets {WEIGHTS_NAME} and a checkpoint")
+    add("--out", "--o", type=Path, metavar="DIR", help=f"gets {WEIGHTS_NAME} and a checkpoint")
     add(
         "--model", "--netName", type=_model_name, metavar="NAME", help=f"{', '.join(trainable_names())} (default: fast)"
     )
@@ -62,6 +64,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--device", default="auto", help="auto, cpu, mps or cuda:N")
     add("--half", action="store_true", help=f"store {WEIGHTS_NAME} as float16")
     add("--tensorboard", action="store_true", help="write curves and pictures to DIR/tensorboard")
+    original_training.add_arguments(parser)
 
 
 def _model_name(text: str) -> str:
@@ -71,6 +74,9 @@ def _model_name(text: str) -> str:
 def run(arguments: argparse.Namespace) -> int:
     if not (data := arguments.data + arguments.datasetPath):
         raise InputError("name some footage to train on")
+    original_training.translate(arguments)
+    if arguments.out is None:
+        raise InputError("name a folder for the run with --out")
     device = resolve_device(arguments.device)
     folder: Path = arguments.out
     if arguments.resume and not (folder / CHECKPOINT_NAME).exists():

@@ -6,6 +6,7 @@ step. Here all convolutions of one width go through the iteration together.
 
 import math
 from collections import defaultdict
+from collections.abc import Mapping
 
 import torch
 from torch import Tensor, nn
@@ -22,6 +23,11 @@ def _is_hidden(name: str, parameter: Tensor) -> bool:
     return parameter.ndim == 4 and (".pairs." in name or (".stem." in name and "encoder_quarter" not in name))
 
 
+def _adam_rate(name: str, part_rates: Mapping[str, float]) -> float:
+    share = next((rate for part, rate in part_rates.items() if name.startswith(part)), 1.0)
+    return share * (_HEAD_RATE if name.endswith(".head.weight") else 1.0)
+
+
 def orthogonalise(matrices: Tensor) -> Tensor:
     """Brings all singular values of each matrix near 1. Columns of zeros stay zero and change nothing."""
     x = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-12)
@@ -36,7 +42,7 @@ def orthogonalise(matrices: Tensor) -> Tensor:
 class Optimizer:
     """A step reads its rate from a tensor and never waits for the device, so it fits in a CUDA graph."""
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, part_rates: Mapping[str, float] | None = None) -> None:
         named = list(model.named_parameters())
         hidden: list[Tensor] = [parameter for name, parameter in named if _is_hidden(name, parameter)]
         others = [parameter for name, parameter in named if not _is_hidden(name, parameter)]
@@ -57,7 +63,7 @@ class Optimizer:
             places[len(parameter)].append(place.view(len(parameter), -1).T)
             # This makes an update as large as Adam's typically is.
             self._scale[place] = 0.2 * _MUON_RATE * max(len(parameter), parameter[0].numel()) ** 0.5
-        rates = [_HEAD_RATE if name.endswith(".head.weight") else 1.0 for name, p in named if not _is_hidden(name, p)]
+        rates = [_adam_rate(name, part_rates or {}) for name, parameter in named if not _is_hidden(name, parameter)]
         self._adam_scale = torch.tensor(rates).repeat_interleave(torch.tensor(self._sizes[len(hidden) :])).to(device)
         self._groups = [
             nn.utils.rnn.pad_sequence(group, True, self._hidden_size).transpose(1, 2).contiguous()

@@ -1,7 +1,7 @@
 """Everything that decides the course of a run. A checkpoint stores it, and a resumed run must agree with it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from dain.errors import InputError
 from dain.models.registry import MODELS, trainable_names
@@ -28,6 +28,7 @@ class Recipe:
     overlay_weight: float = 0.02
     aligned: bool = False
     perceptual_weight: float = 0.0
+    part_rates: dict[str, float] = field(default_factory=dict)  # Shares of the rate, by the start of a weight's name.
 
     def __post_init__(self) -> None:
         if self.model not in trainable_names():

@@ -29,7 +29,7 @@ class TrainingStep:
         stills: Stills | None = None,
         perception: Perception | None = None,
     ) -> None:
-        self.optimizer = Optimizer(model)
+        self.optimizer = Optimizer(model, settings.part_rates)
         self._pool, self._settings = pool, settings
         self._device = device = pool.pixels.device
         self._rank = distributed.get_rank() if distributed.is_initialized() else 0
