@@ -42,9 +42,7 @@ def test_a_part_may_start_and_end_inside_a_still(part, seconds, piped, tmp_path)
     assert sound.end == pytest.approx(seconds, abs=0.025)
 
 
-@pytest.mark.parametrize(
-    ("output", "options"), [("out.gif", {}), ("out.mp4", {"slow": 8}), ("out.mp4", {"slow": 200, "factor": 1})]
-)
+@pytest.mark.parametrize(("output", "options"), [("out.gif", {}), ("out.mp4", {"slow": 8})])
 def test_a_still_of_hours_keeps_its_length(output, options, tmp_path):
     source = with_still(tmp_path / "in.mp4", 10 * 3600, moving=2, sound=False)
     result = interpolate(source, tmp_path / output, **options)

@@ -2,6 +2,8 @@
 
 import collections
 import contextlib
+import functools
+import math
 from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
@@ -18,7 +20,7 @@ from dain.timing.stretch import Stretcher
 
 from .tracks import Part, Track
 
-_LONGEST_RUN_IN = Fraction(1, 20)
+_LONGEST_RUN_IN, _ROUNDING = 0.05, 1e-7
 _BITS_PER_CHANNEL = 96_000
 # Opus knows only these orders of channels.
 _PLAIN_LAYOUTS = {1: "mono", 2: "stereo", 3: "3.0", 4: "quad", 5: "5.0", 6: "5.1", 7: "6.1", 8: "7.1"}
@@ -36,6 +38,8 @@ def is_plain_pcm(stream: av.AudioStream) -> bool:
 
 
 class CopiedSound(Track):
+    """Times are floats here, each worked out afresh from its ticks, because an hour of TrueHD has 4 million packets."""
+
     def __init__(self, source: av.AudioStream, output: OutputContainer, part: Part) -> None:
         super().__init__(source, output, part)
         context = source.codec_context
@@ -46,44 +50,55 @@ class CopiedSound(Track):
         self._bytes_per_sample = (context.bit_rate or 0) // (8 * self._rate) if is_plain_pcm(source) else 0
         # Matroska's tick is longer than some packets, so it lets them share a time.
         self._least_step = 0 if av.format.Flags.ts_nonstrict in av.format.Flags(output.format.flags) else 1
-        self._next_start = (source.start_time or 0) * (exact(source.time_base) or Fraction(0))
+        self._numerator, self._denominator = (exact(source.time_base) or Fraction(1)).as_integer_ratio()
+        self._next_start = self._seconds(source.start_time or 0)
+        self._origin = float(part.origin)
+        self._earliest_end = self._origin - (_LONGEST_RUN_IN if part.start is None else 0)
+        self._end = math.inf if part.end is None else float(part.end)
         self._last_tick: int | None = None
         self.planned.slack = 0.06
         self.planned.is_counted = not self._bytes_per_sample  # MP4 hands PCM back in other portions.
 
+    @functools.cached_property
+    def _output_ticks(self) -> tuple[Fraction, float]:
+        """The time base, which the muxer sets with its header, and the ticks in a second."""
+        time_base = exact(self.stream.time_base) or Fraction(1)
+        return time_base, float(1 / time_base)
+
     def convert(self, packet: av.Packet) -> Iterator[av.Packet]:
-        part = self._part
-        start = self._next_start if packet.pts is None else packet.pts * packet.time_base
+        start = self._next_start if packet.pts is None else self._seconds(packet.pts)
         self._next_start = end = start + self._length(packet)
+        is_early = start < self._earliest_end and end < self._earliest_end + _ROUNDING
         # An MP4 that was cut without encoding still holds what its edit list hides.
-        is_hidden = end < part.origin - _LONGEST_RUN_IN or (packet.is_discard and start > part.origin)
-        if is_hidden or part.excludes(start, end):
+        if is_early or start >= self._end or (packet.is_discard and start > self._origin):
             return
-        if self._bytes_per_sample and (start < part.origin or (part.end is not None and end > part.end)):
-            packet, start = self._cut_pcm(packet, start)
+        if self._bytes_per_sample and (start < self._origin or end > self._end):
+            packet, start = self._cut_pcm(packet, start, end)
             end = start + self._length(packet)
-        self.planned.add(float(start - part.origin), float(end - part.origin))
-        time_base = self.stream.time_base
-        tick = round(start / time_base) - round(part.origin / time_base)
+        self.planned.add(start - self._origin, end - self._origin)
+        packet.time_base, per_second = self._output_ticks
+        tick = round(start * per_second) - round(self._origin * per_second)
         # Recordings stutter, and muxers refuse a time that falls.
         self._last_tick = tick if self._last_tick is None else max(tick, self._last_tick + self._least_step)
-        packet.time_base, packet.duration = time_base, round((end - start) / time_base)
         packet.pts = packet.dts = self._last_tick
+        packet.duration = round((end - start) * per_second)
         if packet.size:
             yield packet
 
-    def _length(self, packet: av.Packet) -> Fraction:
-        if self._bytes_per_sample:
-            return Fraction(packet.size // self._bytes_per_sample, self._rate)
-        return (packet.duration or 0) * (exact(packet.time_base) or Fraction(0))
+    def _seconds(self, ticks: int) -> float:
+        return ticks * self._numerator / self._denominator
 
-    def _cut_pcm(self, packet: av.Packet, start: Fraction) -> tuple[av.Packet, Fraction]:
+    def _length(self, packet: av.Packet) -> float:
+        if self._bytes_per_sample:
+            return packet.size // self._bytes_per_sample / self._rate
+        return self._seconds(packet.duration or 0)
+
+    def _cut_pcm(self, packet: av.Packet, start: float, end: float) -> tuple[av.Packet, float]:
         """One packet of it may last for seconds."""
-        first = max(0, round((self._part.origin - start) * self._rate))
-        limit = packet.size if self._part.end is None else round((self._part.end - start) * self._rate)
+        first, limit = (round((time - start) * self._rate) for time in (max(start, self._origin), min(end, self._end)))
         cut = padded_packet(memoryview(packet)[first * self._bytes_per_sample : limit * self._bytes_per_sample])
         cut.is_keyframe = True
-        return cut, start + Fraction(first, self._rate)
+        return cut, start + first / self._rate
 
 
 class EncodedSound(Track):
