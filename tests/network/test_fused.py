@@ -178,7 +178,6 @@ def test_misuse_is_named(restless_network):
         stream.render(1.5)
 
 
-@pytest.mark.parametrize("architecture", [75, 90, 120])
 @pytest.mark.parametrize(("source", "scalar"), [(kernels.SOURCE, "float16"), (kernels.TRAINING_SOURCE, "float")])
 def test_kernels_compile_for_gpus(architecture, source, scalar):
     assert b"finish" in nvrtc.compile_source(kernels.LIBRARY.csrc / source, architecture, (f"SCALAR={scalar}",))

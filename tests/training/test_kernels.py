@@ -165,7 +165,6 @@ def test_wild_poses_spoil_only_their_own_scene(device, value):
     assert frames[0].isfinite().all() and frames[0].std() > 0.1
 
 
-@pytest.mark.parametrize("architecture", [75, 90, 120])
 @pytest.mark.parametrize(
     ("source", "scalar", "name"),
     [

@@ -93,7 +93,6 @@ def test_the_kernel_draws_what_the_reference_draws(triplets, device, monkeypatch
     assert ((native.velocities - plain.velocities).abs() > 1e-2).float().mean() < 0.001
 
 
-@pytest.mark.parametrize("architecture", [75, 90, 120])
 def test_the_kernel_compiles_for_gpus(architecture):
     assert b"composite" in nvrtc.compile_source(compositing.KERNEL.source, architecture, ("SCALAR=float",))
 
