@@ -9,7 +9,8 @@ from pathlib import Path
 def sync(path: Path) -> None:
     """Waits until a file, or a folder's list of names, would outlast a power cut."""
     try:
-        descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR)
+        # In text mode, Windows would cut a last byte of Ctrl-Z off the file.
+        descriptor = os.open(path, os.O_RDONLY if path.is_dir() else os.O_RDWR | getattr(os, "O_BINARY", 0))
     except PermissionError:  # Windows cannot open a folder.
         return
     try:
