@@ -135,7 +135,7 @@ def test_the_doctor_and_the_job_both_give_the_cure(driver, tmp_path, capsys):
 
 
 def test_a_name_that_the_code_page_lacks_is_printed_escaped(monkeypatch):
-    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252"))
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "cp1252", "surrogateescape"))
     monkeypatch.setattr(doctor, "cache_folder", lambda: "Zoë 视频")
     monkeypatch.setattr(doctor, "_examine", lambda *_: True)
     assert main(["doctor"]) == 0

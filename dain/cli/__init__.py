@@ -85,7 +85,7 @@ def _expected_failures() -> tuple[type[BaseException], ...]:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command, and returns 0 on success, 2 for bad usage or input, 130 on Ctrl-C and 1 for other failures."""
-    if isinstance(sys.stdout, io.TextIOWrapper) and sys.stdout.errors == "strict":
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # On Windows a pipe takes a code page, and names may not fit.
     with warnings.catch_warnings(), _sigterm_raises():
         warnings.showwarning = lambda message, *_, **__: say("warning", message)
