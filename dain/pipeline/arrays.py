@@ -6,7 +6,7 @@ import math
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from fractions import Fraction
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -20,22 +20,23 @@ from dain.timing.spans import SourceFrame
 from dain.timing.timeline import plan_timeline
 
 from .footage import Footage
+from .kinds import Pixels, as_array, converter_to
 from .looping import loop_end
 from .pipeline import Pipeline
 from .placement import PlacedModel, choose_devices, get_model
 from .view import check_scale
 
-InputFrame = np.ndarray | tuple[Fraction | float, np.ndarray]
+InputFrame = Pixels | tuple[Fraction | float, Pixels]
 
 _DEPTHS = {"uint8": 8, "uint16": 16, "float32": 32}
 _GBRA_OF_RGBA, _RGBA_OF_GBRA = (1, 2, 0, 3), (2, 0, 1, 3)
 
 
 class TimedFrame(NamedTuple):
-    """`time` is in seconds. `pixels` is a new array, of the shape and type that came in."""
+    """`time` is in seconds. `pixels` is new, and of the kind, shape and type that came in."""
 
     time: Fraction
-    pixels: np.ndarray
+    pixels: Any
 
 
 def interpolate_frames(
@@ -63,6 +64,8 @@ def interpolate_frames(
 
     A frame is a grey (H,W), RGB (H,W,3) or RGBA (H,W,4) array of uint8, uint16 or float32 in 0..1, or a pair of its
     time in seconds and such an array. Frames without times are `input_fps` to the second, 24 unless given.
+    A PIL image, or a tensor on any device and also in half precision, may stand for the array. So `frames` may be a
+    (B,H,W,C) batch. Frames come back as the first one came.
     """
     options = Options(factor=factor, fps=fps, slow=slow, ramp=ramp, loop=loop, shutter=shutter, input_fps=input_fps)
     options |= Options(cuts=cuts, cut_sensitivity=cut_sensitivity, still_mask=still_mask, dedup=dedup)
@@ -76,10 +79,13 @@ def interpolate_frames(
 
 
 def _interpolate(frames: Iterable[InputFrame], settings: Settings, placed: PlacedModel) -> Iterator[TimedFrame]:
-    source = _source_frames(frames, settings)
-    first = next(source, None)
-    if first is None:
+    frames = iter(frames)
+    opening = list(itertools.islice(frames, 1))
+    if not opening:
         return
+    to_kind = converter_to(opening[0][1] if isinstance(opening[0], tuple) else opening[0])
+    source = _source_frames(itertools.chain(opening, frames), settings)
+    first = next(source)
     rate = settings.input_fps or 1 / (first.end - first.time)
     everything = itertools.chain([first], source)
     footage = Footage(_format_of(first.picture), rate, first.time, None, lambda _: everything)
@@ -91,7 +97,7 @@ def _interpolate(frames: Iterable[InputFrame], settings: Settings, placed: Place
         timeline = timeline.looping_at(end)
     for step, pixels in Pipeline(footage, timeline, settings, placed, _interleave, Notices()).frames():
         if step.slot and pixels is not None:
-            yield TimedFrame(step.slot.time, pixels)
+            yield TimedFrame(step.slot.time, to_kind(pixels))
 
 
 def _format_of(planes: list[np.ndarray]) -> PictureFormat:
@@ -105,7 +111,8 @@ def _source_frames(frames: Iterable[InputFrame], settings: Settings) -> Iterator
     last_step = period
     held: tuple[Fraction, list[np.ndarray]] | None = None
     for index, frame in enumerate(frames):
-        time, pixels = frame if isinstance(frame, tuple) else (index * period, frame)
+        time, given = frame if isinstance(frame, tuple) else (index * period, frame)
+        pixels = as_array(given, index)
         if not math.isfinite(time):
             raise InputError(f"frame {index} has the time {time}")
         time, picture = Fraction(time).limit_denominator(10**9), _split(pixels, index)
@@ -123,8 +130,6 @@ def _source_frames(frames: Iterable[InputFrame], settings: Settings) -> Iterator
 
 def _split(pixels: np.ndarray, index: int) -> list[np.ndarray]:
     """Copies, because a decoder may reuse its array for the next frame."""
-    if not isinstance(pixels, np.ndarray):
-        raise TypeError(f"frame {index} must be a NumPy array, not {type(pixels).__name__}")
     if pixels.dtype.name not in _DEPTHS:
         raise InputError(f"frame {index} must hold uint8, uint16 or float32, not {pixels.dtype}")
     if pixels.size == 0 or pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,), (4,)):

@@ -6,6 +6,7 @@ from fractions import Fraction
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import dain
 from dain.pipeline.threads import Threads
@@ -28,6 +29,24 @@ def test_frames_come_back_in_their_own_shape_and_type(channels, dtype, scale, de
         assert (pixels.shape, pixels.dtype) == (first.shape, first.dtype)
         tolerance = 0 if t == 0 else 1e-6 if dtype == np.float32 else 0.51
         assert np.abs(pixels - ((1 - t) * first.astype(float) + t * second)).max() <= tolerance
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.float32, torch.float16, torch.bfloat16])
+def test_a_batch_of_tensors_gives_tensors_of_its_type_on_its_device(dtype, device):
+    peak = 255 if dtype == torch.uint8 else 1
+    batch = (torch.from_numpy(np.array(pan(4))) * (peak / 255)).to(device, dtype).requires_grad_(peak == 1)
+    made = torch.stack([frame.pixels for frame in frames_of(batch)])
+    assert (made.dtype, made.device, torch.equal(made[::2], batch)) == (dtype, batch.device, True)
+    assert (made[1:-1:2] - (batch[:-1].float() + batch[1:]) / 2).abs().max() < peak / 250
+
+
+@pytest.mark.parametrize(("mode", "result"), [*((mode, mode) for mode in ("L", "I;16", "RGB", "RGBA")), ("P", "RGB")])
+def test_images_give_images(mode, result):
+    images = [Image.fromarray(frame).convert("L" if mode == "I;16" else mode).convert(mode) for frame in pan(2)]
+    first, middle, second, _ = (frame.pixels for frame in frames_of(enumerate(images)))
+    assert (middle.mode, first.tobytes()) == (result, images[0].convert(result).tobytes())
+    assert np.abs(np.asarray(middle) - (np.asarray(first, float) + np.asarray(second)) / 2).max() <= 0.5
 
 
 def test_each_frame_is_encoded_once_and_each_pair_estimated_once():
