@@ -91,6 +91,10 @@ class Settings:
     overwrite: bool = False
     segment_seconds: Fraction | None = None
 
+    @property
+    def continues_release_0_1(self) -> bool:
+        return self.fields == "first"
+
 
 def check_options(options: Options) -> Settings:
     if unknown := sorted(set(options) - set(Options.__annotations__)):

@@ -125,10 +125,11 @@ def test_a_job_with_a_shipped_model_is_finished_by_that_model_alone(name, stored
         ("in.mp4", "own", {"fps": 60}),
         ("in.mp4", "own", {"fps": 60, "curves": False, "scale": 1}),
         ("interlaced.mkv", "deinterlaced", {}),
+        ("paused.mkv", "slowed", {"slow": 2.5}),
     ],
 )
 def test_a_job_goes_on_as_it_began(source, name, options, stored):
-    with pytest.raises(dain.InputError, match="but the scale changed"):
+    with pytest.raises(dain.InputError, match="the scale changed"):
         interpolate(source, f"{name}.mkv", model=Curved(), lossless=True, **options | {"scale": 0.5})
     result = interpolate(source, f"{name}.mkv", model=(model := Curved()), lossless=True, **options)
     made, expected = read_clip(result.output), read_clip(f"{name}.whole.mkv")
