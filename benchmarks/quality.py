@@ -9,6 +9,7 @@ Each row of the sheet is one frame's worst crop for the first method: every meth
 """
 
 import argparse
+import itertools
 import statistics
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -30,7 +31,7 @@ from dain.training.data.clips import Clip, Frame, Triplet, read_frames
 from dain.training.data.discovery import find_clips
 from dain.training.evaluation import Scores, mean_scores, score
 
-Method = Callable[[Sequence[Frame]], list[Frame]]  # From a clip's inputs to the frames between them.
+Method = Callable[[Sequence[Frame], range], list[Frame]]  # From a clip's inputs to the middles of these pairs.
 LONGEST_PIECE = 49  # frames
 CROP = 224  # pixels
 
@@ -50,15 +51,15 @@ def through_pipeline(description: str, weights: Path | None, device: torch.devic
     options = dict(word.split("=") for word in words)
     model, curves = dain.load_model(name, device, weights), options.pop("curves", "on") == "on"
 
-    def between(inputs: Sequence[Frame]) -> list[Frame]:
+    def between(inputs: Sequence[Frame], pairs: range) -> list[Frame]:
         frames = dain.interpolate_frames(inputs, factor=2, model=model, curves=curves, **options)
-        return [frame.pixels for frame in frames][1:-1:2]
+        return [frame.pixels for frame in itertools.islice(frames, 2 * pairs.start + 1, 2 * pairs.stop, 2)]
 
     return between
 
 
 def pair_by_pair(middle: Callable[[Frame, Frame], Frame]) -> Method:
-    return lambda inputs: list(map(middle, inputs, inputs[1:]))
+    return lambda inputs, pairs: [middle(inputs[pair], inputs[pair + 1]) for pair in pairs]
 
 
 def worst_crop(error: np.ndarray) -> tuple[float, tuple[slice, slice]]:
@@ -70,11 +71,12 @@ def worst_crop(error: np.ndarray) -> tuple[float, tuple[slice, slice]]:
 
 def judge(clip: Clip, methods: dict[str, Method], lpips: Lpips | None, device: torch.device) -> Iterator[Outcome]:
     frames = read_frames(clip)
-    made = {name: method(frames[::2]) for name, method in methods.items()}
     pairs = range((len(frames) - 1) // 2)
-    for pair in pairs[1:-1] or pairs:
+    pairs = pairs[1:-1] or pairs
+    made = {name: method(frames[::2], pairs) for name, method in methods.items()}
+    for index, pair in enumerate(pairs):
         triplet = Triplet(f"{clip.path.name} frame {clip.start + 2 * pair + 1}", *frames[2 * pair : 2 * pair + 3])
-        results = {name: each[pair] for name, each in made.items()}
+        results = {name: each[index] for name, each in made.items()}
         distances = {name: lpips(result, triplet.middle) for name, result in results.items()} if lpips else {}
         first = next(iter(methods))
         squares = np.square(results[first].astype(np.float32) - triplet.middle).sum(2)

@@ -111,10 +111,6 @@ def test_a_ball_that_moves_more_than_its_width_is_kept(model, picture, radius, a
     assert (model(first, last) - red)[..., ball(160, radius - 2)].abs().mean() < 0.05
 
 
-SOFT = pytest.mark.xfail(strict=True, raises=AssertionError, reason="small fast objects come out soft: docs/quality.md")
-
-
-@pytest.mark.parametrize("model", ["fast", pytest.param("fine", marks=SOFT)], indirect=True)
 def test_an_object_crosses_ground_that_both_frames_show_empty(model, picture):
     first, middle, last = (over_still_background(picture, (x, 50), size=20) for x in (80, 94, 108))
     gap = np.s_[..., 52:68, 100:108]
@@ -127,6 +123,55 @@ def test_a_fast_pan_at_1080p(model, picture, across, down):
     first, middle, last = pan(picture, 1080, 1920, across, down)
     inner = np.s_[..., 128:-128, 128:-128]
     assert psnr(streamed(model, first, last).render(0.5)[inner], middle[inner]) > 35
+
+
+def test_new_frames_keep_the_grain(model, picture):
+    generator = torch.Generator().manual_seed(0)
+    soft = [torch.nn.functional.avg_pool2d(frame, 15, 1) for frame in pan(picture, 158, 270, 6, 2)]
+    first, _, last = (levels(frame + 8 / 255 * torch.randn(144, 256, generator=generator)) / 255 for frame in soft)
+    made, source = (
+        (frame - clean)[..., 16:-16, 16:-16].std() for frame, clean in ((model(first, last), soft[1]), (first, soft[0]))
+    )
+    assert 0.85 < made / source < 1.15
+
+
+@pytest.mark.parametrize("across", [4, 10, 30])
+def test_a_still_line_one_pixel_wide_stays(model, picture, across):
+    cross = torch.zeros(144, 256, dtype=torch.bool)
+    cross[72, 116:141] = cross[60:85, 128] = True
+    first, _, last = (torch.where(cross, 1, frame) for frame in pan(picture, 144, 256, across, 2))
+    assert levels(model(first, last))[..., cross].min() >= 255 - 24
+
+
+@pytest.mark.parametrize("t", [0.25, 0.5, 0.75])
+def test_a_caption_that_changes_shows_one_text_whole(model, picture, t):
+    def captioned(words):
+        ink = cv2.putText(
+            np.zeros((120, 320), np.uint8), words, (20, 95), cv2.FONT_HERSHEY_SIMPLEX, 0.6, 255, 2, cv2.LINE_AA
+        )
+        letters, outline = (
+            torch.from_numpy(cover) / 255 for cover in (ink, cv2.dilate(ink, np.ones((5, 5), np.uint8)))
+        )
+        return levels(picture(120, 320) * (1 - outline) * (1 - letters) + letters) / 255
+
+    def differing(one, other):
+        return int(((levels(one) - levels(other)).abs().amax(1) > 48).sum())
+
+    first, last = captioned("We leave at midnight, then."), captioned("Not before the tide turns!")
+    assert differing(model(first, last, t), first if t <= 0.5 else last) < 0.01 * differing(first, last)
+
+
+@pytest.mark.parametrize("scale", [0.5, 0.25])
+def test_a_smaller_scale_keeps_the_full_sizes_detail(model, picture, scale):
+    first, middle, last = pan(picture, 360, 640, 24, 8)
+    stream = model.stream(scale=scale)
+    stream.push(first)
+    stream.push(last)
+    enlarged = torch.nn.functional.interpolate(
+        torch.nn.functional.avg_pool2d(middle, round(1 / scale)), (360, 640), mode="bicubic"
+    )
+    inner = np.s_[..., 32:-32, 32:-32]
+    assert psnr(stream.render(0.5)[inner], middle[inner]) > psnr(enlarged[inner], middle[inner]) + 3
 
 
 def test_alpha_moves_with_the_picture(model):
