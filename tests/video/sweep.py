@@ -131,9 +131,13 @@ def labels(path):
         return {"title": title, "language": sound.language, "channels": sound.codec_context.channels}
 
 
-def first_frame_time(path, clip):
-    """AVI has no times, and shows its first frame at 0."""
-    return 0.0 if path.suffix == ".avi" else clip.seconds[0]
+def frame_edges(path, clip, rate):
+    """When each frame starts, and the last one ends. AVI has only the order of decoding, which may skip a frame."""
+    if path.suffix != ".avi":
+        return clip.seconds[0] + np.arange(len(clip.frames) + 1) / rate
+    with opened(path) as container:
+        starts = [float(packet.dts * packet.time_base) for packet in container.demux(video=0) if packet.size]
+    return np.array([*starts, starts[-1] + 1 / rate])
 
 
 class Verdict(NamedTuple):
@@ -150,17 +154,21 @@ def judge(case, source):
         assert not model.calls, f"refused too late: {error}"
         return Verdict(refusal=str(error))
     before, after, heard = read_clip(source), read_clip(output), hear(source)
-    first = first_frame_time(source, before)
+    edges = frame_edges(source, before, float(case.rate))
+    times, first = edges[:-1], edges[0]
     with opened(source) as container:
         packet = next(container.demux(audio=0))
         zero = min(first, max(float(packet.pts * packet.time_base), 0))
-    times = first + np.arange(len(before.frames)) / float(case.rate)
     kept = times[(times >= zero + timing.get("start", -1)) & (times < zero + timing.get("end", np.inf))]
     slow = timing.get("slow", 1)
-    length = len(kept) / float(case.rate) * slow
-    rate = float(timing.get("fps") or case.rate * timing.get("factor", 1 if "slow" in timing else 2))
-    rate = min(rate, 50) if case.output == "gif" else rate
-    assert abs(len(after.frames) - length * rate) <= 0.5 + 1e-6, f"{len(after.frames)} frames, not {length * rate}"
+    length = (edges[np.searchsorted(times, kept[-1]) + 1] - kept[0]) * slow
+    factor = timing.get("factor", 1 if "slow" in timing else 2)
+    rate = timing.get("fps") or factor * (len(times) - 1) / (times[-1] - first)
+    is_capped = case.output == "gif" and rate > 50.001
+    rate = 50 if is_capped else rate
+    splits_frames = "fps" not in timing and factor * slow % 1 == 0 and case.output != "y4m" and not is_capped
+    count = len(kept) * factor * slow if splits_frames else length * rate
+    assert abs(len(after.frames) - count) <= 0.5 + 1e-6, f"{len(after.frames)} frames, not {count}"
     assert abs(float(after.end - after.times[0]) - length) <= 0.5 / rate + 0.011, "the video's length"
     if case.output in ("gif", "y4m"):
         return Verdict()

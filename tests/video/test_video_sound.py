@@ -87,6 +87,16 @@ def test_a_gap_is_filled_piece_by_piece(tmp_path, monkeypatch):
     assert max(lengths) < SAMPLE_RATE < 30 * SAMPLE_RATE < sum(lengths)
 
 
+def test_a_last_packet_that_states_no_length_is_heard(tmp_path):
+    source = write_clip(tmp_path / "in.mkv", 24, tracks=lambda c: [no_length(p) for p in add_sound(c, "alac")])
+    assert len(read_sound(interpolate(source, tmp_path / "out.mov").output).samples) == SAMPLE_RATE
+
+
+def no_length(packet):
+    packet.duration = 0
+    return packet
+
+
 def test_sound_that_overlaps_itself_does_not_lag(tmp_path):
     starts = [*range(0, 14400, 4800), *range(12000, 48000, 4800)]
     source = write_clip(tmp_path / "in.mkv", 24, tracks=lambda c: add_pieces(c, "pcm_s16le", starts, 4800, 0.95))

@@ -20,7 +20,7 @@ from dain.timing.stretch import Stretcher
 
 from .tracks import Part, Track
 
-_LONGEST_RUN_IN, _ROUNDING = 0.05, 1e-7
+_LONGEST_RUN_IN, _LONGEST_PACKET, _ROUNDING = 0.05, 1.0, 1e-7
 _BITS_PER_CHANNEL = 96_000
 # Opus knows only these orders of channels.
 _PLAIN_LAYOUTS = {1: "mono", 2: "stereo", 3: "3.0", 4: "quad", 5: "5.0", 6: "5.1", 7: "6.1", 8: "7.1"}
@@ -56,6 +56,8 @@ class CopiedSound(Track):
         self._earliest_end = self._origin - (_LONGEST_RUN_IN if part.start is None else 0)
         self._end = math.inf if part.end is None else float(part.end)
         self._last_tick: int | None = None
+        self._last_start: float | None = None
+        self._usual_length = 0.0
         self.planned.slack = 0.06
         self.planned.is_counted = not self._bytes_per_sample  # MP4 hands PCM back in other portions.
 
@@ -67,7 +69,10 @@ class CopiedSound(Track):
 
     def convert(self, packet: av.Packet) -> Iterator[av.Packet]:
         start = self._next_start if packet.pts is None else self._seconds(packet.pts)
-        self._next_start = end = start + self._length(packet)
+        # One that does not know its length is like the one before. MP4 would hide a last packet that has none.
+        step = 0.0 if self._last_start is None else start - self._last_start
+        self._last_start, self._usual_length = start, step if 0 < step <= _LONGEST_PACKET else self._usual_length
+        self._next_start = end = start + (self._length(packet) or self._usual_length)
         is_early = start < self._earliest_end and end < self._earliest_end + _ROUNDING
         # An MP4 that was cut without encoding still holds what its edit list hides.
         if is_early or start >= self._end or (packet.is_discard and start > self._origin):
