@@ -59,7 +59,7 @@ def test_a_truncated_file_fails_before_any_frame_is_computed(whole, share, tmp_p
 
 
 # The further seeds are ones that once got past the checks.
-@pytest.mark.parametrize("seed", sorted({*range(SEEDS), 63, 165, 212}))
+@pytest.mark.parametrize("seed", sorted({*range(SEEDS), 63, 82, 165, 212}))
 def test_damaged_bytes_never_give_a_silent_short_output(whole, seed, tmp_path):
     rng, content = random.Random(seed), bytearray(whole.read_bytes())
     for _ in range(rng.choice([1, 4, 30])):

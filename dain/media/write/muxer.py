@@ -58,6 +58,21 @@ class Muxer(ABC):
         """Lets go of the output, complete or not."""
 
 
+class _TrackLength:
+    """MP4 adds up the steps of decoding. Where reordered frames differ in length, the last step makes it right."""
+
+    def __init__(self) -> None:
+        self._delay: int | None = None
+        self._end = 0
+
+    def see(self, packet: av.Packet) -> None:
+        self._delay = (packet.pts or 0) - (packet.dts or 0) if self._delay is None else self._delay
+        self._end = max(self._end, (packet.pts or 0) + (packet.duration or 0))
+
+    def rest_after(self, last: av.Packet) -> int:
+        return max(1, self._end - (self._delay or 0) - (last.dts or 0))
+
+
 class ContainerMuxer(Muxer):
     """Writes to `file`, or else to standard output. The header is written at once, so that it fails at once."""
 
@@ -68,6 +83,8 @@ class ContainerMuxer(Muxer):
         container = encoding.container
         self._time_base = encoding.pacing.time_base
         self._sink = Sink(file, encoding)
+        self._track_length = _TrackLength() if container.is_mp4 else None
+        self._held: av.Packet | None = None
         # Moving MP4's index to the front opens the file again, by its name.
         options = {"movflags": "+faststart" if isinstance(file, Path) else "0", "movie_timescale": "90000"}
         options = options if container.is_mp4 else {}
@@ -108,6 +125,15 @@ class ContainerMuxer(Muxer):
         return self._carrier.planned if self._carrier else []
 
     def write(self, packet: av.Packet) -> None:
+        if self._track_length:
+            self._track_length.see(packet)
+            held, self._held = self._held, packet
+            if held is None:
+                return
+            packet = held
+        self._mux(packet)
+
+    def _mux(self, packet: av.Packet) -> None:
         time = self._part.time_map.source_time((packet.dts or 0) * self._time_base)
         packet.stream, packet.time_base = self._stream, self._time_base
         # The picture goes first. While FFmpeg waits for VP9's next one, it would keep all the sound of a still.
@@ -116,6 +142,9 @@ class ContainerMuxer(Muxer):
         self._sink.send()
 
     def finish(self) -> None:
+        if self._track_length and self._held is not None:
+            self._held.duration = self._track_length.rest_after(self._held)
+            self._mux(self._held)
         self._carry(None)
         self._output.close()
         self._sink.finish()
