@@ -2,7 +2,7 @@
 
 steps    On a pan of known speed over a frame of the example clip: the worst error of any step, in pixels.
 figure   The same for a figure that is drawn on threes over a pan on ones.
-shutter  A 180 degree shutter on every eighth frame of FOOTAGE, against the exposure that all its frames give.
+shutter  A 180 degree shutter on some of the frames of FOOTAGE, against the exposure that all its frames give.
 fields   FOOTAGE, interlaced: each field's picture against the frame that it was taken from.
 guesses  How often FOOTAGE, as it is or with fields or stalls made from it, is read wrongly.
 """
@@ -93,17 +93,36 @@ def measure_figure(model: dain.Interpolator, _: Path) -> None:
         )
 
 
+def high_speed_shot() -> list[np.ndarray]:
+    """At 192 frames a second: a camera pans, rolls and zooms over a still, and a patch of it flies the other way."""
+    still, frames = frames_of(ROOT / "examples/bunny.mp4")[0], []
+    for time in np.arange(41) / 8:
+        camera = cv2.getRotationMatrix2D((320, 180), 0.5 * time, 1 + 0.01 * time)
+        camera[:, 2] += (-100 - SPEED * time, -70)
+        frame = cv2.warpAffine(still, camera, (WIDTH, HEIGHT), flags=cv2.INTER_CUBIC)
+        left = round(60 + 2 * SPEED * time)
+        frame[120:184, left : left + 64] = still[100:164, 200:264]
+        frames.append(frame)
+    return frames
+
+
 def measure_shutter(model: dain.Interpolator, footage: Path) -> None:
+    """The output has an eighth of the footage's rate. The source has every eighth frame, or every fourth."""
     scores = collections.defaultdict(list)
-    for shot in shots(footage):
-        sparse = shot[::8]
-        for index, picture in list(enumerate(made(sparse, model, factor=1, shutter=180, cuts=False)))[1:-1]:
-            # The exposure ends in the middle of the outer two frames' time, so they count half.
-            truth = exposed([*shot[8 * index - 2 : 8 * index + 3], *shot[8 * index - 1 : 8 * index + 2]])
-            scores["--shutter 180"].append(psnr(picture, truth))
-            scores["no blur"].append(psnr(sparse[index], truth))
-    for name, values in scores.items():
-        print(f"{name:16}{np.mean(values):.1f} dB over {len(values)} frames, worst {min(values):.1f}")
+    for name, stride, clips in (
+        ("made", 8, [high_speed_shot()]),
+        ("real", 8, shots(footage)),
+        ("real", 4, shots(footage)),
+    ):
+        for shot in clips:
+            blurred = made(shot[::stride], model, slow=stride / 8, shutter=180, cuts=False)
+            for index in range(1, (len(shot) - 1) // 8):
+                # The exposure ends in the middle of the outer two frames' time, so they count half.
+                truth = exposed([*shot[8 * index - 2 : 8 * index + 3], *shot[8 * index - 1 : 8 * index + 2]])
+                scores[name, stride].append((psnr(blurred[index], truth), psnr(shot[8 * index], truth)))
+    for (name, stride), values in scores.items():
+        with_blur, without = np.mean(values, axis=0)
+        print(f"{name}, 1 frame in {stride}: {with_blur:.1f} dB over {len(values)} frames; {without:.1f} with no blur")
 
 
 def measure_fields(model: dain.Interpolator, footage: Path) -> None:

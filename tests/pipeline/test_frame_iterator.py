@@ -156,7 +156,7 @@ def test_a_gpu_with_too_little_memory_still_finishes(spare_megabytes, caplog):
     allowed = torch.cuda.memory_reserved() + spare_megabytes * 2**20
     torch.cuda.set_per_process_memory_fraction(allowed / torch.cuda.get_device_properties(0).total_memory)
     try:
-        made = frames_of(source, model=model)
+        made = frames_of(source, model=model, scale=1)  # An automatic scale would give way, and change the frames.
     finally:
         torch.cuda.set_per_process_memory_fraction(1.0)
     assert "ran out of memory" in caplog.text
