@@ -79,10 +79,11 @@ class FieldReader:
             if frame.time == self._footage.first:
                 self._lead = self._lead_of(read)
             frames_read += 1
+            least_step = min(self._field(near.frame) for near in (*before, read)) / 2
             for time, planes, is_film in self._split(next(iter(before), None), read, next(iter(after), None)):
                 time -= self._film_lead() if is_film else 0
                 # Where an edit breaks the cadence, the true times of the two shots may overlap.
-                time = max(time, held.time + self._field(frame) / 2 if held else self._footage.first)
+                time = max(time, held.time + least_step if held else self._footage.first)
                 if not after and held and time >= end:
                     break
                 if held:

@@ -74,6 +74,12 @@ def test_a_few_dropped_frames_leave_the_average_rate(tmp_path):
     assert result.output_fps == Fraction(60 * 25, 64) * Fraction(5, 2)
 
 
+def test_a_long_frame_after_a_very_short_one_keeps_its_time(tmp_path):
+    times = [Fraction(tick, 1000) for tick in (0, 40, 80, 84, 160, 200, 240)]
+    made = read_clip(interpolate(write_clip(tmp_path / "in.mkv", 6, times=times, rate=25), None).output)
+    assert (made.times[::2], len(made.times)) == (times[:-1], 12)
+
+
 def test_a_gif_keeps_its_length_where_some_frames_are_too_short_for_it(tmp_path):
     times = [Fraction(tick, 1000) for tick in (0, 100, 110, 120, 220, 320, 420, 520, 600)]
     made = read_clip(interpolate(write_clip(tmp_path / "in.mkv", times=times), tmp_path / "out.gif").output)
