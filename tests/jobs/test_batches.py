@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 
@@ -29,7 +30,7 @@ def test_a_batch_loads_one_model_goes_past_a_bad_file_and_skips_what_is_done(lib
     outputs = library.parent / "out"
     lengths = {name: len(read_clip(outputs / name).frames) for name in names_in(outputs)}
     assert (lengths, loads) == ({"2.2x.mp4": 4, "10.avi.2x.mkv": 6, "10.mkv.2x.mkv": 8}, ["fast"])
-    table = capsys.readouterr().err.splitlines()[-6:]
+    table = capsys.readouterr().err.replace(os.sep, "/").splitlines()[-6:]
     assert [row.split()[:4] for row in table[1:3]] == [
         ["library/2.mp4", "done", "2", "4"],
         ["library/3.mp4", "failed", "library/3.mp4", "is"],
