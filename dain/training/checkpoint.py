@@ -63,8 +63,10 @@ class Checkpoint:
 
         model = model_from_state(record, section("model."), path)
         try:
-            facts = [record[key] for key in ("footage", "processes", "step", "seconds")]
-            return cls(Recipe(**record["settings"]), model, section("optimizer."), *facts, record.get("half", False))
+            facts = {key: record[key] for key in ("footage", "processes", "step", "seconds")}
+            return cls(
+                Recipe(**record["settings"]), model, section("optimizer."), **facts, half=record.get("half", False)
+            )
         except (KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged ({error})") from error
 

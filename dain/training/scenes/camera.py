@@ -36,7 +36,7 @@ class Camera:
         is_fine = chance.happens(0.6, *each)
         first, last = (torch.where(is_fine, grain[..., 1:, 1:], 2 * F.avg_pool2d(grain, 2, 1)) for grain in white)
         is_early = t.view(each) <= 0.5
-        flow = torch.where(is_early, *flows.chunk(2, 1))
+        flow = torch.where(is_early, flows[:, :2], flows[:, 2:])
         middle = warp(torch.where(is_early, first, last), flow, "bicubic")
         # Halfway between two pixels, that filter keeps 72 % of fine grain's variance along each axis.
         between = torch.stack(landing_points(flow), 1) % 1

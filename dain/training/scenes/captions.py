@@ -95,7 +95,7 @@ def _draw_pair(pair: Canvas, random: Generator, _: int) -> None:
     pair[1] = pair[0]
     if kind < 0.5 and random.random() < 0.5:
         return
-    lines = [letters(random, random.integers(4, 45)) for _ in range(random.choice([1, 1, 2, 2, 3, 6, 12]))]
+    lines = [letters(random, 4, 44) for _ in range(random.choice([1, 1, 2, 2, 3, 6, 12]))]
     style, outline, is_plain = random.integers(2**32), int(random.choice([0, 0, 1, 1, 2])), random.random() < 0.4
     for canvas, words in zip(pair, (lines, _changed(lines, random)), strict=True):
         text(canvas, np.random.default_rng(style), words, outline)
@@ -109,8 +109,8 @@ def _changed(lines: list[str], random: Generator) -> list[str]:
     if kind < 0.15:
         return [""] * len(lines)
     if kind < 0.35:
-        return [line[:2] + letters(random, 2) + line[4:] for line in lines]
-    return [letters(random, random.integers(4, 45)) for _ in lines]
+        return [line[:2] + letters(random, 2, 2) + line[4:] for line in lines]
+    return [letters(random, 4, 44) for _ in lines]
 
 
 def _thin_lines(canvas: Canvas, random: Generator) -> None:

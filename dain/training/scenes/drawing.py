@@ -68,8 +68,8 @@ def stroke(
     return points
 
 
-def letters(random: Generator, count: int) -> str:
-    return "".join(random.choice(_LETTERS, count))
+def letters(random: Generator, fewest: int, most: int) -> str:
+    return "".join(random.choice(_LETTERS, random.integers(fewest, most + 1)))
 
 
 def text(canvas: Canvas, random: Generator, lines: list[str], outline: int = 0) -> None:

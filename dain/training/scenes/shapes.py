@@ -115,7 +115,7 @@ def _strands(canvas: Canvas, random: Generator, limb: float) -> None:
     """Wires, branches with leaves, or moving text."""
     size, kind = len(canvas), random.random()
     if kind < 0.3:
-        text(canvas, random, [letters(random, random.integers(4, 30)) for _ in range(random.integers(1, 12))])
+        text(canvas, random, [letters(random, 4, 29) for _ in range(random.integers(1, 12))])
         return
     width, bend = log_uniform(random, 1, 9), random.choice([0, 0.1, 0.3])
     for _ in range(random.integers(2, 10)):

@@ -180,6 +180,6 @@ class FusedMotion:
         like, frames, size, changed = self.features, self.frame_pair(slot), self._mask_bytes, self._changed
         launch("find_changes", like, size, first=frames.first, second=frames.second, changed=changed, bytes=size)
         launch("find_frozen", like, size, changed=changed, frozen=self.frozen[slot], bytes=size)
-        tally = {"changed": changed, "bytes": size, "balances": self._balances, "tiles": self._tiles}
-        launch("weigh_tiles", like, self._tiles, **tally)
-        launch("find_overlays", like, size, frames=frames, **tally, overlays=self.overlays[slot])
+        tally = (changed, size, self._balances, self._tiles)
+        launch("weigh_tiles", like, self._tiles, tally=tally)
+        launch("find_overlays", like, size, frames=frames, tally=tally, overlays=self.overlays[slot])
