@@ -50,7 +50,9 @@ def train(
             stack.enter_context(torch.cuda.device(device))
         rank = 0
         if process_count() > 1:
-            distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+            distributed.init_process_group(
+                "nccl" if device.type == "cuda" and distributed.is_nccl_available() else "gloo"
+            )
             stack.callback(distributed.destroy_process_group)
             rank = distributed.get_rank()
         settings = run.settings
