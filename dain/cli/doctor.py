@@ -15,7 +15,7 @@ from dain import cards
 from dain.devices import card_count
 from dain.errors import DainError, one_line
 from dain.models.network.kernels import LIBRARY as NETWORK_KERNELS
-from dain.selftest.trial import trial_error
+from dain.selftest.one_frame import trial_error
 from dain_ops.runtime.cache import cache_folder
 
 _DESCRIPTIONS = {"cuda": "CUDA kernels", "cpu": "C++ kernels", "reference": "PyTorch reference"}

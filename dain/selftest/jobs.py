@@ -15,8 +15,8 @@ from dain.jobs.results import Result
 from dain.jobs.single import interpolate_video
 from dain.media.read.hardware import probe_nvdec
 
+from .one_frame import pan
 from .ops import check_ops, reference_backend
-from .trial import pan
 
 Check = tuple[str, Callable[[], str]]  # It returns what it found, or raises.
 

@@ -6,7 +6,6 @@ import torch
 from dain.models.base import Interpolator
 from dain.models.layers import upsample
 from dain.models.paper.depth import depth_network
-from dain.models.paper.flow import FLOW_UNIT, FlowNetwork, Pyramid
 from dain.models.paper.parts import (
     CONTEXT_CHANNELS,
     FILTER_SIZE,
@@ -15,6 +14,7 @@ from dain.models.paper.parts import (
     SynthesisNetwork,
     kernel_head,
 )
+from dain.models.paper.pwc_net import FLOW_UNIT, FlowNetwork, Pyramid
 from torch import Tensor
 from torch.nn import functional as F
 

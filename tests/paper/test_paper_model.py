@@ -6,8 +6,8 @@ import hashlib
 import pytest
 import torch
 from dain.models.paper import PaperDain, load_published_state
-from dain.models.paper.flow import warp
 from dain.models.paper.paper_dain import margins
+from dain.models.paper.pwc_net import warp
 from torch.nn import functional as F
 
 from dain.errors import InputError
