@@ -31,6 +31,7 @@ class Stretcher:
         self._made = 0
         self._centre = 0  # Of the last grain, in samples of the source.
         self._attacks: list[int] = []
+        self._attack_energy = 0.0  # Of the last one.
         self._searched = 0
         self._energies = [0.0] * _QUIET_BLOCKS
 
@@ -100,8 +101,11 @@ class Stretcher:
         blocks = treble.mean(axis=0).reshape(count, self._block)
         for block, energy in zip(blocks, blocks.mean(axis=1).tolist(), strict=True):
             is_apart = not self._attacks or self._searched - self._attacks[-1] > _ATTACK_SPACING * self._rate
-            if is_apart and energy > _ATTACK_RISE * max(self._energies) + _SILENCE:
+            if energy > _ATTACK_RISE * (max(self._energies) if is_apart else self._attack_energy) + _SILENCE:
+                if not is_apart:
+                    self._attacks.pop()  # That was the echo which a lossy codec puts before an attack.
                 self._attacks.append(self._searched + int(np.argmax(block >= energy)))
+                self._attack_energy = energy
             self._energies = [*self._energies[1:], energy]
             self._searched += self._block
 
