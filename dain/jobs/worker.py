@@ -3,12 +3,14 @@
 import bisect
 import functools
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import av
+import numpy as np
 
 from dain.errors import DainError
-from dain.media.planes import new_frame
+from dain.media.picture import PictureFormat
+from dain.media.planes import empty_frame, plane_views
 from dain.media.write.encoder import Encoder
 from dain.media.write.muxer import Muxer
 from dain.media.write.priority import same_priority
@@ -17,6 +19,7 @@ from dain.pipeline.pipeline import Pipeline
 from dain.pipeline.placement import PlacedModel
 from dain.pipeline.steps import Step
 from dain.pipeline.threads import Threads
+from dain.pipeline.transfer import copy_planes
 
 from .plan import Job
 from .reading import footage_of
@@ -30,7 +33,14 @@ def job_pipeline(job: Job, placed: PlacedModel, notices: Notices) -> Pipeline[av
     source = job.source
     gpu = placed.device.index if placed.device.type == "cuda" and job.settings.hardware_codecs else None
     footage = footage_of(source, notices, gpu)
-    return Pipeline(footage, job.timeline, job.settings, placed, functools.partial(new_frame, source.picture), notices)
+    return Pipeline(footage, job.timeline, job.settings, placed, functools.partial(_frame_of, source.picture), notices)
+
+
+def _frame_of(picture: PictureFormat, planes: Sequence[np.ndarray]) -> av.VideoFrame:
+    """Source frames are copied too, so that no picture type or side data from the decoder sways the encoder."""
+    frame = empty_frame(picture)
+    copy_planes(plane_views(frame, picture.layout), planes)
+    return frame
 
 
 def _encode(

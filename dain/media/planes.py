@@ -69,12 +69,16 @@ def plane_views(frame: av.VideoFrame, layout: Layout) -> list[np.ndarray]:
     return views
 
 
-def new_frame(picture: PictureFormat, planes: Sequence[np.ndarray]) -> av.VideoFrame:
-    """Source frames are copied too, so that no picture type or side data from the decoder sways the encoder."""
+def empty_frame(picture: PictureFormat) -> av.VideoFrame:
     frame = av.VideoFrame(picture.width, picture.height, picture.layout.name)
+    copy_tags(picture, frame)
+    return frame
+
+
+def new_frame(picture: PictureFormat, planes: Sequence[np.ndarray]) -> av.VideoFrame:
+    frame = empty_frame(picture)
     for target, source in zip(plane_views(frame, picture.layout), planes, strict=True):
         np.copyto(target, source)
-    copy_tags(picture, frame)
     return frame
 
 

@@ -5,7 +5,6 @@ pixel that the network leaves alone comes back as the very samples it was, and n
 """
 
 import math
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +12,10 @@ import torch
 from torch import Tensor
 
 from dain.media.picture import PictureFormat
-from dain_ops.runtime import KernelLibrary
 
+from .kernels import LIBRARY
 from .transfer import unpacked
 
-LIBRARY = KernelLibrary(Path(__file__).parent / "csrc")
 _TO_RGB = {size: LIBRARY.kernel("colour.cpp", f"planes_to_rgb_{size}") for size in (1, 2, 4)}
 _TO_PLANES = {size: LIBRARY.kernel("colour.cpp", f"rgb_to_planes_{size}") for size in (1, 2, 4)}
 

@@ -12,7 +12,7 @@ from dain.media.picture import Layout, PictureFormat
 from dain.timing import cuts
 from dain.timing.spans import SourceFrame
 
-from .measures import shrink_plane
+from .measures import shrink_planes
 from .still_areas import StillAreas
 from .transfer import pack
 
@@ -36,7 +36,7 @@ class Planes:
     @functools.cached_property
     def thumbnail(self) -> cuts.Thumbnail:
         layout = self._layout
-        whole = cuts.thumbnail_of_planes(self._for_thumbnail(), layout.peak, layout.family == "rgb", shrink_plane)
+        whole = cuts.thumbnail_of_planes(self._for_thumbnail(), layout.peak, layout.family == "rgb", shrink_planes)
         return self._still_areas.hide(whole) if self._still_areas else whole
 
     def equals(self, other: "Planes") -> bool:

@@ -8,6 +8,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from .kernels import LIBRARY, MOST_PLANES, has_host_kernels, run_on_host
+
+_COPY_PLANES = LIBRARY.kernel("copy.cpp", "copy_planes")
+
+
+def copy_planes(targets: Sequence[np.ndarray], sources: Sequence[np.ndarray]) -> None:
+    pairs, fields = list(zip(targets, sources, strict=True)), []
+    if has_host_kernels() and all(_have_like_rows(*pair) for pair in pairs):
+        for target, source in pairs:
+            fields += [target.ctypes.data, source.ctypes.data, target.strides[0], source.strides[0]]
+            fields += [target.shape[1] * target.itemsize, len(target)]
+        run_on_host(_COPY_PLANES, *fields, *[0] * 6 * (MOST_PLANES - len(pairs)))
+        return
+    for target, source in pairs:
+        np.copyto(target, source)
+
+
+def _have_like_rows(target: np.ndarray, source: np.ndarray) -> bool:
+    is_alike = target.shape == source.shape and target.dtype == source.dtype
+    return is_alike and target.strides[1] == source.strides[1] == target.itemsize
+
 
 def unpacked(packed: np.ndarray, shapes: Sequence[tuple[int, ...]], dtype: np.dtype) -> list[np.ndarray]:
     """Views of the planes that lie one after the other in these bytes."""
@@ -23,8 +44,7 @@ def pack(planes: Sequence[np.ndarray], dtype: np.dtype, pinned: bool) -> tuple[T
     size = sum(plane.size for plane in planes) * dtype.itemsize
     packed = torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=pinned)
     copies = unpacked(packed.numpy(), [plane.shape for plane in planes], dtype)
-    for target, source in zip(copies, planes, strict=True):
-        np.copyto(target, source)
+    copy_planes(copies, planes)
     return packed, copies
 
 

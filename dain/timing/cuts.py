@@ -28,8 +28,8 @@ _REPEAT_MEAN, _REPEAT_PEAK = 1.5, 14
 _DOUBT = 0.01  # An estimate may round in another way.
 _LEVELS = np.arange(256)
 
-# From a plane and a width and height to its means at that size.
-Shrink = Callable[[np.ndarray, tuple[int, int]], np.ndarray]
+# From planes and a width and height to their means at that size, as one (H,W,C) picture.
+Shrink = Callable[[Sequence[np.ndarray], tuple[int, int]], np.ndarray]
 Estimate = Callable[[np.ndarray, np.ndarray], tuple[float, float]]  # A quicker `still_agreement`.
 _Box = tuple[int, int, int, int]  # Top, bottom, left and right.
 
@@ -95,25 +95,28 @@ def whole_blocks(shape: Sequence[int], size: tuple[int, int]) -> tuple[int, int]
     return (across, down) if across > 1 and down > 1 and shape[1] - across * size[0] < 2 * across else None
 
 
-def shrink_plane(plane: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    if block := whole_blocks(plane.shape, size):
-        plane = plane[: block[1] * size[1], : block[0] * size[0]]
-    return cv2.resize(plane, size, interpolation=cv2.INTER_AREA)
+def shrink_planes(planes: Sequence[np.ndarray], size: tuple[int, int]) -> np.ndarray:
+    small = []
+    for plane in planes:
+        if block := whole_blocks(plane.shape, size):
+            plane = plane[: block[1] * size[1], : block[0] * size[0]]
+        small.append(cv2.resize(plane, size, interpolation=cv2.INTER_AREA))
+    return cv2.merge(small).reshape(*size[::-1], -1)
 
 
 def thumbnail_of_planes(
-    planes: Sequence[np.ndarray], peak: float, gbr: bool, shrink: Shrink = shrink_plane
+    planes: Sequence[np.ndarray], peak: float, gbr: bool, shrink: Shrink = shrink_planes
 ) -> Thumbnail:
     """Shrinks grey, YUV(A) or GBR(A) planes whose largest value is `peak`."""
     size = thumbnail_size(*planes[0].shape)
-    small = [shrink(plane, size) for plane in planes]
-    if small[0].dtype != np.uint8:
-        small = [cv2.convertScaleAbs(plane, alpha=255 / peak) for plane in small]
-    if len(small) == 1:
-        small += [np.full_like(small[0], 128)] * 2
-    yuv = cv2.cvtColor(cv2.merge([small[2], small[0], small[1]]), cv2.COLOR_RGB2YUV) if gbr else cv2.merge(small[:3])
-    if len(small) == 4:  # A shape may lie in alpha alone.
-        yuv = (128 + (yuv - 128.0) * (small[3][..., None] / 255)).round().astype(np.uint8)
+    small = shrink([planes[2], planes[0], planes[1], *planes[3:]] if gbr else planes, size)
+    if small.dtype != np.uint8:
+        small = cv2.convertScaleAbs(small, alpha=255 / peak).reshape(small.shape)
+    if len(planes) == 1:
+        return Thumbnail(np.pad(small, ((0, 0), (0, 0), (0, 2)), constant_values=128))
+    yuv = cv2.cvtColor(small, cv2.COLOR_RGB2YUV) if gbr else small[..., :3]
+    if len(planes) == 4:  # A shape may lie in alpha alone.
+        yuv = (128 + (yuv - 128.0) * (small[..., 3:] / 255)).round().astype(np.uint8)
     return Thumbnail(yuv)
 
 

@@ -8,6 +8,7 @@ from dain.media.picture import Layout
 from dain.pipeline import measures
 from dain.pipeline.footage import Planes
 from dain.pipeline.tensors import TensorPlanes
+from dain.pipeline.transfer import copy_planes
 from dain.timing import cadence, cuts
 from tests.pipeline.doubles import pan
 
@@ -21,9 +22,21 @@ def kernels():
 @pytest.mark.parametrize("shape", [(9, 640), (20, 961), (13, 1280), (31, 1920), (50, 3840), (1000, 7), (3, 4500)])
 def test_wild_samples_shrink_as_in_opencv(shape, dtype):
     padded = np.random.default_rng(0).integers(0, np.iinfo(dtype).max + 1, (shape[0], shape[1] + 5), dtype)
-    for plane in (padded[:, 5:], padded[::-1, :-5]):
-        size = cuts.thumbnail_size(*shape)
-        assert np.array_equal(measures.shrink_plane(plane, size), cuts.shrink_plane(plane, size))
+    luma, upside_down = padded[:, 5:], padded[::-1, :-5]
+    chroma, size = padded[: -(-shape[0] // 2), : -(-shape[1] // 2)], cuts.thumbnail_size(*shape)
+    for planes in ([luma], [luma, chroma, chroma[::-1]], [luma, upside_down, luma[::-1], upside_down]):
+        assert np.array_equal(measures.shrink_planes(planes, size), cuts.shrink_planes(planes, size))
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32])
+def test_wild_planes_are_copied_whatever_their_strides(dtype):
+    whole = np.random.default_rng(0).integers(1, 256, (9, 14)).astype(dtype)
+    for sources in ([whole], [whole, whole[::-1], whole[1:, 3:], whole[::2]], [whole, whole[:, ::2]]):
+        for padding in (0, 3):
+            rooms = [np.zeros((len(source), source.shape[1] + padding), dtype) for source in sources]
+            copy_planes([room[:, padding:] for room in rooms], sources)
+            for room, source in zip(rooms, sources, strict=True):
+                assert np.array_equal(room, np.pad(source, ((0, 0), (padding, 0))))
 
 
 @pytest.mark.parametrize("shape", [(8, 8), (9, 33), (48, 160), (30, 1920)])

@@ -2,42 +2,64 @@
 // dain/timing. Each kernel is one call in the caller's thread, as its extent is a single point.
 #include "kernel.h"
 
-constexpr int WIDEST_PLANE = 16384, MOST_COLUMNS = 160;
+constexpr int WIDEST_PLANE = 16384, WIDEST_THUMBNAIL = 320, MOST_PLANES = 4, MOST_COLUMNS = 160;
 
-// Averages blocks of `across` by `down` samples. `Sum` holds a block's column.
+// Averages blocks of samples in up to four planes, into one picture with a channel for each. `Sum` holds a block's column.
 template <class Sample, class Sum> struct Shrink {
-    const Sample* plane;
+    struct Plane {
+        const Sample* samples;
+        int64 stride, across, down;
+    };
     Sample* small;
-    int64 stride, width, height, across, down;
+    int64 width, height, channels;
+    Plane planes[MOST_PLANES];
 
-    DEVICE void average(const Sum* columns, Sample* row, int block) const {
-        const float share = 1.0f / float(int(across * down));
-        for (int x = 0, count = int(width); x < count; ++x) {
+    // Compilers vectorise reads in groups of two and three, but not of six.
+    template <int GROUP, class From> static DEVICE void add_groups(const From* values, int* sums, int count) {
+#pragma omp simd
+        for (int x = 0; x < count; ++x) {
             int sum = 0;
-            for (int column = 0; column < block; ++column) sum += int(columns[x * block + column]);
-            row[x] = Sample(int(__builtin_rintf(float(sum) * share)));
+            UNROLL for (int i = 0; i < GROUP; ++i) sum += int(values[GROUP * x + i]);
+            sums[x] = sum;
         }
     }
 
-    DEVICE void operator()(int, int, int) const {
-        Sum columns[WIDEST_PLANE];
-        const int used = int(width * across);
-        for (int64 y = 0; y < height; ++y) {
-            memset(columns, 0, used * sizeof(Sum));
-            for (int64 line = y * down; line < (y + 1) * down; ++line) {
-                const Sample* samples = plane + line * stride;
-#pragma omp simd
-                for (int x = 0; x < used; ++x) columns[x] += samples[x];
-            }
-            Sample* row = small + y * width;
-            switch (across) {  // Constants let the compiler unroll the blocks of 720p, 1080p and 4K.
-                case 3: average(columns, row, 3); break;
-                case 4: average(columns, row, 4); break;
-                case 6: average(columns, row, 6); break;
-                case 12: average(columns, row, 12); break;
-                default: average(columns, row, int(across));
-            }
+    DEVICE void add_blocks(const Sum* columns, int* sums, int across) const {
+        const int count = int(width);
+        int thirds[3 * WIDEST_THUMBNAIL];
+        if (across == 2) return add_groups<2>(columns, sums, count);
+        if (across == 3) return add_groups<3>(columns, sums, count);
+        if (across == 4) return add_groups<4>(columns, sums, count);
+        if (across == 6) return add_groups<2>(columns, thirds, 3 * count), add_groups<3>(thirds, sums, count);
+        if (across == 12) return add_groups<4>(columns, thirds, 3 * count), add_groups<3>(thirds, sums, count);
+        for (int x = 0; x < count; ++x) {
+            sums[x] = 0;
+            for (int i = 0; i < across; ++i) sums[x] += int(columns[across * x + i]);
         }
+    }
+
+    DEVICE void average_row(const Plane& plane, int64 y, Sample* row) const {
+        Sum columns[WIDEST_PLANE];
+        const int count = int(width), used = int(width * plane.across), step = int(channels);
+        memset(columns, 0, used * sizeof(Sum));
+        for (int64 line = y * plane.down; line < (y + 1) * plane.down; ++line) {
+            const Sample* samples = plane.samples + line * plane.stride;
+#pragma omp simd
+            for (int x = 0; x < used; ++x) columns[x] += samples[x];
+        }
+        int means[WIDEST_THUMBNAIL];
+        add_blocks(columns, means, int(plane.across));
+        // OpenCV rounds halves up in blocks of 2x2, and otherwise to even.
+        const float share = 1.0f / float(int(plane.across * plane.down));
+        const float nudge = plane.across == 2 && plane.down == 2 ? 0.5f : 0;
+#pragma omp simd
+        for (int x = 0; x < count; ++x) means[x] = int(__builtin_rintf((float(means[x]) + nudge) * share));
+        for (int x = 0; x < count; ++x) row[step * x] = Sample(means[x]);
+    }
+
+    DEVICE void operator()(int, int, int) const {
+        for (int channel = 0; channel < channels; ++channel)
+            for (int64 y = 0; y < height; ++y) average_row(planes[channel], y, small + y * width * channels + channel);
     }
 };
 
