@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 
 import pytest
@@ -35,5 +36,7 @@ def architecture(request, monkeypatch):
     stop(f"needs an NVRTC that knows sm_{request.param}")
 
 
+# A shell's background job ignores Ctrl-C, and so would the programs that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 # Tests never reach the model hub, nor its cache. Training then runs as it does offline.
 os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": os.path.join(os.path.dirname(__file__), "no such folder")}
