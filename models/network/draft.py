@@ -1,6 +1,7 @@
 """How `splat` renders: both frames travel forward along their flows, with no network after the motion stage."""
 
 import torch
+from dain.models.layers import warp
 from dain.models.network.stillness import certainly_still
 from torch import Tensor
 
@@ -27,10 +28,12 @@ def splatted(frame0: Tensor, frame1: Tensor, flow0: Tensor, flow1: Tensor, t: fl
 
 
 def draft(frame0: Tensor, frame1: Tensor, flow0: Tensor, flow1: Tensor, frozen: Tensor, t: float) -> Tensor:
+    """A hole takes each frame from as far back as that frame's flow at the hole would have carried it."""
     fade = torch.lerp(frame0, frame1, t)
     if t in (0, 1):
         return fade
     moved = splatted(frame0, frame1, flow0, flow1, t)
-    holes = (moved == 0).all(1, keepdim=True)
+    fetched = torch.lerp(warp(frame0, -t * flow0), warp(frame1, (t - 1) * flow1), t)
+    moved = torch.where((moved == 0).all(1, keepdim=True), fetched, moved)
     velocity = (flow0 - flow1) / 2
-    return torch.where(holes | certainly_still(frozen, -t * velocity, (1 - t) * velocity), fade, moved)
+    return torch.where(certainly_still(frozen, -t * velocity, (1 - t) * velocity), fade, moved)

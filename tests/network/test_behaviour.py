@@ -6,6 +6,7 @@ import pytest
 import torch
 
 import dain
+from dain.models.network.draft import draft
 
 TRAINED = ["fast", "fine"]
 
@@ -187,6 +188,15 @@ def test_splat_leaves_no_dark_specks(picture):
     first, last = wide[..., :256], wide[..., 14:270].clone()
     last[..., 60:100, 100:140] = 0.5  # Nothing matches here, so the splats carry almost no weight.
     assert dain.load_model("splat")(first, last).min() > 0.49
+
+
+def test_splat_follows_motion_through_a_flash(picture):
+    # No pixel matches its partner, so none is splatted.
+    first, middle, last = (frame / 2 for frame in pan(picture, 64, 128, 16))
+    flow = torch.zeros(1, 2, 64, 128)
+    flow[:, 0] = -16
+    result = draft(first, last + 0.5, flow, -flow, torch.zeros(1, 1, 64, 128, dtype=torch.bool), 0.5)
+    assert torch.allclose(result[..., 24:-24], middle[..., 24:-24] + 0.25, atol=1e-4)
 
 
 def test_splat_follows_motion(picture):

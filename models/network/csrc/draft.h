@@ -33,14 +33,20 @@ template <class T> struct FinishDraft {
     double time;
     Planes moved, result;
 
+    DEVICE Float4 fetch(const float* frame, int x, int y, Float4 flow) const {
+        return Bilinear(frames.size, x + flow[0], y + flow[1]).four(frame);
+    }
+
     DEVICE void operator()(int x, int y, int) const {
         const int here = frames.size.at(x, y);
         const float t = float(time);
-        const Float4 velocity = (pixel_flow(field, cells, 0, x, y) - pixel_flow(field, cells, 1, x, y)) * 0.5f;
+        const Float4 flow0 = pixel_flow(field, cells, 0, x, y), flow1 = pixel_flow(field, cells, 1, x, y);
+        const Float4 velocity = (flow0 - flow1) * 0.5f;
         const Float4 flow = flows(Float4{velocity[0], velocity[1], velocity[0], velocity[1]}, t);
         Float4 colour = moved.read(x, y, 0);
-        const bool is_hole = colour[0] == 0 && colour[1] == 0 && colour[2] == 0 && colour[3] == 0;
-        if (is_hole || t == 0 || t == 1 || bit_at(overlays, here) || is_certainly_still(frozen, frames.size, x, y, flow))
+        if (colour[0] == 0 && colour[1] == 0 && colour[2] == 0 && colour[3] == 0)
+            colour = mix(fetch(frames.first, x, y, flow0 * -t), fetch(frames.second, x, y, flow1 * (t - 1)), t);
+        if (t == 0 || t == 1 || bit_at(overlays, here) || is_certainly_still(frozen, frames.size, x, y, flow))
             colour = exact_mix(pixel(frames.first, here), pixel(frames.second, here), t);
         result.write(x, y, 0, colour);
     }
