@@ -31,10 +31,10 @@ def is_cut(first: cuts.Thumbnail, second: cuts.Thumbnail, sensitivity: float) ->
     return cuts.is_cut(first, second, sensitivity, still_agreement if has_host_kernels() else None)
 
 
-def still_agreement(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
-    """Takes two of `Thumbnail.part`, for whose size the kernel has room."""
-    results = np.empty(2)
-    run_on_host(_STILL_AGREEMENT, first.ctypes.data, second.ctypes.data, results.ctypes.data, *first.shape[::-1])
+def still_agreement(first: cuts.Thumbnail, second: cuts.Thumbnail) -> tuple[float, float]:
+    pair, results = [np.ascontiguousarray(each.yuv) for each in (first, second)], np.zeros(2)
+    if pair[0].shape == pair[1].shape and max(pair[0].shape) <= cuts.DETAIL_SIDE:
+        run_on_host(_STILL_AGREEMENT, *(array.ctypes.data for array in (*pair, results)), *pair[0].shape[1::-1])
     return float(results[0]), float(results[1])
 
 

@@ -14,8 +14,8 @@ from .flow import quick_flow
 
 # Set by benchmarks/cuts.py on its tuning half.
 CUT_BELOW = 0.275
+DETAIL_SIDE = 320  # A thumbnail's longest.
 
-_DETAIL_SIDE = 320
 _MOTION_SIZE = (128, 72)
 _WINDOW = (7, 7)
 _PLAINLY_ONE_SHOT = 0.8
@@ -25,12 +25,12 @@ _WHITE = 215
 _OTHER_HUE = 24
 _LEAST_OVERLAP = 0.4
 _REPEAT_MEAN, _REPEAT_PEAK = 1.5, 14
-_DOUBT = 0.01  # An estimate may round in another way.
+_DOUBT = 0.05  # An estimate may round in another way.
 _LEVELS = np.arange(256)
 
 # From planes and a width and height to their means at that size, as one (H,W,C) picture.
 Shrink = Callable[[Sequence[np.ndarray], tuple[int, int]], np.ndarray]
-Estimate = Callable[[np.ndarray, np.ndarray], tuple[float, float]]  # A quicker `still_agreement`.
+Estimate = Callable[["Thumbnail", "Thumbnail"], tuple[float, float]]  # A quicker `still_agreement`, or zeros.
 _Box = tuple[int, int, int, int]  # Top, bottom, left and right.
 
 
@@ -65,10 +65,6 @@ class Thumbnail:
         """Which rows, and which columns, are not all black."""
         return [self.luma.max(axis) > 20 for axis in (1, 0)]
 
-    @functools.cached_property
-    def lit_box(self) -> _Box | None:
-        return _lit_box(*self.lit)
-
     def part(self, box: _Box) -> np.ndarray:
         """Its luma inside the box, at the working size."""
         if not self._last_part or self._last_part[0] != box:
@@ -85,7 +81,7 @@ def thumbnail(rgb: np.ndarray) -> Thumbnail:
 
 def thumbnail_size(height: int, width: int) -> tuple[int, int]:
     """Its width and height."""
-    shrink = -(-max(height, width) // _DETAIL_SIDE)
+    shrink = -(-max(height, width) // DETAIL_SIDE)
     return max(1, width // shrink), max(1, height // shrink)
 
 
@@ -133,16 +129,15 @@ def is_cut(a: Thumbnail, b: Thumbnail, sensitivity: float = 1, estimate: Estimat
     """
     threshold = 1 - (1 - CUT_BELOW) ** sensitivity
     if estimate:
-        box = _without_bars(a, b)
-        agreement, deviation = estimate(a.part(box), b.part(box))
+        agreement, deviation = estimate(a, b)
         if agreement > threshold + _DOUBT and deviation > _FLAT_DEVIATION + _DOUBT:
             return False
     return continuity(a, b, enough=threshold) < threshold
 
 
-def still_agreement(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
-    """The continuity of two parts before any search for motion, and the deviation of the plainer one."""
-    pair = _Luma.of(first), _Luma.of(second)
+def still_agreement(a: Thumbnail, b: Thumbnail) -> tuple[float, float]:
+    """The continuity before any search for motion, and the deviation of the plainer picture."""
+    pair = _parts(a, b)
     return _agreement(*_equalise(*pair), 1), min(luma.deviation for luma in pair)
 
 
@@ -152,8 +147,7 @@ def continuity(a: Thumbnail, b: Thumbnail, enough: float = _PLAINLY_ONE_SHOT) ->
     The search for motion ends once the score is `enough`. Flow and warps wake all of OpenCV's threads, which then spin
     on cores that the encoder needs.
     """
-    box = _without_bars(a, b)
-    pair = _Luma.of(a.part(box)), _Luma.of(b.part(box))
+    pair = _parts(a, b)
     plain, busy = sorted(pair, key=lambda luma: luma.deviation)
     if plain.deviation < _FLAT_DEVIATION and (busy.deviation < _FLAT_DEVIATION or busy.deviation > 3 * plain.deviation):
         return _continuity_without_structure(a, b, plain, busy)
@@ -176,18 +170,18 @@ def _continuity_without_structure(a: Thumbnail, b: Thumbnail, plain: _Luma, busy
     return float(busy.deviation < _FADED_DEVIATION and hue_change < _OTHER_HUE)
 
 
+def _parts(a: Thumbnail, b: Thumbnail) -> tuple[_Luma, _Luma]:
+    box = _without_bars(a, b)
+    return _Luma.of(a.part(box)), _Luma.of(b.part(box))
+
+
 def _without_bars(a: Thumbnail, b: Thumbnail) -> _Box:
     """A letterbox outlives a cut, and its edges would vouch for any pair."""
-    box = a.lit_box if a.lit_box and a.lit_box == b.lit_box else _lit_box(*map(np.logical_or, a.lit, b.lit))
-    return box or (0, a.luma.shape[0], 0, a.luma.shape[1])
-
-
-def _lit_box(lit_rows: np.ndarray, lit_columns: np.ndarray) -> _Box | None:
-    rows, columns = lit_rows.nonzero()[0], lit_columns.nonzero()[0]
-    is_large = len(rows) * len(columns) > len(lit_rows) * len(lit_columns) / 4
+    rows, columns = (np.flatnonzero(one | other) for one, other in zip(a.lit, b.lit, strict=True))
+    is_large = len(rows) * len(columns) > a.luma.size / 4
     if is_large and rows[0] + 1 < rows[-1] and columns[0] + 1 < columns[-1]:
         return int(rows[0]) + 1, int(rows[-1]), int(columns[0]) + 1, int(columns[-1])
-    return None
+    return 0, a.luma.shape[0], 0, a.luma.shape[1]
 
 
 def _equalise(first: _Luma, second: _Luma) -> tuple[np.ndarray, np.ndarray]:

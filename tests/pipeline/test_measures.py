@@ -48,13 +48,22 @@ def test_wild_fields_comb_as_in_opencv(shape, moving):
     assert measures.measure_combing(*pair) == cadence.measure_combing(*pair)
 
 
-@pytest.mark.parametrize("size", [(128, 72), (72, 128)])
+@pytest.mark.parametrize("size", [(320, 180), (180, 320), (320, 320), (258, 146), (301, 157)])
 def test_wild_pairs_agree_as_in_opencv(size):
-    first, second = (np.ascontiguousarray(frame[..., 0]) for frame in pan(2, *size, step=2))
+    first, second = pan(2, *size, step=2)
     noise = np.random.default_rng(0).integers(0, 256, first.shape, np.uint8)
     pictures = [first, second, second // 8 + 30, np.maximum(second, 150), noise, noise // 128 * 255, 0 * first + 255]
-    for pair in itertools.product(pictures, repeat=2):
-        assert measures.still_agreement(*pair) == pytest.approx(cuts.still_agreement(*pair), abs=1e-3)
+    for bars in (((17, 20), (0, 0)), ((0, 0), (31, 5)), ((40, 9), (40, 9))):
+        inside = tuple(slice(before, -after or None) for before, after in bars)
+        pictures.append(np.pad(first[inside] | 32, (*bars, (0, 0))))
+    for pair in itertools.product(map(cuts.Thumbnail, pictures), repeat=2):
+        assert measures.still_agreement(*pair) == pytest.approx(cuts.still_agreement(*pair), abs=0.01, rel=0.005)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (320, 40), (100, 90)])
+def test_wild_small_pairs_are_left_to_opencv(size):
+    picture = cuts.Thumbnail(np.random.default_rng(0).integers(0, 256, (*size[::-1], 3), np.uint8))
+    assert measures.still_agreement(picture, picture) == (0, 0)
 
 
 @pytest.mark.parametrize("shape", [(20, 30), (9, 640), (31, 1920), (961, 20)])

@@ -1,38 +1,36 @@
 // The first test for a cut, which settles nearly every pair: cuts.still_agreement in one call. CPU only.
-#include "kernel.h"
+#include "parts.h"
 
-constexpr int LEVELS = 256, RADIUS = 3, SIDE = 2 * RADIUS + 1, WIDEST = 128, MOST_SAMPLES = 128 * 72;
+constexpr int LEVELS = 256, RADIUS = 3, SIDE = 2 * RADIUS + 1;
 
 struct Histogram {
     int counts[LEVELS] = {};
     double mean = 0, deviation = 0;
     int64 crowding = 0;  // The sum of the squares of the counts.
 
-    Histogram(const uint8* levels, int samples) {
-        for (int i = 0; i < samples; ++i) ++counts[levels[i]];
+    Histogram(const uint8* levels) {
+        for (int i = 0; i < SAMPLES; ++i) ++counts[levels[i]];
         for (int level = 0; level < LEVELS; ++level) mean += double(counts[level]) * level;
-        mean /= samples;
+        mean /= SAMPLES;
         for (int level = 0; level < LEVELS; ++level) {
             deviation += counts[level] * (level - mean) * (level - mean);
             crowding += int64(counts[level]) * counts[level];
         }
-        deviation = sqrt(deviation / samples);
+        deviation = sqrt(deviation / SAMPLES);
     }
 };
 
 DEVICE int mirrored(int index, int length) { return index < 0 ? -index : lesser(index, 2 * length - 2 - index); }
 
-// Writes the score, and then the lesser deviation of the two pictures.
+// Writes the score, and then the lesser deviation of the two pictures. For tiny thumbnails it writes nothing.
 template <class> struct StillAgreement {
-    const uint8* first;
-    const uint8* second;
+    const uint8* thumbnails[2];
     double* results;
     int64 width, height;
 
     // `a` gets the rich picture with the other's histogram, and both are stretched alike.
-    DEVICE void equalise(uint8* a, uint8* b) const {
-        const int samples = int(width * height);
-        const Histogram one(first, samples), other(second, samples);
+    DEVICE void equalise(const uint8* first, const uint8* second, uint8* a, uint8* b) const {
+        const Histogram one(first), other(second);
         const bool swaps = one.crowding > other.crowding;
         const Histogram &rich = swaps ? other : one, &poor = swaps ? one : other;
         const double gain = lesser(50 / greater(poor.deviation, 1.0), 8.0);
@@ -44,7 +42,7 @@ template <class> struct StillAgreement {
             matched[level] = stretched[match];
             below += rich.counts[level];
         }
-        for (int i = 0; i < samples; ++i) {
+        for (int i = 0; i < SAMPLES; ++i) {
             a[i] = matched[(swaps ? second : first)[i]];
             b[i] = stretched[(swaps ? first : second)[i]];
         }
@@ -52,9 +50,12 @@ template <class> struct StillAgreement {
     }
 
     DEVICE void operator()(int, int, int) const {
-        const int columns = int(width), rows = int(height);
-        uint8 a[MOST_SAMPLES], b[MOST_SAMPLES];
-        equalise(a, b);
+        const Parts parts(thumbnails[0], thumbnails[1], int(width), int(height));
+        if (!parts.are_shrunk()) return;
+        const int columns = parts.columns, rows = parts.rows;
+        uint8 first[SAMPLES], second[SAMPLES], a[SAMPLES], b[SAMPLES];
+        parts.cut_out(thumbnails[0], first), parts.cut_out(thumbnails[1], second);
+        equalise(first, second, a, b);
         // For each column, the sums of a, b, a² + b² and ab over the window's rows. Floats hold them exactly.
         float sums[4][WIDEST + 2 * RADIUS] = {};
         const auto add_row = [&](int y, float sign) {
