@@ -60,15 +60,12 @@ class PixelWork:
         residual = F.pad(midway * colour / 32, (0, 0, 0, 0, 0, frame0.shape[1] - 3))
         moved = torch.lerp(warped0, warped1, second_frame_share(paths, t)) + residual
         fade = torch.lerp(frame0, frame1, t)
-        if self.holding:
-            # A caption that changes shows its nearer text, not a mix.
-            result = torch.lerp(moved, torch.lerp(_nearer(frame0, frame1, t), fade, alike), _share(staying))
-        else:
-            result = torch.lerp(moved, fade, alike * _share(staying))
+        held, may_stay = _held(frame0, frame1, fade, alike, t, self.holding)
+        result = torch.lerp(moved, held, may_stay * _share(staying))
         return torch.where(certainly_still(self._stillness.frozen, flow0, flow1), fade, result)
 
 
-def finish_enlarged(originals: Originals, paths: Tensor, prediction: Tensor, t: Tensor) -> Tensor:
+def finish_enlarged(originals: Originals, paths: Tensor, prediction: Tensor, t: Tensor, holding: bool) -> Tensor:
     """`PixelWork.finish` for frames that are larger than the copies that the network saw."""
     frame0, frame1, _, stillness = originals
     paths, _, staying = _for_each_pixel(paths, prediction)
@@ -78,9 +75,8 @@ def finish_enlarged(originals: Originals, paths: Tensor, prediction: Tensor, t: 
     sharpen, blur = t.new_tensor(ENLARGED_SHARPENING), t.new_zeros(())
     warped0, warped1 = adaptive_warp(frame0, flow0, sharpen, blur), adaptive_warp(frame1, flow1, sharpen, blur)
     fade = torch.lerp(frame0, frame1, t)
-    result = torch.lerp(
-        torch.lerp(warped0, warped1, second_frame_share(paths, t)), fade, stillness.alike * _share(staying)
-    )
+    held, may_stay = _held(frame0, frame1, fade, stillness.alike, t, holding)
+    result = torch.lerp(torch.lerp(warped0, warped1, second_frame_share(paths, t)), held, may_stay * _share(staying))
     return torch.where(certainly_still(stillness.frozen, flow0, flow1), fade, result)
 
 
@@ -94,6 +90,13 @@ def _for_each_pixel(paths: Tensor, prediction: Tensor) -> tuple[Tensor, Tensor, 
 def _share(staying: Tensor) -> Tensor:
     # Stretched a little, so that the network can reach exactly 1.
     return (1.05 * (2 * staying - 1).sigmoid()).clamp(max=1)
+
+
+def _held(
+    frame0: Tensor, frame1: Tensor, fade: Tensor, alike: Tensor, t: Tensor, holding: bool
+) -> tuple[Tensor, Tensor | float]:
+    """What a pixel that stays put shows, and how far it may. A caption that changes shows its nearer text."""
+    return (torch.lerp(_nearer(frame0, frame1, t), fade, alike), 1.0) if holding else (fade, alike)
 
 
 def _nearer(frame0: Tensor, frame1: Tensor, t: Tensor) -> Tensor:

@@ -86,7 +86,7 @@ class RenderStage(nn.Module):
         if motion.originals is None:
             frame = pixels.finish(half, prediction)
         else:
-            frame = finish_enlarged(motion.originals, half, prediction, t)
+            frame = finish_enlarged(motion.originals, half, prediction, t, self.holding)
         staying = prediction[:, STAYING_AT::PIXEL_OUTPUTS]
         return Rendering(frame, [eighth, quarter, half], [rough.blend, close.blend], staying)
 

@@ -144,8 +144,8 @@ def test_a_still_line_one_pixel_wide_stays(model, picture, across):
     assert levels(model(first, last))[..., cross].min() >= 255 - 24
 
 
-@pytest.mark.parametrize("t", [0.25, 0.5, 0.75])
-def test_a_caption_that_changes_shows_one_text_whole(model, picture, t):
+@pytest.mark.parametrize(("t", "shrink"), [(0.25, 1), (0.5, 1), (0.75, 1), (0.5, 2), (0.75, 4)])
+def test_a_caption_that_changes_shows_one_text_whole(model, picture, t, shrink):
     def captioned(words):
         ink = cv2.putText(
             np.zeros((120, 320), np.uint8), words, (20, 95), cv2.FONT_HERSHEY_SIMPLEX, 0.6, 255, 2, cv2.LINE_AA
@@ -153,13 +153,17 @@ def test_a_caption_that_changes_shows_one_text_whole(model, picture, t):
         letters, outline = (
             torch.from_numpy(cover) / 255 for cover in (ink, cv2.dilate(ink, np.ones((5, 5), np.uint8)))
         )
-        return levels(picture(120, 320) * (1 - outline) * (1 - letters) + letters) / 255
+        frame = picture(120, 320) * (1 - outline) * (1 - letters) + letters
+        return levels(torch.nn.functional.interpolate(frame, scale_factor=shrink, mode="bilinear")) / 255
 
     def differing(one, other):
         return int(((levels(one) - levels(other)).abs().amax(1) > 48).sum())
 
     first, last = captioned("We leave at midnight, then."), captioned("Not before the tide turns!")
-    assert differing(model(first, last, t), first if t <= 0.5 else last) < 0.01 * differing(first, last)
+    stream = model.stream(scale=1 / shrink)
+    stream.push(first)
+    stream.push(last)
+    assert differing(stream.render(t), first if t <= 0.5 else last) < 0.01 * differing(first, last)
 
 
 @pytest.mark.parametrize("scale", [0.5, 0.25])

@@ -40,6 +40,7 @@ template <class Pixels> struct FinishEnlarged {
     const float* time;
     Paths paths;
     const float* staying;
+    int64 holding;
     Planes result;
 
     DEVICE Float4 blend(int x, int y, Float4 flow, const Bilinear& at, float t) const {
@@ -56,12 +57,11 @@ template <class Pixels> struct FinishEnlarged {
         const float t = *time, factor = float(frames.size.width) / float(paths.size.width);
         const Bilinear at(paths.size, (x + 0.5f) / factor - 0.5f, (y + 0.5f) / factor - 0.5f);
         const Float4 flow = flows(at.four(paths.velocities) * factor, t);
-        const int here = frames.size.at(x, y);
-        const Float4 still0 = pixel(frames.first, here), still1 = pixel(frames.second, here);
-        Float4 colour = exact_mix(still0, still1, t);
-        if (!is_certainly_still(frozen, frames.size, x, y, flow) && !bit_at(overlays, here)) {
+        const Stay stay(frames, x, y, t, holding);
+        Float4 colour = stay.fade;
+        if (!is_certainly_still(frozen, frames.size, x, y, flow) && !bit_at(overlays, frames.size.at(x, y))) {
             const Float4 moved = blend(x, y, flow, at, t);
-            colour = exact_mix(moved, colour, alike(still0, still1) * lesser(urge_to_stay(at.one(staying)), 1.0f));
+            colour = exact_mix(moved, stay.held, stay.allowed * lesser(urge_to_stay(at.one(staying)), 1.0f));
         }
         result.write(x, y, 0, colour);
     }

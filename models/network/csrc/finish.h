@@ -101,25 +101,32 @@ DEVICE bool is_certainly_still(const uint8* frozen, Size size, int x, int y, Flo
            (is_frozen(frozen, size, x + flow[0], y + flow[1]) || is_frozen(frozen, size, x + flow[2], y + flow[3]));
 }
 
+// What a pixel that stays put shows, and how far it may stay.
+struct Stay {
+    Float4 fade, held;
+    float allowed;
+
+    template <class Pixels> DEVICE Stay(PairOf<Pixels> frames, int x, int y, float t, bool holding) {
+        const Float4 still0 = pixel(frames.first, frames.size.at(x, y)), still1 = pixel(frames.second, frames.size.at(x, y));
+        const float alikeness = alike(still0, still1);
+        fade = exact_mix(still0, still1, t);
+        allowed = holding ? 1 : alikeness;
+        held = holding ? exact_mix(t <= 0.5f ? still0 : still1, fade, alikeness) : fade;
+    }
+};
+
 // What one pixel of the result is made from.
 template <class T> struct Recipe {
     const Synthesis<T> from;
     const int x, y;
     const PixelPrediction own;
-    float t, midway, may_stay;
-    Float4 flow, fade, held;
+    const float t, midway;
+    const Float4 flow;
+    const Stay stay;
 
-    DEVICE Recipe(Synthesis<T> from, int x, int y) : from(from), x(x), y(y), own(from.prediction, from.bias, from.paths, x, y) {
-        t = *from.time;
-        midway = 4 * t * (1 - t);
-        flow = flows(own.velocities, t);
-        const int here = from.frames.size.at(x, y);
-        const Float4 still0 = pixel(from.frames.first, here), still1 = pixel(from.frames.second, here);
-        fade = exact_mix(still0, still1, t);
-        const float alikeness = alike(still0, still1);
-        may_stay = from.holding ? 1 : alikeness;
-        held = from.holding ? exact_mix(t <= 0.5f ? still0 : still1, fade, alikeness) : fade;
-    }
+    DEVICE Recipe(Synthesis<T> from, int x, int y)
+        : from(from), x(x), y(y), own(from.prediction, from.bias, from.paths, x, y), t(*from.time), midway(4 * t * (1 - t)),
+          flow(flows(own.velocities, t)), stay(from.frames, x, y, t, from.holding) {}
 
     DEVICE bool is_still() const { return is_certainly_still(from.frozen, from.frames.size, x, y, flow); }
 
@@ -146,7 +153,7 @@ template <class T> struct Recipe {
         return Float4{own.values[COLOUR_AT], own.values[COLOUR_AT + 1], own.values[COLOUR_AT + 2], 0} * (midway / 32);
     }
     DEVICE float urge() const { return urge_to_stay(own.values[STAYING_AT]); }
-    DEVICE float staying() const { return may_stay * lesser(urge(), 1.0f); }
+    DEVICE float staying() const { return stay.allowed * lesser(urge(), 1.0f); }
 };
 
 // A batch of pictures, (B, channels, height, width).
@@ -171,11 +178,11 @@ template <class T> struct Finish {
 
     DEVICE void operator()(int x, int y, int z) const {
         const Recipe<T> recipe(from.item(z), x, y);
-        Float4 colour = recipe.fade;
+        Float4 colour = recipe.stay.fade;
         if (!recipe.is_still() && !(overlays && bit_at(overlays, from.frames.size.at(x, y)))) {
             const float share = second_frame_share(recipe.own.favour, recipe.t);
             const Float4 moved = recipe.blend(share) + recipe.residual();
-            colour = exact_mix(moved, recipe.held, recipe.staying());
+            colour = exact_mix(moved, recipe.stay.held, recipe.staying());
         }
         result.write(x, y, z, colour);
     }

@@ -106,7 +106,7 @@ template <class T> struct FinishGradient {
         const float share = second_frame_share(recipe.own.favour, recipe.t), urge = recipe.urge();
         const Float4 moved = mix(warped0, warped1, share) + recipe.residual();
 
-        const float of_urge = urge <= 1 ? dot4(g, recipe.held - moved) * recipe.may_stay : 0;
+        const float of_urge = urge <= 1 ? dot4(g, recipe.stay.held - moved) * recipe.stay.allowed : 0;
         const Float4 of_moved = g * (1 - recipe.staying()), of_colour = of_moved * (recipe.midway / 32);
         const float of_favour = dot4(of_moved, warped1 - warped0) * share_slope(recipe.own.favour, share);
         const Float4 of0 = filter_gradient(filter0, of_moved * (1 - share)), of1 = filter_gradient(filter1, of_moved * share);

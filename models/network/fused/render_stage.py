@@ -156,5 +156,6 @@ class FusedRendering:
             time=self._time,
             paths=final,
             staying=staying,
+            holding=self._holding,
             result=result,
         )
