@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -10,6 +10,7 @@ from torch import Tensor
 from ..launching import Arguments, fits_tile_grids
 from ..registration import KERNELS
 from ..runtime import Kernel
+from ..runtime.cuda import shared_memory_limit
 from .geometry import Axis, Layout
 
 _correlate = KERNELS.kernel("correlation_tiles.cu", "correlate")
@@ -126,11 +127,6 @@ def over_taps(layout: Layout, shape: Sequence[int]) -> Blocks:
     )
 
 
-def _shared_limit(device_index: int) -> int:
-    properties: Any = torch.cuda.get_device_properties(device_index)  # torch's stubs lack this field.
-    return int(properties.shared_memory_per_block_optin)
-
-
 @functools.lru_cache(maxsize=256)
 def _plan(layout: Layout, shape: torch.Size, device_index: int) -> Plan | None:
     down, across, scale, _ = layout
@@ -140,7 +136,7 @@ def _plan(layout: Layout, shape: torch.Size, device_index: int) -> Plan | None:
     if width % 4 or not fits_tile_grids(shape):
         return None
     both = over_channels(layout, shape), over_taps(layout, shape)
-    if max(blocks.shared_bytes for blocks in both) > _shared_limit(device_index):
+    if max(blocks.shared_bytes for blocks in both) > shared_memory_limit(device_index):
         return None
     return Plan(*both, (channels, height, width, scale))
 

@@ -66,6 +66,12 @@ def architecture(device_index: int) -> int:
     return 10 * major + minor
 
 
+def shared_memory_limit(device_index: int) -> int:
+    """The most bytes that one block may ask for."""
+    properties: Any = torch.cuda.get_device_properties(device_index)  # torch's stubs lack this field.
+    return int(properties.shared_memory_per_block_optin)
+
+
 def describe(device_index: int) -> str:
     """Says how kernels reach this device, or raises KernelError with the reason that they cannot."""
     _primary_context(device_index)

@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from dain.models.network.fused.structs import BlockInput, Layer, Layers
@@ -13,6 +13,8 @@ from dain.models.network.kernels import LIBRARY, uses_tensor_cores
 from dain.models.network.layout import WARP
 from torch import Tensor
 from torch.nn import functional as F
+
+from dain_ops.runtime.cuda import shared_memory_limit
 
 _GROUP = 32  # the channels that one warp computes
 _STRIP = 16  # the columns that it computes
@@ -108,10 +110,12 @@ class TiledBlock:
         return layers.width in TILES and len(layers.pairs) > 0 and uses_tensor_cores(layers.stem.weight.device, dtype)
 
     def __init__(self, layers: Layers) -> None:
-        card: Any = torch.cuda.get_device_properties(layers.stem.weight.device)  # Its stub lacks fields.
-        width = layers.width
-        self._tiles = [tile for tile in TILES[width] if tile.shared_bytes(width) <= card.shared_memory_per_block_optin]
-        self._multiprocessors, self._stride = card.multi_processor_count, layers.stride
+        card, width = layers.stem.weight.get_device(), layers.width
+        self._tiles = [tile for tile in TILES[width] if tile.shared_bytes(width) <= shared_memory_limit(card)]
+        self._multiprocessors, self._stride = (
+            torch.cuda.get_device_properties(card).multi_processor_count,
+            layers.stride,
+        )
         self._pairs = tiled_pairs(layers)
         for pair, tile in itertools.product(self._pairs, self._tiles):
             pair.loading(tile)
