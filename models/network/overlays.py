@@ -6,6 +6,7 @@ mistake one for the other. Their surroundings tell them apart.
 
 import torch
 from dain.models.network.layout import EQUAL_WITHIN, SHORTEST_LINE, STANDS_OUT_FROM, TILE, WINDOW_REACH
+from dain.models.network.lines import find_flickering_lines
 from dain.models.network.stillness import change_between
 from torch import Tensor
 from torch.nn import functional as F
@@ -15,14 +16,15 @@ _VOTERS = [(reach * x, reach * y) for reach in (5, 10, 20) for x in (-1, 0, 1) f
 
 @torch.no_grad()
 def find_overlays(frame0: Tensor, frame1: Tensor) -> Tensor:
-    """A mask, (B,1,H,W), of the unchanged patches and lines that lie amid motion and stand out from it."""
+    """A mask, (B,1,H,W), of the still patches and lines that lie amid motion and stand out from it."""
     changed = change_between(frame0, frame1) > EQUAL_WITHIN
     pieces = [_in_unchanged(changed, *shape) for shape in ((2, 2), (1, SHORTEST_LINE), (SHORTEST_LINE, 1))]
-    candidates = (torch.stack(pieces).any(0) & _amid_motion(changed)).flatten()
+    amid_motion = _amid_motion(changed)
+    candidates = (torch.stack(pieces).any(0) & amid_motion).flatten()
     # Few pixels qualify, but a GPU would have to stop to count them.
     places = candidates.nonzero()[:, 0] if changed.is_cpu else torch.arange(len(candidates), device=changed.device)
     candidates[places] &= _stands_out(frame0, frame1, changed, places)
-    return candidates.view_as(changed)
+    return candidates.view_as(changed) | find_flickering_lines(frame0, frame1, amid_motion)
 
 
 def _in_unchanged(changed: Tensor, height: int, width: int) -> Tensor:

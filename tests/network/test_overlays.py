@@ -46,6 +46,27 @@ def test_a_crosshair_one_pixel_wide_is_found_to_its_tips(picture, across):
     assert find_overlays(first, last)[0, 0, cross].all()
 
 
+@pytest.mark.parametrize("ink", [(0, 255, 0), (255, 255, 255), (255, 0, 0)])
+@pytest.mark.parametrize("across", [10, 30])
+def test_a_compressed_crosshair_is_found_to_its_tips(picture, ink, across):
+    wide = (picture(HEIGHT, WIDTH + across)[0] * 160).byte().permute(1, 2, 0).numpy()
+    cross, frames = np.zeros((HEIGHT, WIDTH), bool), []
+    cross[61, 128:153] = cross[49:74, 140] = True
+    for left in (0, across):
+        drawn = np.where(cross[..., None], np.uint8(ink), wide[:, left : left + WIDTH])
+        jpeg = cv2.imencode(".jpg", drawn[..., ::-1], [cv2.IMWRITE_JPEG_QUALITY, 85])[1]
+        frames.append(torch.from_numpy(cv2.imdecode(jpeg, cv2.IMREAD_COLOR)).permute(2, 0, 1).flip(0)[None] / 255)
+    assert (frames[0] != frames[1]).any(1)[0, cross].float().mean() > 0.8
+    found = find_overlays(*frames)[0, 0].numpy()
+    assert found[cross].all() and found.sum() < 2 * cross.sum()
+
+
+def test_two_posts_that_overlap_across_a_pan_are_not_taken_for_a_line(picture):
+    wide = 0.5 + picture(HEIGHT, WIDTH + 30) / 2
+    wide[..., 100:104] = wide[..., 133:137] = 0.1 + 0.02 * torch.rand(HEIGHT, 4, generator=torch.manual_seed(0))
+    assert not find_overlays(wide[..., :WIDTH], wide[..., 30:])[..., 100:107].any()
+
+
 @pytest.mark.parametrize("renderer", ["network", "splat"])
 def test_untrained_weights_hold_a_caption(restless_network, picture, device, renderer):
     model = (restless_network if renderer == "network" else Splat(restless_network.motion)).to(device)
@@ -84,8 +105,13 @@ def test_the_kernels_find_the_same_pixels(restless_network, device, channels, he
     first, last = (torch.rand(2, 2, channels, height, width) * contrast).round() / 255
     last = torch.where(torch.rand(2, 1, height, width) < torch.linspace(0.5, 0.85, width), last, first)
     last[..., 5::37, 3:-1], last[..., 1:, 7::41] = first[..., 5::37, 3:-1], first[..., 1:, 7::41]
+    for frame in (first, last):  # Lines that flicker, of every strength.
+        frame[..., 2::29, :] += torch.linspace(20, 70, width) / 255
+        frame[..., 2::43] += torch.linspace(70, 20, height)[:, None] / 255
+    for lines in (np.s_[..., 2::29, :], np.s_[..., 2::43]):
+        last[lines] = first[lines] + 0.7 / 255
     expected = find_overlays(pad_to_multiple(first, 8), pad_to_multiple(last, 8))
-    assert height == 8 or expected.sum() > 100
+    assert height == 8 or min(expected[..., 5::37, :].sum(), expected[..., 2::29, :].sum()) > 100
     assert torch.equal(find_overlays(*(pad_to_multiple(f.to(device), 8) for f in (first, last))).cpu(), expected)
     fused = FusedMotion(restless_network.to(device).motion, first[:1].shape, Replayer(device))
     for newer in (0, 1):

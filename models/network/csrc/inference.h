@@ -4,6 +4,7 @@
 #include "curves.h"
 #include "draft.h"
 #include "enlarged.h"
+#include "lines.h"
 #include "search.h"
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 750

@@ -92,7 +92,7 @@ class FusedMotion:
 
         self._mask_bytes = Size(self.padded.width // 8, self.padded.height)
         self.frozen, self.overlays = self.frames.new_empty(2, slots, *self._mask_bytes[::-1], dtype=torch.uint8)
-        self._changed, self._candidates = (torch.empty_like(self.frozen[0]) for _ in range(2))
+        self._changed, self._candidates, *self._line_middles = (torch.empty_like(self.frozen[0]) for _ in range(4))
         self._tiles = Size(*(-(-side // TILE) for side in self.padded))
         self._balances = self.frames.new_empty(self._tiles[::-1], dtype=torch.int32)
         self._busy_tiles = torch.empty_like(self._balances, dtype=torch.uint8)
@@ -201,3 +201,6 @@ class FusedMotion:
         launch("find_candidates", like, size, changed=(changed, size), busy=(busy, tiles), candidates=candidates)
         masks = changed, candidates, size
         self.launch_on_frames("find_overlays", testers, frames=frames, masks=masks, overlays=self.overlays[slot])
+        middles = *self._line_middles, size
+        self.launch_on_frames("find_line_middles", testers, frames=frames, busy=(busy, tiles), middles=middles)
+        launch("add_lines", like, size, middles=middles, overlays=self.overlays[slot])
