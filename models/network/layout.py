@@ -95,7 +95,7 @@ SHORTEST_LINE = 7  # pixels
 # Lines that flicker. The limits are off whole levels, so that rounding decides nothing in 8-bit video.
 LINE_REACH, LINE_SIDE = 7, 2  # pixels: along a stretch from its middle, and across it to the picture on either side
 LINE_LEAST_CONTRAST = 32.5 / 255  # at the middle. Few pixels have it, which saves the sums for the rest.
-LINE_FLICKER = 10 / 255  # is assumed, or the mean change in time or along the line if that is more
+LINE_FLICKER = 10 / 255  # is assumed, unless the line changes by more, in time or along its length
 LINE_MARGIN = 4.003  # The mean contrast is so many times the flicker.
 LINE_SIDE_CHANGE = 1.1 / 255  # Both sides change by so much more than the line.
 

@@ -33,8 +33,8 @@ def _level_lines(frame0: Tensor, frame1: Tensor, amid_motion: Tensor) -> Tensor:
     contrasts = [change_between(f[..., own, :], f[..., side, :]) for f in (frame0, frame1) for side in (above, below)]
     lumas = [0.299 * frame[:, :1] + 0.587 * frame[:, 1:2] + 0.114 * frame[:, 2:3] for frame in (frame0, frame1)]
     changes = _means((lumas[0] - lumas[1]).abs())
-    roughness = [_means(luma[..., own, :].diff().abs(), _LENGTH - 1) for luma in lumas]
-    flicker = torch.stack([changes[..., own, :], *roughness]).amax(0).clamp(min=LINE_FLICKER)
+    unevenness = [_spread(luma[..., own, :]) for luma in lumas]
+    flicker = torch.stack([changes[..., own, :], *unevenness]).amax(0).clamp(min=LINE_FLICKER)
     # Each of these is for the stretch around one pixel.
     tests = [
         amid_motion[..., own, LINE_REACH:-LINE_REACH],
@@ -46,5 +46,11 @@ def _level_lines(frame0: Tensor, frame1: Tensor, amid_motion: Tensor) -> Tensor:
     return F.max_pool2d(middles, (1, _LENGTH), 1) > 0
 
 
-def _means(values: Tensor, length: int = _LENGTH) -> Tensor:
-    return F.avg_pool2d(values, (1, length), 1)
+def _means(values: Tensor) -> Tensor:
+    return F.avg_pool2d(values, (1, _LENGTH), 1)
+
+
+def _spread(values: Tensor) -> Tensor:
+    """Each stretch's mean distance from its middle. Ink is even, and streaks that meet by chance fade in and out."""
+    steps = values.unfold(3, _LENGTH, 1).unbind(4)
+    return sum(((step - steps[LINE_REACH]).abs() for step in steps), values.new_zeros(())) / _LENGTH

@@ -22,7 +22,8 @@ template <class Pixels> struct FindLineMiddles {
             if (!(contrast > LINE_LEAST_CONTRAST)) return false;
         }
         constexpr int LENGTH = 2 * LINE_REACH + 1;
-        float contrasts[2][2] = {}, changes[3] = {}, roughness[2] = {}, last[2] = {};
+        float contrasts[2][2] = {}, changes[3] = {}, unevenness[2] = {};
+        const float middles[2] = {luma(pixel(frames.first, here)), luma(pixel(frames.second, here))};
         for (int step = 0; step < LENGTH; ++step) {
             const int at = here + (step - LINE_REACH) * along;
             float lumas[2][3];
@@ -30,13 +31,12 @@ template <class Pixels> struct FindLineMiddles {
                 Float4 across[3];
                 UNROLL for (int i = 0; i < 3; ++i) lumas[side][i] = luma(across[i] = pixel(frame(side), at + (i - 1) * aside));
                 UNROLL for (int i = 0; i < 2; ++i) contrasts[side][i] += change(across[1], across[2 * i]);
-                roughness[side] += step ? fabsf(lumas[side][1] - last[side]) : 0;
-                last[side] = lumas[side][1];
+                unevenness[side] += fabsf(lumas[side][1] - middles[side]);
             }
             UNROLL for (int i = 0; i < 3; ++i) changes[i] += fabsf(lumas[0][i] - lumas[1][i]);
         }
         const float contrast = lesser(lesser(contrasts[0][0], contrasts[0][1]), lesser(contrasts[1][0], contrasts[1][1]));
-        const float flicker = greater(changes[1] / LENGTH, greater(roughness[0], roughness[1]) / (LENGTH - 1));
+        const float flicker = greater(changes[1], greater(unevenness[0], unevenness[1])) / LENGTH;
         return contrast / LENGTH > LINE_MARGIN * greater(flicker, LINE_FLICKER) &&
                lesser(changes[0], changes[2]) > changes[1] + LENGTH * LINE_SIDE_CHANGE;
     }
