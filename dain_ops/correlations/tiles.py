@@ -44,8 +44,8 @@ class TapTile(NamedTuple):
 
 
 # By the most taps along an axis.
-_CHANNEL_TILES = {5: ChannelTile(4, 2, 8, 4, 1), 9: ChannelTile(4, 1, 8, 3, 2), 21: ChannelTile(2, 1, 8, 2, 1)}
-_TAP_TILES = {5: TapTile(4, 32, 4, 3, 3), 9: TapTile(4, 32, 8, 4, 4), 21: TapTile(4, 64, 8, 2, 1)}
+_CHANNEL_TILES = {5: ChannelTile(4, 2, 8, 4, 1), 9: ChannelTile(8, 2, 8, 2, 1), 21: ChannelTile(2, 1, 8, 2, 1)}
+_TAP_TILES = {5: TapTile(4, 32, 4, 3, 3), 9: TapTile(4, 32, 8, 3, 4), 21: TapTile(4, 64, 8, 2, 1)}
 
 
 class Blocks(NamedTuple):
