@@ -84,7 +84,7 @@ class Tinted(Interpolator):
         return first, second
 
     def render(self, motion, t):
-        return torch.lerp(*motion, torch.as_tensor(t).view(-1, 1, 1, 1))
+        return torch.lerp(*motion, torch.as_tensor(t).to(motion[0]).view(-1, 1, 1, 1))
 
     def flow_and_depth(self, motion):
         return 0 * motion[0][:, :2], motion[0][:, :1]
