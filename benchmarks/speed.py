@@ -92,10 +92,15 @@ class Bench:
         return {name: statistics.median(values[2:]) for name, values in times.items()}
 
     def pair(
-        self, model: Interpolator, frames: Sequence[Tensor], factor: int, scale: float = 1.0
+        self,
+        model: Interpolator,
+        frames: Sequence[Tensor],
+        factor: int,
+        scale: float = 1.0,
+        precision: str | None = None,
     ) -> Callable[[], None]:
         """The work for one more source frame, with curves where the model has them."""
-        stream = model.stream(scale=scale, curves=model.has_curves)
+        stream = model.stream(scale=scale, curves=model.has_curves, precision=precision)
         upcoming = itertools.cycle([*frames, *frames[-2:0:-1]])
         for _ in range(3):
             stream.push(next(upcoming))
@@ -115,6 +120,9 @@ class Bench:
         for size, factor in [("1080p", 2), ("4K", 2), ("1080p", 8), ("4K", 8)] if self.on_gpu else [("720p", 2)]:
             frames = self.tensors(size)
             works = {name: self.pair(model, frames, factor) for name, model in self.models.items()}
+            for name, model in self.models.items():
+                if "bfloat16" in model.precisions:
+                    works[f"{name}, float32"] = self.pair(model, frames, factor, precision="float32")
             works["fast, scale 0.5"] = self.pair(self.fast, frames, factor, 0.5)
             if factor == 2:
                 works["fast, as model(a, b, t)"] = functools.partial(self.fast, *frames[:2], 0.5)

@@ -21,7 +21,7 @@ MAX_FACTOR = 1024
 MAX_RATE = 100_000
 
 Number = int | float | Fraction | str
-PRECISIONS = ("auto", "float16", "float32")
+PRECISIONS = ("auto", "bfloat16", "float16", "float32")
 FIELD_MODES = ("auto", "progressive", "tff", "bff", "telecine")
 # "first" drops second fields. It is not offered, and serves to finish the jobs of release 0.1.
 FieldMode = Literal["auto", "progressive", "tff", "bff", "telecine", "first"]
@@ -44,7 +44,7 @@ class Options(TypedDict, total=False):
     dedup: bool
     curves: bool
     scale: Number | None
-    precision: Literal["auto", "float16", "float32"] | None
+    precision: Literal["auto", "bfloat16", "float16", "float32"] | None
     start: Number | None
     end: Number | None
     start_frame: int | None

@@ -54,7 +54,7 @@ def interpolate_frames(
     dedup: bool = False,
     curves: bool = True,
     scale: Number | None = None,
-    precision: Literal["auto", "float16", "float32"] = "auto",
+    precision: Literal["auto", "bfloat16", "float16", "float32"] = "auto",
     model: str | Interpolator = "fast",
     weights: str | os.PathLike[str] | None = None,
     device: str | torch.device = "auto",

@@ -28,6 +28,8 @@ _transforms_are_active = _private("_C._are_functorch_transforms_active", None)
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
 current_stream = _private("_C._cuda_getCurrentRawStream", lambda index: torch.cuda.current_stream(index).cuda_stream)
+# Asks the system to let this process use the CPU's matrix unit. False if there is none.
+claim_amx = _private("cpu._init_amx", lambda: False)
 
 
 def may_skip_dispatcher(tensors: Sequence[Tensor]) -> bool:

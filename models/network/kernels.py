@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from dain_ops.runtime import Kernel, KernelLibrary
+from dain_ops.runtime.torch_internals import claim_amx
 
 LIBRARY = KernelLibrary(Path(__file__).parent / "csrc")
 # Each includes the headers before it, so one compilation serves all the kernels of inference or of training.
@@ -49,6 +50,19 @@ def uses_tensor_cores(device: torch.device, activations: torch.dtype) -> bool:
     return torch.cuda.get_device_capability(device) >= (7, 5) and "GTX 16" not in torch.cuda.get_device_name(device)
 
 
+@functools.cache
+def has_amx() -> bool:
+    """Whether the CPU has a matrix unit, and the CPU kernels, which must be loaded, hold the code for it."""
+    is_compiled = torch.zeros(1, dtype=torch.float32, device="cpu")
+    launch("amx_is_compiled", is_compiled, (1, 1), answer=is_compiled)
+    return bool(is_compiled) and claim_amx()
+
+
 def activation_type(device: torch.device) -> torch.dtype:
     """The convolutions' fastest type. Frames, flows and coordinates are float32 everywhere."""
     return torch.float16 if device.type == "cuda" else torch.float32
+
+
+def stored_type(precision: torch.dtype) -> torch.dtype:
+    """Of the values between blocks. bfloat16 serves only for the products within those that render."""
+    return torch.float32 if precision == torch.bfloat16 else precision

@@ -103,3 +103,5 @@ LINE_SIDE_CHANGE = 1.1 / 255  # Both sides change by so much more than the line.
 PANEL = 32  # output channels whose weights lie together
 CELLS_AT_ONCE = 96
 TILES_AT_ONCE = 24  # They share each trip through a layer's weights, and their products still fit in a core's cache.
+PATCH_PITCH, PATCH_HEIGHT = 64, 16  # cells that go through a whole pair in bfloat16, with a margin across and none down
+PATCH_CELLS = (PATCH_HEIGHT + 4) * PATCH_PITCH + 2  # The last row's taps run over its end.

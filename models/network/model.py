@@ -7,7 +7,7 @@ from dain.models.base import FrameStream, Interpolator, check_pair, check_stream
 from dain.models.layers import Block, ResidualPair, upsample
 from dain.models.network.config import NetworkSize
 from dain.models.network.draft import draft
-from dain.models.network.kernels import LIBRARY, activation_type, uses_tensor_cores
+from dain.models.network.kernels import LIBRARY, has_amx, uses_tensor_cores
 from dain.models.network.layout import CELL
 from dain.models.network.motion import EncodedFrame, MotionStage, PairMotion, full_size_flow_and_depth
 from dain.models.network.overlays import find_overlays, hold
@@ -66,11 +66,13 @@ class MotionInterpolator(Interpolator[EncodedFrame, PairMotion]):
 
     @property
     def precisions(self) -> tuple[str, ...]:
-        device = next(self.parameters()).device
-        fastest = activation_type(device)
-        if fastest == torch.float32 or not (self._fusable_stages().names and LIBRARY.is_native(device)):
-            return ("float32",)
-        return str(fastest).removeprefix("torch."), "float32"
+        device, stages = next(self.parameters()).device, self._fusable_stages()
+        if device.type == "cuda" and stages.names and LIBRARY.is_native(device):
+            return "float16", "float32"
+        renders_fused = "render" in stages.names and stages.rendering is not None
+        if device.type == "cpu" and renders_fused and LIBRARY.is_native(device) and has_amx():
+            return "bfloat16", "float32"
+        return ("float32",)
 
     def stream(self, *, scale: float = 1.0, curves: bool = False, precision: str | None = None) -> FrameStream:
         check_stream_options(self, scale, curves, precision)

@@ -13,7 +13,7 @@ from dain.models.network.fused import handover
 from dain.models.network.fused.draft_stage import FusedDraft
 from dain.models.network.fused.motion_stage import FusedMotion
 from dain.models.network.fused.render_stage import FusedRendering
-from dain.models.network.kernels import LIBRARY
+from dain.models.network.kernels import LIBRARY, stored_type
 from dain.models.network.layout import CELL
 from dain.models.network.motion import EncodedFrame, MotionStage, Neighbour, Originals, PairMotion
 from dain.models.network.rendering import RenderStage
@@ -83,14 +83,16 @@ class NetworkStream(FrameStream):
             is_large = shape[2:].numel() >= _FEWEST_PIXELS_TO_PACK
             packs = is_large and shape[1] == 3 and self._shrink > 1 and "render" in self.fused
             self._fused_motion = FusedMotion(
-                self._stages.motion, shape, self._replayer, self._slots, self._shrink, self._dtype, packs
+                self._stages.motion, shape, self._replayer, self._slots, self._shrink, stored_type(self._dtype), packs
             )
         if "render" in self.fused:
             result = self._fused_motion.seen.new_empty(shape) if self._lent is None else self._lent
             if self._stages.rendering is None:
                 self._draft = FusedDraft(self._fused_motion, result)
             else:
-                self._rendering = FusedRendering(self._stages.rendering, self._fused_motion, self._curves, result)
+                self._rendering = FusedRendering(
+                    self._stages.rendering, self._fused_motion, self._curves, self._dtype, result
+                )
         self._shape = shape
 
     @_plain_tensors()

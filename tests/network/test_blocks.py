@@ -14,8 +14,8 @@ from dain_ops.runtime import nvrtc
 BLOCKS = [(48, 32, 1, None, 1), (32, 64, 1, 48, 2), (184, 96, 2, 128, 1), (56, 128, 3, 8, 1), (24, 40, 1, 16, 1)]
 
 
-def run_fused(block, cells):
-    fused = FusedBlock(block, activation_type(cells.device))
+def run_fused(block, cells, dtype=None):
+    fused = FusedBlock(block, dtype or activation_type(cells.device))
     given = fused.new_input(len(cells), Size(cells.shape[2], cells.shape[1])).values
     given.copy_(cells.unflatten(3, (-1, 8)).movedim(3, 0) if given.ndim == 5 else cells)
     values, bias = fused(given)
@@ -42,11 +42,27 @@ def test_a_fused_block_matches_the_plain_one(device, shape, size):
     assert (found - expected).abs().max() < (1e-4 if device.type == "cpu" else 1e-2) * expected.abs().max()
 
 
-def test_the_number_of_threads_changes_no_bit():
+@pytest.mark.parametrize("size", [(1, 1, 1), (2, 5, 3), (1, 16, 60), (1, 17, 31), (2, 35, 93), (1, 3, 121)])
+@pytest.mark.parametrize("shape", BLOCKS[:4])
+def test_a_block_in_bfloat16_rounds_only_the_factors_of_its_pairs(shape, size):
+    """Where the CPU has no matrix unit, loops stand in for it."""
+    block, cells = random_block(*shape), torch.randn(*size, shape[0])
+    found, exact = run_fused(block, cells, torch.bfloat16), block(cells.movedim(3, 1)).movedim(1, 3)
+    for layer in block.pairs.modules():
+        if isinstance(layer, torch.nn.Conv2d):
+            layer.weight.copy_(layer.weight.bfloat16())
+            layer.register_forward_pre_hook(lambda _, inputs: inputs[0].bfloat16().float())
+    expected = block(cells.movedim(3, 1)).movedim(1, 3)
+    assert (found - expected).norm() < 0.7 * (exact - expected).norm()
+    assert (found - expected).abs().max() < 5e-3 * expected.abs().max()
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_number_of_threads_changes_no_bit(dtype):
     """A job may resume on other cores."""
     block, cells, before = random_block(56, 64, 2, 32, 1), torch.randn(2, 45, 61, 56), torch.get_num_threads()
     try:
-        results = [(torch.set_num_threads(threads), run_fused(block, cells))[1] for threads in (1, 3)]
+        results = [(torch.set_num_threads(threads), run_fused(block, cells, dtype))[1] for threads in (1, 3)]
     finally:
         torch.set_num_threads(before)
     assert torch.equal(*results)

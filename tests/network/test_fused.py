@@ -90,12 +90,25 @@ def test_curves_and_scales_match_the_plain_network(restless_network, picture, de
 def test_packed_frames_keep_sixteen_bits_and_bright_light(picture, device, scale, monkeypatch):
     frames = [4.5 * frame.to(device) - 0.8 for frame in moving_frames(picture, 90, 134, 3)]
     model = dain.load_model("fast", device)
-    expected = list(windows(model.stream(scale=scale, curves=True), frames))
+    options = {"scale": scale, "curves": True, "precision": "float32" if device.type == "cpu" else None}
+    expected = list(windows(model.stream(**options), frames))
     monkeypatch.setattr("dain.models.network.stream._FEWEST_PIXELS_TO_PACK", 0)
-    stream = model.stream(scale=scale, curves=True)
+    stream = model.stream(**options)
     for result, truth in zip(windows(stream, frames), expected, strict=True):
         assert psnr(result, truth) > (70 if device.type == "cpu" else 36)
     assert 0 < (stream.render(1.0) - frames[-1]).abs().max() < 0.25 / 65535
+
+
+def test_a_cpu_with_a_matrix_unit_renders_in_bfloat16(picture, monkeypatch):
+    frames, model = moving_frames(picture, 90, 134, 3), dain.load_model("fast")
+    monkeypatch.setattr("dain.models.network.model.has_amx", lambda: False)
+    assert model.precisions == ("float32",)
+    expected = list(windows(model.stream(curves=True), frames))
+    monkeypatch.setattr("dain.models.network.model.has_amx", lambda: True)
+    assert model.precisions == ("bfloat16", "float32") and dain.load_model("splat").precisions == ("float32",)
+    for result, truth in zip(windows(model.stream(curves=True), frames), expected, strict=True):
+        assert 65 < psnr(result, truth) < 110
+    assert all(map(torch.equal, windows(model.stream(curves=True, precision="float32"), frames), expected))
 
 
 def test_one_tensor_can_bring_the_frames_and_take_the_results(restless_network, picture, device):

@@ -101,7 +101,7 @@ def test_a_stream_that_takes_no_arguments_is_not_checked():
 def test_a_precision_that_cannot_be_had_is_named(caplog):
     with pytest.raises(dain.DainError, match="NaN in float16; run again without --precision"):
         run(TwoPrecisions(nan_from_the_third), precision="float16")
-    with pytest.raises(dain.InputError, match="--precision must be one of auto, float16, float32"):
+    with pytest.raises(dain.InputError, match="--precision must be one of auto, bfloat16, float16, float32"):
         run(CrossFade(), precision="half")
     with pytest.raises(ValueError, match="precision must be one of"):
         dain.load_model("fast").stream(precision="float16")

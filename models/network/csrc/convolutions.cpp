@@ -1,28 +1,14 @@
 // A block's layers on a CPU, over (B, height, width, channels) floats (cpu_blocks.py).
 //
 // A 3x3 layer uses Winograd's F(4x4, 3x3), which takes 36 products for 16 cells where the plain sums take 144.
-#include "kernel.h"
+#include "lanes.h"
 
 // A product keeps RUN x 2 vectors of sums in registers. AVX-512 and Arm have 32 of them, and the others 16.
-#if defined(__AVX512F__)
-constexpr int LANES = 16, RUN = 12;
-#elif defined(__AVX2__)
-constexpr int LANES = 8, RUN = 6;
-#elif defined(__aarch64__)
-constexpr int LANES = 4, RUN = 12;
+#if defined(__AVX512F__) || defined(__aarch64__)
+constexpr int RUN = 12;
 #else
-constexpr int LANES = 4, RUN = 6;
+constexpr int RUN = 6;
 #endif
-
-#pragma GCC diagnostic ignored "-Wpsabi"  // Every function that passes a vector is inlined.
-typedef float Lanes __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
-
-DEVICE Lanes& lanes_at(float* values) { return *reinterpret_cast<Lanes*>(values); }
-DEVICE Lanes lanes_at(const float* values) { return *reinterpret_cast<const Lanes*>(values); }
-DEVICE Lanes relu(Lanes v) {
-    typedef int Bits __attribute__((vector_size(4 * LANES)));
-    return Lanes(Bits(v) & ~(v < 0));
-}
 
 // ROWS rows of `depth` values, times a matrix whose columns are packed in panels: (outputs / PANEL, depth, PANEL).
 // `take(row, column, sums)` gets each vector of the result.

@@ -6,6 +6,7 @@ from dain.models.network.fused.cpu_blocks import CpuBlock
 from dain.models.network.fused.library_blocks import LibraryBlock
 from dain.models.network.fused.structs import BlockInput, Layer, Layers, Prediction, Size
 from dain.models.network.fused.tiled_blocks import TiledBlock
+from dain.models.network.kernels import stored_type
 from dain.models.network.layout import MATCH_ROWS, MATCHES_AT, VECTOR
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -33,15 +34,16 @@ class FusedBlock:
         head = None if block.head is None else _layer(block.head)
         pairs = [_layer(each) for each in block.pairs.modules() if isinstance(each, nn.Conv2d)]
         layers = Layers(_padded_stem(_layer(block.stem), has_matches), pairs, None if head is None else head.weight)
-        self._inputs, self._like = layers.stem.weight.shape[1], layers.stem.weight.new_empty(0, dtype=dtype)
+        self._inputs = layers.stem.weight.shape[1]
+        self._like = layers.stem.weight.new_empty(0, dtype=stored_type(dtype))
         self._bias = None if head is None else head.bias.clone()
         self._run: CpuBlock | TiledBlock | LibraryBlock
         if CpuBlock.suits(layers):
-            self._run = CpuBlock(layers)
+            self._run = CpuBlock(layers, dtype)
         elif TiledBlock.suits(layers, dtype):
             self._run = TiledBlock(layers)
         else:
-            self._run = LibraryBlock(layers, dtype)
+            self._run = LibraryBlock(layers, self._like.dtype)
 
     def new_input(self, batch: int, size: Size) -> BlockInput:
         if self._run.reads_planes:

@@ -1,12 +1,13 @@
-"""A block on a CPU (csrc/convolutions.cpp), over (B,h,w,C) tensors."""
+"""A block on a CPU (csrc/convolutions.cpp and csrc/amx_pair.cpp), over (B,h,w,C) tensors."""
 
+import collections
 import math
 
 import torch
 from dain.models.network.fused.library_blocks import convolve_relu
 from dain.models.network.fused.structs import Layer, Layers
-from dain.models.network.kernels import launch
-from dain.models.network.layout import CELLS_AT_ONCE, PANEL, TILES_AT_ONCE
+from dain.models.network.kernels import has_amx, launch
+from dain.models.network.layout import CELLS_AT_ONCE, PANEL, PATCH_CELLS, TILES_AT_ONCE
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -59,34 +60,82 @@ class _Winograd:
         )
 
 
+class _Buffers:
+    """Fresh memory would cost a page fault for every 4 KiB, at every frame."""
+
+    def __init__(self) -> None:
+        self._memory: dict[str, Tensor] = collections.defaultdict(lambda: torch.empty(0, device="cpu"))
+
+    def get(self, name: str, *shape: int) -> Tensor:
+        if len(self._memory[name]) < math.prod(shape):
+            self._memory[name] = torch.zeros(math.prod(shape), dtype=torch.float32, device="cpu")
+        return self._memory[name][: math.prod(shape)].view(shape)
+
+    def swap(self, one: str, other: str) -> None:
+        self._memory[one], self._memory[other] = self._memory[other], self._memory[one]
+
+
+class _WinogradPair:
+    def __init__(self, first: Layer, second: Layer) -> None:
+        self._first, self._second = _Winograd(*first), _Winograd(*second)
+
+    def __call__(self, cells: Tensor, buffers: _Buffers) -> Tensor:
+        between = buffers.get("spare", *cells.shape)
+        scratch = buffers.get("scratch", torch.get_num_threads(), 37, TILES_AT_ONCE * cells.shape[3] + 16)
+        self._first(cells, between, scratch, adds_result=False)
+        self._second(between, cells, scratch, adds_result=True)
+        return cells
+
+
+class _AmxPair:
+    def __init__(self, first: Layer, second: Layer) -> None:
+        self._layers = tuple((self._in_tiles(weight), bias.clone()) for weight, bias in (first, second))
+
+    @staticmethod
+    def _in_tiles(weight: Tensor) -> Tensor:
+        """For each panel of outputs, as Product in csrc/amx_pair.cpp reads them."""
+        panels = len(weight) // PANEL
+        return weight.reshape(panels, 2, 16, panels, 16, 2, 9).permute(0, 3, 6, 1, 4, 2, 5).bfloat16().contiguous()
+
+    def __call__(self, cells: Tensor, buffers: _Buffers) -> Tensor:
+        result = buffers.get("spare", *cells.shape)
+        scratch = buffers.get("scratch", torch.get_num_threads(), PATCH_CELLS * cells.shape[3])
+        launch(
+            "amx_pair",
+            cells,
+            (1, 1, len(scratch)),
+            input=(cells, *cells.shape),
+            layers=self._layers,
+            output=result,
+            scratch=(scratch, len(scratch)),
+            uses_unit=has_amx(),
+        )
+        buffers.swap("cells", "spare")
+        return result
+
+
 class CpuBlock:
+    """It reads and writes float32. `dtype` is that of the products in its pairs."""
+
     reads_planes = False
 
     @staticmethod
     def suits(layers: Layers) -> bool:
         return layers.stem.weight.is_cpu and layers.width % PANEL == 0
 
-    def __init__(self, layers: Layers) -> None:
+    def __init__(self, layers: Layers, dtype: torch.dtype) -> None:
         self._width = layers.width
         self._stem = _Pointwise(*layers.stem) if layers.stride == 1 else Layer(*(each.clone() for each in layers.stem))
-        self._pairs = [_Winograd(*layer) for layer in layers.pairs]
+        pair = _AmxPair if dtype == torch.bfloat16 else _WinogradPair
+        self._pairs = [pair(*both) for both in zip(layers.pairs[::2], layers.pairs[1::2], strict=True)]
         self._head = None if layers.head is None else _Pointwise(layers.head)
-        self._buffers: dict[str, Tensor] = {}
-
-    def _buffer(self, name: str, *shape: int) -> Tensor:
-        """Fresh memory would cost a page fault for every 4 KiB, at every frame."""
-        if name not in self._buffers or len(self._buffers[name]) < math.prod(shape):
-            self._buffers[name] = torch.zeros(math.prod(shape), dtype=torch.float32, device="cpu")
-        return self._buffers[name][: math.prod(shape)].view(shape)
+        self._buffers = _Buffers()
 
     def __call__(self, cells: Tensor) -> Tensor:
         if isinstance(self._stem, _Pointwise):
-            x = self._stem(cells, self._buffer("pair", *cells.shape[:3], self._width))
+            x = self._stem(cells, self._buffers.get("cells", *cells.shape[:3], self._width))
         else:
             x = convolve_relu(cells.permute(0, 3, 1, 2), *self._stem, 2).permute(0, 2, 3, 1).contiguous()
-        between = self._buffer("between", *x.shape)
-        scratch = self._buffer("scratch", torch.get_num_threads(), 37, TILES_AT_ONCE * self._width + 16)
-        for first, second in zip(self._pairs[::2], self._pairs[1::2], strict=True):
-            first(x, between, scratch, adds_result=False)
-            second(between, x, scratch, adds_result=True)
-        return x if self._head is None else self._head(x, self._buffer("between", *x.shape[:3], self._head.outputs))
+        for pair in self._pairs:
+            x = pair(x, self._buffers)
+        return x if self._head is None else self._head(x, self._buffers.get("spare", *x.shape[:3], self._head.outputs))

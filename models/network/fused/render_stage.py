@@ -22,14 +22,16 @@ class _Resolution:
 
 
 class FusedRendering:
-    def __init__(self, stage: RenderStage, motion: FusedMotion, curves: bool, result: Tensor) -> None:
+    def __init__(
+        self, stage: RenderStage, motion: FusedMotion, curves: bool, dtype: torch.dtype, result: Tensor
+    ) -> None:
         self.result = result
         self._motion, self._holding, self._curves = motion, stage.holding, curves
         self._depth_power = stage.depth_power
         like, cells, floats = motion.features, motion.cells, motion.seen
-        self._eighth = _Resolution(FusedBlock(stage.refine_eighth, like.dtype, has_matches=True), cells, like, curves)
-        self._quarter = _Resolution(FusedBlock(stage.refine_quarter, like.dtype), cells.times(2), like, curves)
-        self._half = _Resolution(FusedBlock(stage.synthesis, like.dtype), cells.times(4), like, curves=False)
+        self._eighth = _Resolution(FusedBlock(stage.refine_eighth, dtype, has_matches=True), cells, like, curves)
+        self._quarter = _Resolution(FusedBlock(stage.refine_quarter, dtype), cells.times(2), like, curves)
+        self._half = _Resolution(FusedBlock(stage.synthesis, dtype), cells.times(4), like, curves=False)
         self._sums = like.new_empty(2, cells.height, cells.width, 3, dtype=torch.int64)
         self._projected = Paths.empty(cells, like.device) if curves else self._eighth.paths
         self._evidence = floats.new_empty(cells.height, cells.width, 2, 4)
