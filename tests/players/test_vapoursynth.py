@@ -39,16 +39,21 @@ def needs(program):
     return pytest.mark.skipif(not shutil.which(program), reason=f"needs {program}")
 
 
+def frames_of(clip):
+    """VapourSynth's own `frames()` now and then spins for ever, on a callback that waits for the interpreter lock."""
+    return map(clip.get_frame, range(clip.num_frames))
+
+
 def same(first, second):
     return all(np.array_equal(a, b) for a, b in zip(first, second, strict=True))
 
 
 def durations(clip):
-    return [Fraction(frame.props["_DurationNum"], frame.props["_DurationDen"]) for frame in clip.frames()]
+    return [Fraction(frame.props["_DurationNum"], frame.props["_DurationDen"]) for frame in frames_of(clip)]
 
 
 def levels(clip):
-    return [int(np.asarray(frame[0])[0, 0]) for frame in clip.frames()]
+    return [int(np.asarray(frame[0])[0, 0]) for frame in frames_of(clip)]
 
 
 @pytest.mark.parametrize(
@@ -80,7 +85,7 @@ def test_frames_in_any_order_are_those_of_a_lossless_job(format, pix_fmt, proper
 def test_floats_keep_their_range(format):
     planes = [list(frame.transpose(2, 0, 1)) for frame in pan(2)]
     source = clip_of(planes, vs.RGB24).resize.Bilinear(format=getattr(vs, format), matrix=0 if "RGB" in format else 1)
-    first, middle, second, _ = map(planes_of, interpolate(source, model=CrossFade()).frames())
+    first, middle, second, _ = map(planes_of, frames_of(interpolate(source, model=CrossFade())))
     assert same(first, planes_of(source.get_frame(0)))
     for a, between, b in zip(first, middle, second, strict=True):
         assert np.abs(between - (a.astype(float) + b) / 2).max() < 1e-3
@@ -89,7 +94,7 @@ def test_floats_keep_their_range(format):
 def test_playing_reads_and_encodes_each_frame_once_and_estimates_each_pair_once():
     model, reads = CrossFade(), []
     source = clip_of([[frame[..., 0]] for frame in pan(40)], vs.GRAY8, properties=lambda n: reads.append(n) or {})
-    for _ in interpolate(source, 4, model=model).frames(prefetch=1):
+    for _ in frames_of(interpolate(source, 4, model=model)):
         pass
     assert model.calls == {"encode": 40, "estimate": 39, "render": 117}
     assert sorted(reads) == list(range(40))
@@ -101,13 +106,13 @@ def test_marks_decide_where_a_shot_ends_and_move_with_it(mark):
     source = clip_of(LEVELS, vs.GRAY8, properties=lambda n: {mark: int(n == marked)})
     clip = interpolate(source, model=CrossFade())
     assert levels(clip) == [40, 60, 80, 80, 120, 140, 160, 160]
-    assert [n for n, frame in enumerate(clip.frames()) if frame.props[mark]] == [marked + 2]
+    assert [n for n, frame in enumerate(frames_of(clip)) if frame.props[mark]] == [marked + 2]
 
 
 def test_a_mark_of_zero_overrules_the_pictures():
     source = clip_of([[frame[..., 0]] for frame in TWO_SHOTS[4:6]], vs.GRAY8)
     for clip, is_held in ((source, True), (source.std.SetFrameProps(_SceneChangeNext=0), False)):
-        first, middle = map(planes_of, interpolate(clip, model=CrossFade())[:2].frames())
+        first, middle = map(planes_of, frames_of(interpolate(clip, model=CrossFade())[:2]))
         assert same(first, middle) == is_held
 
 
@@ -120,7 +125,7 @@ def test_a_varying_rate_keeps_its_length_and_other_properties():
     source = clip_of(LEVELS, vs.GRAY8, (0, 1), properties)
     doubled = interpolate(source, model=CrossFade())
     assert (doubled.fps, [1000 * each for each in durations(doubled)]) == (0, [20, 20, 10, 10, 30, 30, 20, 20])
-    assert [frame.props["Own"] for frame in doubled.frames()] == [0, 0, 1, 1, 2, 2, 3, 3]
+    assert [frame.props["Own"] for frame in frames_of(doubled)] == [0, 0, 1, 1, 2, 2, 3, 3]
     assert doubled.get_frame(5).props["_AbsoluteTime"] == pytest.approx(0.09)
     uneven = interpolate(source, fps=62.5, input_fps=25, model=CrossFade())
     assert [1000 * each for each in durations(uneven)] == [16, 16, 12, 8, 8, 24, 24, 20, 16, 16]
