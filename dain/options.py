@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, TypedDict, get_args
 
 from .errors import InputError
 
@@ -21,7 +21,8 @@ MAX_FACTOR = 1024
 MAX_RATE = 100_000
 
 Number = int | float | Fraction | str
-PRECISIONS = ("auto", "bfloat16", "float16", "float32")
+Precision = Literal["auto", "bfloat16", "float16", "float32"]
+PRECISIONS = get_args(Precision)
 FIELD_MODES = ("auto", "progressive", "tff", "bff", "telecine")
 # "first" drops second fields. It is not offered, and serves to finish the jobs of release 0.1.
 FieldMode = Literal["auto", "progressive", "tff", "bff", "telecine", "first"]
@@ -44,7 +45,7 @@ class Options(TypedDict, total=False):
     dedup: bool
     curves: bool
     scale: Number | None
-    precision: Literal["auto", "bfloat16", "float16", "float32"] | None
+    precision: Precision | None
     start: Number | None
     end: Number | None
     start_frame: int | None

@@ -14,7 +14,7 @@ from .errors import InputError
 from .media.picture import CHROMA_NAMES, FULL_RANGE, LIMITED_RANGE, UNSPECIFIED, Layout, PictureFormat
 from .models import Interpolator
 from .notices import Notices
-from .options import Number, Options, Settings, check_options, check_size
+from .options import Number, Options, Precision, Settings, check_options, check_size
 from .pipeline.on_demand import Given, OnDemand
 from .pipeline.placement import PlacedModel, place_on_one
 from .timing.numbering import NEIGHBOURS, Numbering
@@ -37,7 +37,7 @@ def interpolate(
     cut_sensitivity: Number | None = None,
     curves: bool = True,
     scale: Number | None = None,
-    precision: Literal["auto", "bfloat16", "float16", "float32"] = "auto",
+    precision: Precision = "auto",
     model: str | Interpolator = "fast",
     weights: str | os.PathLike[str] | None = None,
     device: str | torch.device = "auto",

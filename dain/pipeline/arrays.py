@@ -16,7 +16,7 @@ from dain.errors import InputError
 from dain.media.picture import PictureFormat
 from dain.models import Interpolator
 from dain.notices import Notices
-from dain.options import Number, Options, RampOption, Settings, check_options
+from dain.options import Number, Options, Precision, RampOption, Settings, check_options
 from dain.timing.spans import SourceFrame
 from dain.timing.timeline import plan_timeline
 
@@ -54,7 +54,7 @@ def interpolate_frames(
     dedup: bool = False,
     curves: bool = True,
     scale: Number | None = None,
-    precision: Literal["auto", "bfloat16", "float16", "float32"] = "auto",
+    precision: Precision = "auto",
     model: str | Interpolator = "fast",
     weights: str | os.PathLike[str] | None = None,
     device: str | torch.device = "auto",

@@ -59,7 +59,7 @@ def has_amx() -> bool:
 
 
 def activation_type(device: torch.device) -> torch.dtype:
-    """The convolutions' fastest type. Frames, flows and coordinates are float32 everywhere."""
+    """The narrowest type of the values between blocks. Frames, flows and coordinates are float32 everywhere."""
     return torch.float16 if device.type == "cuda" else torch.float32
 
 
