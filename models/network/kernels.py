@@ -58,11 +58,9 @@ def has_amx() -> bool:
     return bool(is_compiled) and claim_amx()
 
 
-def activation_type(device: torch.device) -> torch.dtype:
-    """The narrowest type of the values between blocks. Frames, flows and coordinates are float32 everywhere."""
-    return torch.float16 if device.type == "cuda" else torch.float32
-
-
 def stored_type(precision: torch.dtype) -> torch.dtype:
-    """Of the values between blocks. bfloat16 serves only for the products within those that render."""
+    """Of the values between blocks. Frames, flows and coordinates are float32 at every precision.
+
+    bfloat16 serves only for the products within the blocks that render.
+    """
     return torch.float32 if precision == torch.bfloat16 else precision

@@ -83,7 +83,7 @@ class NetworkStream(FrameStream):
             is_large = shape[2:].numel() >= _FEWEST_PIXELS_TO_PACK
             packs = is_large and shape[1] == 3 and self._shrink > 1 and "render" in self.fused
             self._fused_motion = FusedMotion(
-                self._stages.motion, shape, self._replayer, self._slots, self._shrink, stored_type(self._dtype), packs
+                self._stages.motion, shape, self._replayer, stored_type(self._dtype), self._slots, self._shrink, packs
             )
         if "render" in self.fused:
             result = self._fused_motion.seen.new_empty(shape) if self._lent is None else self._lent

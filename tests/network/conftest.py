@@ -11,6 +11,12 @@ def device(request):
 
 
 @pytest.fixture
+def cell_type(device):
+    """What a stream keeps between blocks by default."""
+    return torch.float16 if device.type == "cuda" else torch.float32
+
+
+@pytest.fixture
 def restless_network(request):
     """Random weights with large heads, so that every input of every block shows in the result."""
     torch.manual_seed(0)

@@ -6,7 +6,6 @@ from dain.models.layers import Block
 from dain.models.network.fused.blocks import FusedBlock
 from dain.models.network.fused.structs import Layer, Size
 from dain.models.network.fused.tiled_blocks import KERNEL, TILES, TiledPair
-from dain.models.network.kernels import activation_type
 
 from dain_ops.runtime import nvrtc
 
@@ -14,8 +13,8 @@ from dain_ops.runtime import nvrtc
 BLOCKS = [(48, 32, 1, None, 1), (32, 64, 1, 48, 2), (184, 96, 2, 128, 1), (56, 128, 3, 8, 1), (24, 40, 1, 16, 1)]
 
 
-def run_fused(block, cells, dtype=None):
-    fused = FusedBlock(block, dtype or activation_type(cells.device))
+def run_fused(block, cells, dtype):
+    fused = FusedBlock(block, dtype)
     given = fused.new_input(len(cells), Size(cells.shape[2], cells.shape[1])).values
     given.copy_(cells.unflatten(3, (-1, 8)).movedim(3, 0) if given.ndim == 5 else cells)
     values, bias = fused(given)
@@ -33,11 +32,11 @@ def random_block(*shape):
 
 @pytest.mark.parametrize("size", [(1, 1, 1), (2, 5, 3), (1, 37, 70), (2, 131, 99)])
 @pytest.mark.parametrize("shape", BLOCKS)
-def test_a_fused_block_matches_the_plain_one(device, shape, size):
+def test_a_fused_block_matches_the_plain_one(device, cell_type, shape, size):
     block = random_block(*shape)
     cells = torch.randn(*size, shape[0])
     expected = block(cells.movedim(3, 1)).movedim(1, 3)
-    found = run_fused(block.to(device), cells.to(device)).cpu()
+    found = run_fused(block.to(device), cells.to(device), cell_type).cpu()
     assert found.shape == expected.shape
     assert (found - expected).abs().max() < (1e-4 if device.type == "cpu" else 1e-2) * expected.abs().max()
 

@@ -44,12 +44,12 @@ def test_wild_flows_find_matches_within_the_frame(device, value):
 
 
 @pytest.mark.parametrize("swaps", [False, True])
-def test_the_fused_gate_sees_and_does_what_the_plain_one_does(restless_network, picture, device, swaps):
+def test_the_fused_gate_sees_and_does_what_the_plain_one_does(restless_network, picture, device, cell_type, swaps):
     """Keys are rounded, so in float16 a few cells find another match."""
     stage, wide, seen = restless_network.to(device).motion, picture(96, 200).to(device), []
     stage.search.gate.head.bias[0] = -9
     frames = wide[..., :160].contiguous(), wide[..., 40:].contiguous()
-    fused = FusedMotion(stage, frames[0].shape, Replayer(device))
+    fused = FusedMotion(stage, frames[0].shape, Replayer(device), cell_type)
     for slot, frame in enumerate(frames):
         fused.load(frame, slot)
         fused.encode(slot)

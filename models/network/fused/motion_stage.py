@@ -11,7 +11,7 @@ from dain.models.graphs import Join, Replayer
 from dain.models.network.fused.blocks import FusedBlock
 from dain.models.network.fused.matching import match_features
 from dain.models.network.fused.structs import FramePair, Planes, Size
-from dain.models.network.kernels import activation_type, launch
+from dain.models.network.kernels import launch
 from dain.models.network.layout import (
     CELL,
     CHUNKS,
@@ -64,13 +64,12 @@ class FusedMotion:
         stage: MotionStage,
         shape: torch.Size,
         replayer: Replayer,
+        dtype: torch.dtype,
         slots: int = 2,
         shrink: int = 1,
-        dtype: torch.dtype | None = None,
         packs: bool = False,
     ) -> None:
         device = stage.update.stem.weight.device
-        dtype = dtype or activation_type(device)
         self.channels, self.size, self.shrink = shape[1], Size(shape[3], shape[2]), shrink
         self.cells = columns, rows = Size(*(-(-side // (CELL * shrink)) for side in self.size))
         self.padded = self.cells.times(CELL * shrink)
