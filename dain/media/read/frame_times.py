@@ -40,8 +40,10 @@ def lacks_display_times(container: InputContainer, stream: av.VideoStream) -> bo
 def header_to_hash(container: InputContainer, video: av.VideoStream) -> bytes:
     """As FFmpeg 8 gives it. Where a header is gathered from the packets, FFmpeg 9 writes longer start codes."""
     header = video.codec_context.extradata or b""
-    is_gathered = container.format.name in _WITHOUT_HEADERS and video.codec_context.name in ("h264", "hevc")
-    if is_gathered and av.library_versions["libavcodec"] >= _CODECS_OF_FFMPEG_9:
+    # AVI may or may not store a header. One that was gathered keeps a zero before the next start code.
+    kind, has_start_codes = container.format.name, video.codec_context.name in ("h264", "hevc")
+    is_gathered = kind in _WITHOUT_HEADERS or (kind == "avi" and b"\0\0\0\0\1" in header)
+    if is_gathered and has_start_codes and av.library_versions["libavcodec"] >= _CODECS_OF_FFMPEG_9:
         return header.replace(b"\0\0\0\1", b"\0\0\1")
     return header
 
