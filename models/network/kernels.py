@@ -50,12 +50,25 @@ def uses_tensor_cores(device: torch.device, activations: torch.dtype) -> bool:
     return torch.cuda.get_device_capability(device) >= (7, 5) and "GTX 16" not in torch.cuda.get_device_name(device)
 
 
+def _kernels_multiply_bfloat16() -> bool:
+    """Whether the CPU kernels, which must be loaded, were compiled with the instructions for it."""
+    answer = torch.zeros(1, dtype=torch.float32, device="cpu")
+    launch("multiplies_bfloats", answer, (1, 1), answer=answer)
+    return bool(answer)
+
+
 @functools.cache
 def has_amx() -> bool:
-    """Whether the CPU has a matrix unit, and the CPU kernels, which must be loaded, hold the code for it."""
-    is_compiled = torch.zeros(1, dtype=torch.float32, device="cpu")
-    launch("amx_is_compiled", is_compiled, (1, 1), answer=is_compiled)
-    return bool(is_compiled) and claim_amx()
+    """Whether the kernels can use a matrix unit in the CPU."""
+    return _kernels_multiply_bfloat16() and claim_amx()
+
+
+@functools.cache
+def has_bfloat16_vectors() -> bool:
+    """Whether they can use the instruction of AMD's Zen 4 and newer, which does two products in the time of one."""
+    features = torch.cpu.get_capabilities()
+    is_amd = features.get("sse4a", False)  # Intel's form of the instruction is not known to gain.
+    return is_amd and features["avx512_bf16"] and _kernels_multiply_bfloat16()
 
 
 def stored_type(precision: torch.dtype) -> torch.dtype:

@@ -7,7 +7,7 @@ from dain.models.base import FrameStream, Interpolator, check_pair, check_stream
 from dain.models.layers import Block, ResidualPair, upsample
 from dain.models.network.config import NetworkSize
 from dain.models.network.draft import draft
-from dain.models.network.kernels import LIBRARY, has_amx, uses_tensor_cores
+from dain.models.network.kernels import LIBRARY, has_amx, has_bfloat16_vectors, uses_tensor_cores
 from dain.models.network.layout import CELL
 from dain.models.network.motion import EncodedFrame, MotionStage, PairMotion, full_size_flow_and_depth
 from dain.models.network.overlays import find_overlays, hold
@@ -70,7 +70,12 @@ class MotionInterpolator(Interpolator[EncodedFrame, PairMotion]):
         if device.type == "cuda" and stages.names and LIBRARY.is_native(device):
             return "float16", "float32"
         renders_fused = "render" in stages.names and stages.rendering is not None
-        if device.type == "cpu" and renders_fused and LIBRARY.is_native(device) and has_amx():
+        if (
+            device.type == "cpu"
+            and renders_fused
+            and LIBRARY.is_native(device)
+            and (has_amx() or has_bfloat16_vectors())
+        ):
             return "bfloat16", "float32"
         return ("float32",)
 

@@ -6,6 +6,7 @@ from dain.models.layers import Block
 from dain.models.network.fused.blocks import FusedBlock
 from dain.models.network.fused.structs import Layer, Size
 from dain.models.network.fused.tiled_blocks import KERNEL, TILES, TiledPair
+from dain.models.network.kernels import has_bfloat16_vectors
 
 from dain_ops.runtime import nvrtc
 
@@ -19,6 +20,15 @@ def run_fused(block, cells, dtype):
     given.copy_(cells.unflatten(3, (-1, 8)).movedim(3, 0) if given.ndim == 5 else cells)
     values, bias = fused(given)
     return values.float() + (0 if bias is None else bias)
+
+
+@pytest.fixture(params=["matrix unit", "vectors"])
+def bfloat16_by(request, monkeypatch):
+    """Where the CPU has no matrix unit, loops stand in for it."""
+    if request.param == "matrix unit":
+        monkeypatch.setattr("dain.models.network.fused.cpu_blocks.has_bfloat16_vectors", lambda: False)
+    elif not has_bfloat16_vectors():
+        pytest.skip("needs AMD's Zen 4 or newer")
 
 
 def random_block(*shape):
@@ -43,8 +53,8 @@ def test_a_fused_block_matches_the_plain_one(device, cell_type, shape, size):
 
 @pytest.mark.parametrize("size", [(1, 1, 1), (2, 5, 3), (1, 16, 60), (1, 17, 31), (2, 35, 93), (1, 3, 121)])
 @pytest.mark.parametrize("shape", BLOCKS[:4])
-def test_a_block_in_bfloat16_rounds_only_the_factors_of_its_pairs(shape, size):
-    """Where the CPU has no matrix unit, loops stand in for it."""
+@pytest.mark.parametrize("bfloat16_by", ["matrix unit"], indirect=True)
+def test_the_matrix_unit_rounds_only_the_factors_of_the_pairs(shape, size, bfloat16_by):
     block, cells = random_block(*shape), torch.randn(*size, shape[0])
     found, exact = run_fused(block, cells, torch.bfloat16), block(cells.movedim(3, 1)).movedim(1, 3)
     for layer in block.pairs.modules():
@@ -56,8 +66,19 @@ def test_a_block_in_bfloat16_rounds_only_the_factors_of_its_pairs(shape, size):
     assert (found - expected).abs().max() < 5e-3 * expected.abs().max()
 
 
+@pytest.mark.parametrize("size", [(1, 1, 1), (2, 5, 3), (1, 37, 70), (2, 131, 99)])
+@pytest.mark.parametrize("shape", BLOCKS[:4])
+@pytest.mark.parametrize("bfloat16_by", ["vectors"], indirect=True)
+def test_winograd_in_bfloat16_is_close_to_the_plain_block(shape, size, bfloat16_by):
+    block, cells = random_block(*shape), torch.randn(*size, shape[0])
+    expected = block(cells.movedim(3, 1)).movedim(1, 3)
+    error = run_fused(block, cells, torch.bfloat16) - expected
+    assert 1e-5 < error.norm() / expected.norm() < 1e-2
+    assert error.abs().max() < 1e-2 * expected.abs().max()
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_the_number_of_threads_changes_no_bit(dtype):
+def test_the_number_of_threads_changes_no_bit(dtype, bfloat16_by):
     """A job may resume on other cores."""
     block, cells, before = random_block(56, 64, 2, 32, 1), torch.randn(2, 45, 61, 56), torch.get_num_threads()
     try:

@@ -42,7 +42,7 @@ def test_stream_matches_the_plain_network(restless_network, picture, device, sha
         model.render(model.estimate(model.encode(first), model.encode(second)), t)
         for first, second, t in zip(frames, frames[1:], times, strict=False)
     ]
-    stream = model.to(device).stream()
+    stream = model.to(device).stream(precision="float32" if device.type == "cpu" else None)
     assert stream.fused == ("encode", "estimate", "render")
     stream.push(frames[0].to(device))
     # Four pairs, so that on a GPU both slots' graphs are captured and one is replayed.
@@ -79,7 +79,9 @@ def test_curves_and_scales_match_the_plain_network(restless_network, picture, de
         plain = restless_network.stream(scale=scale, curves=True)
         assert plain.fused == ()
         expected = list(windows(plain, frames))
-    stream = restless_network.to(device).stream(scale=scale, curves=True)
+    stream = restless_network.to(device).stream(
+        scale=scale, curves=True, precision="float32" if device.type == "cpu" else None
+    )
     for _ in range(3):  # On a GPU, this meets every slot's graphs.
         for result, truth in zip(windows(stream, [frame.to(device) for frame in frames]), expected, strict=True):
             assert result.shape == frames[0].shape
@@ -99,12 +101,14 @@ def test_packed_frames_keep_sixteen_bits_and_bright_light(picture, device, scale
     assert 0 < (stream.render(1.0) - frames[-1]).abs().max() < 0.25 / 65535
 
 
-def test_a_cpu_with_a_matrix_unit_renders_in_bfloat16(picture, monkeypatch):
+@pytest.mark.parametrize("feature", ["has_amx", "has_bfloat16_vectors"])
+def test_a_cpu_that_multiplies_bfloat16_renders_in_it(picture, monkeypatch, feature):
     frames, model = moving_frames(picture, 90, 134, 3), dain.load_model("fast")
     monkeypatch.setattr("dain.models.network.model.has_amx", lambda: False)
+    monkeypatch.setattr("dain.models.network.model.has_bfloat16_vectors", lambda: False)
     assert model.precisions == ("float32",)
     expected = list(windows(model.stream(curves=True), frames))
-    monkeypatch.setattr("dain.models.network.model.has_amx", lambda: True)
+    monkeypatch.setattr(f"dain.models.network.model.{feature}", lambda: True)
     assert model.precisions == ("bfloat16", "float32") and dain.load_model("splat").precisions == ("float32",)
     for result, truth in zip(windows(model.stream(curves=True), frames), expected, strict=True):
         assert 65 < psnr(result, truth) < 110

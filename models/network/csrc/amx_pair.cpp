@@ -2,28 +2,7 @@
 //
 // The sums, and the values that skip the pair, stay float32. The unit multiplies so fast that Winograd's transforms
 // would cost more than they save.
-#include "lanes.h"
-
-#if defined(__AVX512F__) && (__GNUC__ >= 11 || __clang_major__ >= 12)
-#define COMPILER_KNOWS_AMX 1
-#else
-#define COMPILER_KNOWS_AMX 0
-#endif
-
-typedef unsigned short Bfloat;
-typedef Bfloat Bfloats __attribute__((vector_size(2 * LANES), aligned(2), may_alias));
-
-DEVICE float widened(Bfloat value) {
-    const uint32 bits = uint32(value) << 16;
-    float result;
-    memcpy(&result, &bits, sizeof result);
-    return result;
-}
-
-DEVICE void store_rounded(Bfloat* target, Lanes values) {
-    typedef uint32 Bits __attribute__((vector_size(4 * LANES)));
-    *reinterpret_cast<Bfloats*>(target) = __builtin_convertvector((Bits(values) + 0x8000) >> 16, Bfloats);
-}
+#include "bfloats.h"
 
 // A patch holds one plane for each panel of channels. Its rows follow each other, so a tap is a fixed offset.
 constexpr int PLANE = PATCH_CELLS * PANEL;
@@ -53,7 +32,7 @@ struct Product {
         }
     }
 
-#if COMPILER_KNOWS_AMX
+#if MULTIPLIES_BFLOATS
 #define LOAD(tile, address) asm volatile("tileloadd (%0,%1,1), %%tmm" #tile ::"r"(address), "r"(int64(64)) : "memory")
 #define STORE(tile, address) asm volatile("tilestored %%tmm" #tile ", (%0,%1,1)" ::"r"(address), "r"(int64(128)) : "memory")
 #define ADD_PRODUCT(sum, cells, weights) asm volatile("tdpbf16ps %%tmm" #weights ", %%tmm" #cells ", %%tmm" #sum ::)
@@ -81,7 +60,7 @@ struct Product {
 #else
     static DEVICE void claim_unit() {}
     static DEVICE void release_unit() {}
-    DEVICE void by_unit(const Bfloat*, const Bfloat*, int) { __builtin_trap(); }  // See AmxIsCompiled.
+    DEVICE void by_unit(const Bfloat*, const Bfloat*, int) { __builtin_trap(); }  // See has_amx in kernels.py.
 #endif
 };
 
@@ -170,10 +149,3 @@ struct AmxPair {
     }
 };
 CPU_KERNEL(amx_pair_float32, AmxPair)
-
-struct AmxIsCompiled {
-    float* answer;
-
-    DEVICE void operator()(int, int, int) const { *answer = COMPILER_KNOWS_AMX; }
-};
-CPU_KERNEL(amx_is_compiled_float32, AmxIsCompiled)

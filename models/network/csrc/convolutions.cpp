@@ -1,31 +1,7 @@
 // A block's layers on a CPU, over (B, height, width, channels) floats (cpu_blocks.py).
 //
 // A 3x3 layer uses Winograd's F(4x4, 3x3), which takes 36 products for 16 cells where the plain sums take 144.
-#include "lanes.h"
-
-// A product keeps RUN x 2 vectors of sums in registers. AVX-512 and Arm have 32 of them, and the others 16.
-#if defined(__AVX512F__) || defined(__aarch64__)
-constexpr int RUN = 12;
-#else
-constexpr int RUN = 6;
-#endif
-
-// ROWS rows of `depth` values, times a matrix whose columns are packed in panels: (outputs / PANEL, depth, PANEL).
-// `take(row, column, sums)` gets each vector of the result.
-template <int ROWS, class Take> DEVICE void multiply(const float* rows, const float* matrix, int depth, int outputs, Take take) {
-    for (int column = 0; column < outputs; column += 2 * LANES) {
-        const float* weights = matrix + column / PANEL * PANEL * depth + column % PANEL;
-        Lanes sums[ROWS][2] = {};
-        for (int i = 0; i < depth; ++i, weights += PANEL) {
-            const Lanes low = lanes_at(weights), high = lanes_at(weights + LANES);
-            UNROLL for (int row = 0; row < ROWS; ++row) {
-                const float value = rows[int64(row) * depth + i];
-                sums[row][0] += low * value, sums[row][1] += high * value;
-            }
-        }
-        UNROLL for (int row = 0; row < ROWS; ++row) take(row, column, sums[row][0]), take(row, column + LANES, sums[row][1]);
-    }
-}
+#include "products.h"
 
 // A 1x1 layer. y counts runs of CELLS_AT_ONCE cells.
 struct Pointwise {
@@ -38,8 +14,11 @@ struct Pointwise {
     template <int ROWS> DEVICE void run(int64 cell) const {
         const int width = int(outputs);
         float* target = output + cell * width;
-        for (int64 ahead = ROWS * inputs; ahead < 2 * ROWS * inputs; ahead += 16) __builtin_prefetch(input + cell * inputs + ahead);
-        multiply<ROWS>(input + cell * inputs, weights, int(inputs), width, [&](int row, int column, Lanes sums) {
+        const int64 soon = cell + 2 * ROWS;
+        // Two cells make a row, so that the last line is asked for as the product ends.
+        Lookahead<ROWS / 2> inputs_ahead(input + soon * inputs, 2 * inputs, 2 * inputs);
+        Lookahead<ROWS / 2> outputs_ahead(output + soon * width, 2 * width, 2 * width);
+        multiply<ROWS>(input + cell * inputs, weights, int(inputs), width, inputs_ahead, outputs_ahead, [&](int row, int column, Lanes sums) {
             if (column >= width) return;
             if (bias) sums = relu(sums + lanes_at(bias + column));
             if (column + LANES <= width) lanes_at(target + row * width + column) = sums;
@@ -56,24 +35,30 @@ struct Pointwise {
 };
 CPU_KERNEL(pointwise_float32, Pointwise)
 
+// The transforms evaluate at 0, at these points and their negatives, and at infinity. The usual 1 and 2 would double the
+// rounding error.
+constexpr float NEAR_POINT = 0.70710678f, FAR_POINT = 1.41421356f;
+
 DEVICE void spread(Lanes (&v)[6]) {
-    const Lanes even = v[4] - v[2] * 4, odd = v[3] - v[1] * 4, near = v[4] - v[2], far = v[3] - v[1];
-    v[0] = (v[0] - v[2]) * 4 + near, v[5] = v[5] - v[3] - far * 4;
-    v[1] = even + odd, v[2] = even - odd, v[3] = near + far * 2, v[4] = near - far * 2;
+    const Lanes near_even = v[4] - v[2] * 2, near_odd = v[3] - v[1] * 2, far_even = v[4] - v[2] * 0.5f, far_odd = v[3] - v[1] * 0.5f;
+    v[0] = v[0] + v[4] - v[2] * 2.5f, v[5] = v[1] + v[5] - v[3] * 2.5f;
+    v[1] = near_even + near_odd * NEAR_POINT, v[2] = near_even - near_odd * NEAR_POINT;
+    v[3] = far_even + far_odd * FAR_POINT, v[4] = far_even - far_odd * FAR_POINT;
 }
 
 // The four results take the first places.
 DEVICE void gather(Lanes (&v)[6]) {
-    const Lanes sum = v[1] + v[2], difference = v[1] - v[2], far_sum = v[3] + v[4], far_difference = v[3] - v[4];
-    v[0] = v[0] + sum + far_sum, v[1] = difference + far_difference * 2;
-    v[2] = sum + far_sum * 4, v[3] = difference + far_difference * 8 + v[5];
+    const Lanes near_sum = v[1] + v[2], near_difference = v[1] - v[2], far_sum = v[3] + v[4], far_difference = v[3] - v[4];
+    v[0] = v[0] + near_sum + far_sum, v[1] = near_difference * NEAR_POINT + far_difference * FAR_POINT;
+    v[2] = near_sum * 0.5f + far_sum * 2, v[3] = v[5] + near_difference * (NEAR_POINT / 2) + far_difference * (FAR_POINT * 2);
 }
 
 // A 3x3 layer and its ReLU. Each z takes an equal share of the 4x4 tiles, and no value depends on that share.
-struct Winograd {
+template <class Factor> struct Winograd {
     const float* input;
     int64 batch, height, width, channels;  // whole panels of channels
-    const float *weights, *bias;           // a matrix for each of the 36 places
+    const Factor* weights;                 // a matrix for each of the 36 places
+    const float* bias;
     float* output;
     int64 adds_output;  // for a pair's second layer, whose input lies there
     float* scratch;     // (workers, 37, TILES_AT_ONCE * channels + 16)
@@ -92,8 +77,9 @@ struct Winograd {
     }
     // The extra cache line keeps the 36 places from sharing one cache set.
     DEVICE int64 place_step() const { return TILES_AT_ONCE * channels + 16; }
+    DEVICE int64 factor_step() const { return place_step() * IN_A_LANE<Factor>; }
 
-    template <bool AT_BORDER> DEVICE void transform_input(Tile tile, float* target) const {
+    template <bool AT_BORDER> DEVICE void transform_input(Tile tile, Factor* target) const {
         for (int c = 0; c < channels; c += LANES) {
             Lanes rows[6][6];
             UNROLL for (int j = 0; j < 6; ++j) {
@@ -106,7 +92,7 @@ struct Winograd {
             UNROLL for (int i = 0; i < 6; ++i) {
                 Lanes column[6] = {rows[0][i], rows[1][i], rows[2][i], rows[3][i], rows[4][i], rows[5][i]};
                 spread(column);
-                UNROLL for (int j = 0; j < 6; ++j) lanes_at(target + (6 * j + i) * place_step() + c) = column[j];
+                UNROLL for (int j = 0; j < 6; ++j) store_factors(target + (6 * j + i) * factor_step() + c, column[j]);
             }
         }
     }
@@ -132,12 +118,6 @@ struct Winograd {
         }
     }
 
-    // Memory is idle during the products, so they fetch the tiles' outputs and the next tiles' inputs meanwhile.
-    DEVICE void prefetch(Tile tile, const float* values, int first_row) const {
-        for (int j = first_row; j < first_row + 4; ++j)
-            for (int i = 0; i < 4 * channels; i += 16) __builtin_prefetch(values + (tile.start + j * width * channels + i), 0, 2);
-    }
-
     // A width that the compiler knows turns a product's many row pointers into offsets, which need no registers.
     DEVICE void operator()(int, int, int worker) const {
         if (channels == 32) run<32>(worker);
@@ -150,7 +130,8 @@ struct Winograd {
         const int64 total = batch * tiles_down() * tiles_across(), end = total * (worker + 1) / workers;
         const int depth = KNOWN_WIDTH ? KNOWN_WIDTH : int(channels);
         // Each place's products go where the place before it had its inputs.
-        float *products = scratch + 37 * place_step() * worker, *inputs = products + place_step();
+        float* products = scratch + 37 * place_step() * worker;
+        Factor* inputs = reinterpret_cast<Factor*>(products + place_step());
         for (int64 first = total * worker / workers; first < end; first += TILES_AT_ONCE) {
             const int count = int(lesser<int64>(TILES_AT_ONCE, end - first));
             Tile tiles[TILES_AT_ONCE];
@@ -160,10 +141,14 @@ struct Winograd {
                 else transform_input<true>(own, inputs + i * depth);
             }
             for (int place = 0; place < 36; ++place) {
-                if (place < count) prefetch(tiles[place], output, 0), prefetch(tile(first + count + place), input, 1);
+                // Each place fetches the outputs of one tile, and the new inputs of one that comes next.
+                const int64 length = place < count ? 4 * depth : 0, row_step = width * depth;
+                Lookahead<4> inputs_ahead(input + tile(first + count + place).start + row_step, length, row_step);
+                Lookahead<4> outputs_ahead(output + tiles[lesser(place, count - 1)].start, length, row_step);
+                const Factor* matrix = weights + int64(place) * depth * depth;
                 for (int i = 0; i < count; i += RUN) {
                     float* target = products + place * place_step() + i * depth;
-                    multiply<RUN>(target + place_step(), weights + int64(place) * depth * depth, depth, depth,
+                    multiply<RUN>(inputs + place * factor_step() + i * depth, matrix, depth, depth, inputs_ahead, outputs_ahead,
                                   [&](int row, int column, Lanes sums) { lanes_at(target + row * depth + column) = sums; });
                 }
             }
@@ -171,4 +156,14 @@ struct Winograd {
         }
     }
 };
-CPU_KERNEL(winograd_float32, Winograd)
+CPU_KERNEL(winograd_float32, Winograd<float>)
+#if MULTIPLIES_BFLOATS
+CPU_KERNEL(winograd_in_bfloats_float32, Winograd<Bfloat>)
+#endif
+
+struct MultipliesBfloats {
+    float* answer;
+
+    DEVICE void operator()(int, int, int) const { *answer = MULTIPLIES_BFLOATS; }
+};
+CPU_KERNEL(multiplies_bfloats_float32, MultipliesBfloats)

@@ -6,19 +6,23 @@ import math
 import torch
 from dain.models.network.fused.library_blocks import convolve_relu
 from dain.models.network.fused.structs import Layer, Layers
-from dain.models.network.kernels import has_amx, launch
+from dain.models.network.kernels import has_amx, has_bfloat16_vectors, launch
 from dain.models.network.layout import CELLS_AT_ONCE, PANEL, PATCH_CELLS, TILES_AT_ONCE
 from torch import Tensor
 from torch.nn import functional as F
 
-# Winograd's F(4x4, 3x3) evaluates a filter at 0, 1, -1, 2, -2 and infinity.
-_FILTER_TRANSFORM = torch.tensor([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+# Winograd's F(4x4, 3x3) evaluates a filter at the points of csrc/convolutions.cpp.
+_NEAR, _FAR = math.sqrt(0.5), math.sqrt(2)
+_FILTER_TRANSFORM = torch.tensor(
+    [[6, 0, 0], [-4, -4 * _NEAR, -2], [-4, 4 * _NEAR, -2], [1, _FAR, 2], [1, -_FAR, 2], [0, 0, 6]]
+).div(6)
 
 
 def _in_panels(matrices: Tensor) -> Tensor:
-    """(..., outputs, inputs) to (..., outputs / PANEL, inputs, PANEL)."""
+    """(..., outputs, inputs) to (..., outputs / PANEL, inputs / n, PANEL, n), where n values fill a lane of 4 bytes."""
     padded = F.pad(matrices, (0, 0, 0, -matrices.shape[-2] % PANEL))
-    return padded.unflatten(-2, (-1, PANEL)).mT.contiguous()
+    lanes = padded.unflatten(-2, (-1, PANEL)).unflatten(-1, (-1, 4 // matrices.itemsize))
+    return lanes.transpose(-2, -3).contiguous()
 
 
 class _Pointwise:
@@ -44,13 +48,14 @@ class _Pointwise:
 class _Winograd:
     """A 3x3 layer with its ReLU, from whole panels of channels to as many."""
 
-    def __init__(self, weight: Tensor, bias: Tensor) -> None:
-        self._weights = _in_panels(torch.einsum("ai,bj,ocij->aboc", _FILTER_TRANSFORM, _FILTER_TRANSFORM, weight))
-        self._bias = bias.clone()
+    def __init__(self, weight: Tensor, bias: Tensor, dtype: torch.dtype) -> None:
+        matrices = torch.einsum("ai,bj,ocij->aboc", _FILTER_TRANSFORM, _FILTER_TRANSFORM, weight)
+        self._weights, self._bias = _in_panels(matrices.to(dtype)), bias.clone()
+        self._kernel = "winograd_in_bfloats" if dtype == torch.bfloat16 else "winograd"
 
     def __call__(self, cells: Tensor, result: Tensor, scratch: Tensor, adds_result: bool) -> None:
         launch(
-            "winograd",
+            self._kernel,
             cells,
             (1, 1, len(scratch)),
             input=(cells, *cells.shape),
@@ -76,8 +81,8 @@ class _Buffers:
 
 
 class _WinogradPair:
-    def __init__(self, first: Layer, second: Layer) -> None:
-        self._first, self._second = _Winograd(*first), _Winograd(*second)
+    def __init__(self, first: Layer, second: Layer, dtype: torch.dtype) -> None:
+        self._first, self._second = _Winograd(*first, dtype), _Winograd(*second, dtype)
 
     def __call__(self, cells: Tensor, buffers: _Buffers) -> Tensor:
         between = buffers.get("spare", *cells.shape)
@@ -114,6 +119,12 @@ class _AmxPair:
         return result
 
 
+def _pair(first: Layer, second: Layer, dtype: torch.dtype) -> _WinogradPair | _AmxPair:
+    if dtype == torch.bfloat16 and not has_bfloat16_vectors():
+        return _AmxPair(first, second)
+    return _WinogradPair(first, second, dtype)
+
+
 class CpuBlock:
     """It reads and writes float32. `dtype` is that of the products in its pairs."""
 
@@ -126,8 +137,7 @@ class CpuBlock:
     def __init__(self, layers: Layers, dtype: torch.dtype) -> None:
         self._width = layers.width
         self._stem = _Pointwise(*layers.stem) if layers.stride == 1 else Layer(*(each.clone() for each in layers.stem))
-        pair = _AmxPair if dtype == torch.bfloat16 else _WinogradPair
-        self._pairs = [pair(*both) for both in zip(layers.pairs[::2], layers.pairs[1::2], strict=True)]
+        self._pairs = [_pair(*both, dtype) for both in zip(layers.pairs[::2], layers.pairs[1::2], strict=True)]
         self._head = None if layers.head is None else _Pointwise(layers.head)
         self._buffers = _Buffers()
 
