@@ -157,9 +157,7 @@ template <class Factor> struct Winograd {
     }
 };
 CPU_KERNEL(winograd_float32, Winograd<float>)
-#if MULTIPLIES_BFLOATS
 CPU_KERNEL(winograd_in_bfloats_float32, Winograd<Bfloat>)
-#endif
 
 struct MultipliesBfloats {
     float* answer;

@@ -23,6 +23,9 @@ DEVICE void add_products(Lanes& sums, Lanes weights, const Bfloat* values) {
     memcpy(&pair, values, sizeof pair);
     asm("vdpbf16ps %2, %1, %0" : "+v"(sums) : "v"(weights), "v"(LaneBits{} + pair));
 }
+#else  // See has_bfloat16_vectors in kernels.py.
+DEVICE void store_factors(Bfloat*, Lanes) { __builtin_trap(); }
+DEVICE void add_products(Lanes&, Lanes, const Bfloat*) { __builtin_trap(); }
 #endif
 
 // Memory is idle during a product, so it fetches rows that are needed soon, a cache line of each at a time. Asking for
