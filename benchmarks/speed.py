@@ -11,6 +11,7 @@ import argparse
 import functools
 import itertools
 import math
+import random
 import statistics
 import subprocess
 import sys
@@ -80,11 +81,15 @@ class Bench:
         return time.perf_counter()
 
     def milliseconds(self, works: dict[str, Callable[[], object]]) -> dict[str, float]:
-        """Medians over rounds that take the works in turn, so that a busy moment hits them all alike."""
+        """Medians over rounds that take the works in turn, so that a busy moment hits them all alike.
+
+        The order changes, as a work that follows one which frees much memory may run slower.
+        """
         repeats, rounds = (10, 7) if self.on_gpu else (1, 11)
         times: dict[str, list[float]] = {name: [] for name in works}
+        chance = random.Random(0)
         for _ in range(rounds + 2):
-            for name, work in works.items():
+            for name, work in chance.sample(list(works.items()), len(works)):
                 started = self.wait()
                 for _ in range(repeats):
                     work()
