@@ -22,13 +22,16 @@ def run_fused(block, cells, dtype):
     return values.float() + (0 if bias is None else bias)
 
 
-@pytest.fixture(params=["matrix unit", "vectors"])
-def bfloat16_by(request, monkeypatch):
-    """Where the CPU has no matrix unit, loops stand in for it."""
+@pytest.fixture(params=["float32", "matrix unit", "vectors"])
+def factor_type(request, monkeypatch):
+    """Selects each way that a CPU multiplies. Where it has no matrix unit, loops stand in for it."""
+    if request.param == "float32":
+        return torch.float32
     if request.param == "matrix unit":
         monkeypatch.setattr("dain.models.network.fused.cpu_blocks.has_bfloat16_vectors", lambda: False)
     elif not has_bfloat16_vectors():
         pytest.skip("needs AMD's Zen 4 or newer")
+    return torch.bfloat16
 
 
 def random_block(*shape):
@@ -53,10 +56,10 @@ def test_a_fused_block_matches_the_plain_one(device, cell_type, shape, size):
 
 @pytest.mark.parametrize("size", [(1, 1, 1), (2, 5, 3), (1, 16, 60), (1, 17, 31), (2, 35, 93), (1, 3, 121)])
 @pytest.mark.parametrize("shape", BLOCKS[:4])
-@pytest.mark.parametrize("bfloat16_by", ["matrix unit"], indirect=True)
-def test_the_matrix_unit_rounds_only_the_factors_of_the_pairs(shape, size, bfloat16_by):
+@pytest.mark.parametrize("factor_type", ["matrix unit"], indirect=True)
+def test_the_matrix_unit_rounds_only_the_factors_of_the_pairs(shape, size, factor_type):
     block, cells = random_block(*shape), torch.randn(*size, shape[0])
-    found, exact = run_fused(block, cells, torch.bfloat16), block(cells.movedim(3, 1)).movedim(1, 3)
+    found, exact = run_fused(block, cells, factor_type), block(cells.movedim(3, 1)).movedim(1, 3)
     for layer in block.pairs.modules():
         if isinstance(layer, torch.nn.Conv2d):
             layer.weight.copy_(layer.weight.bfloat16())
@@ -68,21 +71,20 @@ def test_the_matrix_unit_rounds_only_the_factors_of_the_pairs(shape, size, bfloa
 
 @pytest.mark.parametrize("size", [(1, 1, 1), (2, 5, 3), (1, 37, 70), (2, 131, 99)])
 @pytest.mark.parametrize("shape", BLOCKS[:4])
-@pytest.mark.parametrize("bfloat16_by", ["vectors"], indirect=True)
-def test_winograd_in_bfloat16_is_close_to_the_plain_block(shape, size, bfloat16_by):
+@pytest.mark.parametrize("factor_type", ["vectors"], indirect=True)
+def test_winograd_in_bfloat16_is_close_to_the_plain_block(shape, size, factor_type):
     block, cells = random_block(*shape), torch.randn(*size, shape[0])
     expected = block(cells.movedim(3, 1)).movedim(1, 3)
-    error = run_fused(block, cells, torch.bfloat16) - expected
+    error = run_fused(block, cells, factor_type) - expected
     assert 1e-5 < error.norm() / expected.norm() < 1e-2
     assert error.abs().max() < 1e-2 * expected.abs().max()
 
 
-@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-def test_the_number_of_threads_changes_no_bit(dtype, bfloat16_by):
+def test_the_number_of_threads_changes_no_bit(factor_type):
     """A job may resume on other cores."""
     block, cells, before = random_block(56, 64, 2, 32, 1), torch.randn(2, 45, 61, 56), torch.get_num_threads()
     try:
-        results = [(torch.set_num_threads(threads), run_fused(block, cells, dtype))[1] for threads in (1, 3)]
+        results = [(torch.set_num_threads(threads), run_fused(block, cells, factor_type))[1] for threads in (1, 3)]
     finally:
         torch.set_num_threads(before)
     assert torch.equal(*results)

@@ -79,9 +79,7 @@ def test_curves_and_scales_match_the_plain_network(restless_network, picture, de
         plain = restless_network.stream(scale=scale, curves=True)
         assert plain.fused == ()
         expected = list(windows(plain, frames))
-    stream = restless_network.to(device).stream(
-        scale=scale, curves=True, precision="float32" if device.type == "cpu" else None
-    )
+    stream = restless_network.to(device).stream(scale=scale, curves=True)
     for _ in range(3):  # On a GPU, this meets every slot's graphs.
         for result, truth in zip(windows(stream, [frame.to(device) for frame in frames]), expected, strict=True):
             assert result.shape == frames[0].shape

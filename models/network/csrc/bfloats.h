@@ -12,7 +12,6 @@
 
 typedef unsigned short Bfloat;
 typedef Bfloat Bfloats __attribute__((vector_size(2 * LANES), aligned(2), may_alias));
-typedef uint32 LaneBits __attribute__((vector_size(4 * LANES)));
 
 DEVICE float widened(Bfloat value) {
     const uint32 bits = uint32(value) << 16;

@@ -13,10 +13,8 @@ constexpr int LANES = 4;
 
 #pragma GCC diagnostic ignored "-Wpsabi"  // Every function that passes a vector is inlined.
 typedef float Lanes __attribute__((vector_size(4 * LANES), aligned(4), may_alias));
+typedef uint32 LaneBits __attribute__((vector_size(4 * LANES)));
 
 DEVICE Lanes& lanes_at(float* values) { return *reinterpret_cast<Lanes*>(values); }
 DEVICE Lanes lanes_at(const float* values) { return *reinterpret_cast<const Lanes*>(values); }
-DEVICE Lanes relu(Lanes v) {
-    typedef int Bits __attribute__((vector_size(4 * LANES)));
-    return Lanes(Bits(v) & ~(v < 0));
-}
+DEVICE Lanes relu(Lanes v) { return Lanes(LaneBits(v) & ~LaneBits(v < 0)); }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bfloats.h"
+#include "vectors.h"
 
 // A product keeps RUN x 2 vectors of sums in registers. AVX-512 and Arm have 32 of them, and the others 16.
 #if defined(__AVX512F__) || defined(__aarch64__)
@@ -51,9 +52,9 @@ DEVICE void multiply(const Factor* rows, const Factor* matrix, int depth, int ou
     for (int column = 0; column < outputs; column += 2 * LANES) {
         const float* weights = reinterpret_cast<const float*>(matrix + column / PANEL * PANEL * depth) + column % PANEL;
         Lanes sums[ROWS][2] = {};
-        _Pragma("GCC unroll 1") for (int first = 0; first < depth; first += VECTOR) {
+        ROLLED for (int first = 0; first < depth; first += VECTOR) {
             inputs_ahead.advance(), outputs_ahead.advance();
-            _Pragma("GCC unroll 1") for (int i = first; i < first + VECTOR; i += IN_A_LANE<Factor>, weights += PANEL) {
+            ROLLED for (int i = first; i < first + VECTOR; i += IN_A_LANE<Factor>, weights += PANEL) {
                 const Lanes low = lanes_at(weights), high = lanes_at(weights + LANES);
                 UNROLL for (int row = 0; row < ROWS; ++row) {
                     const Factor* values = rows + (int64(row) * depth + i);
