@@ -79,11 +79,12 @@ def test_curves_and_scales_match_the_plain_network(restless_network, picture, de
         plain = restless_network.stream(scale=scale, curves=True)
         assert plain.fused == ()
         expected = list(windows(plain, frames))
-    stream = restless_network.to(device).stream(scale=scale, curves=True)
+    precision = "float32" if device.type == "cpu" else None
+    stream = restless_network.to(device).stream(scale=scale, curves=True, precision=precision)
     for _ in range(3):  # On a GPU, this meets every slot's graphs.
         for result, truth in zip(windows(stream, [frame.to(device) for frame in frames]), expected, strict=True):
             assert result.shape == frames[0].shape
-            assert psnr(result, truth) > (70 if device.type == "cpu" else 36)
+            assert psnr(result, truth) > (80 if device.type == "cpu" else 36)
 
 
 @pytest.mark.parametrize("scale", [0.5, 0.25])
@@ -99,18 +100,20 @@ def test_packed_frames_keep_sixteen_bits_and_bright_light(picture, device, scale
     assert 0 < (stream.render(1.0) - frames[-1]).abs().max() < 0.25 / 65535
 
 
+@pytest.mark.parametrize(("scale", "lowest_psnr"), [(1, 65), (0.25, 55)])
 @pytest.mark.parametrize("feature", ["has_amx", "has_bfloat16_vectors"])
-def test_a_cpu_that_multiplies_bfloat16_renders_in_it(picture, monkeypatch, feature):
+def test_a_cpu_that_multiplies_bfloat16_renders_in_it(picture, monkeypatch, feature, scale, lowest_psnr):
     frames, model = moving_frames(picture, 90, 134, 3), dain.load_model("fast")
+    options = {"scale": scale, "curves": True}
     monkeypatch.setattr("dain.models.network.model.has_amx", lambda: False)
     monkeypatch.setattr("dain.models.network.model.has_bfloat16_vectors", lambda: False)
     assert model.precisions == ("float32",)
-    expected = list(windows(model.stream(curves=True), frames))
+    expected = list(windows(model.stream(**options), frames))
     monkeypatch.setattr(f"dain.models.network.model.{feature}", lambda: True)
     assert model.precisions == ("bfloat16", "float32") and dain.load_model("splat").precisions == ("float32",)
-    for result, truth in zip(windows(model.stream(curves=True), frames), expected, strict=True):
-        assert 65 < psnr(result, truth) < 110
-    assert all(map(torch.equal, windows(model.stream(curves=True, precision="float32"), frames), expected))
+    for result, truth in zip(windows(model.stream(**options), frames), expected, strict=True):
+        assert lowest_psnr < psnr(result, truth) < 110
+    assert all(map(torch.equal, windows(model.stream(**options, precision="float32"), frames), expected))
 
 
 def test_one_tensor_can_bring_the_frames_and_take_the_results(restless_network, picture, device):
