@@ -164,7 +164,8 @@ def labels(path):
 
 def profile(path):
     with opened(path) as container:
-        return container.streams.video[0].codec.canonical_name, container.streams.video[0].profile
+        decoder = container.streams.video[0].codec_context
+        return decoder.codec.canonical_name, decoder.profile
 
 
 def check_timecode(text, frames_skipped, source_rate, rate):

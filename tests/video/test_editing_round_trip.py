@@ -294,4 +294,5 @@ def test_a_stopped_mxf_is_resumed(tmp_path):
 def test_the_user_overrules_the_sources_codec(options, expected, tmp_path):
     source = export(tmp_path / "in.mov", "HQX", frames=2, tracks=0)
     with av.open(interpolate(source, tmp_path / "out.mov", **options).output) as container:
-        assert expected in (container.streams.video[0].codec.canonical_name, container.streams.video[0].profile)
+        decoder = container.streams.video[0].codec_context
+        assert expected in (decoder.codec.canonical_name, decoder.profile)

@@ -214,7 +214,7 @@ def test_hlg_stays_hlg_in_hevc_that_apple_plays(tmp_path):
     tags = {"colorspace": 9, "color_range": 1, "color_primaries": 9, "color_trc": 18}
     output = interpolate(write_clip(tmp_path / "in.mkv", 3, "ffv1", "yuv420p10le", **tags), tmp_path / "out.mov").output
     with opened(output) as container:
-        assert container.streams.video[0].codec_tag == "hvc1"
+        assert container.streams.video[0].codec_context.codec_tag == "hvc1"
     assert tags_of(read_clip(output).frames[1]) == (9, 1, 9, 18)
 
 
