@@ -22,6 +22,12 @@ def psnr(a, b):
     return -10 * float((a.cpu() - b.cpu()).square().mean().clamp(min=1e-20).log10())
 
 
+@pytest.fixture
+def precision(device):
+    """A CPU's default may be bfloat16, whose rounding would hide small faults."""
+    return "float32" if device.type == "cpu" else None
+
+
 def moving_frames(picture, height, width, channels, count=5):
     """A pan, with a patch that stays still."""
     wide = picture(height + 2 * count, width + 3 * count)
@@ -34,7 +40,7 @@ def moving_frames(picture, height, width, channels, count=5):
 
 @pytest.mark.parametrize("shape", [(72, 104, 3), (45, 67, 4), (1, 1, 3), (9, 3, 3), (24, 1100, 3)])
 @pytest.mark.parametrize("renderer", ["network", "splat"])
-def test_stream_matches_the_plain_network(restless_network, picture, device, shape, renderer):
+def test_stream_matches_the_plain_network(restless_network, picture, device, precision, shape, renderer):
     model = restless_network if renderer == "network" else Splat(restless_network.motion)
     frames = moving_frames(picture, *shape)
     times = [0.5, 0.2, 0.9, 0.5]
@@ -42,7 +48,7 @@ def test_stream_matches_the_plain_network(restless_network, picture, device, sha
         model.render(model.estimate(model.encode(first), model.encode(second)), t)
         for first, second, t in zip(frames, frames[1:], times, strict=False)
     ]
-    stream = model.to(device).stream(precision="float32" if device.type == "cpu" else None)
+    stream = model.to(device).stream(precision=precision)
     assert stream.fused == ("encode", "estimate", "render")
     stream.push(frames[0].to(device))
     # Four pairs, so that on a GPU both slots' graphs are captured and one is replayed.
@@ -72,14 +78,15 @@ def windows(stream, frames):
 @pytest.mark.parametrize(
     ("shape", "scale"), [((72, 104, 3), 1), ((45, 67, 4), 0.5), ((130, 150, 3), 0.25), ((1, 2, 3), 0.5)]
 )
-def test_curves_and_scales_match_the_plain_network(restless_network, picture, device, shape, scale, monkeypatch):
+def test_curves_and_scales_match_the_plain_network(
+    restless_network, picture, device, precision, shape, scale, monkeypatch
+):
     frames = moving_frames(picture, *shape)
     with monkeypatch.context() as patch:
         patch.setattr(restless_network, "encode", restless_network.motion.encode, raising=False)
         plain = restless_network.stream(scale=scale, curves=True)
         assert plain.fused == ()
         expected = list(windows(plain, frames))
-    precision = "float32" if device.type == "cpu" else None
     stream = restless_network.to(device).stream(scale=scale, curves=True, precision=precision)
     for _ in range(3):  # On a GPU, this meets every slot's graphs.
         for result, truth in zip(windows(stream, [frame.to(device) for frame in frames]), expected, strict=True):
@@ -88,10 +95,10 @@ def test_curves_and_scales_match_the_plain_network(restless_network, picture, de
 
 
 @pytest.mark.parametrize("scale", [0.5, 0.25])
-def test_packed_frames_keep_sixteen_bits_and_bright_light(picture, device, scale, monkeypatch):
+def test_packed_frames_keep_sixteen_bits_and_bright_light(picture, device, precision, scale, monkeypatch):
     frames = [4.5 * frame.to(device) - 0.8 for frame in moving_frames(picture, 90, 134, 3)]
     model = dain.load_model("fast", device)
-    options = {"scale": scale, "curves": True, "precision": "float32" if device.type == "cpu" else None}
+    options = {"scale": scale, "curves": True, "precision": precision}
     expected = list(windows(model.stream(**options), frames))
     monkeypatch.setattr("dain.models.network.stream._FEWEST_PIXELS_TO_PACK", 0)
     stream = model.stream(**options)

@@ -170,6 +170,12 @@ def opened(path):
         yield container
 
 
+def codec_and_profile(path):
+    with opened(path) as container:
+        decoder = container.streams.video[0].codec_context
+        return decoder.codec.canonical_name, decoder.profile
+
+
 def read_clip(path, decoder=None):
     with opened(path) as container:
         stream = container.streams.video[0]

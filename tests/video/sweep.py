@@ -13,7 +13,7 @@ from PIL import Image, ImageSequence
 
 from dain import InputError
 from tests.pipeline.doubles import CrossFade, pan
-from tests.video.clips import NTSC_FILM, Clip, interpolate, opened, read_clip, write_clip
+from tests.video.clips import NTSC_FILM, Clip, codec_and_profile, interpolate, opened, read_clip, write_clip
 
 SECONDS, FIRST_BEEP, BEEP_EVERY = 2, 0.25, 0.5
 LONGEST_SHIFT = 0.02
@@ -162,12 +162,6 @@ def labels(path):
         }
 
 
-def profile(path):
-    with opened(path) as container:
-        decoder = container.streams.video[0].codec_context
-        return decoder.codec.canonical_name, decoder.profile
-
-
 def check_timecode(text, frames_skipped, source_rate, rate):
     """It names the same moment as the source's, to within a frame."""
     if abs(rate / round(rate) - 1) > 0.005:
@@ -245,7 +239,7 @@ def judge(case, source):
         elif (name, case.output) != ("language", "mxf"):
             assert value in (None, "und", kept_value), f"the {name} was lost"
     if case.video in ("prores_ks", "dnxhd") and case.output in EDITING_INPUTS:
-        assert profile(output) == profile(source), "the codec or its profile changed"
+        assert codec_and_profile(output) == codec_and_profile(source), "the codec or its profile changed"
 
     made = hear(output)
     expected = (heard.beeps[0] - kept[0]) * slow

@@ -18,6 +18,7 @@ from tests.video.clips import (
     TITLE,
     add_pieces,
     add_sound,
+    codec_and_profile,
     everything,
     interpolate,
     opened,
@@ -293,6 +294,4 @@ def test_a_stopped_mxf_is_resumed(tmp_path):
 )
 def test_the_user_overrules_the_sources_codec(options, expected, tmp_path):
     source = export(tmp_path / "in.mov", "HQX", frames=2, tracks=0)
-    with av.open(interpolate(source, tmp_path / "out.mov", **options).output) as container:
-        decoder = container.streams.video[0].codec_context
-        assert expected in (decoder.codec.canonical_name, decoder.profile)
+    assert expected in codec_and_profile(interpolate(source, tmp_path / "out.mov", **options).output)
