@@ -17,6 +17,7 @@ from dain.compare.views import Display
 from dain.loading import MODEL_NAMES, load_model, resolve_device
 from dain.notices import Notices
 from dain.options import check_options
+from dain.pipeline.placement import PlacedModel
 
 GAP_PIXELS = 6
 FRAME_MILLISECONDS = 30
@@ -58,7 +59,8 @@ def main() -> None:
     settings = check_options({"start": arguments.start, "end": arguments.end, "factor": arguments.factor})
     notices, device = Notices(), resolve_device("auto")
     excerpt = choose_excerpt(open_clip(arguments.clip, settings, notices), settings, notices)
-    result = RenderedResult(excerpt, settings, load_model(arguments.model, device, arguments.weights), device)
+    placed = PlacedModel(load_model(arguments.model, device, arguments.weights), device)
+    result = RenderedResult(excerpt, settings, placed)
     size = Display(excerpt.source.picture).size(arguments.size)
     # Every factor-th picture is an original frame. The copies of the last one would show as a pause.
     pictures = [pixels for _, pixels in result.pictures(size)][: -arguments.factor]

@@ -73,3 +73,10 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+
+def test_the_readmes_animation_can_be_made_again(tmp_path):
+    command = [sys.executable, "benchmarks/before_after.py", "examples/bunny.mp4", tmp_path / "slow.webp"]
+    subprocess.run([*command, "--start", "1", "--end", "1.125", "--factor", "2"], cwd=ROOT, check=True)
+    with Image.open(tmp_path / "slow.webp") as made, Image.open(ROOT / "docs" / "before-after.webp") as shown:
+        assert (made.size, made.n_frames) == (shown.size, 4)  # Three source frames have two gaps.
