@@ -17,11 +17,11 @@ _SAMPLE_PICTURES = 4
 
 
 class Report:
-    def __init__(self, triplets: Sequence[Triplet], tensorboard_folder: Path | None) -> None:
+    def __init__(self, triplets: Sequence[Triplet], progress: float, tensorboard_folder: Path | None) -> None:
         self._triplets = triplets
         self._board = None if tensorboard_folder is None else _open_board(tensorboard_folder)
         layout = "{percentage:3.0f}%|{bar}| {elapsed}<{remaining}{postfix}"
-        self._bar = tqdm(total=1.0, bar_format=layout, mininterval=0.2 if sys.stderr.isatty() else 20)
+        self._bar = tqdm(total=1.0, initial=progress, bar_format=layout, mininterval=0.2 if sys.stderr.isatty() else 20)
 
     def loss(self, step: int, progress: float, loss: float) -> None:
         self._bar.set_postfix_str(f"step {step}, loss {loss:.5f}", refresh=False)

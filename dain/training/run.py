@@ -66,7 +66,8 @@ def train(
         step.start(run.step)
         report = None
         if rank == 0:
-            report = Report(validation_triplets(validation), folder / "tensorboard" if tensorboard else None)
+            board_folder = folder / "tensorboard" if tensorboard else None
+            report = Report(validation_triplets(validation), run.progress, board_folder)
             stack.callback(report.close)
             report.validate(run.model, run.step, "before")
             run.save(folder)

@@ -6,6 +6,7 @@ import re
 import signal
 import subprocess
 import sys
+from unittest import mock
 
 import cv2
 import numpy as np
@@ -72,6 +73,21 @@ def test_an_interrupted_run_resumes_to_the_same_bits(triplets, resnet, tmp_path,
     assert train(triplets, tmp_path / "broken", "--resume", *materials) == 0
     whole, resumed = (load_file(tmp_path / name / "checkpoint.safetensors") for name in ("whole", "broken"))
     assert all(torch.equal(whole[key], resumed[key]) for key in whole)
+
+
+def test_a_resumed_run_shows_the_right_time_left(triplets, tmp_path, monkeypatch, capsys):
+    at_step(monkeypatch, 6, lambda _: signal.raise_signal(signal.SIGTERM))
+    assert train(triplets, tmp_path / "run", "--steps=10") == 143
+    capsys.readouterr()
+    clock = mock.Mock(return_value=0)
+    monkeypatch.setattr("tqdm.std.time", clock)
+    for step in range(7, 11):
+        at_step(monkeypatch, step, lambda _: clock.configure_mock(return_value=clock() + 60.1))
+    assert train(triplets, tmp_path / "run", "--resume") == 0
+    shown = capsys.readouterr().err
+    assert re.search(r"(\d+)%", shown)[1] == "60"
+    time_left = {int(step): left for left, step in re.findall(r"<([\d:]+), step (\d+)", shown)}
+    assert time_left == {7: "03:00", 8: "02:00", 9: "01:00", 10: "00:00"}
 
 
 def test_a_checkpoint_without_the_optional_settings_resumes(triplets, tmp_path, monkeypatch):
