@@ -1,11 +1,14 @@
 """What the launchers of lane and scatter kernels share (see csrc/lanes.h and csrc/sums.h)."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
 
 from .registration import KERNELS
 from .runtime import Kernel
 from .runtime.library import Argument, Defines
+from .runtime.recording import NOTES
 
 Arguments = tuple[Argument, ...]
 
@@ -29,6 +32,21 @@ def empty_like(tensor: Tensor) -> Tensor:
 def empty_planes(like: Tensor, channels: int, dtype: torch.dtype | None = None) -> Tensor:
     batch, _, height, width = like.shape
     return like.new_empty(batch, channels, height, width, dtype=dtype)
+
+
+class Scratch(NamedTuple):
+    """What a recording holds of an allocation."""
+
+    tensor: Tensor
+    zeroed: bool = False
+
+
+def scratch(like: Tensor, shape: tuple[int, ...], dtype: torch.dtype, zeroed: bool = False) -> Tensor:
+    """Room between one call's kernels, which a shortcut can allocate again."""
+    tensor = like.new_zeros(shape, dtype=dtype) if zeroed else like.new_empty(shape, dtype=dtype)
+    if (notes := NOTES.get()) is not None:
+        notes.append(Scratch(tensor, zeroed))
+    return tensor
 
 
 def channel_group(image: Tensor) -> int:

@@ -16,8 +16,9 @@ from .checks import (
     same_dtype,
 )
 from .keywords import original_names
-from .launching import channel_group, empty_planes, pixels, scatter
+from .launching import channel_group, empty_planes, pixels, scatter, scratch
 from .registration import KERNELS, Gradients, Op, wide, widened
+from .shortcuts import with_shortcuts
 
 _scatter = KERNELS.kernel("projection.cpp", "projection_scatter")
 _average = KERNELS.kernel("projection.cpp", "projection_average")
@@ -39,7 +40,7 @@ def _allocate(flow: Tensor, *rest: object) -> list[Tensor]:
 def _fill(result: Tensor, totals: Tensor) -> None:
     batch, _, height, width = result.shape
     words = -(-width // 32) * height + -(-height // 32) * width
-    bits = result.new_empty((batch, words), dtype=torch.int32)
+    bits = scratch(result, (batch, words), torch.int32)
     _mark_donors(result, (words, 1, batch), bits, totals, 2, height, width)
     _fill_holes(result, pixels(result), result, totals, bits, 2, height, width)
 
@@ -54,7 +55,7 @@ def _before_filling(grad: Tensor, totals: Tensor, fill_holes: bool) -> Tensor:
 
 def _depth_forward(result: Tensor, totals: Tensor, flow: Tensor, weight: Tensor | None, fill_holes: bool) -> None:
     batch, *shape = flow.shape
-    corners = flow.new_zeros(batch, 3, *shape[1:])
+    corners = scratch(flow, (batch, 3, *shape[1:]), flow.dtype, zeroed=True)
     check_indexable("the projection's sums", corners)
     scatter(_scatter, flow, corners, 1, flow, weight, *shape)
     _average(flow, pixels(flow), result, totals, corners, *shape)
@@ -187,11 +188,21 @@ def _project_with_weight(op: Op, flow: Tensor, weight: Tensor, fill_holes: bool)
     return as_flow_result(op(widened(flow), widened(weight), bool(fill_holes)), given)
 
 
-def flow_projection(flow: Tensor, fill_holes: bool = False) -> Tensor:
-    """`depth_flow_projection` with equal weights."""
+@with_shortcuts(tensors=2)
+def _project_by_depth(flow: Tensor, weight: Tensor, fill_holes: bool) -> Tensor:
+    return _project_with_weight(_depth_flow_projection, flow, weight, fill_holes)
+
+
+@with_shortcuts(tensors=1)
+def _project(flow: Tensor, fill_holes: bool) -> Tensor:
     check_tensors(flow=flow)
     check_flow("flow", flow, flow)
     return as_flow_result(_flow_projection(widened(flow), bool(fill_holes)), flow.dtype)
+
+
+def flow_projection(flow: Tensor, fill_holes: bool = False) -> Tensor:
+    """`depth_flow_projection` with equal weights."""
+    return _project(flow, fill_holes)
 
 
 def depth_flow_projection(flow: Tensor, weight: Tensor, fill_holes: bool = False) -> Tensor:
@@ -202,7 +213,7 @@ def depth_flow_projection(flow: Tensor, weight: Tensor, fill_holes: bool = False
     holds 0, or with `fill_holes` the mean of the nearest reached pixels to its left, right, top and bottom. Both
     inputs get gradients.
     """
-    return _project_with_weight(_depth_flow_projection, flow, weight, fill_holes)
+    return _project_by_depth(flow, weight, fill_holes)
 
 
 def min_depth_flow_projection(flow: Tensor, weight: Tensor, fill_holes: bool = False) -> Tensor:

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
 from .checks import MAX_ELEMENTS, autocast_is_on, check_indexable
 from .runtime import BackendStatus, KernelLibrary
+from .runtime.recording import NOTES
 from .runtime.torch_internals import autograd_is_watching, bare_apply, is_transformed, may_skip_dispatcher
 
 KERNELS = KernelLibrary(Path(__file__).parent / "csrc")
@@ -38,6 +39,15 @@ def _runs_natively(device: torch.device) -> bool:
 
 # What torch.compiler.assume_constant_result does, without the two seconds that it takes to import dynamo.
 _runs_natively._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+class OpCall(NamedTuple):
+    """What a recording holds of a forward pass."""
+
+    op: "Op"
+    inputs: Sequence[Tensor]
+    options: Sequence[Any]
+    outputs: Sequence[Tensor]
 
 
 class Op:
@@ -93,7 +103,7 @@ class Op:
         )
         torch.library.register_autograd(self.forward_op, self._differentiate, setup_context=self._save, lib=_LIBRARY)
         # The same steps without the dispatcher, which on a GPU takes longer than a small op's kernels.
-        steps = {"forward": staticmethod(self._run_and_save), "backward": staticmethod(self._differentiate)}
+        steps = {"forward": staticmethod(self._run_and_save), "backward": staticmethod(self._differentiate_run)}
         self._run_with_autograd = bare_apply(type(name, (torch.autograd.Function,), steps))
 
     def __call__(self, *arguments: Any) -> Tensor:
@@ -102,13 +112,21 @@ class Op:
         if not _runs_natively(first.device) or is_transformed(inputs):
             return self.reference(*arguments)
         widen = first.is_cpu and any(tensor.dtype.itemsize == 2 for tensor in inputs)
-        if not may_skip_dispatcher(inputs):
-            run = self.forward_op
+        passed = self._widened(arguments) if widen else arguments
+        if may_skip_dispatcher(inputs):
+            result = self.run_eagerly(self._compute, passed[: self._count], passed[self._count :])
         else:
-            run = self._run_with_autograd if autograd_is_watching(inputs) else self._run_forward
-        outputs = run(*(self._widened(arguments) if widen else arguments))
-        result = outputs[0] if self._has_extras else outputs
+            outputs = self.forward_op(*passed)
+            result = outputs[0] if self._has_extras else outputs
         return self._narrowed(result, first) if widen else result
+
+    def run_eagerly(
+        self, run: Callable[..., Sequence[Tensor]], inputs: Sequence[Tensor], options: Sequence[Any]
+    ) -> Tensor:
+        """`run(*inputs, *options)` gives the result and the extras."""
+        if autograd_is_watching(inputs):
+            return self._run_with_autograd(*inputs, *options, run)
+        return run(*inputs, *options)[0]
 
     def reference(self, *arguments: Any) -> Tensor:
         """The same result from plain PyTorch, on any device."""
@@ -129,7 +147,11 @@ class Op:
         return tuple(outputs) if self._has_extras else outputs[0]
 
     def _run_forward(self, *arguments: Any) -> Any:
-        inputs = arguments[: self._count]
+        outputs = self._compute(*arguments)
+        return tuple(outputs) if self._has_extras else outputs[0]
+
+    def _compute(self, *arguments: Any) -> Sequence[Tensor]:
+        inputs, options = arguments[: self._count], arguments[self._count :]
         if max(map(Tensor.numel, inputs)) > MAX_ELEMENTS:
             for name, tensor in zip(self._names, inputs, strict=True):
                 check_indexable(name, tensor)
@@ -137,11 +159,13 @@ class Op:
         for output in outputs:
             check_indexable("the result", output)
         if outputs[0].numel():
-            self._forward(*outputs, *map(Tensor.contiguous, inputs), *arguments[self._count :])
+            self._forward(*outputs, *map(Tensor.contiguous, inputs), *options)
         else:
             for extra in outputs[1:]:
                 extra.zero_()
-        return tuple(outputs) if self._has_extras else outputs[0]
+        if (notes := NOTES.get()) is not None:
+            notes.append(OpCall(self, inputs, options, outputs))
+        return outputs
 
     def _fake_backward(self, needs: list[bool], grad: Tensor, *arguments: Any) -> list[Tensor]:
         return [tensor.new_zeros(tensor.shape) for tensor, needed in zip(arguments, needs, strict=False) if needed]
@@ -154,10 +178,14 @@ class Op:
         gradients = self._backward(needs, grad.contiguous(), *tensors, *arguments[count:])
         return [gradient for gradient, needed in zip(gradients, needs, strict=True) if needed and gradient is not None]
 
-    def _run_and_save(self, ctx: Any, *arguments: Any) -> Any:
-        output = self._run_forward(*arguments)
-        self._save(ctx, arguments, output)
-        return output
+    def _run_and_save(self, ctx: Any, *arguments: Any) -> Tensor:
+        outputs = arguments[-1](*arguments[:-1])
+        ctx.save_for_backward(*arguments[: self._count], *outputs[self._first_kept :])
+        ctx.options = arguments[self._count : -1]
+        return outputs[0]
+
+    def _differentiate_run(self, ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        return (*self._differentiate(ctx, grad), None)
 
     def _save(self, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         outputs = output if self._has_extras else (output,)

@@ -11,6 +11,7 @@ from .checks import as_coordinates, check_flow, check_planes, check_tensors, sam
 from .keywords import original_names
 from .launching import cuda_group, empty_like, pixels, scatter
 from .registration import KERNELS, Gradients, Op
+from .shortcuts import with_shortcuts
 
 _LARGEST_UNROLLED_SIZE = 6
 
@@ -89,6 +90,11 @@ def interpolation(image: Tensor, flow: Tensor) -> Tensor:
     Flow is in pixels: channel 0 points right, and channel 1 down. The result is 0 unless the position lies in
     [0, W) x [0, H); past the last pixel's centre, that pixel is repeated. Both inputs get gradients.
     """
+    return _interpolate(image, flow)
+
+
+@with_shortcuts(tensors=2)
+def _interpolate(image: Tensor, flow: Tensor) -> Tensor:
     check_tensors(image=image, flow=flow)
     check_flow("flow", flow, image)
     return _interpolation(image, as_coordinates("flow", flow, image))
@@ -101,6 +107,11 @@ def filter_interpolation(image: Tensor, flow: Tensor, filter: Tensor) -> Tensor:
     nothing is normalised. A pixel is copied unchanged if it lands outside the image, or if its flow reaches half the
     image's width or height. All three inputs get gradients.
     """
+    return _interpolate_with_filter(image, flow, filter)
+
+
+@with_shortcuts(tensors=3)
+def _interpolate_with_filter(image: Tensor, flow: Tensor, filter: Tensor) -> Tensor:
     check_tensors(image=image, flow=flow, filter=filter)
     check_flow("flow", flow, image)
     size = int(math.sqrt(filter.shape[1]))

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 
 from ..checks import check_shape, check_tensors, same_dtype
 from ..keywords import original_names
+from ..shortcuts import with_shortcuts
 from .geometry import Axis, check_option
 from .ops import CORRELATE
 
@@ -29,7 +30,12 @@ def correlation(
 
     `kernel_size` must be given, and odd. Half types sum in float32. Results and gradients are deterministic.
     """
-    axis = _flownet_axis(pad_size, kernel_size, max_displacement, stride1, stride2)
+    return _correlate(a, b, pad_size, kernel_size, max_displacement, stride1, stride2)
+
+
+@with_shortcuts(tensors=2)
+def _correlate(a: Tensor, b: Tensor, *options: int) -> Tensor:
+    axis = _flownet_axis(*options)
     check_tensors(a=a, b=b)
     check_shape("b", b, a.shape)
     _check_fit("a", a, axis, axis, "kernel_size and max_displacement at this pad_size")

@@ -9,13 +9,14 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import NoneType
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import torch
 
 from . import cuda
 from .cpu import CpuLibrary
 from .errors import KernelError, ReferenceBackendWarning
+from .recording import NOTES
 
 Argument = torch.Tensor | int | float | None
 Defines = Mapping[str, int | str]
@@ -108,12 +109,27 @@ def _layout(*kinds: type) -> tuple[Callable[..., bytes], list[int]]:
     return struct.Struct("".join(codes)).pack, tensor_places
 
 
-def _pack(arguments: Sequence[Argument]) -> bytes:
+class Launch(NamedTuple):
+    """What a recording holds of one: `start` took the packed arguments, and then the rest."""
+
+    start: Callable[..., None]
+    arguments: Sequence[Argument]
+    rest: tuple[object, ...]
+
+
+def packer(arguments: Sequence[Argument]) -> Callable[..., bytes]:
+    """It takes arguments like these, with an address in the place of each tensor."""
+    return _layout(*map(type, arguments))[0]
+
+
+def _launch(start: Callable[..., None], arguments: Sequence[Argument], *rest: object) -> None:
     pack, tensor_places = _layout(*map(type, arguments))
     values: list[Any] = [*arguments]
     for place in tensor_places:
         values[place] = values[place].data_ptr()
-    return pack(*values)
+    start(pack(*values), *rest)
+    if (notes := NOTES.get()) is not None:
+        notes.append(Launch(start, arguments, rest))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -150,12 +166,11 @@ class Kernel:
         if 0 in extent:
             return
         if not like.is_cuda:
-            self._library.cpu().launch(
-                f"{self.name}_{_CPU_SUFFIXES[like.dtype]}", _pack(arguments), extent, whole_planes
-            )
+            symbol = f"{self.name}_{_CPU_SUFFIXES[like.dtype]}"
+            _launch(functools.partial(self._library.cpu().launch, symbol), arguments, extent, whole_planes)
             return
         grid, block, packed_extent = _cover(*extent)
-        self._cuda_function(like, defines).launch(grid, block, 0, _pack(arguments), packed_extent)
+        _launch(functools.partial(self._cuda_function(like, defines).launch, grid, block, 0), arguments, packed_extent)
 
     def launch_blocks(
         self,
@@ -168,7 +183,7 @@ class Kernel:
     ) -> None:
         """Runs a CUDA-only `extern "C" __global__` function, whose one parameter is the struct of arguments."""
         if all(grid):
-            self._cuda_function(like, defines).launch(grid, block, shared_bytes, _pack(arguments))
+            _launch(functools.partial(self._cuda_function(like, defines).launch, grid, block, shared_bytes), arguments)
 
     def load(self, like: torch.Tensor, defines: Defines | None = None) -> None:
         """Compiles and loads it for a GPU ahead of its first launch. Several threads may do so at once."""

@@ -7,7 +7,7 @@ import torch
 from op_case import DAMAGES
 
 import dain_ops as ops
-from dain_ops import registration
+from dain_ops import registration, shortcuts
 from dain_ops.runtime import KernelLibrary, cache, compiler, cpu, library, platforms, sources
 
 FLOW = torch.full((1, 2, 3, 3), 0.5)
@@ -44,6 +44,7 @@ def filled(kernels):
 @pytest.fixture
 def no_compiler(kernels, monkeypatch):
     monkeypatch.setattr(registration, "KERNELS", kernels)
+    monkeypatch.setattr(shortcuts, "_KINDS", {})
     monkeypatch.setenv("CXX", "no-such-compiler")
 
 

@@ -1,0 +1,130 @@
+"""Lets an eager call repeat the allocations and launches of an earlier one whose arguments were of the same kind.
+
+On a GPU, checking the arguments and choosing kernels takes longer than a small op's kernels do. Neither depends on the
+tensors' values, so both are done once for each kind.
+"""
+
+import functools
+import itertools
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, ParamSpec
+
+import torch
+from torch import Tensor
+
+from .launching import Scratch
+from .registration import OpCall
+from .runtime.library import Launch, packer, requested_backend
+from .runtime.recording import recording
+from .runtime.torch_internals import allocator, kind_test, may_skip_dispatcher, ops_are_watched
+
+Arguments = ParamSpec("Arguments")
+
+_MOST_KINDS = (
+    32  # For each function. A pyramid has one for each level, and twice that if it also runs without autograd.
+)
+_ALIGNMENT = 16  # Some kernels are chosen only for tensors that start at a multiple of this.
+_PLAIN_OPTIONS = {bool, int, float}
+_address = Tensor.data_ptr
+
+
+class _Shortcut:
+    """One call's work, with its tensors' addresses left open."""
+
+    def __init__(self, call: OpCall, scratch: Sequence[Scratch], launches: Sequence[Launch]) -> None:
+        self.op, self.options = call.op, call.options
+        self._device_index = call.inputs[0].get_device()
+        self._input_count, self._output_count = len(call.inputs), len(call.outputs)
+        made = [*map(Scratch, call.outputs), *scratch]
+        self._allocations = [(tuple(tensor.shape), tensor.stride(), tensor.dtype) for tensor, _ in made]
+        self._zeroed = [place for place, (_, zeroed) in enumerate(made) if zeroed]
+        # Each launch picks its arguments from one list: the addresses, and then the constants.
+        places = {id(tensor): place for place, tensor in enumerate([*call.inputs, *(tensor for tensor, _ in made)])}
+        self._constants: list[object] = []
+        self._launches = []
+        for start, arguments, rest in launches:
+            picks = [self._place(argument, places) for argument in arguments]
+            self._launches.append((start, packer(arguments), operator.itemgetter(*picks), rest))
+
+    def _place(self, argument: object, places: dict[int, int]) -> int:
+        if isinstance(argument, Tensor):
+            return places[id(argument)]
+        self._constants.append(argument)
+        return len(places) + len(self._constants) - 1
+
+    def run(self, *arguments: Any) -> list[Tensor]:
+        made = [*itertools.starmap(allocator(self._device_index), self._allocations)]
+        for place in self._zeroed:
+            made[place].zero_()
+        values = [*map(_address, arguments[: self._input_count]), *map(_address, made), *self._constants]
+        for start, pack, pick, rest in self._launches:
+            start(pack(*pick(values)), *rest)
+        return made[: self._output_count]
+
+
+class _Kind(NamedTuple):
+    fits: Callable[..., bool]
+    options: tuple[object, ...]
+    shortcut: _Shortcut | None
+
+
+_KINDS: dict[object, tuple[_Kind, ...]] = {}  # Tuples, because another thread may be reading one.
+
+
+def with_shortcuts(tensors: int) -> Callable[[Callable[Arguments, Tensor]], Callable[Arguments, Tensor]]:
+    """For a function that checks its arguments and calls one `Op`. They come by position, with this many tensors first.
+
+    The op's `forward` may only launch kernels and ask for `scratch`: a write by any torch op would not be repeated.
+    A call that converts or copies a tensor gets no shortcut.
+    """
+
+    def decorate(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+        @functools.wraps(function)
+        def call(*arguments: Any) -> Tensor:
+            if torch.compiler.is_compiling() or not _shortcuts_are_open():
+                return function(*arguments)
+            inputs, given = arguments[:tensors], arguments[tensors:]
+            options = (*map(type, given), *given)  # With their types, since 1.0 == 1, and only one may be allowed.
+            for fits, known, shortcut in _KINDS.get(function, ()):
+                if fits(*inputs) and known == options:
+                    if shortcut and _are_aligned(inputs):
+                        return shortcut.op.run_eagerly(shortcut.run, inputs, shortcut.options)
+                    return function(*arguments)
+            with recording() as notes:
+                result = function(*arguments)
+            if _are_ordinary(inputs) and _PLAIN_OPTIONS.issuperset(map(type, given)):
+                kind = _Kind(kind_test(inputs), options, _find_shortcut(notes, inputs, result))
+                _KINDS[function] = (kind, *_KINDS.get(function, ()))[:_MOST_KINDS]
+            return result
+
+        return call
+
+    return decorate
+
+
+def _shortcuts_are_open() -> bool:
+    return not (ops_are_watched() or torch.are_deterministic_algorithms_enabled() or requested_backend() == "reference")
+
+
+def _are_aligned(inputs: Sequence[Tensor]) -> bool:
+    return functools.reduce(operator.or_, map(_address, inputs)) % _ALIGNMENT == 0
+
+
+def _are_ordinary(inputs: Sequence[Tensor]) -> bool:
+    """Whether a call with these can stand for others. Launches do not tell apart the roles of one that came twice."""
+    return may_skip_dispatcher(inputs) and len(set(map(id, inputs))) == len(inputs) and _are_aligned(inputs)
+
+
+def _find_shortcut(notes: Sequence[object], inputs: Sequence[Tensor], result: Tensor) -> _Shortcut | None:
+    calls = [note for note in notes if isinstance(note, OpCall)]
+    scratch = [note for note in notes if isinstance(note, Scratch)]
+    launches = [note for note in notes if isinstance(note, Launch)]
+    if len(calls) != 1 or not launches:
+        return None
+    (call,) = calls
+    if [*map(id, call.inputs), id(call.outputs[0])] != [*map(id, inputs), id(result)]:
+        return None
+    known = set(map(id, [*inputs, *call.outputs, *(each.tensor for each in scratch)]))
+    launched = {id(each) for launch in launches for each in launch.arguments if isinstance(each, Tensor)}
+    return _Shortcut(call, scratch, launches) if launched <= known else None
