@@ -9,7 +9,7 @@ import torch
 from op_case import DEVICES, assert_agree, backend, collect, deterministic, each
 
 import dain_ops as ops
-from dain_ops import registration, shortcuts
+from dain_ops import registration, shortcuts, warps
 from dain_ops.runtime import torch_internals
 
 CASES = {case.name: case for case in collect("CASES")}
@@ -104,6 +104,24 @@ def test_options_stay_apart():
     switch = torch.tensor(False)
     unfilled = ops.depth_flow_projection(*inputs.values(), switch)
     assert not torch.equal(ops.depth_flow_projection(*inputs.values(), switch.fill_(True)), unfilled)
+
+
+def test_equal_options_of_different_types_stay_apart(whole_ways):
+    flow = drawn(PROJECTION)["flow"]
+    for fill_holes in (1, True, 1.0, 1):
+        ops.flow_projection(flow, fill_holes)
+    assert len(whole_ways) == 3
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda a, b: 2 * warps._interpolation(a, b), lambda a, b: warps._interpolation(b, a)],
+    ids=["changes the result", "swaps the inputs"],
+)
+def test_a_function_that_does_more_than_check_gets_no_shortcut(function):
+    inputs, shortened = drawn(WARP, shape=(2, 2, 9, 12)).values(), shortcuts.with_shortcuts(tensors=2)(function)
+    for _ in range(2):
+        assert torch.equal(shortened(*inputs), function(*inputs))
 
 
 @on_each_device
