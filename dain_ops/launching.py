@@ -1,7 +1,5 @@
 """What the launchers of lane and scatter kernels share (see csrc/lanes.h and csrc/sums.h)."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor
 
@@ -34,18 +32,11 @@ def empty_planes(like: Tensor, channels: int, dtype: torch.dtype | None = None) 
     return like.new_empty(batch, channels, height, width, dtype=dtype)
 
 
-class Scratch(NamedTuple):
-    """What a recording holds of an allocation."""
-
-    tensor: Tensor
-    zeroed: bool = False
-
-
-def scratch(like: Tensor, shape: tuple[int, ...], dtype: torch.dtype, zeroed: bool = False) -> Tensor:
+def scratch(like: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
     """Room between one call's kernels, which a shortcut can allocate again."""
-    tensor = like.new_zeros(shape, dtype=dtype) if zeroed else like.new_empty(shape, dtype=dtype)
+    tensor = like.new_empty(shape, dtype=dtype)
     if (notes := NOTES.get()) is not None:
-        notes.append(Scratch(tensor, zeroed))
+        notes.append(tensor)
     return tensor
 
 

@@ -20,6 +20,7 @@ from .launching import channel_group, empty_planes, pixels, scatter, scratch
 from .registration import KERNELS, Gradients, Op, wide, widened
 from .shortcuts import with_shortcuts
 
+_clear = KERNELS.kernel("projection.cpp", "projection_clear")
 _scatter = KERNELS.kernel("projection.cpp", "projection_scatter")
 _average = KERNELS.kernel("projection.cpp", "projection_average")
 _average_backward = KERNELS.kernel("projection.cpp", "projection_backward")
@@ -55,8 +56,9 @@ def _before_filling(grad: Tensor, totals: Tensor, fill_holes: bool) -> Tensor:
 
 def _depth_forward(result: Tensor, totals: Tensor, flow: Tensor, weight: Tensor | None, fill_holes: bool) -> None:
     batch, *shape = flow.shape
-    corners = scratch(flow, (batch, 3, *shape[1:]), flow.dtype, zeroed=True)
+    corners = scratch(flow, (batch, 3, *shape[1:]), flow.dtype)
     check_indexable("the projection's sums", corners)
+    _clear(flow, pixels(flow), corners, *shape)
     scatter(_scatter, flow, corners, 1, flow, weight, *shape)
     _average(flow, pixels(flow), result, totals, corners, *shape)
     if fill_holes:

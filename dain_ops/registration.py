@@ -17,6 +17,7 @@ _LIBRARY = torch.library.Library("dain_ops", "DEF")
 _META = torch.device("meta")
 
 Gradients = Sequence[Tensor | None]
+Compute = Callable[[Sequence[Tensor], Sequence[Any]], Sequence[Tensor]]  # From inputs and options to result and extras.
 
 
 def wide(dtype: torch.dtype) -> torch.dtype:
@@ -120,13 +121,10 @@ class Op:
             result = outputs[0] if self._has_extras else outputs
         return self._narrowed(result, first) if widen else result
 
-    def run_eagerly(
-        self, run: Callable[..., Sequence[Tensor]], inputs: Sequence[Tensor], options: Sequence[Any]
-    ) -> Tensor:
-        """`run(*inputs, *options)` gives the result and the extras."""
+    def run_eagerly(self, compute: Compute, inputs: Sequence[Tensor], options: Sequence[Any]) -> Tensor:
         if autograd_is_watching(inputs):
-            return self._run_with_autograd(*inputs, *options, run)
-        return run(*inputs, *options)[0]
+            return self._run_with_autograd(compute, options, *inputs)
+        return compute(inputs, options)[0]
 
     def reference(self, *arguments: Any) -> Tensor:
         """The same result from plain PyTorch, on any device."""
@@ -147,15 +145,14 @@ class Op:
         return tuple(outputs) if self._has_extras else outputs[0]
 
     def _run_forward(self, *arguments: Any) -> Any:
-        outputs = self._compute(*arguments)
+        outputs = self._compute(arguments[: self._count], arguments[self._count :])
         return tuple(outputs) if self._has_extras else outputs[0]
 
-    def _compute(self, *arguments: Any) -> Sequence[Tensor]:
-        inputs, options = arguments[: self._count], arguments[self._count :]
+    def _compute(self, inputs: Sequence[Tensor], options: Sequence[Any]) -> Sequence[Tensor]:
         if max(map(Tensor.numel, inputs)) > MAX_ELEMENTS:
             for name, tensor in zip(self._names, inputs, strict=True):
                 check_indexable(name, tensor)
-        outputs = self._allocate(*arguments)
+        outputs = self._allocate(*inputs, *options)
         for output in outputs:
             check_indexable("the result", output)
         if outputs[0].numel():
@@ -178,14 +175,14 @@ class Op:
         gradients = self._backward(needs, grad.contiguous(), *tensors, *arguments[count:])
         return [gradient for gradient, needed in zip(gradients, needs, strict=True) if needed and gradient is not None]
 
-    def _run_and_save(self, ctx: Any, *arguments: Any) -> Tensor:
-        outputs = arguments[-1](*arguments[:-1])
-        ctx.save_for_backward(*arguments[: self._count], *outputs[self._first_kept :])
-        ctx.options = arguments[self._count : -1]
+    def _run_and_save(self, ctx: Any, compute: Compute, options: Sequence[Any], *inputs: Tensor) -> Tensor:
+        outputs = compute(inputs, options)
+        ctx.save_for_backward(*inputs, *outputs[self._first_kept :])
+        ctx.options = options
         return outputs[0]
 
     def _differentiate_run(self, ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return (*self._differentiate(ctx, grad), None)
+        return (None, None, *self._gradients(ctx, list(ctx.needs_input_grad[2:]), grad))
 
     def _save(self, ctx: Any, inputs: tuple[Any, ...], output: Any) -> None:
         outputs = output if self._has_extras else (output,)
@@ -198,14 +195,16 @@ class Op:
     def _differentiate(self, ctx: Any, grad: Tensor | None, *unused: Tensor | None) -> tuple[Tensor | None, ...]:
         if grad is None:
             return (None,) * (self._count + len(ctx.options))
-        needs = list(ctx.needs_input_grad[: self._count])
+        return (*self._gradients(ctx, list(ctx.needs_input_grad[: self._count]), grad), *[None] * len(ctx.options))
+
+    def _gradients(self, ctx: Any, needs: list[bool], grad: Tensor) -> Gradients:
         if torch.is_grad_enabled():
             found = iter(self._differentiable_gradients(needs, grad, ctx.saved_tensors[: self._count], ctx.options))
         else:
             tensors = (grad, *ctx.saved_tensors)
             run = self._run_backward if may_skip_dispatcher(tensors) else self.backward_op
             found = iter(run(needs, *tensors, *ctx.options))
-        return (*[next(found) if needed else None for needed in needs], *[None] * len(ctx.options))
+        return [next(found) if needed else None for needed in needs]
 
     def _differentiable_gradients(
         self, needs: list[bool], grad: Tensor, inputs: Sequence[Tensor], options: Sequence[Any]

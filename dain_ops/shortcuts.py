@@ -13,7 +13,6 @@ from typing import Any, NamedTuple, ParamSpec
 import torch
 from torch import Tensor
 
-from .launching import Scratch
 from .registration import OpCall
 from .runtime.library import Launch, packer, requested_backend
 from .runtime.recording import recording
@@ -32,15 +31,14 @@ _address = Tensor.data_ptr
 class _Shortcut:
     """One call's work, with its tensors' addresses left open."""
 
-    def __init__(self, call: OpCall, scratch: Sequence[Scratch], launches: Sequence[Launch]) -> None:
+    def __init__(self, call: OpCall, scratch: Sequence[Tensor], launches: Sequence[Launch]) -> None:
         self.op, self.options = call.op, call.options
         self._device_index = call.inputs[0].get_device()
-        self._input_count, self._output_count = len(call.inputs), len(call.outputs)
-        made = [*map(Scratch, call.outputs), *scratch]
-        self._allocations = [(tuple(tensor.shape), tensor.stride(), tensor.dtype) for tensor, _ in made]
-        self._zeroed = [place for place, (_, zeroed) in enumerate(made) if zeroed]
+        self._output_count = len(call.outputs)
+        made = [*call.outputs, *scratch]
+        self._allocations = [(tuple(tensor.shape), tensor.stride(), tensor.dtype) for tensor in made]
         # Each launch picks its arguments from one list: the addresses, and then the constants.
-        places = {id(tensor): place for place, tensor in enumerate([*call.inputs, *(tensor for tensor, _ in made)])}
+        places = {id(tensor): place for place, tensor in enumerate([*call.inputs, *made])}
         self._constants: list[object] = []
         self._launches = []
         for start, arguments, rest in launches:
@@ -53,11 +51,9 @@ class _Shortcut:
         self._constants.append(argument)
         return len(places) + len(self._constants) - 1
 
-    def run(self, *arguments: Any) -> list[Tensor]:
+    def compute(self, inputs: Sequence[Tensor], options: Sequence[Any]) -> list[Tensor]:
         made = [*itertools.starmap(allocator(self._device_index), self._allocations)]
-        for place in self._zeroed:
-            made[place].zero_()
-        values = [*map(_address, arguments[: self._input_count]), *map(_address, made), *self._constants]
+        values = [*map(_address, inputs), *map(_address, made), *self._constants]
         for start, pack, pick, rest in self._launches:
             start(pack(*pick(values)), *rest)
         return made[: self._output_count]
@@ -85,11 +81,11 @@ def with_shortcuts(tensors: int) -> Callable[[Callable[Arguments, Tensor]], Call
             if torch.compiler.is_compiling() or not _shortcuts_are_open():
                 return function(*arguments)
             inputs, given = arguments[:tensors], arguments[tensors:]
-            options = (*map(type, given), *given)  # With their types, since 1.0 == 1, and only one may be allowed.
+            options = (*map(type, given), *given)  # 1.0 equals 1, but may be refused.
             for fits, known, shortcut in _KINDS.get(function, ()):
                 if fits(*inputs) and known == options:
                     if shortcut and _are_aligned(inputs):
-                        return shortcut.op.run_eagerly(shortcut.run, inputs, shortcut.options)
+                        return shortcut.op.run_eagerly(shortcut.compute, inputs, shortcut.options)
                     return function(*arguments)
             with recording() as notes:
                 result = function(*arguments)
@@ -118,13 +114,13 @@ def _are_ordinary(inputs: Sequence[Tensor]) -> bool:
 
 def _find_shortcut(notes: Sequence[object], inputs: Sequence[Tensor], result: Tensor) -> _Shortcut | None:
     calls = [note for note in notes if isinstance(note, OpCall)]
-    scratch = [note for note in notes if isinstance(note, Scratch)]
+    scratch = [note for note in notes if isinstance(note, Tensor)]
     launches = [note for note in notes if isinstance(note, Launch)]
     if len(calls) != 1 or not launches:
         return None
     (call,) = calls
     if [*map(id, call.inputs), id(call.outputs[0])] != [*map(id, inputs), id(result)]:
         return None
-    known = set(map(id, [*inputs, *call.outputs, *(each.tensor for each in scratch)]))
+    known = set(map(id, [*inputs, *call.outputs, *scratch]))
     launched = {id(each) for launch in launches for each in launch.arguments if isinstance(each, Tensor)}
     return _Shortcut(call, scratch, launches) if launched <= known else None

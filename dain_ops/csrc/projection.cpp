@@ -2,6 +2,20 @@
 // Their tensors are all Wide<T>, but for the images of PhotometricGate.
 #include "landing.h"
 
+// A kernel of our own, so that the whole forward pass is launches, which shortcuts.py can repeat.
+template <class T> struct ProjectionClear {
+    Wide<T>* corners;
+    Shape shape;
+
+    DEVICE void operator()(const Run& run) const {
+        CUDA_UNROLL for (int c = 0; c < 3; ++c) {
+            Wide<T>* row = corners + run.start(shape, 3, c);
+            FOR_LANES(lane, run) row[lane] = 0;
+        }
+    }
+};
+LANE_KERNEL(projection_clear, ProjectionClear)
+
 // A source gives the same terms to a 2x2 block. So it is added to the block's top left pixel alone, which takes a
 // quarter of the writes, and ProjectionAverage spreads the sums.
 template <class T> struct ProjectionScatter {

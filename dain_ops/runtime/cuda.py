@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import functools
+import struct
 import sys
 from collections.abc import Iterator
 from pathlib import Path
@@ -17,6 +18,7 @@ from .torch_internals import current_stream
 _MAX_DYNAMIC_SHARED_BYTES = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
 _DEFAULT_SHARED_BYTES = 48 * 1024
 _OUT_OF_MEMORY = 2
+_CONFIG = struct.Struct("7IPPI4x")  # CUlaunchConfig. One struct is quicker through ctypes than eight numbers.
 _HANDLE_SLOT = ctypes.c_void_p * 1
 _POINTER_PAIR = ctypes.c_char_p * 2  # A kernel's parameters: its struct, and perhaps its extent.
 
@@ -94,7 +96,7 @@ class CudaFunction:
         self._device_index = device_index
         self._context = _primary_context(device_index)
         self._name = name
-        self._get_context, self._launch_kernel = _driver().cuCtxGetCurrent, _driver().cuLaunchKernel
+        self._get_context, self._launch_kernel = _driver().cuCtxGetCurrent, _driver().cuLaunchKernelEx
         self._handle = ctypes.c_void_p()
         self._shared_limit = _DEFAULT_SHARED_BYTES
         module = _module(source, defines, device_index)
@@ -113,9 +115,8 @@ class CudaFunction:
         if shared_bytes > self._shared_limit:
             _call("cuFuncSetAttribute", self._handle, _MAX_DYNAMIC_SHARED_BYTES, shared_bytes)
             self._shared_limit = shared_bytes
-        stream = ctypes.c_void_p(current_stream(self._device_index))
-        pointers = _POINTER_PAIR(*parameters)
-        if status := self._launch_kernel(self._handle, *grid, *block, shared_bytes, stream, pointers, None):
+        config = _CONFIG.pack(*grid, *block, shared_bytes, current_stream(self._device_index), 0, 0)
+        if status := self._launch_kernel(config, self._handle, _POINTER_PAIR(*parameters), None):
             raise _error(f"launching {self._name}", status)
 
     def _adopts_context(self, current: int | None) -> bool:
