@@ -1,5 +1,9 @@
 """What the launchers of lane and scatter kernels share (see csrc/lanes.h and csrc/sums.h)."""
 
+import functools
+import operator
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -12,6 +16,7 @@ Arguments = tuple[Argument, ...]
 
 _finish_sums = KERNELS.kernel("sums.cu", "finish_sums")
 
+_ALIGNMENT = 16  # The bytes of a thread's widest load.
 _TILE_COLUMNS = 32
 _LARGEST_TILED_SIDE = 2**15 - 1  # Two coordinates then share an int.
 _MOST_TILED_PIXELS = 2**27  # An int then counts the slots of both directions' arrivals.
@@ -38,6 +43,11 @@ def scratch(like: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
     if (notes := NOTES.get()) is not None:
         notes.append(tensor)
     return tensor
+
+
+def are_aligned(tensors: Sequence[Tensor]) -> bool:
+    """The one test of addresses that may choose a kernel, because a shortcut repeats no other."""
+    return functools.reduce(operator.or_, map(Tensor.data_ptr, tensors)) % _ALIGNMENT == 0
 
 
 def channel_group(image: Tensor) -> int:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, ParamSpec
 import torch
 from torch import Tensor
 
+from .launching import are_aligned
 from .registration import OpCall
 from .runtime.library import Launch, packer, requested_backend
 from .runtime.recording import recording
@@ -20,10 +21,8 @@ from .runtime.torch_internals import allocator, kind_test, may_skip_dispatcher, 
 
 Arguments = ParamSpec("Arguments")
 
-_MOST_KINDS = (
-    32  # For each function. A pyramid has one for each level, and twice that if it also runs without autograd.
-)
-_ALIGNMENT = 16  # Some kernels are chosen only for tensors that start at a multiple of this.
+# For each function. A pyramid has one for each level, and twice that if it also runs without autograd.
+_MOST_KINDS = 32
 _PLAIN_OPTIONS = {bool, int, float}
 _address = Tensor.data_ptr
 
@@ -84,7 +83,7 @@ def with_shortcuts(tensors: int) -> Callable[[Callable[Arguments, Tensor]], Call
             options = (*map(type, given), *given)  # 1.0 equals 1, but may be refused.
             for fits, known, shortcut in _KINDS.get(function, ()):
                 if fits(*inputs) and known == options:
-                    if shortcut and _are_aligned(inputs):
+                    if shortcut and are_aligned(inputs):
                         return shortcut.op.run_eagerly(shortcut.compute, inputs, shortcut.options)
                     return function(*arguments)
             with recording() as notes:
@@ -103,13 +102,9 @@ def _shortcuts_are_open() -> bool:
     return not (ops_are_watched() or torch.are_deterministic_algorithms_enabled() or requested_backend() == "reference")
 
 
-def _are_aligned(inputs: Sequence[Tensor]) -> bool:
-    return functools.reduce(operator.or_, map(_address, inputs)) % _ALIGNMENT == 0
-
-
 def _are_ordinary(inputs: Sequence[Tensor]) -> bool:
     """Whether a call with these can stand for others. Launches do not tell apart the roles of one that came twice."""
-    return may_skip_dispatcher(inputs) and len(set(map(id, inputs))) == len(inputs) and _are_aligned(inputs)
+    return may_skip_dispatcher(inputs) and len(set(map(id, inputs))) == len(inputs) and are_aligned(inputs)
 
 
 def _find_shortcut(notes: Sequence[object], inputs: Sequence[Tensor], result: Tensor) -> _Shortcut | None:

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ..checks import check_indexable
+from ..launching import are_aligned
 from ..registration import KERNELS
 from . import tiles
 from .geometry import Axis, Layout
@@ -91,7 +92,7 @@ def window_defines(down: Axis, across: Axis) -> dict[str, int]:
 
 
 def _tiling(volume: Tensor, image: Tensor, other: Tensor, layout: Layout) -> Tiling:
-    aligned = (volume.data_ptr() | image.data_ptr() | other.data_ptr()) % 16 == 0
+    aligned = are_aligned((volume, image, other))
     return choose_tiling(image.shape, volume.dtype, layout.down, layout.across, aligned)
 
 

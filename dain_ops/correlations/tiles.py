@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..launching import Arguments, fits_tile_grids
+from ..launching import Arguments, are_aligned, fits_tile_grids
 from ..registration import KERNELS
 from ..runtime import Kernel
 from ..runtime.cuda import shared_memory_limit
@@ -143,9 +143,6 @@ def _plan(layout: Layout, shape: torch.Size, device_index: int) -> Plan | None:
 
 def plan(layout: Layout, image: Tensor, *others: Tensor) -> Plan | None:
     """None unless these kernels take these contiguous tensors."""
-    if not image.is_cuda or image.dtype != torch.float32:
+    if not image.is_cuda or image.dtype != torch.float32 or not are_aligned((image, *others)):
         return None
-    for tensor in (image, *others):
-        if tensor.data_ptr() % _QUAD_BYTES:
-            return None
     return _plan(layout, image.shape, image.get_device())
