@@ -60,9 +60,13 @@ def _weigh_taps(result: Tensor, source: Tensor, weights: Tensor, axes: Sequence[
 def _weigh_taps_backward(
     needs: Sequence[bool], grad: Tensor, source: Tensor, weights: Tensor, axes: Sequence[int], taps_last: bool
 ) -> Gradients:
+    layout = _layout(source, axes, False, taps_last)
+    if all(needs) and (plan := tiles.plan(layout, grad, source, weights)):
+        gradients = empty_like(source), empty_like(weights)
+        plan.weighting_backward(gradients, grad, source, weights)
+        return gradients
     grad_source = grad_weights = None
     if needs[0]:
-        layout = _layout(source, axes, False, taps_last)
         grad_source = launch.sum_taps(empty_like(source), grad, *_readable(weights, layout, grad), mirrored=True)
     if needs[1]:
         grad_weights = empty_like(weights)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from ..launching import Arguments, are_aligned, fits_tile_grids
+from ..launching import are_aligned, fits_tile_grids
 from ..registration import KERNELS
 from ..runtime import Kernel
 from ..runtime.cuda import shared_memory_limit
@@ -17,6 +17,7 @@ _correlate = KERNELS.kernel("correlation_tiles.cu", "correlate")
 _sum_taps = KERNELS.kernel("correlation_tiles.cu", "sum_taps")
 _sum_mirrored_taps = KERNELS.kernel("correlation_tiles.cu", "sum_mirrored_taps")
 _sum_both_ways = KERNELS.kernel("correlation_tiles.cu", "sum_both_ways")
+_weighting_backward = KERNELS.kernel("correlation_tiles.cu", "weighting_backward")
 
 _COLUMNS, _ROW_QUADS, _QUAD_BYTES = 32, 8, 16
 _PART_GAP = 4
@@ -24,7 +25,7 @@ _MOST_TAPS = 21  # A row of taps must fit in registers.
 
 
 class ChannelTile(NamedTuple):
-    """The constants of `correlate`, which csrc/correlation_tiles.cu knows in capitals."""
+    """The constants of Correlate in csrc/correlation_channels.h, in its order, and then the kernel's."""
 
     tile_rows: int
     thread_rows: int
@@ -34,7 +35,7 @@ class ChannelTile(NamedTuple):
 
 
 class TapTile(NamedTuple):
-    """Those of the sums over taps. The tile's channels make an even number of parts."""
+    """Likewise for WeightedSum in csrc/correlation_taps.h. The tile's channels make an even number of parts."""
 
     tile_rows: int
     tile_channels: int
@@ -46,12 +47,14 @@ class TapTile(NamedTuple):
 # By the most taps along an axis.
 _CHANNEL_TILES = {5: ChannelTile(4, 2, 8, 4, 1), 9: ChannelTile(8, 2, 8, 2, 1), 21: ChannelTile(2, 1, 8, 2, 1)}
 _TAP_TILES = {5: TapTile(4, 32, 4, 3, 3), 9: TapTile(4, 32, 8, 3, 4), 21: TapTile(4, 64, 8, 2, 1)}
+# For both sums in one launch. Larger patches fill a GPU with either.
+_PAIRED_TILES = {5: (ChannelTile(4, 2, 8, 4, 2), TapTile(4, 64, 8, 3, 2))}
 
 
 class Blocks(NamedTuple):
     """How one of the kernels is compiled and launched."""
 
-    defines: dict[str, int]
+    defines: dict[str, int | str]
     grid: tuple[int, int, int]
     block: tuple[int, int, int]
     shared_bytes: int
@@ -60,33 +63,42 @@ class Blocks(NamedTuple):
 class Plan(NamedTuple):
     over_channels: Blocks
     over_taps: Blocks
+    paired: Blocks | None
     last_arguments: tuple[int, int, int, float]
 
     def correlate(self, volume: Tensor, first: Tensor, second: Tensor) -> None:
-        self._launch(_correlate, self.over_channels, volume, first, second)
+        self._launch(_correlate, self.over_channels, (volume, first, second))
 
     def sum_taps(self, result: Tensor, source: Tensor, volume: Tensor, mirrored: bool) -> None:
-        self._launch(_sum_mirrored_taps if mirrored else _sum_taps, self.over_taps, result, source, volume)
+        self._launch(_sum_mirrored_taps if mirrored else _sum_taps, self.over_taps, (result, source, volume))
 
     def sum_both_ways(self, results: Sequence[Tensor], sources: Sequence[Tensor], volume: Tensor) -> None:
         """The straight sum of the first source, and the mirrored sum of the second."""
-        defines, (across, down, batch), block, shared_bytes = self.over_taps
-        straight, mirrored = ((results[i], sources[i], volume, *self.last_arguments) for i in (0, 1))
-        grid = (2 * across, down, batch)
-        _sum_both_ways.launch_blocks(
-            volume, grid, block, *straight, *mirrored, defines=defines, shared_bytes=shared_bytes
-        )
+        across, down, batch = self.over_taps.grid
+        blocks = self.over_taps._replace(grid=(2 * across, down, batch))
+        self._launch(_sum_both_ways, blocks, (results[0], sources[0], volume), (results[1], sources[1], volume))
 
-    def _launch(self, kernel: Kernel, blocks: Blocks, *tensors: Tensor) -> None:
+    def weighting_backward(self, gradients: Sequence[Tensor], grad: Tensor, source: Tensor, volume: Tensor) -> None:
+        """The gradients of a straight sum's source and volume."""
+        for_source, for_volume = (gradients[0], grad, volume), (gradients[1], grad, source)
+        if self.paired:
+            self._launch(_weighting_backward, self.paired, for_volume, for_source)
+        else:
+            self.sum_taps(*for_source, mirrored=True)
+            self.correlate(*for_volume)
+
+    def _launch(self, kernel: Kernel, blocks: Blocks, *sums: tuple[Tensor, Tensor, Tensor]) -> None:
         defines, grid, block, shared_bytes = blocks
-        arguments: Arguments = (*tensors, *self.last_arguments)
-        kernel.launch_blocks(tensors[0], grid, block, *arguments, defines=defines, shared_bytes=shared_bytes)
+        arguments = [argument for tensors in sums for argument in (*tensors, *self.last_arguments)]
+        kernel.launch_blocks(sums[0][0], grid, block, *arguments, defines=defines, shared_bytes=shared_bytes)
 
 
-def _defines(layout: Layout, tile: ChannelTile | TapTile) -> dict[str, int]:
+def _defines(layout: Layout, name: str, tile: ChannelTile | TapTile) -> dict[str, int | str]:
     down, across, _, taps_last = layout
     patch = {"TAPS_Y": down.taps, "TAPS_X": across.taps, "CENTRE_Y": down.centre, "CENTRE_X": across.centre}
-    return {**patch, "TAPS_LAST": int(taps_last), **{name.upper(): value for name, value in tile._asdict().items()}}
+    *constants, resident_blocks = tile
+    tuning: dict[str, int | str] = {name: ",".join(map(str, constants)), "RESIDENT_BLOCKS": resident_blocks}
+    return {**patch, "TAPS_LAST": int(taps_last), **tuning}
 
 
 def _row_quads(across: Axis) -> int:
@@ -94,37 +106,44 @@ def _row_quads(across: Axis) -> int:
     return _ROW_QUADS + sum(-(-reach // 4) for reach in across.reach())
 
 
-def _size_class(layout: Layout) -> int:
-    return next(size for size in _TAP_TILES if max(layout.down.taps, layout.across.taps) <= size)
-
-
-def over_channels(layout: Layout, shape: Sequence[int]) -> Blocks:
+def _over_channels(layout: Layout, shape: Sequence[int], tile: ChannelTile) -> Blocks:
     (down, across, _, taps_last), (batch, _, height, width) = layout, shape
-    tile = _CHANNEL_TILES[_size_class(layout)]
     rows, thread_rows, channels, stages, _ = tile
     part_threads = _ROW_QUADS * rows // thread_rows
     stage_quads = channels * (_ROW_QUADS * rows + _row_quads(across) * (rows + down.taps - 1))
     return Blocks(
-        _defines(layout, tile),
+        _defines(layout, "CHANNEL_TILE", tile),
         (-(-width // _COLUMNS), -(-height // rows), batch),
         (part_threads * (down.taps + thread_rows - 1), 1, 1),
         max(stages * stage_quads * _QUAD_BYTES, taps_last * part_threads * down.taps * across.taps * 4),
     )
 
 
-def over_taps(layout: Layout, shape: Sequence[int]) -> Blocks:
+def _over_taps(layout: Layout, shape: Sequence[int], tile: TapTile) -> Blocks:
     across, (batch, depth, height, width) = layout.across, shape
-    tile = _TAP_TILES[_size_class(layout)]
     rows, channels, thread_channels, stages, _ = tile
     parts = channels // thread_channels
     ring_quads = (rows + stages - 1) * (channels * _row_quads(across) + _PART_GAP * parts)
     quads = ring_quads + stages * across.taps * _ROW_QUADS * rows
     return Blocks(
-        _defines(layout, tile),
+        _defines(layout, "TAP_TILE", tile),
         (-(-width // _COLUMNS) * -(-depth // channels), -(-height // rows), batch),
         (_ROW_QUADS * rows * parts, 1, 1),
         quads * _QUAD_BYTES,
     )
+
+
+def _paired(layout: Layout, shape: Sequence[int], channel_tile: ChannelTile, tap_tile: TapTile) -> Blocks:
+    channels, taps = _over_channels(layout, shape, channel_tile), _over_taps(layout, shape, tap_tile)
+    grid = (channels.grid[0] + taps.grid[0], *taps.grid[1:])
+    return Blocks(channels.defines | taps.defines, grid, taps.block, max(channels.shared_bytes, taps.shared_bytes))
+
+
+def all_blocks(layout: Layout, shape: Sequence[int]) -> tuple[Blocks, Blocks, Blocks | None]:
+    """The first three fields of a Plan."""
+    size = next(size for size in _TAP_TILES if max(layout.down.taps, layout.across.taps) <= size)
+    paired = _paired(layout, shape, *_PAIRED_TILES[size]) if size in _PAIRED_TILES else None
+    return _over_channels(layout, shape, _CHANNEL_TILES[size]), _over_taps(layout, shape, _TAP_TILES[size]), paired
 
 
 @functools.lru_cache(maxsize=256)
@@ -135,10 +154,10 @@ def _plan(layout: Layout, shape: torch.Size, device_index: int) -> Plan | None:
         return None
     if width % 4 or not fits_tile_grids(shape):
         return None
-    both = over_channels(layout, shape), over_taps(layout, shape)
-    if max(blocks.shared_bytes for blocks in both) > shared_memory_limit(device_index):
+    launches = all_blocks(layout, shape)
+    if max(blocks.shared_bytes for blocks in launches if blocks) > shared_memory_limit(device_index):
         return None
-    return Plan(*both, (channels, height, width, scale))
+    return Plan(*launches, (channels, height, width, scale))
 
 
 def plan(layout: Layout, image: Tensor, *others: Tensor) -> Plan | None:

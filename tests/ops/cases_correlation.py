@@ -63,8 +63,9 @@ CUDA_BUILDS = [
     ("correlation_quads.cu", tile_defines(STRIDED, Axis(4, 1, 2), torch.float32, small_tiles=True)),
     ("correlation_window.cpp", window_defines(STRIDED, STRIDED)),
     *(
-        ("correlation_tiles.cu", blocks(Layout(Axis(3, 1, 1), Axis(4, 1, 2), taps_last=last), (1, 8, 8, 8)).defines)
-        for blocks, last in ((tiles.over_channels, True), (tiles.over_taps, True), (tiles.over_taps, False))
+        ("correlation_tiles.cu", blocks.defines)
+        for last, kernels in ((True, slice(3)), (False, slice(1, 2)))
+        for blocks in tiles.all_blocks(Layout(Axis(3, 1, 1), Axis(4, 1, 2), taps_last=last), (1, 8, 8, 8))[kernels]
     ),
 ]
 

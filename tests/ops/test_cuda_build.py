@@ -29,8 +29,11 @@ def test_compiles(source, defines, architecture):
     image = nvrtc.compile_source(KERNELS.csrc / source, architecture, options)
     assert image.startswith(b"\x7fELF")
     names = set(kernel_names(KERNELS.csrc / source))
-    if source == "correlation_tiles.cu":  # Its two sums have tiles of their own, and so are compiled apart.
-        names = {"correlate"} if "STEP_CHANNELS" in defines else names - {"correlate"}
+    if source == "correlation_tiles.cu":  # The tiles that it is given say which kernels it makes.
+        if "CHANNEL_TILE" in defines:
+            names = {"weighting_backward" if "TAP_TILE" in defines else "correlate"}
+        else:
+            names -= {"correlate", "weighting_backward"}
     for name in names:
         assert f".text.{name}\0".encode() in image
 

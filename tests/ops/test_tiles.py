@@ -32,6 +32,8 @@ SLIDING = [
     (similar("f_similar_5", 5, 5), 37),
     (similar("f_similar_21", 21, 21), 5),
     (weighting("f_weighting_even", 3, 12), 67),
+    (weighting("f_weighting_5", 5, 5), 67),
+    (weighting("f_weighting_narrow", 1, 2), 3),
 ]
 
 
