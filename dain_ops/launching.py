@@ -88,6 +88,6 @@ def suits_tiles(image: Tensor) -> bool:
 def launch_tiles(kernel: Kernel, like: Tensor, *arguments: Argument, defines: Defines, copies: int = 1) -> None:
     """Runs `copies` neighbouring blocks for each tile of pixels (see csrc/window.h)."""
     batch, _, height, width = like.shape
-    rows = int(defines["TILE_ROWS"])
-    grid = (-(-width // _TILE_COLUMNS) * copies, -(-height // rows), batch)
-    kernel.launch_blocks(like, grid, (_TILE_COLUMNS, rows, 1), *arguments, defines=defines)
+    warps = int(defines["TILE_WARPS"])
+    grid = (-(-width // _TILE_COLUMNS) * copies, -(-height // (warps * int(defines["THREAD_ROWS"]))), batch)
+    kernel.launch_blocks(like, grid, (_TILE_COLUMNS, warps, 1), *arguments, defines=defines)

@@ -18,7 +18,7 @@ _source_backward = KERNELS.kernel("splat_tiles.cu", "splat_source_backward")
 _image_backward = Gather("splat_tiles.cu", "splat_image_backward")
 
 _MOST_CHANNELS = 3
-_TUNING = {"TILE_ROWS": 8, "TILE_BLOCKS": 4, "TILE_AHEAD": 16, "STRIP_ROWS": 17, "STRIP_AHEAD": 1}
+_TUNING = {"TILE_WARPS": 4, "THREAD_ROWS": 4, "WINDOW_CELLS": 1536, "STRIP_ROWS": 17}
 
 
 def may_apply(image: Tensor) -> bool:

@@ -13,8 +13,8 @@ _file_sources = KERNELS.kernel("warp_tiles.cu", "warp_file_sources")
 _image_backward = Gather("warp_tiles.cu", "warp_image_backward")
 
 _LARGEST_SIZE = 4
-_FEWEST_CHANNELS = 8
-_TUNING = {"GROUP": 6, "STRIP_ROWS": 17, "TILE_ROWS": 8}
+_FEWEST_CHANNELS = 8  # No fewer than a GROUP.
+_TUNING = {"GROUP": 7, "TILE_WARPS": 8, "THREAD_ROWS": 1, "WINDOW_CELLS": 1024, "STRIP_ROWS": 33}
 
 
 def applies(image: Tensor, size: int) -> bool:

@@ -48,7 +48,7 @@ class TapTile(NamedTuple):
 _CHANNEL_TILES = {5: ChannelTile(4, 2, 8, 4, 1), 9: ChannelTile(8, 2, 8, 2, 1), 21: ChannelTile(2, 1, 8, 2, 1)}
 _TAP_TILES = {5: TapTile(4, 32, 4, 3, 3), 9: TapTile(4, 32, 8, 3, 4), 21: TapTile(4, 64, 8, 2, 1)}
 # For both sums in one launch. Larger patches fill a GPU with either.
-_PAIRED_TILES = {5: (ChannelTile(4, 2, 8, 4, 2), TapTile(4, 64, 8, 3, 2))}
+_PAIRED_TILES = {5: (ChannelTile(4, 2, 8, 4, 2), TapTile(4, 64, 8, 2, 2))}
 
 
 class Blocks(NamedTuple):

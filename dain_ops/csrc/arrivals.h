@@ -6,16 +6,16 @@
 //
 // A Rule says what is scattered. Its `item` and `part` tell apart the sums that one launch makes.
 //
-//     PLANES                  how many sums each target has
-//     list()                  which of the lists of arrivals they come from
-//     cell(x, y)              where source (x, y) lands
-//     add(x, y, cell, patch)  adds its terms, from 1 before its cell to 2 after it
-//     sums(), first_plane()   the tensor of sums, or null if it is not wanted, and where in it they start
-//     has_plane(p)            false past the tensor's last channel
+//     PLANES                          how many sums each target has
+//     list()                          which of the lists of arrivals they come from
+//     load(pixel)                     the Source there: what its terms are made of. A Source of zeros has none.
+//     cell(source, place)             where it lands
+//     add(source, place, cell, patch) adds its terms, from 1 before its cell to 2 after it
+//     is_wanted(), sums()             whether the sums are wanted, and their Planes
 #pragma once
 
-#include "blocks.h"
 #include "lanes.h"
+#include "planes.h"
 
 constexpr int SLOTS = 4, STRIP_COLUMNS = WARP - 3, STRIP_WARPS = 4;  // As in arrivals.py, which defines STRIP_ROWS.
 
@@ -23,15 +23,27 @@ struct Cell {
     int x, y;
 };
 
+// A plane that a strip will read, at its cells or at their sources.
+struct Expected {
+    const char* plane;
+    uint32 bytes;
+    bool at_source;
+
+    template <class T, int PLANES> DEVICE Expected(const Planes<T, PLANES>& planes, int index, bool at_source)
+        : plane((const char*)(planes.first + index * planes.size)), bytes(sizeof(T)), at_source(at_source) {}
+};
+
 // The parts of a Rule that it need not have.
 struct PlainRule {
     static constexpr bool ADDS = false;  // Whether the sums hold something already.
-    static constexpr int AHEAD = 0;      // How many rows early `expect` is told of a source, to prefetch for it.
-    DEVICE void expect(int, int) const {}
+    static constexpr int ROWS_AHEAD = 0;  // If any, it prefetches six planes: expected(0) to expected(5).
+    static constexpr int UNROLLED_ROWS = 1;
+    DEVICE bool is_wanted() const { return true; }
+    DEVICE int repeated_planes() const { return 0; }  // How many of the first planes the part before has too.
     // Whether the lowest strips go first, while the cache still holds the end of what the kernel before wrote.
     static constexpr bool UPWARDS = false;
     // Terms that a pixel gives around itself, wherever it lands. What they need is loaded a row early.
-    DEVICE bool load_own(int, int) const { return false; }
+    DEVICE bool load_own(int) const { return false; }
     template <class Patch> DEVICE void add_own(bool, Patch) const {}
 };
 
@@ -54,85 +66,128 @@ struct Arrivals {
     }
 };
 
+// Prefetches a row of eight planes in one instruction, with four lanes for each. Flows are mostly smooth, so the
+// sources of the cells below lie below this cell's source.
+template <class Rule> struct Lookout {
+    Expected expected;
+    int shift;
+    uint32 last_pixel;
+
+    DEVICE Lookout(const Rule& rule, Planes<const int, 1> counts, Planes<const int, 1> slots, int width)
+        : expected(threadIdx.x < 28 ? counts : slots, 0, false), last_pixel(counts.size - 1) {
+        if constexpr (Rule::ROWS_AHEAD > 0)
+            if (threadIdx.x < 24) expected = rule.expected(threadIdx.x / 4);
+        shift = Rule::ROWS_AHEAD * width + threadIdx.x % 4 * 8 + 4 - threadIdx.x;
+    }
+    DEVICE void prefetch_below(int cell, int source) const {
+        const uint32 pixel = lesser(uint32((expected.at_source ? source : cell) + shift), last_pixel);
+        if (Rule::ROWS_AHEAD) prefetch(expected.plane + int64(pixel) * expected.bytes);
+    }
+};
+
 template <class Rule> DEVICE void gather_strip(const Arrivals& arrivals, const Rule& rule, int first_x, int first_y) {
     constexpr int PLANES = Rule::PLANES;
-    const int height = int(arrivals.height), width = int(arrivals.width), plane = arrivals.plane();
+    typedef decltype(rule.load(0)) Source;
+    const int height = int(arrivals.height), width = int(arrivals.width);
     const int lane = threadIdx.x, x = first_x - 2 + lane, end_y = lesser(first_y + STRIP_ROWS, height);
-    const int* slots = arrivals.slots;
-    const int first_cell = rule.list() * plane + x, cells = arrivals.cells();
     const bool is_inside = uint32(x) < uint32(width), has_target = is_inside && lane >= 2 && lane < WARP - 1;
+    const bool is_at_side = first_x == 0 || first_x + WARP > width;
+    const int last_y = is_inside ? lesser(end_y, height - 1) : -1;  // Of this lane's cells.
+    const Planes<const int, 1> counts(arrivals.counts, rule.list(), arrivals.plane());
+    const Planes<const int, 1> slots(arrivals.slots, rule.list(), arrivals.plane());
+    const auto sums = rule.sums();
 
-    const auto exists = [&](int y) { return is_inside && y < height && y <= end_y; };
-    const auto slot_at = [&](int y, int slot) { return slots + uint32(slot * cells + first_cell + y * width); };
-    const auto count_at = [&](int y) { return arrivals.counts + uint32(first_cell + y * width); };
-
-    int next_count, next_source;
-    decltype(rule.load_own(0, 0)) own;
-    const auto look_ahead = [&](int y) {
-        own = exists(y) ? rule.load_own(x, y) : decltype(own){};
-        next_count = exists(y) ? *count_at(y) : 0, next_source = exists(y) ? *slot_at(y, 0) : 0;
-        if (const int later = y + Rule::AHEAD; Rule::AHEAD && exists(later))
-            prefetch(count_at(later)), prefetch(slot_at(later, 0)), prefetch(slot_at(later, 1));
+    // A cell goes through three steps, a row apart, so that loads have time to arrive: `look`, `fetch`, and its sums.
+    struct Filed {
+        int count, first, second;
     };
-    const auto add_cells = [&](int y, float (*patch)[4][PLANES]) {
-        const int count = lesser(next_count, SLOTS);
-        int source = next_source;
-        rule.add_own(own, patch);
-        look_ahead(y + 1);
-        if (Rule::AHEAD && count) rule.expect(source & 0xffff, lesser((source >> 16) + Rule::AHEAD, height - 1));
-#pragma unroll 1
-        for (int slot = 1; slot <= count; ++slot) {
-            const int following = slot < count ? *slot_at(y, slot) : 0;
-            rule.add(source & 0xffff, source >> 16, Cell{x, y}, patch);
-            source = following;
-        }
+    const auto look = [&](int y) {
+        return y <= last_y ? Filed{counts[y * width + x], slots[y * width + x]} : Filed{};
     };
-
-    // Taps past a border count for the pixel at that border.
-    const auto finish_row = [&](int y, float (*patch)[4][PLANES]) {
-        if (y < 0 || (y >= height - 1 && y <= height)) {
-            UNROLL for (int i = 0; i < 4; ++i)
-                UNROLL for (int p = 0; p < PLANES; ++p) patch[1][i][p] += patch[0][i][p];
-            return;
-        }
-        UNROLL for (int p = 0; p < PLANES; ++p) {
-            float before = patch[0][0][p], sum = patch[0][1][p], after = patch[0][2][p], last = patch[0][3][p];
-            if (x + 2 >= width) after += last;
-            if (x + 1 >= width) sum += after;
-            if (x == 0) sum += before;
-            sum += __shfl_down_sync(ALL_LANES, before, 1) + __shfl_up_sync(ALL_LANES, after, 1);
-            sum += __shfl_up_sync(ALL_LANES, last, 2);
-            if (!(has_target && rule.has_plane(p))) continue;
-            float* target = rule.sums() + uint32((rule.first_plane() + p) * plane + lesser(y, height - 1) * width + x);
-            if (Rule::ADDS) atomicAdd(target, sum);  // Unlike +=, it waits for no load.
-            else *target = sum;
-        }
+    const auto slot_at = [&](int y, int slot) { return slots[slot * arrivals.cells() + y * width + x]; };
+    const auto place = [](int slot) { return Cell{slot & 0xffff, slot >> 16}; };
+    const auto pixel_of = [&](int slot) { return place(slot).y * width + place(slot).x; };
+    const auto load = [&](int slot) { return rule.load(pixel_of(slot)); };
+    Filed seen, fetched;
+    Source early;
+    decltype(rule.load_own(0)) own;
+    const Lookout<Rule> lookout(rule, counts, slots, width);
+    const auto fetch = [&](int y) {
+        const int nearby = y << 16 | clamp(x, 0, width - 1);  // A far place could overflow an empty cell's weights.
+        fetched = {seen.count, seen.count ? seen.first : nearby, seen.count > 1 ? slot_at(y, 1) : 0};
+        early = seen.count ? load(seen.first) : Source{};
+        lookout.prefetch_below((y + 1) * width + x, pixel_of(fetched.first));
+        own = y <= last_y ? rule.load_own(y * width + x) : decltype(own){};
+        seen = look(y + 1);
     };
 
     float patch[4][4][PLANES] = {};
-    const int first_row = first_y ? first_y : -1, end_row = end_y < height ? end_y : height + 2;
-    const int start_y = greater(first_y - 2, 0);
-    look_ahead(start_y);
+    const auto add_cell = [&](int y) {
+        // Each sum goes into the registers of the row above, so that moving up takes no instructions.
+        UNROLL for (int j = 0; j < 4; ++j)
+            UNROLL for (int i = 0; i < 4; ++i)
+                UNROLL for (int p = 0; p < PLANES; ++p) patch[j][i][p] = j < 3 ? patch[(j + 1) % 4][i][p] : 0;
+        auto [count, first, next] = fetched;
+        const Source source = early;
+        const auto own_here = own;
+        fetch(y + 1);
+        rule.add_own(own_here, patch);
+        rule.add(source, place(first), Cell{x, y}, patch);
 #pragma unroll 1
-    for (int top = start_y; top <= end_row; top += 4) {
-        // Unrolled, the patch's rows move up by a change of name.
-        UNROLL for (int turn = 0; turn < 4; ++turn) {
-            const int y = top + turn;
-            add_cells(y, patch);
-            if (y > first_row && y <= end_row) finish_row(y - 1, patch);
-            UNROLL for (int j = 0; j < 4; ++j)
-                UNROLL for (int i = 0; i < 4; ++i)
-                    UNROLL for (int p = 0; p < PLANES; ++p) patch[j][i][p] = j < 3 ? patch[(j + 1) % 4][i][p] : 0;
+        for (int slot = 2; slot <= lesser(count, SLOTS); ++slot) {
+            const int following = slot < lesser(count, SLOTS) ? slot_at(y, slot) : 0;
+            rule.add(load(next), place(next), Cell{x, y}, patch);
+            next = following;
         }
+    };
+
+    // Taps past a border count for the pixel at that border. Plain rows have none, and one test tells them.
+    const int first_row = first_y ? first_y : -1, end_row = held(end_y < height ? end_y : height + 2);
+    const uint32 plain_rows = held(is_at_side ? 0 : greater(height - 1 - first_y, 0));
+    const auto finish_row = [&](int y) {
+        float (&row)[4][PLANES] = patch[0];
+        if (__builtin_expect(uint32(y - first_y) >= plain_rows, 0)) {
+            if (y < first_row) return;
+            if (y < 0 || (y >= height - 1 && y <= height)) {
+                UNROLL for (int i = 0; i < 4; ++i)
+                    UNROLL for (int p = 0; p < PLANES; ++p) patch[1][i][p] += row[i][p];
+                return;
+            }
+            UNROLL for (int p = 0; p < PLANES; ++p) {
+                if (x + 2 >= width) row[2][p] += row[3][p];
+                if (x + 1 >= width) row[1][p] += row[2][p];
+                if (x == 0) row[1][p] += row[0][p];
+            }
+        }
+        float totals[PLANES];
+        UNROLL for (int p = 0; p < PLANES; ++p) {
+            totals[p] = row[1][p] + __shfl_down_sync(ALL_LANES, row[0][p], 1);
+            totals[p] += __shfl_up_sync(ALL_LANES, row[2][p], 1) + __shfl_up_sync(ALL_LANES, row[3][p], 2);
+        }
+        if (!has_target) return;
+        const int pixel = lesser(y, height - 1) * width + x;
+        // Unlike +=, an atomic waits for no load.
+        if (Rule::ADDS) sums.each(pixel, [&](int p, float* target) { atomicAdd(target, totals[p]); });
+        else sums.store(pixel, totals);
+    };
+
+    const int start_y = greater(first_y - 2, 0);
+    seen = look(start_y);
+    fetch(start_y);
+#pragma unroll Rule::UNROLLED_ROWS
+    for (int y = start_y; y <= end_row; ++y) {
+        add_cell(y);
+        finish_row(y - 1);
     }
 }
 
 // `rule_for(item, part)` makes the rules. Neighbouring warps take the parts of one strip, and so share their reads.
 template <class Rules> DEVICE void gather_arrivals(const Arrivals& arrivals, int parts, Rules rule_for) {
-    const int warp = blockIdx.x * STRIP_WARPS + threadIdx.y, first_x = warp / parts * STRIP_COLUMNS;
+    const int warp = held(blockIdx.x * STRIP_WARPS + threadIdx.y);
+    const int first_x = warp / parts * STRIP_COLUMNS;
     const auto rule = rule_for(blockIdx.z, warp % parts);
-    const int first_y = (rule.UPWARDS ? gridDim.y - 1 - blockIdx.y : blockIdx.y) * STRIP_ROWS;
-    if (first_x < int(arrivals.width) && rule.sums()) gather_strip(arrivals, rule, first_x, first_y);
+    const int first_y = held((rule.UPWARDS ? gridDim.y - 1 - blockIdx.y : blockIdx.y) * STRIP_ROWS);
+    if (first_x < int(arrivals.width) && rule.is_wanted()) gather_strip(arrivals, rule, first_x, first_y);
 }
 
 // `rule_for(list, part)` makes the rules, for each part that a list feeds.
@@ -141,19 +196,18 @@ template <class Rules> DEVICE void scatter_leftovers(const Arrivals& arrivals, i
     const int64 count = *arrivals.leftover_count();
     const int thread = blockIdx.x * threads + threadIdx.y * WARP + threadIdx.x;
     for (int64 at = thread; at < count * parts; at += gridDim.x * threads) {
-        const int source = arrivals.leftovers[at % count], pixel = source % arrivals.plane();
-        const auto rule = rule_for(source / arrivals.plane(), int(at / count));
-        constexpr int PLANES = decltype(rule)::PLANES;
-        float patch[4][4][PLANES] = {};
-        const Cell cell = rule.cell(pixel % width, pixel / width);
-        rule.add(pixel % width, pixel / width, cell, patch);
+        const int index = arrivals.leftovers[at % count], pixel = index % arrivals.plane();
+        const auto rule = rule_for(index / arrivals.plane(), int(at / count));
+        float patch[4][4][decltype(rule)::PLANES] = {};
+        const auto source = rule.load(pixel);
+        const Cell place{pixel % width, pixel / width}, cell = rule.cell(source, place);
+        rule.add(source, place, cell, patch);
         UNROLL for (int tap = 0; tap < 16; ++tap) {
             const int y = clamp(cell.y + tap / 4 - 1, 0, height - 1), x = clamp(cell.x + tap % 4 - 1, 0, width - 1);
-            UNROLL for (int p = 0; p < PLANES; ++p) {
+            rule.sums().each(y * width + x, [&](int p, float* target) {
                 const float term = patch[tap / 4][tap % 4][p];
-                if (rule.has_plane(p) && term != 0)
-                    atomicAdd(rule.sums() + arrivals.index(rule.first_plane() + p, x, y), term);
-            }
+                if (p >= rule.repeated_planes() && term != 0) atomicAdd(target, term);
+            });
         }
     }
 }

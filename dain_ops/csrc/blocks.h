@@ -41,6 +41,10 @@ DEVICE int least_in_warp(int value) {
 #endif
 }
 
+// For a value that all lanes agree on. The compiler then keeps one copy for the warp, and does not work it out again
+// at each use.
+template <class T> DEVICE T held(T value) { return __shfl_sync(ALL_LANES, value, 0); }
+
 // Good to one unit in the last place, in one instruction.
 DEVICE float quick_inverse(float value) {
     asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));

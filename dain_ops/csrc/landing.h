@@ -11,10 +11,13 @@ template <class W> struct Landing {
 
     // Lands at scale * flow, where `accepts(x, y, u, v)`. `flow` points at the run's first u.
     template <class Rule> DEVICE Landing(const Run& run, const Shape& shape, const W* flow, W scale, Rule accepts)
+        : Landing(run, shape, flow, flow + shape.plane(), scale, accepts) {}
+
+    template <class Rule>
+    DEVICE Landing(const Run& run, const Shape& shape, const W* flow_u, const W* flow_v, W scale, Rule accepts)
         : count(run.count), height(int(shape.height)), width(int(shape.width)) {
-        const W* flow_v = flow + shape.plane();
         FOR_LANES(lane, run) {
-            const W u = scale * flow[lane], v = scale * flow_v[lane];
+            const W u = scale * flow_u[lane], v = scale * flow_v[lane];
             const W x = W(run.x + lane) + u, y = W(run.y) + v;
             const bool accepted = accepts(x, y, u, v);
             const W safe_x = accepted ? x : W(0), safe_y = accepted ? y : W(0);

@@ -3,6 +3,8 @@
 
 #include "splat_blend.h"
 
+enum Wanted { OWN_IMAGE = 1, OTHER_IMAGE = 2, FLOW = 4 };
+
 // What the two backward steps write. Any gradient may be null, and `pulls` is if both images' are.
 struct Gradients {
     float *image1, *image2, *flow12, *flow21;
@@ -10,6 +12,9 @@ struct Gradients {
 
     DEVICE float* image(int side) const { return side ? image2 : image1; }
     DEVICE float* flow(int side) const { return side ? flow21 : flow12; }
+    DEVICE int wanted(int side) const {
+        return (image(side) ? OWN_IMAGE : 0) | (image(1 - side) ? OTHER_IMAGE : 0) | (flow(side) ? FLOW : 0);
+    }
 };
 
 // All that a source can work out for itself. It is then filed where its match lands.
@@ -22,76 +27,109 @@ template <class T> struct SourceBackward {
     Arrivals arrivals;
     Directions<T> both;
 
+    struct Source {
+        float colours[CHANNELS], root;
+        Pair slopes;
+    };
+    struct Found {
+        float grad_colours[CHANNELS], grad_flow[2], pull;
+    };
+    struct Constants {
+        float time, curvature, gain;
+    };
+
     DEVICE void operator()() const {
         __shared__ Window<SUM_PLANES>::Shared shared;
-        const int side = blockIdx.x % 2;
-        if (!grads.pulls && !grads.flow(side)) return;
-        const Match<T> match = both.match(side);
+        const int side = held(blockIdx.x % 2), item = blockIdx.z, list = both.list(side, item);
+        const int wanted = held(grads.wanted(side));
+        if (!wanted) return;
+        const Shape shape = both.shape();
+        const TilePixels pixels(held(blockIdx.x / 2), shape);
+        float flows[THREAD_ROWS][2];
+        FOR_THREAD_ROWS(row) both.flow(side, item)(pixels.run(row).pixel(shape), flows[row]);
         const Footprint<float> footprint = both.footprint(side);
-        const TilePixel pixel(blockIdx.x / 2, match.shape);
-        const Run run = pixel.run;
-        const Landing<float> landing = match.land(run, 1), splat = match.land(run, float(footprint.time));
-        const uint32 at = both.at(side, run);
-        const float root = roots[at];
-        const Pair slopes = notes.slopes[at];
-        float colours[CHANNELS];
-        both.image(side, run.z)(run.pixel(match.shape), colours);
-        const bool is_filed = pixel.exists && landing.valid[0] && grads.image(1 - side);
-        const Cell cell{landing.x0[0], landing.y0[0]};
-        const int list = both.list(side, run.z), rank = is_filed ? arrivals.take_rank(list, cell) : 0;
+        const float time = float(footprint.time), gain = both.match(side).gain();
+        const Constants constants{held(time), held(footprint.curvature()), held(gain)};
 
         // The sums' gradients are worked out on their way into the window, and never go through memory.
-        const Planes<T, CHANNELS> grad_planes{grad, run.z * CHANNELS, CHANNELS, match.shape.plane()};
+        const auto grad_planes = both.template of_item<CHANNELS>(grad, item);
         const auto grad_sums = [&](int pixel, float* values) {
             float grads[CHANNELS];
             grad_planes(pixel, grads);
-            Mix(blending, both, side, run.z, pixel).differentiate(grads, values);
+            Mix(blending, both, side, item, pixel).differentiate(grads, values);
         };
-        both.template planes<SUM_PLANES>(blending.sums, side, run.z).expect(run, match.shape, TILE_AHEAD);
-        both.flow(side, run.z).expect(run, match.shape, TILE_AHEAD);
-        if (side) grad_planes.expect(run, match.shape, TILE_AHEAD);
-        if (arrivals.counts) both.template planes<1>(arrivals.counts, side, run.z).expect(run, match.shape, TILE_AHEAD);
-        both.image(side, run.z).expect(run, match.shape, TILE_AHEAD);
-        both.template planes<1>(roots, side, run.z).expect(run, match.shape, TILE_AHEAD);
-        both.template planes<1>(notes.slopes, side, run.z).expect(run, match.shape, TILE_AHEAD);
-        Window<SUM_PLANES> window(shared, splat);
-        __syncthreads();
-        window.place();
-        window.fill(grad_sums);
-        __syncthreads();
-        if (!pixel.exists) return;
-        if (is_filed) arrivals.file(list, cell, rank, run);
+        const auto splat_of = [&](int row) { return both.land(pixels.run(row), flows[row], constants.time); };
+        const Window<SUM_PLANES> window(shared, shape, splat_of);
+        window.template fill<2>(grad_sums);
 
-        float grad_colours[CHANNELS] = {}, grad_confidence = 0, grad_u = 0, grad_v = 0;
+        const auto image = both.image(side, item).held_for_warp();
+        const auto grad_image = both.template of_item<CHANNELS>(grads.image(side), item).held_for_warp();
+        const auto grad_flow = both.template of_item<2>(grads.flow(side), item).held_for_warp();
+        const uint32 list_start = held(list * shape.plane());
+        const auto load = [&](uint32 pixel) {
+            Source source{{}, *advance(roots, list_start + pixel), *advance(notes.slopes, list_start + pixel)};
+            image(pixel, source.colours);
+            return source;
+        };
+        Run run{pixels.x(), pixels.y(0), item, 1};
+        const int rows = run.x < pixels.width ? lesser(THREAD_ROWS, pixels.height - run.y) : 0;
+        Source next = load(pixels.run(0).pixel(shape));
+        __syncthreads();
+
+#pragma unroll 1
+        for (int row = 0; row < THREAD_ROWS; ++row, ++run.y) {
+            if (row >= rows) return;
+            const uint32 pixel = run.pixel(shape);
+            const Source source = next;
+            if (row + 1 < rows) next = load(pixel + pixels.width);
+            const Landing<float> landing = both.land(run, flows[0], 1);
+            const Landing<float> splat = both.land(run, flows[0], constants.time);
+            move_up(flows);
+            const bool is_filed = landing.valid[0] && wanted & OTHER_IMAGE;
+            const Cell cell{landing.x0[0], landing.y0[0]};
+            const int rank = is_filed ? arrivals.take_rank(list, cell) : 0;
+
+            const auto read = [&](auto use) { window.read(splat, grad_sums, use); };
+            const Found found = differentiate(constants, source, landing.valid[0], splat, read);
+            if (wanted & OWN_IMAGE) grad_image.store(pixel, found.grad_colours);
+            if (wanted & (OWN_IMAGE | OTHER_IMAGE)) *advance(grads.pulls, list_start + pixel) = found.pull;
+            if (wanted & FLOW) grad_flow.store(pixel, found.grad_flow);
+            if (is_filed) arrivals.file(list, cell, rank, run);
+        }
+    }
+
+    // read(use) gives the gradients of the sums under the footprint.
+    template <class Read> static DEVICE Found differentiate(Constants constants, const Source& source, bool is_matched,
+                                                            const Landing<float>& splat, Read read) {
+        const float confidence = source.root * source.root;
+        Found found = {};
+        float grad_confidence = 0;
         if (splat.valid[0]) {
-            window.read(grad_sums, [&](int j, int i, const float* found) {
-                const float shape = shape_at(footprint, {splat.alpha[0], splat.beta[0]}, j, i);
-                float carried = found[CHANNELS];
+            float rows[4] = {}, columns[4] = {};  // Of the gradient of the footprint's roots.
+            read([&](int j, int i, const float* grad_sums) {
+                const float shape = shape_at(constants.curvature, {splat.alpha[0], splat.beta[0]}, j, i);
+                float carried = grad_sums[CHANNELS];
                 UNROLL for (int c = 0; c < CHANNELS; ++c) {
-                    carried += found[c] * colours[c];
-                    grad_colours[c] += found[c] * (shape * shape);
+                    carried += grad_sums[c] * source.colours[c];
+                    found.grad_colours[c] += grad_sums[c] * (shape * shape);
                 }
                 grad_confidence += carried * (shape * shape);
-                const float grad_shape = (carried * (root * root) + found[CHANNELS + 1]) * shape;
-                grad_u += grad_shape * (float(i - 1) - splat.alpha[0]);
-                grad_v += grad_shape * (float(j - 1) - splat.beta[0]);
+                const float grad_weight = carried * confidence + grad_sums[CHANNELS + 1];
+                rows[j] += grad_weight * shape, columns[i] += grad_weight * shape;
             });
-            const float scale = 4 * footprint.curvature() * float(footprint.time);
-            grad_u *= scale, grad_v *= scale;
+            UNROLL for (int i = 0; i < 4; ++i) {
+                found.grad_flow[0] += columns[i] * (float(i - 1) - splat.alpha[0]);
+                found.grad_flow[1] += rows[i] * (float(i - 1) - splat.beta[0]);
+            }
+            UNROLL for (float& part : found.grad_flow) part *= 4 * constants.curvature * constants.time;
         }
-        if (grads.image(side))
-            UNROLL for (int c = 0; c < CHANNELS; ++c)
-                grads.image(side)[uint32(match.at(run, CHANNELS, c))] = grad_colours[c] * (root * root);
-
-        const float pull = landing.valid[0] ? -match.gain() * root * grad_confidence : 0;
-        if (float* grad_flow = grads.flow(side)) {
-            grad_flow[uint32(match.at(run, 2, 0))] = grad_u - pull * slopes.x;
-            grad_flow[uint32(match.at(run, 2, 1))] = grad_v - pull * slopes.y;
-        }
-        if (grads.pulls) grads.pulls[at] = pull;
+        found.pull = is_matched ? -constants.gain * source.root * grad_confidence : 0;
+        found.grad_flow[0] -= found.pull * source.slopes.x, found.grad_flow[1] -= found.pull * source.slopes.y;
+        UNROLL for (float& colour : found.grad_colours) colour *= confidence;
+        return found;
     }
 };
-BLOCK_KERNEL(splat_source_backward, SourceBackward, TILE_THREADS, TILE_BLOCKS)
+BLOCK_KERNEL(splat_source_backward, SourceBackward, TILE_THREADS, 5)
 
 // Adds the confidences' part to an image's gradient: from its own pixels' windows, and from those that land on it.
 template <class T> struct ImageBackward {
@@ -101,38 +139,43 @@ template <class T> struct ImageBackward {
     Directions<T> both;
 
     struct Rule : PlainRule {
-        static constexpr int PLANES = CHANNELS, AHEAD = STRIP_AHEAD;
+        static constexpr int PLANES = CHANNELS;
         static constexpr bool ADDS = true, UPWARDS = true;
         const ImageBackward& step;
         int side, item;
-
-        DEVICE int list() const { return step.both.list(1 - side, item); }
-        DEVICE float* sums() const { return step.grads.image(side); }
-        DEVICE int first_plane() const { return item * PLANES; }
-        DEVICE bool has_plane(int) const { return true; }
-        DEVICE uint32 at(int side, int x, int y) const { return step.both.at(side, Run{x, y, item, 1}); }
-        DEVICE void expect(int x, int y) const {
-            const Match<T> match = step.both.match(1 - side);
-            UNROLL for (int c = 0; c < 2; ++c) prefetch(match.flow + uint32(match.at(Run{x, y, item, 1}, 2, c)));
-            UNROLL for (int s = 0; s < 2; ++s)
-                prefetch(step.grads.pulls + at(s, x, y)), prefetch(step.notes.signs + at(s, x, y));
-        }
-        DEVICE Cell cell(int x, int y) const { return step.both.cell(1 - side, Run{x, y, item, 1}, 1); }
 
         struct Pulls {
             float pull;
             Signs signs;
         };
-        DEVICE Pulls pulls(uint32 at) const { return {step.grads.pulls[at], step.notes.signs[at]}; }
-        DEVICE Pulls load_own(int x, int y) const { return pulls(at(side, x, y)); }
+        struct Source {
+            Pulls pulls;
+            float flow[2];
+        };
+
+        DEVICE int list() const { return step.both.list(1 - side, item); }
+        DEVICE bool is_wanted() const { return step.grads.image(side); }
+        DEVICE auto sums() const { return step.both.template of_item<PLANES>(step.grads.image(side), item); }
+        DEVICE Pulls pulls(int side, int pixel) const {
+            const Directions<T>& both = step.both;
+            return {both.planes(step.grads.pulls, side, item)[pixel], both.planes(step.notes.signs, side, item)[pixel]};
+        }
+        DEVICE Pulls load_own(int pixel) const { return pulls(side, pixel); }
+        DEVICE Source load(int pixel) const {
+            Source source{pulls(1 - side, pixel)};
+            step.both.flow(1 - side, item)(pixel, source.flow);
+            return source;
+        }
+        DEVICE Cell cell(const Source& source, Cell place) const { return step.both.cell(place, source.flow, 1); }
+
         DEVICE void add_own(const Pulls& own, float (*patch)[4][PLANES]) const {
             UNROLL for (int c = 0; c < PLANES; ++c)
                 UNROLL for (int tap = 0; tap < 9; ++tap)
                     patch[tap / 3][tap % 3][c] += own.pull * own.signs.twice(Signs::place(c, tap / 3, tap % 3));
         }
-        DEVICE void add(int x, int y, Cell cell, float (*patch)[4][PLANES]) const {
-            const Pair fractions = step.both.fractions(1 - side, Run{x, y, item, 1}, 1, cell);
-            const auto [pull, signs] = pulls(at(1 - side, x, y));
+        DEVICE void add(const Source& source, Cell place, Cell cell, float (*patch)[4][PLANES]) const {
+            const Pair fractions = fractions_in(cell, place, source.flow, 1);
+            const auto [pull, signs] = source.pulls;
             const float rows[2] = {pull * (1 - fractions.y), pull * fractions.y};
             const float columns[2] = {1 - fractions.x, fractions.x};
             UNROLL for (int c = 0; c < PLANES; ++c)

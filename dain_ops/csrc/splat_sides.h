@@ -22,36 +22,41 @@ template <class T> struct Directions {
         return {side ? image2 : image1, side ? image1 : image2, side ? flow21 : flow12, error_scale, shape()};
     }
     DEVICE Footprint<float> footprint(int side) const { return {side ? time2 : time1, sigma, CLAMPED}; }
-    DEVICE Planes<T, CHANNELS> image(int side, int item) const {
-        return {side ? image2 : image1, item * CHANNELS, CHANNELS, shape().plane()};
+    template <int PLANES, class Value> DEVICE Planes<Value, PLANES> of_item(Value* tensor, int item) const {
+        return {tensor, item * PLANES, shape().plane()};
     }
-    DEVICE Planes<float, 2> flow(int side, int item) const { return {match(side).flow, item * 2, 2, shape().plane()}; }
+    DEVICE auto image(int side, int item) const { return of_item<CHANNELS>(match(side).own, item); }
+    DEVICE auto flow(int side, int item) const { return of_item<2>(match(side).flow, item); }
     // Tensors that hold both directions are (2,B,planes,H,W).
     DEVICE int list(int side, int item) const { return side * int(batch) + item; }
-    DEVICE uint32 at(int side, const Run& run) const {
-        return list(side, run.z) * shape().plane() + run.pixel(shape());
+    template <int PLANES = 1, class Value> DEVICE auto planes(Value* tensor, int side, int item) const {
+        return of_item<PLANES>(tensor, list(side, item));
     }
-    template <int PLANES, class Value>
-    DEVICE Planes<Value, PLANES> planes(const Value* tensor, int side, int item) const {
-        return {tensor, list(side, item) * PLANES, PLANES, shape().plane()};
+
+    DEVICE Landing<float> land(const Run& run, const float* flow, float scale) const {
+        return {run, shape(), flow, flow + 1, scale, Inside<float>(shape())};
     }
-    DEVICE Cell cell(int side, const Run& run, float scale) const {
-        const Landing<float> landing = match(side).land(run, scale);
+    DEVICE Cell cell(Cell place, const float* flow, float scale) const {
+        const Landing<float> landing = land(Run{place.x, place.y, 0, 1}, flow, scale);
         return {landing.x0[0], landing.y0[0]};
-    }
-    // Where in its cell a source lands. Rounding down again could name another cell than the one it was filed under.
-    DEVICE Pair fractions(int side, const Run& run, float scale, Cell cell) const {
-        float motion[2];
-        flow(side, run.z)(run.pixel(shape()), motion);
-        const float x = float(run.x) + scale * motion[0], y = float(run.y) + scale * motion[1];
-        return {x - float(cell.x), y - float(cell.y)};
     }
 };
 
+// So that a loop over rows need not be unrolled to keep them in registers.
+template <class T, int ROWS, int COLUMNS> DEVICE void move_up(T (&rows)[ROWS][COLUMNS]) {
+    UNROLL for (int j = 1; j < ROWS; ++j)
+        UNROLL for (int i = 0; i < COLUMNS; ++i) rows[j - 1][i] = rows[j][i];
+}
+
+// Where in its cell a source lands. Rounding down again could name another cell than the one it was filed under.
+DEVICE Pair fractions_in(Cell cell, Cell place, const float* flow, float scale) {
+    return {float(place.x) + scale * flow[0] - float(cell.x), float(place.y) + scale * flow[1] - float(cell.y)};
+}
+
 // Footprint::roots for tap (j, i), as a term for the row and one for the column, which the other taps share.
-DEVICE float shape_at(const Footprint<float>& footprint, Pair fractions, int j, int i) {
-    const float dx = fractions.x - float(i - 1), dy = fractions.y - float(j - 1), scale = footprint.curvature();
-    const float root = (1 - dy * dy * scale) - dx * dx * scale;
+DEVICE float shape_at(float curvature, Pair fractions, int j, int i) {
+    const float dx = fractions.x - float(i - 1), dy = fractions.y - float(j - 1);
+    const float root = (1 - dy * dy * curvature) - dx * dx * curvature;
     return CLAMPED ? fmaxf(root, 0) : root;
 }
 
@@ -68,8 +73,10 @@ struct alignas(8) Signs {
         words[place / 16] = __funnelshift_l(__float_as_uint(twice), words[place / 16], 2);
     }
     DEVICE float twice(int place) const {
+        // One shift and one mask serve a place in each byte.
         const int later = lesser(9 * CHANNELS - 1, place | 15) - place;
-        return __uint_as_float(words[place / 16] << (30 - 2 * later) & 0xc0000000);
+        const uint32 four = words[place / 16] << (6 - later % 4 * 2) & 0xc0c0c0c0;
+        return __uint_as_float(__byte_perm(four, 0, later / 4 << 12 | 0x444));
     }
 };
 

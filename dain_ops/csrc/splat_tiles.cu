@@ -1,7 +1,6 @@
 // The steps of splat.cpp that go through windows and arrivals, for float32 sums of CHANNELS channels: at most three.
 // Each launch serves both directions, side by side, so that they share the images' way through the cache.
 //
-// Python defines CLAMPED too: whether the roots of confidences and weights stop at 0. The rest is
-// tuning: how many blocks share a multiprocessor, and how many rows ahead the kernels prefetch.
+// Python defines CLAMPED too: whether the roots of confidences and weights stop at 0.
 #include "splat_forward.h"
 #include "splat_backward.h"

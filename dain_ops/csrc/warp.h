@@ -41,8 +41,12 @@ template <class T, bool FILTERED> struct Warp {
 
     DEVICE int at(const Run& run, int64 planes, int plane) const { return run.start(shape, planes, plane); }
     DEVICE int plane_of(const Run& run, int channel) const { return run.plane_start(shape, channels(), channel); }
+    DEVICE Landing<W> land(const Run& run, const W* u, const W* v) const {
+        return Landing<W>(run, shape, u, v, W(1), Rule{W(int(shape.width)), W(int(shape.height))});
+    }
     DEVICE Landing<W> land(const Run& run) const {
-        return Landing<W>(run, shape, flow + at(run, 2, 0), W(1), Rule{W(int(shape.width)), W(int(shape.height))});
+        const W* u = flow + at(run, 2, 0);
+        return land(run, u, u + shape.plane());
     }
     DEVICE W coefficient(int index) const { return FILTERED ? W(filter[index]) : W(1); }
 

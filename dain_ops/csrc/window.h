@@ -3,114 +3,115 @@
 // A warp's landings slant across several rows, so a direct load touches several lines of cache, for each tap and plane.
 // Here each value is loaded once, and one read from shared memory serves four planes. A tile whose landings lie too far
 // apart reads directly.
+//
+// Python defines TILE_WARPS, THREAD_ROWS and WINDOW_CELLS.
 #pragma once
 
-#include "blocks.h"
 #include "landing.h"
+#include "planes.h"
 
-constexpr int TILE_THREADS = WARP * TILE_ROWS;  // Python defines TILE_ROWS.
+constexpr int TILE_THREADS = WARP * TILE_WARPS, TILE_ROWS = TILE_WARPS * THREAD_ROWS;
+#define FOR_THREAD_ROWS(row) UNROLL for (int row = 0; row < THREAD_ROWS; ++row)
 
-// A thread's pixel. One past the image stands in for the nearest pixel, so that it can go through the same barriers.
-struct TilePixel {
-    Run run;
-    bool exists;
-    DEVICE TilePixel(int tile_column, const Shape& shape) {
-        const int x = tile_column * WARP + threadIdx.x, y = blockIdx.y * TILE_ROWS + threadIdx.y;
-        run = {lesser(x, int(shape.width) - 1), lesser(y, int(shape.height) - 1), int(blockIdx.z), 1};
-        exists = x == run.x && y == run.y;
-    }
-};
+DEVICE int tile_thread() { return threadIdx.y * WARP + threadIdx.x; }
 
-// Up to PLANES consecutive planes of a tensor. One unsigned offset takes half the instructions of a chain of pointers.
-template <class T, int PLANES> struct Planes {
-    const T* tensor;
-    int first, count, size;
-    DEVICE void operator()(int pixel, float* values) const {
-        UNROLL for (int p = 0; p < PLANES; ++p)
-            values[p] = p < count ? float(tensor[uint32((first + p) * size + pixel)]) : 0;
-    }
+// A thread's pixels, one below the other. One past the image stands in for the nearest pixel, so that it can go through
+// the same barriers.
+struct TilePixels {
+    int left, top, height, width;
 
-    // Prefetches the tile that lies some rows below this one. A lane takes eight pixels of one plane.
-    DEVICE void expect(const Run& run, const Shape& shape, int rows) const {
-        const int x = run.x / WARP * WARP + threadIdx.x % 4 * 8, y = run.y + rows, p = threadIdx.x / 4;
-        if (p < count && x < int(shape.width) && y < int(shape.height))
-            prefetch(tensor + uint32((first + p) * size + y * int(shape.width) + x));
+    DEVICE TilePixels(int tile_column, const Shape& shape)
+        : left(tile_column * WARP), top(blockIdx.y * TILE_ROWS), height(shape.height), width(shape.width) {}
+
+    DEVICE int x() const { return left + threadIdx.x; }
+    DEVICE int y(int row) const { return top + threadIdx.y * THREAD_ROWS + row; }
+    DEVICE bool exists(int row) const { return x() < width && y(row) < height; }
+    DEVICE Run run(int row) const { return {lesser(x(), width - 1), lesser(y(row), height - 1), int(blockIdx.z), 1}; }
+
+    // Prefetches the tile that lies two below this one. A lane takes eight pixels of some planes.
+    template <class T, int PLANES> DEVICE void expect(const Planes<T, PLANES>& planes) const {
+        constexpr int AT_ONCE = WARP / 4 / THREAD_ROWS;
+        const int column = left + threadIdx.x % 4 * 8, row = y(threadIdx.x / 4 % THREAD_ROWS) + 2 * TILE_ROWS;
+        const int plane = threadIdx.x / (4 * THREAD_ROWS);
+        const uint32 offset = plane * planes.size + row * width + column;
+        UNROLL for (int done = 0; done < PLANES; done += AT_ONCE)
+            if (column < width && row < height && done + plane < PLANES)
+                prefetch(&planes[offset + done * planes.size]);
     }
 };
 
 // It serves the taps from 1 before each valid landing to 2 after it. PLANES is at most 5.
 // `source(pixel, values)` gives a pixel's value in each plane.
 template <int PLANES> struct Window {
-    static constexpr int STEPS = 4, CELLS = STEPS * TILE_THREADS;
-
     struct Shared {
-        Quad<float> first_four[CELLS];
-        float fifth[PLANES > 4 ? CELLS : 1];
-        Quad<int> bounds[TILE_ROWS];
+        Quad<float> first_four[WINDOW_CELLS];
+        float fifth[PLANES > 4 ? WINDOW_CELLS : 1];
+        Quad<int> bounds[TILE_WARPS];
+    };
+    // Where a value comes from, and where it goes.
+    struct Copy {
+        int pixel, cell;
     };
 
     Shared& shared;
-    const Landing<float>& landing;
     bool fits;
-    int left, top, pitch, cells, pixels[STEPS];
-    float fetched[STEPS][5] = {};
+    int height, width, left, top, columns, pitch, copies;
+    uint32 inverse_columns;
 
-    DEVICE Window(Shared& shared, const Landing<float>& landing) : shared(shared), landing(landing) {
+    // The whole block calls it. landing_of(row) gives this thread's landings.
+    template <class Landings> DEVICE Window(Shared& shared, const Shape& shape, Landings landing_of)
+        : shared(shared), height(shape.height), width(shape.width) {
         constexpr int FAR = 1 << 28;
-        const int x = landing.x0[0], y = landing.y0[0];
-        Quad<int> bounds = {{x, y, -x, -y}};
-        UNROLL for (int& bound : bounds.lanes) bound = least_in_warp(landing.valid[0] ? bound : FAR);
-        if (threadIdx.x == 0) shared.bounds[threadIdx.y] = bounds;
-    }
-
-    // The block calls `place`, then `fill` or else `fetch` and `store`, and then may `read`. A barrier must come before
-    // the first and the last.
-    DEVICE void place() {
-        Quad<int> bounds = shared.bounds[threadIdx.x % TILE_ROWS];
+        Quad<int> bounds = {{FAR, FAR, FAR, FAR}};
+        FOR_THREAD_ROWS(row) {
+            const Landing<float> landing = landing_of(row);
+            const int own[4] = {landing.x0[0], landing.y0[0], -landing.x0[0], -landing.y0[0]};
+            if (landing.valid[0]) UNROLL for (int i = 0; i < 4; ++i) bounds.lanes[i] = lesser(bounds.lanes[i], own[i]);
+        }
         UNROLL for (int& bound : bounds.lanes) bound = least_in_warp(bound);
-        left = bounds.lanes[0] - 1, top = bounds.lanes[1] - 1;
-        const int columns = 3 - bounds.lanes[2] - left, rows = 3 - bounds.lanes[3] - top;
-        pitch = (greater(columns, 1) + 7) / 8 * 8;  // Neighbours in different rows then read different banks.
-        cells = greater(rows, 0) * pitch;
-        fits = cells <= CELLS;
-        if (!fits) cells = 0;
-        UNROLL for (int step = 0; step < STEPS; ++step) pixels[step] = pixel_of(cell(step));
+        if (threadIdx.x == 0) shared.bounds[threadIdx.y] = bounds;
+        __syncthreads();
+        bounds = shared.bounds[threadIdx.x % TILE_WARPS];
+        UNROLL for (int& bound : bounds.lanes) bound = least_in_warp(bound);
+
+        left = bounds.lanes[0] - 1, top = bounds.lanes[1] - 1, columns = greater(3 - bounds.lanes[2] - left, 4);
+        const int rows = greater(3 - bounds.lanes[3] - top, 0);
+        pitch = (columns + 7) / 8 * 8;  // Neighbours in different rows then read different banks.
+        fits = rows * pitch <= WINDOW_CELLS;
+        copies = fits ? rows * columns : 0;
+        inverse_columns = uint32(0x1.0001p32f * quick_inverse(float(columns)));  // Rounded up, to divide exactly.
     }
 
-    DEVICE static int cell(int step) { return step * TILE_THREADS + threadIdx.y * WARP + threadIdx.x; }
-    DEVICE int pixel_of(int cell) const {
-        const int row = int((float(cell) + 0.5f) * quick_inverse(float(pitch))), column = cell - row * pitch;
-        return clamp(top + row, 0, landing.height - 1) * landing.width + clamp(left + column, 0, landing.width - 1);
+    DEVICE Copy copy(int index) const {
+        const int row = __umulhi(index, inverse_columns), column = index - row * columns;
+        return {pixel_at(left + column, top + row), row * pitch + column};
     }
+    DEVICE int pixel_at(int x, int y) const { return clamp(y, 0, height - 1) * width + clamp(x, 0, width - 1); }
     DEVICE void put(int cell, const float* values) const {
         store_quad(shared.first_four[cell].lanes, values);
         if (PLANES > 4) shared.fifth[cell] = values[4];
     }
 
-    template <class Source> DEVICE void fetch(const Source& source) {
-        UNROLL for (int step = 0; step < STEPS; ++step)
-            if (cell(step) < cells) source(pixels[step], fetched[step]);
-    }
-    DEVICE void store() const {
-        UNROLL for (int step = 0; step < STEPS; ++step)
-            if (cell(step) < cells) put(cell(step), fetched[step]);
-    }
-    // For a source that needs too many registers to fetch all steps at once.
-    template <class Source> DEVICE void fill(const Source& source) const {
+    // Each thread has the loads of BATCH cells in flight at once. A barrier must come before the first `read`.
+    template <int BATCH, class Source> DEVICE void fill(const Source& source) const {
 #pragma unroll 1
-        for (int at = cell(0); at < cells; at += TILE_THREADS) {
-            float values[5] = {};
-            source(pixel_of(at), values);
-            put(at, values);
+        for (int first = threadIdx.y * WARP * BATCH + threadIdx.x; first < copies; first += BATCH * TILE_THREADS) {
+            Copy batch[BATCH];
+            float values[BATCH][5] = {};
+            UNROLL for (int i = 0; i < BATCH; ++i) {
+                batch[i] = copy(i ? lesser(first + i * WARP, copies - 1) : first);
+                source(batch[i].pixel, values[i]);
+            }
+            UNROLL for (int i = 0; i < BATCH; ++i) put(batch[i].cell, values[i]);
         }
     }
 
     // Calls use(j, i, values) for the taps from FIRST to LAST each way, counted from 0. The landing must be valid.
     template <int FIRST = 0, int LAST = 3, class Source, class Use>
-    DEVICE void read(const Source& source, Use use) const {
+    DEVICE void read(const Landing<float>& landing, const Source& source, Use use) const {
         float values[5];
         int x = landing.x0[0] - 1, y = landing.y0[0] - 1;
-        if (fits) {
+        if (__builtin_expect(fits, 1)) {
             UNROLL for (int j = FIRST; j <= LAST; ++j)
                 UNROLL for (int i = FIRST; i <= LAST; ++i) {
                     const int cell = (y - top + j) * pitch + x - left + i;
@@ -123,8 +124,7 @@ template <int PLANES> struct Window {
         asm volatile("" : "+r"(x), "+r"(y));  // Or a loop around this would hold all these addresses in registers.
         UNROLL for (int j = FIRST; j <= LAST; ++j)
             UNROLL for (int i = FIRST; i <= LAST; ++i) {
-                const int row_start = clamp(y + j, 0, landing.height - 1) * landing.width;
-                source(row_start + clamp(x + i, 0, landing.width - 1), values);
+                source(pixel_at(x + i, y + j), values);
                 use(j, i, values);
             }
     }

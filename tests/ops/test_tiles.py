@@ -16,7 +16,7 @@ DEVICE = "cuda"
 CASES = {case.name: case for case in collect("CASES")}
 SPLAT, FILTER = CASES["adaptive_weight_interpolation"], CASES["filter_interpolation"]
 SEPARABLE = Case("separable_conv_51", ops.separable_conv, separable(51))
-# Each with a channel count that takes it through the tiles, and leaves a last group of channels short.
+# Each with a channel count that takes it through the tiles, and does not divide into whole groups.
 LANDING = [
     (SPLAT, 3),
     (CASES["adaptive_weight_interpolation_clamped"], 1),
@@ -47,7 +47,7 @@ def check(case, inputs, tolerance=2e-4):
 
 @each_of(LANDING + SLIDING)
 def test_sizes_around_a_tile(case, channels):
-    for batch, height, width in [(1, 1, 1), (1, 2, 4), (3, 7, 2), (2, 8, 32), (1, 35, 68), (1, 17, 132)]:
+    for batch, height, width in [(1, 1, 1), (1, 2, 4), (3, 7, 2), (2, 8, 32), (1, 35, 68), (1, 17, 132), (1, 67, 88)]:
         check(case, case.inputs((batch, channels, height, width), torch.float32, DEVICE))
 
 
