@@ -214,4 +214,6 @@ SUITE = [
         Case(op, (1, 3, 32, 32), is_small=True)
         for op in ("interpolation", "filter_interpolation", "flow_projection", "depth_flow_projection", "correlation")
     ),
+    *(Case(op, (1, 3, 32, 32), {"window": 5}, is_small=True) for op in ("f_similar", "f_weighting")),
+    *(Case(op, (1, 3, 32, 32), {"size": 5}, is_small=True) for op in ("separable_conv", "separable_conv_flow")),
 ]

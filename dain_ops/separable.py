@@ -7,6 +7,7 @@ from .checks import as_flow_result, check_shape, check_tensors, same_dtype
 from .keywords import original_names
 from .launching import Arguments, channel_group, empty_planes, pixels
 from .registration import KERNELS, Gradients, Op, wide
+from .shortcuts import with_shortcuts
 
 _conv = KERNELS.kernel("separable.cpp", "separable_conv")
 _image_backward = KERNELS.kernel("separable.cpp", "separable_conv_image_backward")
@@ -101,13 +102,24 @@ def _checked(image: Tensor, vertical: Tensor, horizontal: Tensor, filtersize: in
     return same_dtype(image=image, vertical=vertical, horizontal=horizontal)
 
 
+@with_shortcuts(tensors=3)
+def _convolve(image: Tensor, vertical: Tensor, horizontal: Tensor, filtersize: int | None) -> Tensor:
+    return _separable_conv(*_checked(image, vertical, horizontal, filtersize))
+
+
+@with_shortcuts(tensors=3)
+def _find_flow(image: Tensor, vertical: Tensor, horizontal: Tensor, filtersize: int | None) -> Tensor:
+    tensors = _checked(image, vertical, horizontal, filtersize)
+    return as_flow_result(_separable_conv_flow(*tensors), tensors[0].dtype)
+
+
 def separable_conv(image: Tensor, vertical: Tensor, horizontal: Tensor, filtersize: int | None = None) -> Tensor:
     """Filters each K x K window of `image` (B,C,H,W) with the outer product of its own two 1-D filters.
 
     `vertical` and `horizontal` are (B,K,H-K+1,W-K+1), and the result is (B,C,H-K+1,W-K+1). Nothing is padded or
     normalised. If `filtersize` is given, K must equal it. All three inputs get gradients.
     """
-    return _separable_conv(*_checked(image, vertical, horizontal, filtersize))
+    return _convolve(image, vertical, horizontal, filtersize)
 
 
 def separable_conv_flow(image: Tensor, vertical: Tensor, horizontal: Tensor, filtersize: int | None = None) -> Tensor:
@@ -116,8 +128,7 @@ def separable_conv_flow(image: Tensor, vertical: Tensor, horizontal: Tensor, fil
     The arguments are those of `separable_conv`, but the image only sets the shapes. A filter that sums to exactly 0
     gives -2000.
     """
-    tensors = _checked(image, vertical, horizontal, filtersize)
-    return as_flow_result(_separable_conv_flow(*tensors), tensors[0].dtype)
+    return _find_flow(image, vertical, horizontal, filtersize)
 
 
 class _SeparableModule(nn.Module):

@@ -23,7 +23,7 @@ Arguments = ParamSpec("Arguments")
 
 # For each function. A pyramid has one for each level, and twice that if it also runs without autograd.
 _MOST_KINDS = 32
-_PLAIN_OPTIONS = {bool, int, float}
+_PLAIN_OPTIONS = {bool, int, float, type(None)}
 _address = Tensor.data_ptr
 
 

@@ -9,12 +9,18 @@ from torch.nn import functional
 
 from ..checks import autocast_is_on, check_shape, check_tensors, same_dtype
 from ..keywords import original_names
+from ..shortcuts import with_shortcuts
 from .geometry import Axis, check_option
 from .ops import CORRELATE, WEIGH_TAPS
 
 
 def f_similar(x_ori: Tensor, x_loc: Tensor, kH: int, kW: int) -> Tensor:
     """The dot product of each pixel of `x_ori` with each tap of `x_loc`: two (B,C,H,W) give (B,H,W,kH*kW)."""
+    return _similar(x_ori, x_loc, kH, kW)
+
+
+@with_shortcuts(tensors=2)
+def _similar(x_ori: Tensor, x_loc: Tensor, kH: int, kW: int) -> Tensor:
     axes = _window_axes(kH, kW)
     _check_similar(x_ori, x_loc)
     return CORRELATE(*same_dtype(x_ori=x_ori, x_loc=x_loc), axes, False, True)
@@ -22,6 +28,11 @@ def f_similar(x_ori: Tensor, x_loc: Tensor, kH: int, kW: int) -> Tensor:
 
 def f_weighting(x_ori: Tensor, x_weight: Tensor, kH: int, kW: int) -> Tensor:
     """The weighted sum of each pixel's taps of `x_ori`: (B,C,H,W) and (B,H,W,kH*kW) give (B,C,H,W)."""
+    return _weighting(x_ori, x_weight, kH, kW)
+
+
+@with_shortcuts(tensors=2)
+def _weighting(x_ori: Tensor, x_weight: Tensor, kH: int, kW: int) -> Tensor:
     axes = _window_axes(kH, kW)
     _check_weighting(x_ori, x_weight, kH, kW)
     return WEIGH_TAPS(*same_dtype(x_ori=x_ori, x_weight=x_weight), axes, True)

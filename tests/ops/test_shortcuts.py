@@ -15,6 +15,8 @@ from dain_ops.runtime import torch_internals
 CASES = {case.name: case for case in collect("CASES")}
 WARP, PROJECTION, CORRELATION = CASES["interpolation"], CASES["depth_flow_projection_filled"], CASES["correlation_pwc"]
 SHORTENED = [WARP, CASES["filter_interpolation"], CASES["flow_projection"], PROJECTION]
+SHORTENED += [CASES["separable_conv"], CASES["separable_conv_flow"]]
+SHORTENED_ON_A_GPU = [CORRELATION, CASES["f_similar"], CASES["f_weighting"]]  # A CPU pads copies of their inputs.
 on_each_device = pytest.mark.parametrize("device", DEVICES)
 
 
@@ -53,7 +55,7 @@ def test_a_later_call_uses_its_own_tensors_and_leaves_the_earlier_result(case, d
 @on_each_device
 @pytest.mark.parametrize("mode", [torch.enable_grad, torch.no_grad, torch.inference_mode])
 def test_only_the_first_call_of_a_kind_takes_the_whole_way(mode, device, whole_ways):
-    for case in SHORTENED + [CORRELATION] * (device == "cuda"):  # A CPU's correlation pads copies of its inputs.
+    for case in SHORTENED + SHORTENED_ON_A_GPU * (device == "cuda"):
         whole_ways.clear()
         with mode():
             first, *later = [case.call(*case.leaves(drawn(case, device))) for _ in range(3)]
