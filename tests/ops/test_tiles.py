@@ -93,7 +93,7 @@ def test_a_nan_spreads_as_in_the_plain_kernels(case, channels):
     """float64 takes those."""
     for name in case.inputs().keys() - case.flows:
         inputs = case.inputs((1, channels, 24, 48), torch.float32, DEVICE)
-        inputs[name][0, 0, 11, 20] = torch.nan
+        inputs[name][0, 0, 11, :21][-1] = torch.nan  # A narrow window has fewer taps than that.
         found, plain = case.run(inputs), case.run({key: tensor.double() for key, tensor in inputs.items()})
         for key, tensor in found.items():
             assert not (tensor.isnan() & ~plain[key].isnan()).any(), (name, key)
