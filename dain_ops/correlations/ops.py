@@ -61,7 +61,7 @@ def _weigh_taps_backward(
     needs: Sequence[bool], grad: Tensor, source: Tensor, weights: Tensor, axes: Sequence[int], taps_last: bool
 ) -> Gradients:
     layout = _layout(source, axes, False, taps_last)
-    if all(needs) and (plan := tiles.plan(layout, grad, source, weights)):
+    if all(needs) and (plan := tiles.plan(layout, grad, source, weights)) and plan.paired:
         gradients = empty_like(source), empty_like(weights)
         plan.weighting_backward(gradients, grad, source, weights)
         return gradients

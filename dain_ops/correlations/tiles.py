@@ -79,13 +79,9 @@ class Plan(NamedTuple):
         self._launch(_sum_both_ways, blocks, (results[0], sources[0], volume), (results[1], sources[1], volume))
 
     def weighting_backward(self, gradients: Sequence[Tensor], grad: Tensor, source: Tensor, volume: Tensor) -> None:
-        """The gradients of a straight sum's source and volume."""
-        for_source, for_volume = (gradients[0], grad, volume), (gradients[1], grad, source)
-        if self.paired:
-            self._launch(_weighting_backward, self.paired, for_volume, for_source)
-        else:
-            self.sum_taps(*for_source, mirrored=True)
-            self.correlate(*for_volume)
+        """The gradients of a straight sum's source and volume, in one launch."""
+        assert self.paired
+        self._launch(_weighting_backward, self.paired, (gradients[1], grad, source), (gradients[0], grad, volume))
 
     def _launch(self, kernel: Kernel, blocks: Blocks, *sums: tuple[Tensor, Tensor, Tensor]) -> None:
         defines, grid, block, shared_bytes = blocks
