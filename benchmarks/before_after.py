@@ -17,7 +17,7 @@ from dain.compare.views import Display
 from dain.loading import MODEL_NAMES, load_model, resolve_device
 from dain.notices import Notices
 from dain.options import check_options
-from dain.pipeline.placement import PlacedModel
+from dain.pipeline.device.placement import PlacedModel
 
 GAP_PIXELS = 6
 FRAME_MILLISECONDS = 30

@@ -18,8 +18,8 @@ import cv2
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+from dain.analysis import cuts
 from dain.pipeline import measures
-from dain.timing import cuts
 
 WIDTH, HEIGHT = 448, 252
 SPLICES, SAME_SOURCE_SPLICES, EFFECTS = 500, 100, 150

@@ -16,10 +16,10 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 import cv2
 import numpy as np
-from dain.models import Interpolator
 from numpy.random import Generator
 
 from dain.loading import load_model
+from dain.models import Interpolator
 from dain.training.data.clips import Frame, Triplet, read_all_triplets
 from dain.training.data.discovery import find_clips
 from dain.training.evaluation import predict_middle, psnr

@@ -30,18 +30,18 @@ import torch
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 import dain
 from dain.jobs.engines.local import cards_of
-from dain.jobs.inputs import find_inputs
-from dain.jobs.plan import Job, open_source, plan_job
+from dain.jobs.planning.inputs import find_inputs
+from dain.jobs.planning.plan import Job, open_source, plan_job
 from dain.jobs.worker import job_pipeline
 from dain.loading import resolve_device
 from dain.media.containers import MP4, Y4M
-from dain.media.read.hardware import probe_nvdec
-from dain.media.write.encoder import Encoder
+from dain.media.read.video.nvdec import probe_nvdec
+from dain.media.write.video.encoder import Encoder
 from dain.notices import Notices
 from dain.options import Settings
-from dain.pipeline.placement import PlacedModel
+from dain.pipeline.device.model_settings import choose_view
+from dain.pipeline.device.placement import PlacedModel
 from dain.pipeline.threads import Item, Threads
-from dain.pipeline.view import choose_view
 from dain.timing.timeline import Slot
 
 RATE = 24

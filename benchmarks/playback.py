@@ -24,8 +24,8 @@ from dain.media.picture import Layout, PictureFormat
 from dain.media.planes import plane_views
 from dain.notices import Notices
 from dain.options import Settings
+from dain.pipeline.device.placement import PlacedModel
 from dain.pipeline.on_demand import Given, OnDemand
-from dain.pipeline.placement import PlacedModel
 from dain.timing.numbering import Numbering
 
 RATE = Fraction(24)

@@ -24,8 +24,8 @@ import numpy as np
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 import dain  # noqa: E402
-from dain.timing import cadence, cuts  # noqa: E402
-from dain.timing.repeats import mark_repeats  # noqa: E402
+from dain.analysis import cadence, cuts  # noqa: E402
+from dain.analysis.repeats import mark_repeats  # noqa: E402
 from dain.timing.spans import SourceFrame  # noqa: E402
 from tests.pipeline.doubles import psnr  # noqa: E402
 from tests.retiming.test_fields import NTSC, pulled_down, woven  # noqa: E402

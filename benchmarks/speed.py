@@ -26,12 +26,12 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 import cv2
 import peers
 import torch
-from dain.models import Interpolator
 from pipeline import make_input
 from torch import Tensor
 
 from dain.devices import resolve_device
 from dain.loading import load_model
+from dain.models import Interpolator
 from dain.training.data.clips import Frame, Triplet, read_all_triplets, read_frames
 from dain.training.data.discovery import find_clips
 from dain.training.evaluation import mean_scores, psnr, score, to_frame, to_tensor

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from .loading import load_model
     from .models import Interpolator
     from .options import Options
-    from .pipeline.arrays import TimedFrame, interpolate_frames
+    from .pipeline.arrays.interpolation import TimedFrame, interpolate_frames
 
 __all__ = [
     "BatchItem",
@@ -44,7 +44,7 @@ _NAMES_OF_MODULE = {
     "loading": ("load_model",),
     "models": ("Interpolator",),
     "options": ("Options",),
-    "pipeline.arrays": ("TimedFrame", "interpolate_frames"),
+    "pipeline.arrays.interpolation": ("TimedFrame", "interpolate_frames"),
 }
 
 

@@ -14,7 +14,7 @@ from .errors import InputError
 from .models.registry import MODELS
 from .notices import Notices
 from .options import MAX_FACTOR, MAX_RATE, Options, check_options
-from .pipeline.arrays import interpolate_frames
+from .pipeline.arrays.interpolation import interpolate_frames
 from .timing.numbering import Numbering
 from .timing.timeline import plan_timeline
 

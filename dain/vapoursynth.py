@@ -15,8 +15,8 @@ from .media.picture import CHROMA_NAMES, FULL_RANGE, LIMITED_RANGE, UNSPECIFIED,
 from .models import Interpolator
 from .notices import Notices
 from .options import Number, Options, Precision, Settings, check_options, check_size
+from .pipeline.device.placement import PlacedModel, place_on_one
 from .pipeline.on_demand import Given, OnDemand
-from .pipeline.placement import PlacedModel, place_on_one
 from .timing.numbering import NEIGHBOURS, Numbering
 from .timing.timeline import plan_timeline
 

@@ -12,16 +12,16 @@ from dain.compare.build import build_comparison
 from dain.compare.excerpt import DEFAULT_SECONDS, RenderedResult, StoredResult, choose_excerpt, open_clip
 from dain.compare.page import render_page
 from dain.errors import InputError
-from dain.jobs.destination import Destination, write_failures
-from dain.jobs.ownership import Ownership
-from dain.jobs.workspace import Workspace
+from dain.jobs.folder.ownership import Ownership
+from dain.jobs.folder.workspace import Workspace
+from dain.jobs.planning.destination import Destination, write_failures
 from dain.loading import MODEL_NAMES, load_model, resolve_device
 from dain.media.containers import Container
 from dain.media.source import Source
 from dain.notices import Notices
 from dain.options import FIELD_MODES, PRECISIONS, Options, Settings, check_options
-from dain.pipeline.placement import PlacedModel
-from dain.pipeline.view import check_scale
+from dain.pipeline.device.model_settings import check_scale
+from dain.pipeline.device.placement import PlacedModel
 from dain.timing.timeline import plan_timeline
 
 from . import say

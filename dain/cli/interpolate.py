@@ -96,7 +96,7 @@ def _encoder_options(pairs: list[str]) -> dict[str, str]:
 def run(arguments: argparse.Namespace) -> int:
     # Imported here, so that --help does not wait for PyAV.
     from dain.jobs.batch import interpolate_videos
-    from dain.jobs.inputs import find_inputs
+    from dain.jobs.planning.inputs import find_inputs
     from dain.jobs.results import REPORT_VERSION
     from dain.jobs.single import interpolate_video
 

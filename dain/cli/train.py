@@ -19,7 +19,7 @@ from dain.training.data.clips import Clip
 from dain.training.data.discovery import find_clips, find_pictures
 from dain.training.data.split import split_clips
 from dain.training.hardware import default_pool_gigabytes, training_device
-from dain.training.perception import HUB_MODEL, download_resnet
+from dain.training.losses.perception import HUB_MODEL, download_resnet
 from dain.training.recipe import LASTING_GUIDANCE, OVERLAY_WEIGHT, PERCEPTUAL_WEIGHT, Recipe, default_recipe
 from dain.training.run import process_count, train
 

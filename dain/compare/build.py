@@ -10,7 +10,7 @@ import torch
 from dain.errors import InputError
 from dain.media.picture import HDR_TRANSFERS
 from dain.options import Settings
-from dain.pipeline.placement import PlacedModel
+from dain.pipeline.device.placement import PlacedModel
 
 from . import views
 from .excerpt import Excerpt, RenderedResult, StoredResult

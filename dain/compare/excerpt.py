@@ -9,16 +9,16 @@ from fractions import Fraction
 import numpy as np
 
 from dain.errors import InputError
-from dain.jobs.inputs import find_inputs
-from dain.jobs.plan import open_source
+from dain.jobs.planning.inputs import find_inputs
+from dain.jobs.planning.plan import open_source
 from dain.media.source import Frames, Source
 from dain.notices import Notices, clock_time
 from dain.options import Settings
+from dain.pipeline.colour.linear import planes_of
+from dain.pipeline.device.placement import PlacedModel
 from dain.pipeline.footage import Footage
-from dain.pipeline.linear import planes_of
 from dain.pipeline.looping import loop_end
 from dain.pipeline.pipeline import Frame, Pipeline
-from dain.pipeline.placement import PlacedModel
 from dain.timing.time_map import TimeMap
 from dain.timing.timeline import Timeline, plan_timeline
 

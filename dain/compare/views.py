@@ -9,8 +9,8 @@ from torch import Tensor
 
 from dain.errors import DainError
 from dain.media.picture import PictureFormat
-from dain.pipeline.linear import colours_of
-from dain.pipeline.placement import CPU
+from dain.pipeline.colour.linear import colours_of
+from dain.pipeline.device.placement import CPU
 from dain.pipeline.still_areas import orientation
 
 _JPEG = (cv2.IMWRITE_JPEG_QUALITY, 88, cv2.IMWRITE_JPEG_OPTIMIZE, 1)

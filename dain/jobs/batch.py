@@ -12,9 +12,9 @@ from dain.media.containers import BY_SUFFIX
 from dain.notices import Notices
 from dain.options import Options, check_options
 
-from .batch_names import BatchNames
-from .destination import write_failures
-from .inputs import Inputs, Name, find_inputs, listed_names
+from .planning.batch_names import BatchNames
+from .planning.destination import write_failures
+from .planning.inputs import Inputs, Name, find_inputs, listed_names
 from .results import BatchItem, Progress
 from .single import open_ends
 

@@ -13,24 +13,24 @@ from dain.media.containers import GIF
 from dain.media.extent import Extent
 from dain.media.source import Source
 from dain.media.write.file_muxers import open_muxer
-from dain.media.write.image_muxer import ImageMuxer
+from dain.media.write.images.image_muxer import ImageMuxer
 from dain.media.write.muxer import Muxer
 from dain.media.write.trial import prove_output
 from dain.notices import Notices
 from dain.options import Settings
 
-from .destination import write_failures
-from .disk import stamp
 from .engines.local import Engine
-from .identity import describe_job
-from .inheriting import Continuation, Fault, inherit
-from .ownership import Ownership
-from .plan import Job, plan_job
+from .folder.disk import stamp
+from .folder.inheriting import Continuation, Fault, inherit
+from .folder.ownership import Ownership
+from .folder.segments import SegmentFolder
+from .folder.workspace import Workspace
+from .planning.destination import write_failures
+from .planning.identity import describe_job
+from .planning.plan import Job, plan_job
 from .results import Progress, Result, Tally
-from .segments import SegmentFolder
 from .verifying import check_output
 from .worker import render_whole
-from .workspace import Workspace
 
 
 class Run:

@@ -11,11 +11,11 @@ from dain.media.source import Source
 from dain.notices import Notices
 from dain.options import Options, Settings, check_options
 
-from .destination import find_destination, write_failures
-from .inputs import Inputs, Name, check_readable, find_inputs
-from .moving import is_half_published
-from .ownership import STANDARD_INPUT, Ownership
-from .plan import open_source
+from .folder.moving import is_half_published
+from .folder.ownership import STANDARD_INPUT, Ownership
+from .planning.destination import find_destination, write_failures
+from .planning.inputs import Inputs, Name, check_readable, find_inputs
+from .planning.plan import open_source
 from .results import Progress, Result
 
 if TYPE_CHECKING:

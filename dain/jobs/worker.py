@@ -11,20 +11,20 @@ import numpy as np
 from dain.errors import DainError
 from dain.media.picture import PictureFormat
 from dain.media.planes import empty_frame, plane_views
-from dain.media.write.encoder import Encoder
 from dain.media.write.muxer import Muxer
-from dain.media.write.priority import same_priority
+from dain.media.write.video.encoder import Encoder
+from dain.media.write.video.priority import same_priority
 from dain.notices import Notices
+from dain.pipeline.copies import copy_planes
+from dain.pipeline.device.placement import PlacedModel
 from dain.pipeline.pipeline import Pipeline
-from dain.pipeline.placement import PlacedModel
 from dain.pipeline.steps import Step
 from dain.pipeline.threads import Threads
-from dain.pipeline.transfer import copy_planes
 
-from .plan import Job
-from .reading import footage_of
+from .folder.segments import SegmentFolder
+from .planning.plan import Job
+from .planning.reading import footage_of
 from .results import Tally
-from .segments import SegmentFolder
 
 Rendered = tuple[Step, av.VideoFrame | None]
 

@@ -11,9 +11,9 @@ from typing import BinaryIO
 import av
 from av.container import InputContainer
 
-from . import webp
 from .containers import WEBP, Container
 from .ffmpeg import TAG_OPTIONS, file_url, is_cover
+from .formats import webp
 
 # Matroska delays all its tracks alike, so that none starts before 0.
 _LONGEST_COMMON_DELAY = 0.25

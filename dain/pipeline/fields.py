@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
+from dain.analysis.cadence import PAIRS_EACH_WAY, Evidence, Fields, Kind, Reading, choose_reading, examine
 from dain.notices import Notices
 from dain.options import FieldMode
-from dain.timing.cadence import PAIRS_EACH_WAY, Evidence, Fields, Kind, Reading, choose_reading, examine
 from dain.timing.clock import NTSC_FIELD, ntsc_fields
 
 from .footage import Footage, RawFrame

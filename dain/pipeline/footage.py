@@ -8,13 +8,13 @@ from fractions import Fraction
 import numpy as np
 from torch import Tensor
 
+from dain.analysis import cuts
 from dain.media.picture import Layout, PictureFormat
-from dain.timing import cuts
 from dain.timing.spans import SourceFrame
 
+from .copies import pack
 from .measures import shrink_planes
 from .still_areas import StillAreas
-from .transfer import pack
 
 RawFrame = SourceFrame[list[np.ndarray]]
 

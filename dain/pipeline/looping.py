@@ -6,8 +6,8 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from fractions import Fraction
 
+from dain.analysis.repeats import Change, is_stall
 from dain.options import Settings
-from dain.timing.repeats import Change, is_stall
 from dain.timing.spans import SourceFrame
 
 from .footage import Footage, Planes, RawFrame

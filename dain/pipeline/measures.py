@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from dain.analysis import cadence, cuts
 from dain.options import MAX_SIDE
-from dain.timing import cadence, cuts
 
 from .kernels import LIBRARY, MOST_PLANES, has_host_kernels, run_on_host
 

@@ -19,10 +19,10 @@ from dain.timing.spans import SourceFrame, Span
 from dain.timing.time_map import TimeMap
 from dain.timing.timeline import Slot, Timeline
 
+from .device.placement import PlacedModel
+from .device.renderer import Rendered
 from .footage import Footage, Planes
 from .pipeline import Frame, Pipeline
-from .placement import PlacedModel
-from .renderer import Rendered
 from .steps import Step, sharp_moment
 
 # Of source frames, and of verdicts on pairs: a window, and as much again for requests that arrive out of turn.

@@ -11,24 +11,24 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+from dain.analysis import cuts
+from dain.analysis.repeats import mark_repeats
 from dain.notices import Notices
 from dain.options import Settings
-from dain.timing import cuts
-from dain.timing.repeats import mark_repeats
 from dain.timing.spans import LONGEST_REPEAT, SourceFrame, Span, find_spans, widen_windows
 from dain.timing.timeline import Timeline
 
 from . import measures
+from .device.model_settings import choose_view
+from .device.placement import PlacedModel, is_out_of_memory
+from .device.renderer import Rendered, Renderer
 from .fields import REACH_FRAMES, FieldReader
 from .footage import Footage, Planes
 from .looping import laps, laps_of_pipe
-from .placement import PlacedModel, is_out_of_memory
-from .renderer import Rendered, Renderer
 from .shutter import Shutter
 from .steps import Step, plan_steps, sharp_moment
 from .still_areas import StillAreas
 from .threads import Threads, in_turn, lazy_map
-from .view import choose_view
 
 Frame = TypeVar("Frame")
 PairTest = Callable[[Planes, Planes], bool]

@@ -9,7 +9,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from dain.timing.flow import quick_flow
+from dain.analysis.optical_flow import quick_flow
 from dain.timing.spans import Span, Window
 from dain.timing.timeline import Slot, Timeline
 

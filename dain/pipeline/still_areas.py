@@ -6,10 +6,10 @@ import cv2
 import numpy as np
 import torch
 
+from dain.analysis.cuts import Thumbnail
 from dain.errors import InputError
 from dain.mask import Mask
 from dain.media.picture import PictureFormat
-from dain.timing.cuts import Thumbnail
 
 _SHAPE_TOLERANCE = 0.02
 _FILL_WINDOW = (31, 31)

@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from dain.timing import cuts
-
-from .footage import Planes
+from dain.analysis import cuts
+from dain.pipeline.footage import Planes
 
 # torch has few ops for uint16, so those samples are held as int16.
 SAMPLE_TYPES = {1: torch.uint8, 2: torch.int16, 4: torch.float32}

@@ -13,8 +13,8 @@ import torch
 from dain.errors import DainError
 from dain.jobs.results import Result
 from dain.jobs.single import interpolate_video
-from dain.media.read.hardware import probe_nvdec
-from dain.pipeline.precision import pan
+from dain.media.read.video.nvdec import probe_nvdec
+from dain.pipeline.device.precision import pan
 
 from .ops import check_ops, reference_backend
 

@@ -4,7 +4,7 @@ import torch
 
 from dain.loading import load_model
 from dain.notices import Notices
-from dain.pipeline.precision import choose_precision, pan, trial_frame
+from dain.pipeline.device.precision import choose_precision, pan, trial_frame
 
 
 def trial(device: torch.device) -> tuple[str, float]:

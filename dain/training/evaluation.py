@@ -10,8 +10,9 @@ import numpy as np
 import torch
 
 from dain.models import Interpolator
-from dain.training.alignment import aligned
 from dain.training.data.clips import Frame, Triplet
+
+from .losses.alignment import aligned
 
 _CPU = torch.device("cpu")
 _PERFECT_PSNR = 100.0  # Stands for infinity, which would swamp a mean.

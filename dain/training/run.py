@@ -18,10 +18,11 @@ from dain.training.data.clips import Clip
 from dain.training.data.flat_pictures import Stills
 from dain.training.data.pool import FramePool, plan_shards
 from dain.training.data.split import validation_triplets
-from dain.training.objective import convolution_type
-from dain.training.perception import Perception
 from dain.training.report import Report
 from dain.training.step import TrainingStep
+
+from .losses.objective import convolution_type
+from .losses.perception import Perception
 
 _SECONDS_BETWEEN_SAVES = 60
 _SECONDS_BETWEEN_VALIDATIONS = 180

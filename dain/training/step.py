@@ -11,10 +11,11 @@ from dain.models.graphs import can_capture
 from dain.training.batches import Batch, BatchMaker
 from dain.training.data.flat_pictures import Stills
 from dain.training.data.pool import FramePool
-from dain.training.objective import objective_for
 from dain.training.optimizer import Optimizer
-from dain.training.perception import Perception
 from dain.training.recipe import LASTING_GUIDANCE, Recipe
+
+from .losses.objective import objective_for
+from .losses.perception import Perception
 
 _WARM_UP_STEPS = 150
 _DECAY_SHARE = 0.7

@@ -5,6 +5,8 @@ At each end of a path, the flow onward plus the flow back is the acceleration. T
 """
 
 import torch
+from torch import Tensor
+
 from dain.models.layers import outside, smooth, warp
 from dain.models.network.layout import (
     CELL,
@@ -16,7 +18,6 @@ from dain.models.network.layout import (
 )
 from dain.models.network.motion import PairMotion
 from dain.models.network.paths import flows
-from torch import Tensor
 
 
 def find_curvature(motion: PairMotion, paths: Tensor, t: Tensor) -> Tensor:

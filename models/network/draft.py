@@ -1,11 +1,11 @@
 """How `splat` renders: both frames travel forward along their flows, with no network after the motion stage."""
 
 import torch
-from dain.models.layers import warp
-from dain.models.network.stillness import certainly_still
 from torch import Tensor
 
 import dain_ops
+from dain.models.layers import warp
+from dain.models.network.stillness import certainly_still
 
 _SPLAT_WIDTH = 0.66  # pixels. Wider is softer, and narrower leaves holes.
 _DISTRUSTED_ERROR = 60 / 255

@@ -5,6 +5,9 @@ luma, because video stores colour at half size, where the line's mixes with that
 """
 
 import torch
+from torch import Tensor
+from torch.nn import functional as F
+
 from dain.models.network.layout import (
     LINE_FLICKER,
     LINE_LEAST_CONTRAST,
@@ -14,8 +17,6 @@ from dain.models.network.layout import (
     LINE_SIDE_CHANGE,
 )
 from dain.models.network.stillness import change_between
-from torch import Tensor
-from torch.nn import functional as F
 
 _LENGTH = 2 * LINE_REACH + 1
 

@@ -3,6 +3,8 @@
 import itertools
 
 import torch
+from torch import Tensor, nn
+
 from dain.models.base import FrameStream, Interpolator, check_pair, check_stream_options
 from dain.models.layers import Block, ResidualPair, upsample
 from dain.models.network.config import NetworkSize
@@ -14,8 +16,6 @@ from dain.models.network.overlays import find_overlays, hold
 from dain.models.network.rendering import RenderStage
 from dain.models.network.search import WideSearch
 from dain.models.network.stream import FusableStages, NetworkStream
-from torch import Tensor, nn
-
 from dain_ops.runtime.torch_internals import autograd_is_watching, is_transformed
 
 _STOCK_MODULES = (MotionStage, WideSearch, RenderStage, Block, ResidualPair, nn.Sequential, nn.Conv2d)

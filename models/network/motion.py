@@ -3,6 +3,10 @@
 from typing import NamedTuple
 
 import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+import dain_ops
 from dain.models.layers import (
     Block,
     merge_cells,
@@ -27,10 +31,6 @@ from dain.models.network.layout import (
 )
 from dain.models.network.search import Choice, WideSearch
 from dain.models.network.stillness import Stillness, find_stillness
-from torch import Tensor, nn
-from torch.nn import functional as F
-
-import dain_ops
 
 
 class EncodedFrame(NamedTuple):

@@ -5,11 +5,12 @@ mistake one for the other. Their surroundings tell them apart.
 """
 
 import torch
+from torch import Tensor
+from torch.nn import functional as F
+
 from dain.models.network.layout import EQUAL_WITHIN, SHORTEST_LINE, STANDS_OUT_FROM, TILE, WINDOW_REACH
 from dain.models.network.lines import find_flickering_lines
 from dain.models.network.stillness import change_between
-from torch import Tensor
-from torch.nn import functional as F
 
 _VOTERS = [(reach * x, reach * y) for reach in (5, 10, 20) for x in (-1, 0, 1) for y in (-1, 0, 1) if x or y]
 

@@ -6,13 +6,13 @@ to each frame, so t = 0 and t = 1 return the inputs whatever the network predict
 """
 
 import torch
-from dain.models.layers import outside, slopes, split_cells, squash, warp
-from dain.models.network.layout import CELL, REFINEMENT_CHANNELS
-from dain.models.network.motion import inverse_depth
 from torch import Tensor
 from torch.nn import functional as F
 
 import dain_ops
+from dain.models.layers import outside, slopes, split_cells, squash, warp
+from dain.models.network.layout import CELL, REFINEMENT_CHANNELS
+from dain.models.network.motion import inverse_depth
 
 _SHORTEST_TIME = 1e-3
 

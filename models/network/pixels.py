@@ -3,6 +3,10 @@
 from typing import NamedTuple
 
 import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+import dain_ops
 from dain.models.layers import landing_points, merge_cells, split_cells, squash, upsample, visible_colour, warp
 from dain.models.network.layout import (
     COLOUR_AT,
@@ -16,10 +20,6 @@ from dain.models.network.layout import (
 from dain.models.network.motion import Originals, PairMotion
 from dain.models.network.paths import flows, refine, second_frame_share
 from dain.models.network.stillness import certainly_still, change_between
-from torch import Tensor
-from torch.nn import functional as F
-
-import dain_ops
 
 
 class Draft(NamedTuple):

@@ -3,6 +3,8 @@
 from typing import NamedTuple
 
 import torch
+from torch import Tensor, nn
+
 from dain.models.layers import (
     Block,
     merge_cells,
@@ -33,7 +35,6 @@ from dain.models.network.layout import (
 from dain.models.network.motion import PairMotion, match
 from dain.models.network.paths import bend, bilinear_logits, flows, local_clues, path_clues, project
 from dain.models.network.pixels import PixelWork, finish_enlarged, holding_clues
-from torch import Tensor, nn
 
 
 class Rendering(NamedTuple):

@@ -3,6 +3,9 @@
 from typing import NamedTuple
 
 import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
 from dain.models.layers import Block, landing_points, outside, slopes, warp
 from dain.models.network.kernels import LIBRARY, SEARCH_SOURCE, launch
 from dain.models.network.layout import (
@@ -19,8 +22,6 @@ from dain.models.network.layout import (
     SEARCH_SHARPNESS,
     VECTOR,
 )
-from torch import Tensor, nn
-from torch.nn import functional as F
 
 
 class Choice(NamedTuple):

@@ -2,10 +2,11 @@
 
 from typing import NamedTuple
 
-from dain.models.layers import landing_points
-from dain.models.network.layout import ALIKE_WITHIN, EQUAL_WITHIN
 from torch import Tensor
 from torch.nn import functional as F
+
+from dain.models.layers import landing_points
+from dain.models.network.layout import ALIKE_WITHIN, EQUAL_WITHIN
 
 _PATCH = 5
 

@@ -6,6 +6,9 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import torch
+from torch import Tensor
+from torch.nn import functional as F
+
 from dain.models.base import FrameStream, Interpolator, check_stream_frame, check_stream_time
 from dain.models.graphs import Replayer
 from dain.models.layers import pad_to_multiple
@@ -18,8 +21,6 @@ from dain.models.network.layout import CELL
 from dain.models.network.motion import EncodedFrame, MotionStage, Neighbour, Originals, PairMotion
 from dain.models.network.rendering import RenderStage
 from dain.models.network.stillness import find_stillness
-from torch import Tensor
-from torch.nn import functional as F
 
 _MOST_PIXELS = 16384**2  # The kernels count pixels in 32 bits.
 _FEWEST_PIXELS_TO_PACK = 3840 * 1600

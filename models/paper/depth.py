@@ -3,8 +3,9 @@
 from collections.abc import Callable
 
 import torch
-from dain.models.paper.parts import HEAD_GAIN, convolution
 from torch import Tensor, nn
+
+from dain.models.paper.parts import HEAD_GAIN, convolution
 
 # Input channels, each branch's output channels, its bottleneck's channels, and the three kernel sizes.
 _INCEPTIONS = {

@@ -3,6 +3,10 @@
 from typing import NamedTuple
 
 import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+import dain_ops
 from dain.models.base import Interpolator
 from dain.models.layers import upsample
 from dain.models.paper.depth import depth_network
@@ -15,10 +19,6 @@ from dain.models.paper.parts import (
     kernel_head,
 )
 from dain.models.paper.pwc_net import FLOW_UNIT, FlowNetwork, Pyramid
-from torch import Tensor
-from torch.nn import functional as F
-
-import dain_ops
 
 
 class PaperFrame(NamedTuple):

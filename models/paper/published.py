@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 
 import torch
-from dain.models.paper.paper_dain import PaperDain
 from torch import Tensor
+
+from dain.models.paper.paper_dain import PaperDain
 
 
 def load_published_state(model: PaperDain, state: Mapping[str, Tensor]) -> list[str]:

@@ -1,12 +1,12 @@
 """PWC-Net: a feature pyramid for each frame, then flow from coarse to fine."""
 
 import torch
-from dain.models.layers import landing_points
-from dain.models.paper.parts import HEAD_GAIN, convolution
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 import dain_ops
+from dain.models.layers import landing_points
+from dain.models.paper.parts import HEAD_GAIN, convolution
 
 FLOW_UNIT = 20  # Full-size pixels in one unit of the network's flow, at every level.
 _SLOPE = 0.1

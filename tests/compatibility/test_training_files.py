@@ -11,7 +11,7 @@ import dain
 from dain.cli import main
 from dain.training.batches import Batch
 from dain.training.checkpoint import Checkpoint
-from dain.training.objective import objective_for
+from dain.training.losses.objective import objective_for
 
 
 def test_its_weights_give_the_same_frame():

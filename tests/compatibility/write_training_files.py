@@ -32,12 +32,11 @@ def sample():
 
 
 def main():
-    from dain.models import Network, NetworkSize
-
     from dain.cli import main as dain
     from dain.loading import load_model, save_weights
+    from dain.models import Network, NetworkSize
     from dain.training.batches import Batch
-    from dain.training.objective import Objective
+    from dain.training.losses.objective import Objective
     from dain.training.step import TrainingStep
 
     step = TrainingStep.__call__

@@ -1,4 +1,4 @@
-from dain.jobs.disk import sync
+from dain.jobs.folder.disk import sync
 
 
 def test_syncing_keeps_a_last_byte_that_windows_reads_as_the_end_of_text(tmp_path):

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from dain.jobs.moving import is_half_published
+from dain.jobs.folder.moving import is_half_published
 from tests.pipeline.doubles import CrossFade, pan
 from tests.video.clips import interpolate, write_clip
 from tests.video.test_output_safety import ROOT, contents, fill, numbered
@@ -24,10 +24,10 @@ os.replace = replace_or_die
 """
 PUBLISHES = """
 from pathlib import Path
-from dain.jobs.destination import find_destination
-from dain.jobs.ownership import Ownership
-from dain.jobs.publishing import Publisher
-from dain.jobs.inputs import find_inputs
+from dain.jobs.planning.destination import find_destination
+from dain.jobs.folder.ownership import Ownership
+from dain.jobs.folder.publishing import Publisher
+from dain.jobs.planning.inputs import find_inputs
 from dain.notices import Notices
 from dain.options import Settings
 import filelock

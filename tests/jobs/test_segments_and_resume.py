@@ -11,7 +11,7 @@ import torch
 
 from dain import DainError, InputError, load_model
 from dain.cli import main
-from dain.media.write.codecs import encoder_options
+from dain.media.write.video.codecs import encoder_options
 from tests.jobs.stories import OPEN_GOPS, assert_same_video, cartoon, film, sound, varying
 from tests.pipeline.doubles import CrossFade, Curved, DiesOnce, pan, psnr
 from tests.video.clips import add_sound, interpolate, names_in, read_clip, write_clip
@@ -132,8 +132,8 @@ def test_a_changed_job_is_never_mixed_in(change, named, tmp_path):
 def test_a_job_outlives_new_weights_for_its_shipped_model(name, tmp_path, monkeypatch):
     source, output = film(tmp_path / "in.mp4"), tmp_path / "out.mp4"
     with monkeypatch.context() as earlier_release:
-        earlier_release.setattr("dain.jobs.identity.shipped_name", lambda _: name)
-        earlier_release.setattr("dain.jobs.identity.__version__", "0.0.1")
+        earlier_release.setattr("dain.jobs.planning.identity.shipped_name", lambda _: name)
+        earlier_release.setattr("dain.jobs.planning.identity.__version__", "0.0.1")
         run_until(2, source, output, **SEGMENTS)
     with pytest.raises(InputError, match="but the model changed"):
         interpolate(source, output, model="fast" if name == "fine" else "fine", **SEGMENTS)
@@ -152,7 +152,7 @@ def test_a_job_begun_without_the_bias_against_b_frames_is_finished(suffix, tmp_p
 
     source, output = film(tmp_path / "in.mp4"), tmp_path / f"out{suffix}"
     with monkeypatch.context() as earlier_release:
-        earlier_release.setattr("dain.media.write.codecs.encoder_options", unbiased)
+        earlier_release.setattr("dain.media.write.video.codecs.encoder_options", unbiased)
         run_until(2, source, output, **SEGMENTS)
     for change in ({"crf": 30}, {"encoder_options": {"b-bias": "40"}}):
         with pytest.raises(InputError, match="but the encoder changed"):

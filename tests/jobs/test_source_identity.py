@@ -3,7 +3,7 @@
 import av
 import pytest
 
-from dain.media.read.frame_times import header_to_hash
+from dain.media.read.video.frame_times import header_to_hash
 from tests.video.clips import write_clip
 
 

@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 
 from dain.jobs.engines.tasks import plan_tasks
-from dain.jobs.inputs import find_inputs
-from dain.jobs.plan import open_source, plan_job
-from dain.jobs.segments import SegmentFolder
+from dain.jobs.folder.segments import SegmentFolder
+from dain.jobs.planning.inputs import find_inputs
+from dain.jobs.planning.plan import open_source, plan_job
 from dain.media.containers import MP4
-from dain.media.read import file_source
+from dain.media.read.video import file_source
 from dain.notices import Notices
 from dain.options import Settings
 from tests.pipeline.doubles import pan

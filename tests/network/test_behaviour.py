@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from dain.models.network.draft import draft
 
 import dain
+from dain.models.network.draft import draft
 
 TRAINED = ["fast", "fine"]
 

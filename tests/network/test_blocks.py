@@ -2,12 +2,12 @@
 
 import pytest
 import torch
+
 from dain.models.layers import Block
 from dain.models.network.fused.blocks import FusedBlock
 from dain.models.network.fused.structs import Layer, Size
 from dain.models.network.fused.tiled_blocks import KERNEL, TILES, TiledPair
 from dain.models.network.kernels import has_bfloat16_vectors
-
 from dain_ops.runtime import nvrtc
 
 # Inputs, width, pairs, outputs and stride. No kernel takes a width of 40.

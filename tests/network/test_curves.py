@@ -2,11 +2,11 @@
 
 import pytest
 import torch
+
+import dain
 from dain.models.network.curves import find_curvature
 from dain.models.network.layout import CELL
 from dain.models.network.motion import Neighbour, PairMotion
-
-import dain
 
 
 def field(pixels):

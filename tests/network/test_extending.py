@@ -4,11 +4,11 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from dain.models import Architecture, Interpolator, ModelEntry, Network, Splat, register, registry
 
 import dain
 from dain.cli import main
 from dain.loading import save_weights
+from dain.models import Architecture, Interpolator, ModelEntry, Network, Splat, register, registry
 
 
 class Inverted(Network):

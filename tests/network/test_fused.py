@@ -7,14 +7,14 @@ from pathlib import Path
 
 import pytest
 import torch
+from torch.autograd import forward_ad
+
+import dain
 from dain.models import Interpolator, Splat
 from dain.models.network import kernels
 from dain.models.network.fused.motion_stage import FusedMotion
 from dain.models.network.fused.training import FusedPixelWork
 from dain.models.network.pixels import PixelWork
-from torch.autograd import forward_ad
-
-import dain
 from dain_ops.runtime import nvrtc
 
 

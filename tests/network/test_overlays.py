@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 import pytest
 import torch
+
 from dain.models import Splat
 from dain.models.graphs import Replayer
 from dain.models.layers import pad_to_multiple

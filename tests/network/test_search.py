@@ -2,12 +2,13 @@
 
 import pytest
 import torch
+from torch.nn import functional as F
+
 from dain.models.graphs import Replayer
 from dain.models.network.fused import handover
 from dain.models.network.fused.motion_stage import FusedMotion
 from dain.models.network.layout import KEY_UNIT, KEYS, SEARCH_REACH
 from dain.models.network.search import best_matches, best_matches_reference
-from torch.nn import functional as F
 
 
 def random_levels(*shape):

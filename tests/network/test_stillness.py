@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+
 from dain.models.network.stillness import certainly_still, find_stillness
 
 ROWS = slice(20, 30)

@@ -5,13 +5,13 @@ import hashlib
 
 import pytest
 import torch
-from dain.models.paper import PaperDain, load_published_state
-from dain.models.paper.paper_dain import margins
-from dain.models.paper.pwc_net import warp
 from torch.nn import functional as F
 
 from dain.errors import InputError
 from dain.loading import load_model
+from dain.models.paper import PaperDain, load_published_state
+from dain.models.paper.paper_dain import margins
+from dain.models.paper.pwc_net import warp
 
 # Of one line "key shape dtype" for each entry of the authors' network, in its order.
 PUBLISHED_LAYOUT_SHA256 = "a48d868f6e49fb875d555a98ae35602c47f64f146032bf20d0013e60b7fa49d7"

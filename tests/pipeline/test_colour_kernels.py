@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from dain.media.picture import BT601, BT709, BT2020, FULL_RANGE, LIMITED_RANGE, Layout, PictureFormat
-from dain.pipeline.colour import Colours
+from dain.pipeline.colour.conversion import Colours
 from dain.pipeline.kernels import LIBRARY
 from dain_ops.runtime import nvrtc
 

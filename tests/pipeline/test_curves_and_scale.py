@@ -7,8 +7,8 @@ import torch
 import dain
 from dain.media.picture import Layout, PictureFormat
 from dain.options import check_options
-from dain.pipeline.renderer import retreats
-from dain.pipeline.view import View, choose_view
+from dain.pipeline.device.model_settings import View, choose_view
+from dain.pipeline.device.renderer import retreats
 from tests.pipeline.doubles import CrossFade, Curved, pan, texture
 
 

@@ -5,9 +5,9 @@ import cv2
 import numpy as np
 import pytest
 
+from dain.analysis.cuts import CUT_BELOW, continuity, is_cut, is_repeat, thumbnail
 from dain.media.naming import natural_key
 from dain.pipeline import measures
-from dain.timing.cuts import CUT_BELOW, continuity, is_cut, is_repeat, thumbnail
 from tests.pipeline.doubles import pan, texture
 
 SHOT, NEXT = pan(2, 320, 180, step=4)
@@ -77,5 +77,7 @@ def test_names_sort_as_people_count():
 
 
 def test_cuts_and_the_package_import_neither_pyav_nor_torch():
-    code = "import sys, dain, dain.cli, dain.timing.cuts, dain.media.naming; print({'av', 'torch'} & set(sys.modules))"
+    code = (
+        "import sys, dain, dain.cli, dain.analysis.cuts, dain.media.naming; print({'av', 'torch'} & set(sys.modules))"
+    )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"

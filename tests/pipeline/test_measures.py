@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 import torch
 
+from dain.analysis import cadence, cuts
 from dain.media.picture import Layout
 from dain.pipeline import measures
+from dain.pipeline.copies import copy_planes
 from dain.pipeline.footage import Planes
 from dain.pipeline.tensors import TensorPlanes
-from dain.pipeline.transfer import copy_planes
-from dain.timing import cadence, cuts
 from tests.pipeline.doubles import pan
 
 

@@ -11,8 +11,8 @@ import dain
 from dain.media.picture import Layout, PictureFormat
 from dain.notices import Notices
 from dain.options import Settings
+from dain.pipeline.device.placement import PlacedModel
 from dain.pipeline.on_demand import Given, OnDemand
-from dain.pipeline.placement import PlacedModel
 from dain.timing.numbering import Numbering
 from tests.pipeline.doubles import pan
 

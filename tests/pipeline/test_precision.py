@@ -5,11 +5,11 @@ import math
 import numpy as np
 import pytest
 import torch
-from dain.models import FrameStream
 
 import dain
-from dain.pipeline import renderer
-from dain.pipeline.precision import LEAST_DECIBELS, trial_frame
+from dain.models import FrameStream
+from dain.pipeline.device import renderer
+from dain.pipeline.device.precision import LEAST_DECIBELS, trial_frame
 from tests.pipeline.doubles import CrossFade, pan, psnr
 from tests.video.clips import interpolate, read_clip, write_clip
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import dain
-from dain.timing.stretch import Stretcher
+from dain.media.write.sound.stretch import Stretcher
 from dain.timing.time_map import TimeMap
 from tests.retiming.pans import made_from, steps_of, view
 from tests.video.clips import (

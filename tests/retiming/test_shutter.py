@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import dain
-from dain.pipeline.light import Exposure
+from dain.pipeline.colour.exposure import Exposure
 from tests.pipeline.doubles import CrossFade, psnr
 from tests.retiming.pans import made_from, view
 

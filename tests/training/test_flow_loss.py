@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from dain.training.flow_loss import flow_loss
+from dain.training.losses.flow import flow_loss
 
 SIZE, CELL = 128, 8
 SQUARE, FAR_CORNER = (..., slice(56, 72), slice(56, 72)), (..., slice(8, 24), slice(8, 24))

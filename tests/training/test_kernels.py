@@ -4,15 +4,15 @@ import dataclasses
 
 import pytest
 import torch
+
 from dain.models import SIZES, Network
 from dain.models.layers import Block
 from dain.models.network import kernels, paths
 from dain.models.network.fused.training_layers import Refine, with_fused_blocks
-
-from dain.training import measures
 from dain.training.batches import Batch
-from dain.training.objective import objective_for
-from dain.training.perception import Perception
+from dain.training.losses import measures
+from dain.training.losses.objective import objective_for
+from dain.training.losses.perception import Perception
 from dain.training.recipe import default_recipe
 from dain.training.scenes.compositing import Layers, Materials, Poses, composite
 from dain_ops.runtime import nvrtc

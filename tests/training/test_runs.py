@@ -17,11 +17,11 @@ from safetensors.torch import load_file
 import dain
 from dain.cli import main
 from dain.storage import read_tensors, write_tensors
-from dain.training import objective
 from dain.training import run as training_run
 from dain.training.checkpoint import Checkpoint
 from dain.training.data.clips import Triplet
 from dain.training.evaluation import score
+from dain.training.losses import objective
 from dain.training.step import TrainingStep
 
 

@@ -2,8 +2,8 @@ import cv2
 import numpy as np
 import pytest
 import torch
-from dain.models.layers import warp
 
+from dain.models.layers import warp
 from dain.training.batches import BatchMaker
 from dain.training.chance import Chance
 from dain.training.data.discovery import find_clips, find_pictures

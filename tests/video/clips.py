@@ -10,7 +10,7 @@ import numpy as np
 from av.stream import Disposition
 
 import dain
-from dain.media.write.priority import same_priority
+from dain.media.write.video.priority import same_priority
 from tests.pipeline.doubles import CrossFade, pan, texture
 
 NTSC_FILM = Fraction(24000, 1001)

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageSequence
 
 from dain import DainError, InputError, interpolate_videos
-from dain.media.write.animation_muxer import WebpMuxer
+from dain.media.write.images.animation_muxer import WebpMuxer
 from tests.pipeline.doubles import CrossFade, pan, psnr
 from tests.video.clips import NTSC_FILM, everything, interpolate, names_in, read_clip, write_clip
 

@@ -10,7 +10,7 @@ import pytest
 from dain import DainError, InputError
 from dain.media.timecode import Timecode
 from dain.media.write import muxer
-from dain.media.write.labels import Labels
+from dain.media.write.text.labels import Labels
 from tests.pipeline.doubles import CrossFade, pan, psnr
 from tests.video.clips import (
     NTSC_FILM,

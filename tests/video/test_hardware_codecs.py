@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 import torch
 
-from dain.jobs.inputs import find_inputs
-from dain.jobs.plan import open_source, plan_job
+from dain.jobs.planning.inputs import find_inputs
+from dain.jobs.planning.plan import open_source, plan_job
 from dain.media.containers import MATROSKA, MP4
-from dain.media.read import file_source
-from dain.media.read.hardware import probe_nvdec
-from dain.media.write.encoding import Encoding
+from dain.media.read.video import file_source
+from dain.media.read.video.nvdec import probe_nvdec
+from dain.media.write.video.encoding import Encoding
 from dain.notices import Notices
 from dain.options import Settings, check_options
 from tests.pipeline.doubles import pan, psnr

@@ -11,10 +11,10 @@ from dain import load_model
 from dain.media.picture import FULL_RANGE, LINEAR_TRANSFER, RGB_MATRIX, Layout, PictureFormat
 from dain.notices import Notices
 from dain.options import Settings
+from dain.pipeline.colour.linear import planes_of
+from dain.pipeline.device.placement import PlacedModel
 from dain.pipeline.footage import Footage
-from dain.pipeline.linear import planes_of
 from dain.pipeline.pipeline import Pipeline
-from dain.pipeline.placement import PlacedModel
 from dain.timing.spans import SourceFrame
 from dain.timing.timeline import plan_timeline
 from tests.pipeline.doubles import texture

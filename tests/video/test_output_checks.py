@@ -10,7 +10,7 @@ from av.bitstream import BitStreamFilterContext
 from dain import DainError, InputError
 from dain.media.ffmpeg import captured_log
 from dain.media.write.muxer import ContainerMuxer
-from dain.media.write.sound import CopiedSound
+from dain.media.write.sound.copied import CopiedSound
 from tests.jobs.stories import varying
 from tests.pipeline.doubles import CrossFade, pan
 from tests.video.clips import add_sound, everything, interpolate, names_in, opened, read_clip, write_clip

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from dain import DainError, InputError, interpolate_videos
 from dain.cli import main
-from dain.jobs import publishing
+from dain.jobs.folder import publishing
 from tests.pipeline.doubles import CrossFade, pan
 from tests.video.clips import interpolate, names_in, read_clip, write_clip
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from dain import InputError
-from dain.media.write.encoded_sound import EncodedSound
+from dain.media.write.sound.encoded import EncodedSound
 from tests.pipeline.doubles import CrossFade
 from tests.video.clips import (
     SAMPLE_RATE,

@@ -6,7 +6,7 @@ import torch
 
 from dain.errors import InputError
 from dain.models import Interpolator
-from dain.pipeline.placement import choose_devices, get_model
+from dain.pipeline.device.placement import choose_devices, get_model
 
 from .cluster import ClusterEngine
 from .local import Engine

@@ -10,12 +10,12 @@ from typing import Any
 import torch
 
 from dain.errors import DainError, InputError
-from dain.jobs.plan import Job
-from dain.jobs.segments import SegmentFolder
+from dain.jobs.folder.segments import SegmentFolder
+from dain.jobs.planning.plan import Job
 from dain.loading import resolve_device
 from dain.models import Interpolator
 from dain.notices import Notices
-from dain.pipeline.placement import CPU, on_device
+from dain.pipeline.device.placement import CPU, on_device
 
 from .local import Advance, Engine, render_alone
 from .tasks import SECONDS_BETWEEN_LOOKS, TaskProgress, plan_tasks

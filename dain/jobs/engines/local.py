@@ -6,14 +6,14 @@ from collections.abc import Callable, Sequence
 
 import torch
 
-from dain.jobs.destination import write_failures
-from dain.jobs.identity import model_identity
-from dain.jobs.plan import Job
-from dain.jobs.segments import SegmentFolder
+from dain.jobs.folder.segments import SegmentFolder
+from dain.jobs.planning.destination import write_failures
+from dain.jobs.planning.identity import model_identity
+from dain.jobs.planning.plan import Job
 from dain.jobs.worker import render_segments
 from dain.models import Interpolator
 from dain.notices import Notices
-from dain.pipeline.placement import PlacedModel, place
+from dain.pipeline.device.placement import PlacedModel, place
 
 Advance = Callable[[int], None]
 

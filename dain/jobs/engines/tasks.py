@@ -6,8 +6,8 @@ import itertools
 from collections.abc import Callable, Sequence
 
 from dain.errors import DainError
-from dain.jobs.plan import Job
-from dain.jobs.segments import SegmentFolder
+from dain.jobs.folder.segments import SegmentFolder
+from dain.jobs.planning.plan import Job
 
 SECONDS_BETWEEN_LOOKS = 1
 

@@ -7,7 +7,7 @@ from dain.media.containers import APNG, WEBP
 from dain.media.source import TrackFeed
 from dain.notices import Notices
 
-from .animation_muxer import ApngMuxer, WebpMuxer
+from .images.animation_muxer import ApngMuxer, WebpMuxer
 from .muxer import ContainerMuxer, Muxer, OutputPlan
 
 

@@ -17,15 +17,15 @@ from dain.media.signature import signature
 from dain.media.source import Source, TrackFeed
 from dain.notices import Notices
 
-from .aspect import ROOM_IN_TITLE
-from .carry import Carrier
-from .encoding import Encoding
-from .hdr10 import tag_hdr10
-from .labels import output_labels, tags_whole_file
-from .priority import same_priority
+from .headers.aspect import ROOM_IN_TITLE
+from .headers.hdr10 import tag_hdr10
+from .remux import Carrier
 from .sink import Sink
+from .text.labels import output_labels, tags_whole_file
+from .track_methods import Way
 from .tracks import Part
-from .ways import Way
+from .video.encoding import Encoding
+from .video.priority import same_priority
 
 _PROGRESSIVE = 1  # Of FFmpeg's AVFieldOrder.
 

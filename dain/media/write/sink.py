@@ -12,8 +12,8 @@ from dain.errors import DainError
 from dain.media.containers import MP4, MXF, WEBM, Y4M
 from dain.media.ffmpeg import file_url
 
-from .aspect import tag_matroska, tag_mp4, tag_mxf, y4m_with_aspect
-from .encoding import Encoding
+from .headers.aspect import tag_matroska, tag_mp4, tag_mxf, y4m_with_aspect
+from .video.encoding import Encoding
 
 _STANDARD_OUTPUT = 1
 _HEADER_BYTES = 2**25  # The header of a subtitle track may hold whole fonts.

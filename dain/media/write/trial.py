@@ -15,13 +15,13 @@ from dain.notices import Notices
 from dain.options import Settings
 from dain.timing.timeline import Slot
 
-from .encoder import Encoder
-from .encoding import Encoding
 from .file_muxers import open_muxer
-from .labels import timecode_fault
 from .muxer import OutputPlan
+from .text.labels import timecode_fault
+from .track_methods import WayFinder, trial_part
 from .tracks import Part
-from .ways import WayFinder, trial_part
+from .video.encoder import Encoder
+from .video.encoding import Encoding
 
 _TRIAL_FRAMES = 2
 

@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from dain.analysis import cuts
 from dain.errors import InputError
-from dain.timing import cuts
 
 Frame = NDArray[np.uint8]  # (H,W,3) RGB
 

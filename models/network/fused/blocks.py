@@ -1,6 +1,9 @@
 """A Block's convolutions with bias, residual and ReLU fused, by the quickest code for its device."""
 
 import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
 from dain.models.layers import Block
 from dain.models.network.fused.cpu_blocks import CpuBlock
 from dain.models.network.fused.library_blocks import LibraryBlock
@@ -8,8 +11,6 @@ from dain.models.network.fused.structs import BlockInput, Layer, Layers, Predict
 from dain.models.network.fused.tiled_blocks import TiledBlock
 from dain.models.network.kernels import stored_type
 from dain.models.network.layout import MATCH_ROWS, MATCHES_AT, VECTOR
-from torch import Tensor, nn
-from torch.nn import functional as F
 
 
 def _layer(convolution: nn.Conv2d) -> Layer:

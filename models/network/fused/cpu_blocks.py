@@ -4,12 +4,13 @@ import collections
 import math
 
 import torch
+from torch import Tensor
+from torch.nn import functional as F
+
 from dain.models.network.fused.library_blocks import convolve_relu
 from dain.models.network.fused.structs import Layer, Layers
 from dain.models.network.kernels import has_amx, has_bfloat16_vectors, launch
 from dain.models.network.layout import CELLS_AT_ONCE, PANEL, PATCH_CELLS, TILES_AT_ONCE
-from torch import Tensor
-from torch.nn import functional as F
 
 # Winograd's F(4x4, 3x3) evaluates a filter at the points of csrc/convolutions.cpp.
 _NEAR, _FAR = math.sqrt(0.5), math.sqrt(2)

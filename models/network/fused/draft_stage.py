@@ -1,10 +1,11 @@
 """`splat`'s rendering over buffers of one frame size."""
 
+from torch import Tensor
+
 from dain.models.network.draft import splatted
 from dain.models.network.fused.motion_stage import FusedMotion
 from dain.models.network.fused.structs import Planes
 from dain.models.network.kernels import launch
-from torch import Tensor
 
 
 class FusedDraft:

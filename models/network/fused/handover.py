@@ -1,11 +1,12 @@
 """What the fused stages hold, in the form that a plain stage takes up."""
 
 import torch
+from torch import Tensor
+
 from dain.models.network.fused.motion_stage import FusedMotion
 from dain.models.network.layout import KEY_UNIT
 from dain.models.network.motion import EncodedFrame, PairMotion
 from dain.models.network.stillness import Stillness, alikeness, change_between, find_stillness
-from torch import Tensor
 
 
 def encoded_frame(fused: FusedMotion, slot: int) -> EncodedFrame:

@@ -1,9 +1,10 @@
 """A block by torch's own convolutions, for the widths, types and cards that have no kernel here."""
 
 import torch
-from dain.models.network.fused.structs import Layer, Layers
 from torch import Tensor
 from torch.nn import functional as F
+
+from dain.models.network.fused.structs import Layer, Layers
 
 
 def convolve_relu(x: Tensor, weight: Tensor, bias: Tensor, stride: int, skip: Tensor | None = None) -> Tensor:

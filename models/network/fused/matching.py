@@ -1,9 +1,10 @@
 """The correlation of features, written into a block's input."""
 
+from torch import Tensor
+
 from dain.models.network.fused.structs import BlockInput, Size
 from dain.models.network.kernels import launch, uses_tensor_cores
 from dain.models.network.layout import MATCH_ROWS, WARP
-from torch import Tensor
 
 _CELLS_PER_WARP = 16
 

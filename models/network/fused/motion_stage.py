@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from torch import Tensor
+
 from dain.models.graphs import Join, Replayer
 from dain.models.network.fused.blocks import FusedBlock
 from dain.models.network.fused.matching import match_features
@@ -23,7 +25,6 @@ from dain.models.network.layout import (
 )
 from dain.models.network.motion import MotionStage, pyramid_cells
 from dain.models.network.search import search_extent
-from torch import Tensor
 
 _DIRECTIONS = 2
 

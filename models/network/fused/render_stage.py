@@ -1,6 +1,8 @@
 """The render stage over buffers of one frame size."""
 
 import torch
+from torch import Tensor
+
 from dain.models.network.fused.blocks import FusedBlock
 from dain.models.network.fused.matching import match_features
 from dain.models.network.fused.motion_stage import FusedMotion
@@ -8,7 +10,6 @@ from dain.models.network.fused.structs import Paths, Planes, Prediction, Size, S
 from dain.models.network.kernels import launch
 from dain.models.network.layout import CHUNKS
 from dain.models.network.rendering import RenderStage
-from torch import Tensor
 
 
 class _Resolution:

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 import torch
-from dain.models.network.layout import VECTOR
 from torch import Tensor
+
+from dain.models.network.layout import VECTOR
 
 
 class Size(NamedTuple):

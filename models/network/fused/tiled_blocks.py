@@ -8,12 +8,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 import torch
-from dain.models.network.fused.structs import BlockInput, Layer, Layers
-from dain.models.network.kernels import LIBRARY, uses_tensor_cores
-from dain.models.network.layout import WARP
 from torch import Tensor
 from torch.nn import functional as F
 
+from dain.models.network.fused.structs import BlockInput, Layer, Layers
+from dain.models.network.kernels import LIBRARY, uses_tensor_cores
+from dain.models.network.layout import WARP
 from dain_ops.runtime.cuda import shared_memory_limit
 
 _GROUP = 32  # the channels that one warp computes

@@ -3,14 +3,15 @@
 from typing import Any
 
 import torch
+from torch import Tensor
+from torch.nn import functional as F
+
 from dain.models.network.fused.structs import FramePair, Paths, Planes, Prediction, Size, Synthesis
 from dain.models.network.fused.training_layers import Refine
 from dain.models.network.kernels import LIBRARY, TRAINING_SOURCE, launch
 from dain.models.network.layout import DEPARTURE_CLUES, PIXEL_OUTPUTS, QUAD_CLUES, SETTING_AT
 from dain.models.network.motion import PairMotion
 from dain.models.network.pixels import Draft, PixelWork
-from torch import Tensor
-from torch.nn import functional as F
 
 
 def fastest_pixel_work(device: torch.device) -> type[PixelWork]:

@@ -6,12 +6,13 @@ import itertools
 from typing import Any, TypeVar
 
 import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
 from dain.models.layers import Block
 from dain.models.network.fused.library_blocks import convolve_relu
 from dain.models.network.kernels import LAYERS_SOURCE, LIBRARY, launch
 from dain.models.network.layout import LANES_IN_A_ROW, PATH_CHANNELS, REFINEMENT_CHANNELS, VECTOR
-from torch import Tensor, nn
-from torch.nn import functional as F
 
 Module = TypeVar("Module", bound=nn.Module)
 _LANES = 1 << 16  # Enough to fill a GPU, and few enough that their partial sums cost little.

@@ -1,0 +1,235 @@
+"""Tells cuts and unchanged pictures from motion. The verdict on a pair depends on that pair alone.
+
+A pair is a cut when no motion and no change of brightness turns one picture into the other.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from .optical_flow import quick_flow
+
+# Set by benchmarks/cuts.py on its tuning half.
+CUT_BELOW = 0.275
+DETAIL_SIDE = 320  # A thumbnail's longest.
+
+_MOTION_SIZE = (128, 72)
+_WINDOW = (7, 7)
+_PLAINLY_ONE_SHOT = 0.8
+_FLAT_DEVIATION = 2.5
+_FADED_DEVIATION = 20
+_WHITE = 215
+_OTHER_HUE = 24
+_LEAST_OVERLAP = 0.4
+_REPEAT_MEAN, _REPEAT_PEAK = 1.5, 14
+_DOUBT = 0.05  # An estimate may round in another way.
+_LEVELS = np.arange(256)
+
+# From planes and a width and height to their means at that size, as one (H,W,C) picture.
+Shrink = Callable[[Sequence[np.ndarray], tuple[int, int]], np.ndarray]
+Estimate = Callable[["Thumbnail", "Thumbnail"], tuple[float, float]]  # A quicker `still_agreement`, or zeros.
+_Box = tuple[int, int, int, int]  # Top, bottom, left and right.
+
+
+class _Luma(NamedTuple):
+    """At the working size, with its statistics."""
+
+    levels: np.ndarray
+    counts: np.ndarray
+    mean: float
+    deviation: float
+
+    @classmethod
+    def of(cls, levels: np.ndarray) -> "_Luma":
+        counts = np.bincount(levels.ravel(), minlength=256)
+        mean = int((counts * _LEVELS).sum()) / levels.size
+        return cls(levels, counts, mean, (float((counts * np.square(_LEVELS - mean)).sum()) / levels.size) ** 0.5)
+
+
+class Thumbnail:
+    """Luma and two colour differences as one small uint8 (H,W,3) array. It keeps what both of its pairs need."""
+
+    def __init__(self, yuv: np.ndarray) -> None:
+        self.yuv = yuv
+        self._last_part: tuple[_Box, np.ndarray] | None = None
+
+    @functools.cached_property
+    def luma(self) -> np.ndarray:
+        return cv2.extractChannel(self.yuv, 0)
+
+    @functools.cached_property
+    def lit(self) -> list[np.ndarray]:
+        """Which rows, and which columns, are not all black."""
+        return [self.luma.max(axis) > 20 for axis in (1, 0)]
+
+    def part(self, box: _Box) -> np.ndarray:
+        """Its luma inside the box, at the working size."""
+        if not self._last_part or self._last_part[0] != box:
+            inside = self.luma[box[0] : box[1], box[2] : box[3]]
+            size = _MOTION_SIZE if inside.shape[1] >= inside.shape[0] else _MOTION_SIZE[::-1]
+            self._last_part = box, cv2.resize(inside, size, interpolation=cv2.INTER_AREA)
+        return self._last_part[1]
+
+
+def thumbnail(rgb: np.ndarray) -> Thumbnail:
+    """Shrinks a uint8 (H,W,3) RGB picture."""
+    return thumbnail_of_planes([rgb[..., 1], rgb[..., 2], rgb[..., 0]], 255, gbr=True)
+
+
+def thumbnail_size(height: int, width: int) -> tuple[int, int]:
+    """Its width and height."""
+    shrink = -(-max(height, width) // DETAIL_SIDE)
+    return max(1, width // shrink), max(1, height // shrink)
+
+
+def whole_blocks(shape: Sequence[int], size: tuple[int, int]) -> tuple[int, int] | None:
+    """Averaging is several times as fast at a whole ratio, so a sliver of the edge is left out to get one."""
+    across, down = shape[1] // size[0], shape[0] // size[1]
+    return (across, down) if across > 1 and down > 1 and shape[1] - across * size[0] < 2 * across else None
+
+
+def shrink_planes(planes: Sequence[np.ndarray], size: tuple[int, int]) -> np.ndarray:
+    small = []
+    for plane in planes:
+        if block := whole_blocks(plane.shape, size):
+            plane = plane[: block[1] * size[1], : block[0] * size[0]]
+        small.append(cv2.resize(plane, size, interpolation=cv2.INTER_AREA))
+    return cv2.merge(small).reshape(*size[::-1], -1)
+
+
+def thumbnail_of_planes(
+    planes: Sequence[np.ndarray], peak: float, gbr: bool, shrink: Shrink = shrink_planes
+) -> Thumbnail:
+    """Shrinks grey, YUV(A) or GBR(A) planes whose largest value is `peak`."""
+    size = thumbnail_size(*planes[0].shape)
+    small = shrink([planes[2], planes[0], planes[1], *planes[3:]] if gbr else planes, size)
+    if small.dtype != np.uint8:
+        small = cv2.convertScaleAbs(small, alpha=255 / peak).reshape(small.shape)
+    if len(planes) == 1:
+        return Thumbnail(np.pad(small, ((0, 0), (0, 0), (0, 2)), constant_values=128))
+    yuv = cv2.cvtColor(small, cv2.COLOR_RGB2YUV) if gbr else small[..., :3]
+    if len(planes) == 4:  # A shape may lie in alpha alone.
+        yuv = (128 + (yuv - 128.0) * (small[..., 3:] / 255)).round().astype(np.uint8)
+    return Thumbnail(yuv)
+
+
+def is_repeat(a: Thumbnail, b: Thumbnail) -> bool:
+    """Whether the pictures differ by no more than compression noise, anywhere."""
+    difference = cv2.absdiff(a.yuv, b.yuv)
+    return max(cv2.mean(difference)) <= _REPEAT_MEAN and int(cv2.blur(difference, (3, 3)).max()) <= _REPEAT_PEAK
+
+
+def is_cut(a: Thumbnail, b: Thumbnail, sensitivity: float = 1, estimate: Estimate | None = None) -> bool:
+    """Whether the pictures belong to different shots. A higher sensitivity moves the threshold towards 1.
+
+    `estimate` settles the pairs that are plainly one shot, and changes no verdict.
+    """
+    threshold = 1 - (1 - CUT_BELOW) ** sensitivity
+    if estimate:
+        agreement, deviation = estimate(a, b)
+        if agreement > threshold + _DOUBT and deviation > _FLAT_DEVIATION + _DOUBT:
+            return False
+    return continuity(a, b, enough=threshold) < threshold
+
+
+def still_agreement(a: Thumbnail, b: Thumbnail) -> tuple[float, float]:
+    """The continuity before any search for motion, and the deviation of the plainer picture."""
+    pair = _parts(a, b)
+    return _agreement(*_equalise(*pair), 1), min(luma.deviation for luma in pair)
+
+
+def continuity(a: Thumbnail, b: Thumbnail, enough: float = _PLAINLY_ONE_SHOT) -> float:
+    """How much of the pair's structure motion explains: near 1 within a shot, and near 0 across a cut.
+
+    The search for motion ends once the score is `enough`. Flow and warps wake all of OpenCV's threads, which then spin
+    on cores that the encoder needs.
+    """
+    pair = _parts(a, b)
+    plain, busy = sorted(pair, key=lambda luma: luma.deviation)
+    if plain.deviation < _FLAT_DEVIATION and (busy.deviation < _FLAT_DEVIATION or busy.deviation > 3 * plain.deviation):
+        return _continuity_without_structure(a, b, plain, busy)
+    first, second = _equalise(*pair)
+    best = _agreement(first, second, 1)
+    for shift in (np.zeros(2, np.float32), None):
+        if best >= enough:
+            break
+        # Optical flow loses a fast pan, so the second try starts from the shift of the whole picture.
+        start = _whole_shift(first, second) if shift is None else shift
+        best = max(best, _agreement(first, *_warp(second, _flow(first, second, start))))
+    return best
+
+
+def _continuity_without_structure(a: Thumbnail, b: Thumbnail, plain: _Luma, busy: _Luma) -> float:
+    """A blank picture shows no motion. A flash and the end of a fade belong to the shot; a jump to blank does not."""
+    if plain.mean > _WHITE:
+        return 1.0
+    hue_change = np.abs(np.subtract(cv2.mean(a.yuv), cv2.mean(b.yuv)))[1:3].max()
+    return float(busy.deviation < _FADED_DEVIATION and hue_change < _OTHER_HUE)
+
+
+def _parts(a: Thumbnail, b: Thumbnail) -> tuple[_Luma, _Luma]:
+    box = _without_bars(a, b)
+    return _Luma.of(a.part(box)), _Luma.of(b.part(box))
+
+
+def _without_bars(a: Thumbnail, b: Thumbnail) -> _Box:
+    """A letterbox outlives a cut, and its edges would vouch for any pair."""
+    rows, columns = (np.flatnonzero(one | other) for one, other in zip(a.lit, b.lit, strict=True))
+    is_large = len(rows) * len(columns) > a.luma.size / 4
+    if is_large and rows[0] + 1 < rows[-1] and columns[0] + 1 < columns[-1]:
+        return int(rows[0]) + 1, int(rows[-1]), int(columns[0]) + 1, int(columns[-1])
+    return 0, a.luma.shape[0], 0, a.luma.shape[1]
+
+
+def _equalise(first: _Luma, second: _Luma) -> tuple[np.ndarray, np.ndarray]:
+    """Gives the richer picture the other's histogram, which undoes a flash or a fade, clipping included."""
+    if np.square(first.counts).sum() > np.square(second.counts).sum():
+        first, second = second, first
+    ranks = first.counts.cumsum() - first.counts / 2
+    matched = np.minimum(second.counts.cumsum().searchsorted(ranks), 255)
+    gain = min(50 / max(second.deviation, 1), 8)
+    levels = ((_LEVELS - second.mean) * gain + 128).clip(0, 255).astype(np.uint8)
+    return cv2.LUT(first.levels, levels[matched]), cv2.LUT(second.levels, levels)
+
+
+def _whole_shift(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The shift at which the overlapping parts correlate best."""
+    height, width = first.shape
+    padded = (2 * height, 2 * width)
+    details = [luma.astype(np.float32) - cv2.blur(luma.astype(np.float32), (9, 9)) for luma in (first, second)]
+    spectra = [np.fft.rfft2(np.tanh(detail / 8), padded) for detail in details]
+    products = np.fft.irfft2(spectra[0].conj() * spectra[1], padded)
+    down, across = (np.fft.fftfreq(side, 1 / side) for side in padded)
+    overlap = np.outer(1 - np.abs(down) / height, 1 - np.abs(across) / width)
+    row, column = np.unravel_index(np.argmax(products * (overlap >= _LEAST_OVERLAP)), padded)
+    return np.array([across[column], down[row]], np.float32)
+
+
+def _warp(luma: np.ndarray, flow: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The picture pulled back along the flow, and where that stays inside it."""
+    height, width = luma.shape
+    x = flow[..., 0] + np.arange(width, dtype=np.float32)
+    y = flow[..., 1] + np.arange(height, dtype=np.float32)[:, None]
+    inside = (x > -1) & (x < width) & (y > -1) & (y < height)
+    return cv2.remap(luma, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE), inside
+
+
+def _flow(first: np.ndarray, second: np.ndarray, shift: np.ndarray) -> np.ndarray:
+    start = np.full((*first.shape, 2), shift, np.float32)
+    shifted, inside = _warp(second, start)
+    flow = quick_flow(first, np.where(inside, shifted, first))
+    # A free flow can bend any picture into any other. A smooth one cannot.
+    return start + cv2.blur(flow, (9, 9))
+
+
+def _agreement(first: np.ndarray, warped: np.ndarray, inside: np.ndarray | int) -> float:
+    """Local correlation, averaged over the places that have any structure."""
+    a, b = first.astype(np.float32), warped.astype(np.float32)
+    mean_a, mean_b = cv2.blur(a, _WINDOW), cv2.blur(b, _WINDOW)
+    variance = cv2.blur(a * a + b * b, _WINDOW) - mean_a * mean_a - mean_b * mean_b
+    covariance = cv2.blur(a * b, _WINDOW) - mean_a * mean_b
+    weight = inside / (np.maximum(variance, 0) + 60)
+    return float((2 * covariance * weight).sum() / max((variance * weight).sum(), 1e-3))

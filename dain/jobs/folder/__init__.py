@@ -1,0 +1,1 @@
+"""The folder beside an output that holds an unfinished job, and the move from there to its final name."""

@@ -1,0 +1,154 @@
+"""Everything that is decided before the first frame is computed."""
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from fractions import Fraction
+
+from dain.errors import InputError
+from dain.media.containers import MXF, Container
+from dain.media.read.images.sequences import open_sequence
+from dain.media.read.opening import read_failures
+from dain.media.read.video.animation_source import AnimationSource, is_webp
+from dain.media.read.video.file_source import FileSource
+from dain.media.read.video.pipe_source import PipeSource
+from dain.media.source import Source
+from dain.media.write.tracks import Part
+from dain.media.write.video.choosing import choose_encoding
+from dain.media.write.video.encoding import Encoding, Pacing
+from dain.notices import Notices
+from dain.options import Settings
+from dain.timing.timeline import Timeline, plan_timeline
+
+from .inputs import Inputs
+from .reading import prepare_source
+
+# Enough to make the extra keyframe and the encoder's restart negligible, and few enough to redo in minutes on a CPU.
+_FRAMES_PER_SEGMENT = 2000
+_FEWEST_FRAMES_PER_SEGMENT = 48
+_MOST_SEGMENTS = 100_000
+_UNNOTICED_SECONDS = Fraction(1, 10)
+_FEWEST_TICKS_PER_SECOND, _MOST_TICKS_PER_SECOND = 10_000, 4_000_000
+
+
+@dataclass(frozen=True)
+class Job:
+    """It pickles, so any worker that can read the input can render any segment."""
+
+    source: Source
+    settings: Settings
+    timeline: Timeline
+    encoding: Encoding
+
+    @property
+    def part(self) -> Part:
+        source = self.source
+        start = source.origin if source.origin != source.zero else None
+        return Part(self.timeline.time_map, start, source.trimmed_end)
+
+    @property
+    def frames_total(self) -> int | None:
+        source, timeline = self.source, self.timeline
+        if source.end is None or source.frame_count is None:
+            return None
+        if timeline.parts:
+            return source.frame_count * timeline.parts
+        return max(1, round(timeline.output_length(source.first, source.end) * timeline.rate))
+
+    def segment_starts(self, workers: int) -> list[Fraction]:
+        """Source times that split the job into equal parts, so that each worker gets as many as the next."""
+        source, total = self.source, self.frames_total
+        if source.end is None or total is None:
+            return [source.first]
+        length = source.end - source.first
+        if step := self.settings.segment_seconds:
+            count = math.ceil(length / step)
+            if count > _MOST_SEGMENTS:
+                raise InputError(f"--segment-seconds would make {count} segments, and the limit is {_MOST_SEGMENTS}")
+        else:
+            count = workers * max(1, round(total / _FRAMES_PER_SEGMENT / workers))
+            count = max(1, min(count, total // _FEWEST_FRAMES_PER_SEGMENT, source.frame_count or 1))
+            step = length / count
+        return [source.first + index * step for index in range(count)]
+
+
+def open_source(inputs: Inputs, settings: Settings, notices: Notices) -> Source:
+    with read_failures(inputs.name):
+        if inputs.kind == "pipe":
+            return PipeSource(next(iter(inputs.files), None), settings, notices)
+        if inputs.kind == "images":
+            return open_sequence(inputs.name, inputs.files, settings, notices)
+        if is_webp(inputs.files[0]):
+            return AnimationSource(inputs.files[0], settings, notices)
+        return FileSource(inputs.files[0], settings, notices)
+
+
+def _plan_timeline(source: Source, container: Container, settings: Settings, notices: Notices) -> Timeline:
+    """Rates and their limits go by the parts that move, because a still is only held."""
+    clock = source.clock
+    if settings.continues_release_0_1:  # Its rates went by the average, stills and all.
+        clock = dataclasses.replace(clock, rate_in_motion=None)
+    pulldown_rate = clock.pulldown_rate if settings.fields in ("auto", "telecine") else None
+    timeline = plan_timeline(settings, pulldown_rate or clock.moving_rate, source.origin, source.first, source.zero)
+    timeline = dataclasses.replace(timeline, parts=None) if pulldown_rate else timeline
+    timeline = dataclasses.replace(
+        timeline, shortest=container.shortest_frame, still=clock.still, step=1 / clock.moving_rate
+    )
+    asked = f"{float(timeline.rate):g}"
+    if container.is_animation:
+        fastest = 1 / container.shortest_frame
+        if timeline.rate > fastest:
+            reason = f"players slow down any {container.label} that is faster"
+            notices.add(f"made {fastest} frames a second, not {asked}, because {reason}")
+            return dataclasses.replace(timeline, rate=fastest, parts=None)
+        if timeline.parts and (clock.shortest_step or 1) * timeline.time_map.slowest < container.shortest_frame:
+            reason = f"players slow down short {container.label} frames"
+            notices.add(f"converted the varying frame rate to {asked} a second, as {reason}")
+            return dataclasses.replace(timeline, parts=None)
+    if container.rates and timeline.rate not in container.rates:
+        rates = ", ".join(f"{float(rate):.5g}" for rate in sorted(container.rates))
+        cure = f"write .mov, or give --fps one of {rates}"
+        raise InputError(f"{container.label} cannot hold {asked} frames a second; {cure}")
+    if container.is_steady:
+        if timeline.parts and not clock.snaps and not clock.constant:
+            notices.add(f"converted the varying frame rate to {asked} a second, as {container.label} has no times")
+        return dataclasses.replace(timeline, parts=None)
+    if timeline.parts:
+        timeline = dataclasses.replace(timeline, rate=timeline.rate * clock.rate / clock.moving_rate)
+    if timeline.rate * container.shortest_frame > 1:
+        fastest = 1 / container.shortest_frame
+        raise InputError(f"{container.label} holds at most {fastest} frames a second, not {asked}; write .mp4")
+    return timeline
+
+
+def plan_job(source: Source, container: Container, settings: Settings, cards: tuple[int, ...], notices: Notices) -> Job:
+    prepare_source(source, settings, notices)
+    if container == MXF:  # All its tracks start with the first frame.
+        if (early := source.first - source.origin) > _UNNOTICED_SECONDS:
+            notices.add(f"cut the {float(early):.2f} s before the first frame, as MXF starts with its pictures")
+        source.origin = source.first
+    timeline = _plan_timeline(source, container, settings, notices)
+    if settings.loop and source.end is not None:
+        timeline = timeline.looping_at(source.end)
+    constant = timeline.parts is None or source.clock.constant
+    time_base = 1 / timeline.rate if container.is_steady else _time_base(source, timeline, constant)
+    timeline = dataclasses.replace(timeline, longest=container.longest_frame(time_base))
+    pacing = Pacing(timeline.rate, time_base, constant)
+    encoding = choose_encoding(source, container, pacing, settings, cards, notices)
+    return Job(source, settings, timeline, encoding)
+
+
+def _time_base(source: Source, timeline: Timeline, constant: bool) -> Fraction:
+    """Ticks in which every frame's length is whole, and which are fine enough to keep the offset to the sound."""
+    ticks = timeline.rate.numerator
+    if not constant:
+        source_ticks = math.lcm(
+            source.clock.time_base.denominator, source.clock.rate.numerator if source.clock.snaps else 1
+        )
+        ticks = source_ticks * (timeline.parts or 1) * timeline.time_map.slowest.denominator
+        ticks = ticks if ticks <= _MOST_TICKS_PER_SECOND else _MOST_TICKS_PER_SECOND
+    while ticks < _FEWEST_TICKS_PER_SECOND:
+        ticks *= 2
+    if ticks >= 2**31:
+        raise InputError(f"the frame rate {timeline.rate} is too fine a fraction to store; give --fps a simpler one")
+    return Fraction(1, ticks)

@@ -1,0 +1,1 @@
+"""The bytes of file formats, for what FFmpeg cannot read or write."""

@@ -1,0 +1,1 @@
+"""Image sequences as the input."""

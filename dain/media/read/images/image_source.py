@@ -1,0 +1,136 @@
+"""A sequence of images as the input."""
+
+import dataclasses
+import hashlib
+import math
+import warnings
+from collections.abc import Callable
+from fractions import Fraction
+from pathlib import Path
+from typing import NamedTuple
+
+import av
+import numpy as np
+from PIL import Image
+
+from dain.errors import InputError
+from dain.media.ffmpeg import padded_packet
+from dain.media.picture import FULL_RANGE, RGB_MATRIX, UNSPECIFIED, Layout
+from dain.media.planes import describe, unkept_side_data, working_layout
+from dain.media.read.video.conform import Conformer
+from dain.media.source import Frames, Source
+from dain.notices import Notices
+from dain.options import MAX_SIDE, Settings, check_size, parse_rate
+from dain.timing.clock import Clock
+from dain.timing.spans import SourceFrame
+
+DEFAULT_RATE = Fraction(24)
+
+Reader = Callable[[int], list[np.ndarray]]  # From an image's index to its planes.
+
+_FASTEST_STATED = 1000
+
+# Pillow reads headers without decoding. FFmpeg decodes, because Pillow would cut 16-bit colour to 8.
+_DECODERS = {"PNG": "png", "JPEG": "mjpeg", "MPO": "mjpeg", "TIFF": "tiff", "BMP": "bmp", "WEBP": "webp", "PPM": "ppm"}
+
+
+class ImageHeader(NamedTuple):
+    size: tuple[int, int]
+    decoder: str
+    has_alpha: bool
+    kind: str  # Equal for images of one layout.
+
+
+class ImageSource(Source):
+    def __init__(self, name: str, files: list[Path], settings: Settings, notices: Notices) -> None:
+        super().__init__(name, files)
+        stated = self._stated_rate(self.files[0]) or 0
+        rate = settings.input_fps or (parse_rate(stated, name) if 1 <= stated <= _FASTEST_STATED else DEFAULT_RATE)
+        self.clock = Clock(1 / rate, 0, rate, snaps=False, constant=True)
+        first = math.ceil(settings.start * rate) if settings.start else (settings.start_frame or 1) - 1
+        limit = min(math.ceil(settings.end * rate) if settings.end else settings.end_frame or len(files), len(files))
+        self._indices = range(first, limit)
+        if not self._indices:
+            raise InputError(f"{name} has no frames in the chosen part; it holds {len(files)} images")
+        self.zero, self.first, self.origin, self.end = Fraction(0), first / rate, first / rate, limit / rate
+        self.frame_count = len(self._indices)
+        digest = hashlib.sha256()
+        for path in (self.files[index] for index in self._indices):
+            digest.update(ascii((path.name, path.stat().st_size, path.stat().st_mtime_ns)).encode())
+        self.identity = digest.hexdigest()
+        self._survey(notices)
+
+    def _stated_rate(self, path: Path) -> float | None:
+        return None
+
+    def _header(self, path: Path) -> ImageHeader:
+        return _read_header(path)
+
+    def _check_same_size(self, path: Path, size: tuple[int, int], first_size: tuple[int, int]) -> None:
+        if size != first_size:
+            first = self.files[self._indices[0]]
+            raise InputError(f"{path} is {size[0]}x{size[1]}, but {first} is {first_size[0]}x{first_size[1]}")
+
+    def _survey(self, notices: Notices) -> None:
+        """Checks every header, and finds one layout that holds every image."""
+        samples: dict[str, int] = {}
+        self._decoders: dict[int, str] = {}
+        first_size, alpha = None, False
+        for index in self._indices:
+            size, self._decoders[index], has_alpha, kind = self._header(self.files[index])
+            alpha, first_size = alpha or has_alpha, first_size or size
+            self._check_same_size(self.files[index], size, first_size)
+            samples.setdefault(kind, index)
+        frames = [self._decode(index) for index in samples.values()]
+        layouts = [working_layout(frame.format.name) for frame in frames]
+        gray = all(layout.family == "gray" for layout in layouts)
+        depth = max(layout.depth for layout in layouts)
+        self.codec_name = self._decoders[self._indices[0]]
+        self.picture = dataclasses.replace(
+            describe(frames[0], None),
+            layout=Layout("gray" if gray else "rgb", depth, alpha=alpha),
+            range=FULL_RANGE,
+            matrix=UNSPECIFIED if gray else RGB_MATRIX,
+            chroma_location="unspecified",
+        )
+        for what in unkept_side_data(frames[0]):
+            notices.add(f"dropped {what}")
+
+    def _decode(self, index: int) -> av.VideoFrame:
+        path = self.files[index]
+        context = av.Codec(self._decoders[index], "r").create("video")
+        # A strict TIFF decoder refuses any tag that it does not know.
+        context.options = {"err_detect": "crccheck" if context.name == "tiff" else "crccheck+explode"}
+        try:
+            frames = [*context.decode(padded_packet(path.read_bytes())), *context.decode(None)]
+        except (av.FFmpegError, OSError) as error:
+            raise InputError(f"{path} is truncated or damaged ({error.strerror})") from error
+        if not frames:
+            raise InputError(f"{path} is truncated or damaged: it holds no picture")
+        return frames[0]
+
+    def _reader(self, notices: Notices) -> Reader:
+        conformer = Conformer(self.picture, self.name, notices, lossless=False)
+        return lambda index: conformer.planes(self._decode(index), None)
+
+    def frames(self, since: Fraction, notices: Notices, gpu: int | None = None) -> Frames:
+        read, rate = self._reader(notices), self.clock.rate
+        for index in range(max(self._indices.start, math.floor(since * rate)), self._indices.stop):
+            yield SourceFrame(index / rate, (index + 1) / rate, read(index))
+
+
+def _read_header(path: Path) -> ImageHeader:
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
+            check_size(*image.size, path)
+            kind = repr((image.format, image.mode, image.has_transparency_data, [tile[3] for tile in image.tile[:1]]))
+            return ImageHeader(image.size, _DECODERS[str(image.format)], image.has_transparency_data, kind)
+    except Image.DecompressionBombError as error:
+        raise InputError(
+            f"{path} is too large: the limit is {MAX_SIDE} pixels a side and 178 million in all"
+        ) from error
+    except InputError:
+        raise
+    except (OSError, KeyError, ValueError, SyntaxError) as error:
+        cause = getattr(error, "strerror", None) or "it is not a PNG, JPEG, TIFF, BMP, WebP or PPM image"
+        raise InputError(f"cannot read {path}: {cause}") from error

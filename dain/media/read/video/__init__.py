@@ -1,0 +1,1 @@
+"""Video files, animations and pipes as the input."""

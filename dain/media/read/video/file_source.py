@@ -1,0 +1,165 @@
+"""A video file as the input."""
+
+import bisect
+import contextlib
+import itertools
+from collections.abc import Generator, Iterator
+from fractions import Fraction
+from pathlib import Path
+
+import av
+from av.codec.hwaccel import HWAccel
+from av.container import InputContainer
+
+from dain.errors import InputError
+from dain.media.read.opening import main_video, open_file
+from dain.media.source import Frames, TrackFeed
+from dain.notices import Notices, clock_time
+from dain.options import Settings
+
+from .animation_source import count_plays
+from .conform import Decoded
+from .container_source import ContainerSource
+from .decoder import Ticked, decode, has_side_alpha
+from .frame_times import Keyframe
+from .joins import shifted_video
+from .labels import dnxhd_profile
+from .nvdec import working_nvdec
+from .scan import scan_file
+from .track_packets import FileFeed, SampleFeed
+
+# Frames decoded ahead of those asked for: the one that shows at that time, and one to spare.
+_RUN_IN = 2
+
+
+class FileSource(ContainerSource):
+    def __init__(self, path: Path, settings: Settings, notices: Notices) -> None:
+        super().__init__(str(path), [path], settings)
+        self._path = path.absolute()
+        self._scan = scan = scan_file(path)
+        self.clock, self.identity, self.end = scan.clock, scan.digest, scan.end
+        with open_file(path) as container:
+            self._find_zero(container, scan.time(0))
+            chosen = self._choose_part(scan.time, len(scan.ticks))
+            first = chosen.start
+            assert self.end is not None
+            if scan.damage:
+                self._report_damage(*scan.damage, notices)
+            if scan.first_join is not None and scan.first_join < self.end:
+                at = clock_time(scan.first_join - self.zero)
+                notices.add(f"the clock of {self.name} jumps, first at {at}; its recordings were put end to end")
+            if scan.gap is not None and scan.gap < self.end:
+                at = clock_time(scan.gap - self.zero)
+                notices.add(f"{self.name} skips frames, first after {at}; the gaps were bridged")
+            with contextlib.closing(self._decode(first, Notices(quiet=True), threaded=False)) as decoded:
+                time, frame = next(((time, frame) for time, frame in decoded if time >= scan.time(first)), (None, None))
+            if time is None or frame is None or time >= self.end:
+                raise self._no_frames()
+            if skipped := scan.index(time) - first:
+                notices.add(f"{self.name} starts with {skipped} frames that do not decode, and they were left out")
+            self._begin(container, main_video(container, path), time, frame, notices)
+            if has_side_alpha(video := main_video(container, path)):
+                self._add_side_data(next(container.decode(video), frame))
+        self.frame_count = chosen.stop - scan.index(time)
+        if self.profile == "DNXHD":
+            self.profile = dnxhd_profile(path)
+        if self.codec_name in ("gif", "apng"):
+            self.plays = count_plays(path)
+
+    def frames(self, since: Fraction, notices: Notices, gpu: int | None = None) -> Frames:
+        index = max(0, self._scan.index(max(since, self._first_frame)) - _RUN_IN)
+        return self._planes(self._count_missing(self._decode_anyhow(index, notices, gpu), notices), notices)
+
+    def open_tracks(self) -> TrackFeed:
+        return FileFeed(self._path, self._scan)
+
+    def open_samples(self) -> TrackFeed:
+        feed = self.open_tracks()
+        return SampleFeed(feed, feed.until(None), owns=True)
+
+    def decoding_start(self, time: Fraction) -> Fraction:
+        key = self._keyframe_before(min(self._scan.index(time), len(self._scan.ticks) - 1))
+        return self.clock.seconds(self._scan.keyframes[key].tick) if key > 0 else self._scan.time(0)
+
+    def _keyframe_before(self, index: int) -> int:
+        return bisect.bisect_right(self._scan.keyframes, self._scan.ticks[index], key=lambda key: key.tick) - 1
+
+    def _decode_anyhow(self, index: int, notices: Notices, gpu: int | None) -> Iterator[Decoded]:
+        """Software takes over wherever NVDEC stumbles, and is the one to say whether the file is at fault."""
+        last: Fraction | None = None
+        if gpu is not None and (hardware := working_nvdec(self._path, gpu)):
+            with contextlib.suppress(InputError, av.FFmpegError, RuntimeError):
+                for last, frame in self._decode(index, notices, hardware=hardware):
+                    yield last, frame
+                if last == self._scan.time(len(self._scan.ticks) - 1):
+                    return
+        decoded = self._decode(index if last is None else self._scan.index(last), notices)
+        yield from (item for item in decoded if last is None or item[0] > last)
+
+    def _decode(
+        self, index: int, notices: Notices, threaded: bool = True, hardware: HWAccel | None = None
+    ) -> Generator[Decoded, None, None]:
+        """From frame `index` on. Seeking is only a shortcut: where it lands too late, decoding starts at the top."""
+        scan, wanted = self._scan, int(self._scan.ticks[index])
+
+        def on_damage(tick: int, cause: str) -> None:
+            if tick >= wanted and hardware:
+                raise InputError(cause)
+            if tick >= wanted:
+                self._report_damage(self.clock.seconds(tick), cause, notices)
+
+        key = self._keyframe_before(index)
+        for keyframe in (*(scan.keyframes[earlier] for earlier in (key, key - 1) if earlier > 0), None):
+            with open_file(self._path) as container:
+                stream = main_video(container, self.name)
+                packets = self._packets(container, stream, keyframe)
+                decoded = decode(container, stream, packets, on_damage, threaded, hardware)
+                decoded = self._retimed(decoded) if scan.in_decoding_order else decoded
+                head = next(decoded, None)
+                if head and (head[0] <= wanted or keyframe is None):
+                    frames = itertools.dropwhile(lambda item: item[0] < wanted, itertools.chain([head], decoded))
+                    yield from self._in_order(frames, notices)
+                    return
+
+    def _retimed(self, decoded: Iterator[Ticked]) -> Iterator[Ticked]:
+        """Deals the times out to the frames in the order in which they show."""
+        ticks = self._scan.ticks
+        if head := next(decoded, None):
+            undecodable = bisect.bisect_left(ticks, head[0]) if head[1].key_frame else 0
+            for tick, (_, frame) in zip(ticks[undecodable:], itertools.chain([head], decoded), strict=False):
+                yield int(tick), frame
+
+    def _packets(
+        self, container: InputContainer, stream: av.VideoStream, keyframe: Keyframe | None
+    ) -> Iterator[av.Packet]:
+        shifts = self._scan.video_shifts
+        try:
+            if keyframe and shifts:  # In joined recordings, one time stands for several places.
+                container.seek(keyframe.byte or 0, unsupported_byte_offset=True)
+            elif keyframe:
+                container.seek(keyframe.seek_tick, stream=stream)
+            packets = shifted_video(container.demux(stream), shifts) if shifts else container.demux(stream)
+            if keyframe:
+                shown = keyframe.tick
+                packets = itertools.dropwhile(lambda p: not p.is_keyframe or p.pts is None or p.pts < shown, packets)
+            yield from packets
+        except av.FFmpegError:
+            # A failed seek falls back to the top, and the scan has reported any packet that cannot be read.
+            if not keyframe and not self._scan.damage:
+                raise
+
+    def _count_missing(self, decoded: Iterator[Decoded], notices: Notices) -> Iterator[Decoded]:
+        """A decoder may pass over a packet in silence. Some codecs mean to, so this is a notice and no error."""
+        expected: int | None = None
+        for time, frame in decoded:
+            if expected is not None and self._scan.time(expected) < time and not frame.interlaced_frame:
+                self._note_missing(expected, notices)
+            is_next = expected is not None and self._scan.time(expected) == time
+            expected = (expected if is_next and expected else self._scan.index(time)) + 1
+            yield time, frame
+        if expected is not None and expected < len(self._scan.ticks):
+            self._note_missing(expected, notices)
+
+    def _note_missing(self, index: int, notices: Notices) -> None:
+        at = clock_time(self._scan.time(index) - self.zero)
+        notices.add(f"{self.name} lists frames that hold no picture, first at {at}; their time was filled", "missing")

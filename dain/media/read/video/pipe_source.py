@@ -1,0 +1,107 @@
+"""Standard input, or a named pipe, as the input. It is read once, as it comes."""
+
+import itertools
+import os
+from collections.abc import Iterator
+from fractions import Fraction
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+
+from dain.errors import InputError
+from dain.media.ffmpeg import exact
+from dain.media.read.opening import PipeReader, interruptible, main_video, open_pipe
+from dain.media.source import Frames, TrackFeed
+from dain.notices import Notices
+from dain.options import Settings
+from dain.timing.clock import Clock
+
+from .conform import Decoded
+from .container_source import ContainerSource
+from .decoder import decode
+from .frame_times import stated_rates
+from .joins import Joins
+from .track_packets import PipeFeed, SampleFeed
+from .truncation import Audit
+
+# Video packets that are read ahead, so that a trial has some sound to work on.
+_PACKETS_AHEAD = 12
+
+
+class PipeSource(ContainerSource):
+    def __init__(self, path: Path | None, settings: Settings, notices: Notices) -> None:
+        super().__init__("standard input" if path is None else str(path), [], settings)
+        if settings.start_frame or settings.end_frame:
+            raise InputError("a pipe's frames cannot be counted beforehand; use --start and --end")
+        if path is None and os.isatty(0):
+            raise InputError("standard input is a terminal; pipe y4m or Matroska into it")
+        self.end = self.frame_count = self.identity = None
+        self._notices = notices
+        interruptible(self._open, path)
+
+    def _open(self, path: Path | None) -> None:
+        self._file = open(0 if path is None else path, "rb", buffering=0, closefd=path is not None)  # noqa: SIM115
+        self._reader = PipeReader(self._file.fileno())
+        container = open_pipe(self._reader, self.name)
+        stream = main_video(container, self.name)
+        self._tracks = PipeFeed(container, stream.index)
+        self.zero, rate = Fraction(0), [*stated_rates(stream), Fraction(25)][0]
+        self.clock = Clock(exact(stream.time_base) or Fraction(1), 0, rate, snaps=False, constant=False)
+        packets = self._packets(container, stream)
+        ahead = list(itertools.islice(packets, _PACKETS_AHEAD if container.streams.audio else 0))
+        ticked = decode(container, stream, itertools.chain(iter(ahead), packets), self._on_damage)
+        if (head := next(ticked, None)) is None:
+            raise self._no_frames()
+        constant = container.format.name == "yuv4mpegpipe"
+        self.clock = Clock(self.clock.time_base, head[0], rate, snaps=True, constant=constant)
+        self._find_zero(container, self.clock.seconds(head[0]))
+        if self._settings.end:
+            self.trimmed_end = self.zero + self._settings.end
+        decoded = self._in_order(itertools.chain([head], ticked), self._notices)
+        start, chosen = self.zero + (self._settings.start or 0), list[Decoded]()
+        for time, frame in decoded:
+            if time >= start:
+                is_in_still = chosen and self._cut(start, time) < time
+                chosen = [*(chosen if is_in_still else ()), (time, frame)]
+                break
+            chosen = [(time, frame)]
+            self._tracks.forget_before(time)
+        else:
+            chosen = [last for last in chosen if self._cut(start, self._own_end(*last)) < self._own_end(*last)]
+        if not chosen or (self.trimmed_end is not None and chosen[0][0] >= self.trimmed_end):
+            raise self._no_frames()
+        self._begin(container, stream, *chosen[0], self._notices)
+        self._decoded = itertools.chain(iter(chosen), decoded)
+
+    def _on_damage(self, tick: int, cause: str) -> None:
+        self._report_damage(self.clock.seconds(tick), cause, self._notices)
+
+    def _packets(self, container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
+        audit, cause = Audit(container, stream), None
+        try:
+            for packet in Joins(container, stream.index).mend(container.demux()):
+                if packet.size:
+                    audit.see(packet)
+                    if packet.stream_index == stream.index:
+                        yield packet
+                    else:
+                        self._tracks.waiting.append(packet)
+        except av.FFmpegError as error:
+            cause = error.strerror
+        if cause := cause or audit.shortfall(self._reader.count):
+            self._report_damage(audit.video_end, cause, self._notices)
+
+    def frames(self, since: Fraction, notices: Notices, gpu: int | None = None) -> Frames:
+        return self._planes(self._decoded, notices)
+
+    def open_tracks(self) -> TrackFeed:
+        return self._tracks
+
+    def open_samples(self) -> TrackFeed:
+        return SampleFeed(self._tracks, list(self._tracks.waiting), owns=False)
+
+    def _own_end(self, time: Fraction, frame: av.VideoFrame) -> Fraction:
+        stated = frame.duration * self.clock.time_base
+        end = time + (stated if stated > 1 / self.clock.rate + self.clock.tolerance else 1 / self.clock.rate)
+        return end if self.trimmed_end is None else self._cut(self.trimmed_end, end)

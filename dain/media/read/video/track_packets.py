@@ -1,0 +1,115 @@
+"""The packets of the tracks beside the video: all of them for the output, or the first few for a trial."""
+
+import collections
+import contextlib
+import itertools
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from pathlib import Path
+
+import av
+from av.container import InputContainer
+from av.stream import Discard
+
+from dain.media.ffmpeg import copy_packet, is_cover
+from dain.media.read.opening import main_video, open_file
+from dain.media.source import TrackFeed
+
+from .joins import Joins
+from .scan import Scan
+
+# TrueHD may take 128 packets to come to one at which decoding can begin.
+_SAMPLE_PACKETS, _SAMPLE_SECONDS = 256, 1
+
+
+class FileFeed(TrackFeed):
+    """Reads the file a second time, so that it does not matter how the file is interleaved or who decodes its video."""
+
+    def __init__(self, path: Path, scan: Scan) -> None:
+        self.container = open_file(path)
+        self.sounds = scan.sounds
+        video = main_video(self.container, path)
+        self.video_index = video.index
+        others = [stream for stream in self.container.streams if stream.index != video.index]
+        if scan.first_join is None:
+            video.discard = Discard.all
+            self._packets = self.container.demux(others) if others else iter(())
+        else:
+            joined = Joins(self.container, video.index).mend(self.container.demux())
+            self._packets = (packet for packet in joined if packet.stream_index != video.index)
+        self._held: av.Packet | None = None
+
+    def until(self, time: Fraction | None) -> Iterator[av.Packet]:
+        while (packet := self._next()) is not None:
+            tick = None if is_cover(packet.stream) else packet.dts
+            if time is not None and tick is not None and tick * packet.time_base > time:
+                self._held = packet
+                return
+            yield packet
+
+    def _next(self) -> av.Packet | None:
+        packet, self._held = self._held, None
+        with contextlib.suppress(av.InvalidDataError):  # The scan has reported it.
+            return next(self._packets, None) if packet is None else packet
+        return None
+
+    def close(self) -> None:
+        self.container.close()
+
+
+class PipeFeed(TrackFeed):
+    """The decoder's thread leaves packets here as it meets them, so they are never far ahead."""
+
+    def __init__(self, container: InputContainer, video_index: int) -> None:
+        self.container = container
+        self.video_index = video_index
+        self.sounds = {}
+        self.waiting: collections.deque[av.Packet] = collections.deque()
+
+    def forget_before(self, time: Fraction) -> None:
+        def is_over(packet: av.Packet) -> bool:
+            return packet.stream.type == "audio" and (packet.pts or 0) * packet.time_base < time - 1
+
+        self.waiting = collections.deque(itertools.filterfalse(is_over, self.waiting))
+
+    def until(self, time: Fraction | None) -> Iterator[av.Packet]:
+        while self.waiting:
+            yield self.waiting.popleft()
+
+    def close(self) -> None:
+        """The decoder's thread may still be waiting on the pipe, so the container closes when that lets go."""
+        self.waiting = collections.deque(maxlen=0)
+
+
+class SampleFeed(TrackFeed):
+    """The first second of each track, which can be read any number of times. It closes `feed` only if it `owns` it."""
+
+    def __init__(self, feed: TrackFeed, packets: Iterable[av.Packet], owns: bool) -> None:
+        self.container, self.video_index, self.sounds = feed.container, feed.video_index, feed.sounds
+        self._owned = feed if owns else None
+        self._packets: list[av.Packet] = []
+        self._is_read = False
+        counts, starts = collections.Counter[int](), dict[int, Fraction]()
+        wanting = {index for index, sound in feed.sounds.items() if sound.packets}
+        wanting |= {stream.index for stream in self.container.streams if is_cover(stream)}
+        for packet in packets:
+            index = packet.stream_index
+            time = None if packet.pts is None else packet.pts * packet.time_base
+            is_late = time is not None and time - starts.setdefault(index, time) > _SAMPLE_SECONDS
+            if packet.size and not is_late and counts[index] < _SAMPLE_PACKETS:
+                counts[index] += 1
+                self._packets.append(packet)
+            there_are = feed.sounds[index].packets if index in feed.sounds else 1
+            if is_late or counts[index] >= min(_SAMPLE_PACKETS, there_are):
+                wanting.discard(index)
+            if owns and not wanting:  # A first subtitle may lie an hour into the file.
+                break
+
+    def until(self, time: Fraction | None) -> Iterator[av.Packet]:
+        """All of them, once. Asking for all that remain starts again."""
+        packets, self._is_read = () if self._is_read else self._packets, time is not None
+        return map(copy_packet, packets)
+
+    def close(self) -> None:
+        if self._owned:
+            self._owned.close()

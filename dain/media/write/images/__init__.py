@@ -1,0 +1,1 @@
+"""Folders of images, and animated WebP and PNG."""

@@ -1,0 +1,135 @@
+"""Carries everything but the pictures to the output: copied where it fits, else converted, else dropped with notice."""
+
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import Any
+
+import av
+from av.container import OutputContainer
+from av.stream import Disposition
+
+from dain.media.containers import MATROSKA, MXF, Container
+from dain.media.extent import Extent
+from dain.media.ffmpeg import exact, is_cover, is_timecode_track
+from dain.media.source import TrackFeed
+from dain.notices import Notices
+
+from .text.tags import add_file_tags, live_tags
+from .track_methods import Way
+from .tracks import Part, Track, track_label
+
+_COVER_TYPES = {"mjpeg": ("jpg", "image/jpeg"), "png": ("png", "image/png")}
+
+
+class Carrier:
+    """Adds its streams to `output`, whose first stream is the video."""
+
+    def __init__(
+        self, feed: TrackFeed, output: OutputContainer, container: Container, part: Part, notices: Notices
+    ) -> None:
+        self._feed = feed
+        self._output = output
+        self._container = container
+        self._part = part
+        self._notices = notices
+        self._tracks: dict[int, Track] = {}
+        self._early: list[av.Packet] = []
+        self._is_from_mxf = feed.container.format.name == "mxf"
+
+    def add_streams(self, ways: dict[int, Way]) -> None:
+        for stream in self._feed.container.streams:
+            if stream.index == self._feed.video_index:
+                self._copy_labels(stream, self._output.streams[0])
+            elif stream.index in ways:
+                self._add_track(stream, ways[stream.index])
+            elif is_cover(stream):
+                self._add_cover(stream)
+            elif stream.type == "attachment" and self._container == MATROSKA:
+                self._output.add_stream_from_template(stream)
+            elif not self._is_chapter_track(stream) and not is_timecode_track(stream):
+                self._drop(stream)
+        self._add_chapters()
+        tags = live_tags(self._feed.container.metadata, self._is_from_mxf)
+        add_file_tags(tags, self._output, self._container, self._notices)
+
+    def packets(self, until: Fraction | None) -> Iterator[av.Packet]:
+        """Output packets up to about this time on the source's clock. None asks for all that remain."""
+        early, self._early = self._early, []
+        for packets in (early, self._feed.until(until)):
+            for packet in packets:
+                if (track := self._tracks.get(packet.stream_index)) and packet.size:
+                    yield from track.for_muxer(track.convert(packet))
+        for track in self._tracks.values():
+            yield from track.for_muxer(track.flush() if until is None else track.advance(until))
+            if track.damage:
+                self._notices.add(f"dropped parts of {track.planned.label} that do not decode ({track.damage})")
+            if track.notice:
+                self._notices.add(track.notice)
+
+    @property
+    def planned(self) -> list[Extent]:
+        """Of the sound and subtitles that have passed."""
+        return [track.planned for track in self._tracks.values() if track.planned.kind != "video"]
+
+    def _add_track(self, stream: av.stream.Stream, way: Way) -> None:
+        if way.make:
+            self._tracks[stream.index] = track = way.make(stream, self._output, self._part)
+            self._copy_labels(stream, track.stream)
+        if way.notice:
+            self._notices.add(way.notice)
+
+    def _add_cover(self, stream: Any) -> None:
+        kind = _COVER_TYPES.get(stream.codec_context.name) if stream.codec_context else None
+        if kind and self._container.covers == "stream":
+            self._tracks[stream.index] = track = Track(stream, self._output, self._part)
+            track.stream.disposition = Disposition.attached_pic
+            return
+        if kind and self._container.covers == "attachment":
+            # Attachments are part of the header, and covers are a demuxer's first packets.
+            self._early += self._feed.until(self._part.origin)
+            if packet := next((packet for packet in self._early if packet.stream_index == stream.index), None):
+                self._output.add_attachment(stream.metadata.get("filename", f"cover.{kind[0]}"), kind[1], bytes(packet))
+                return
+        self._drop(stream)
+
+    def _is_chapter_track(self, stream: av.stream.Stream) -> bool:
+        is_text = stream.type == "data" and stream.name == "bin_data"
+        return is_text and bool(self._feed.container.chapters()) and "mov" in self._feed.container.format.name
+
+    def _drop(self, stream: av.stream.Stream) -> None:
+        if stream.type in ("audio", "subtitle", "attachment") or is_cover(stream):
+            self._notices.add(f"dropped {track_label(stream)}, which cannot go into {self._container.label}")
+        else:
+            self._notices.add(f"dropped {track_label(stream)}")
+
+    def _add_chapters(self) -> None:
+        chapters: list[Any] = []
+        for chapter in self._feed.container.chapters():
+            start, end = (chapter[edge] * (exact(chapter["time_base"]) or Fraction(0)) for edge in ("start", "end"))
+            if not self._part.excludes(start, end):
+                first, last = (round(time * 1000) for time in self._part.place(start, end))
+                timing = {"id": len(chapters) + 1, "start": first, "end": last, "time_base": Fraction(1, 1000)}
+                chapters.append({**chapter, **timing})
+        if chapters and self._container.subtitle_encoder:
+            self._output.set_chapters(chapters)
+        elif chapters:
+            self._notices.add(f"dropped the chapters, which cannot go into {self._container.label}")
+
+    def _copy_labels(self, source: av.stream.Stream, target: av.stream.Stream) -> None:
+        tags = live_tags(source.metadata, self._is_from_mxf)
+        if "name" in tags:  # MP4 writes a track's title under one key, and reads it back under another.
+            tags.setdefault("title", tags.pop("name"))
+        if self._container == MXF and "file_package_name" in tags:
+            self._output.metadata["file_package_name"] = tags["file_package_name"]
+        if self._container == MXF and ("title" in tags or source.language not in (None, "und")):
+            self._notices.add("dropped the tracks' titles and languages, which cannot go into MXF")
+        if self._container == MXF and isinstance(source, av.AudioStream) and _names_speakers(source):
+            self._notices.add(f"dropped the speaker positions of {track_label(source)}; its channels keep their order")
+        target.metadata.update(tags)
+        target.disposition = source.disposition
+
+
+def _names_speakers(stream: av.AudioStream) -> bool:
+    """Mono and stereo are understood without."""
+    layout = stream.codec_context.layout
+    return layout.nb_channels > 2 and layout.channels[0].name != "NONE"

@@ -1,0 +1,1 @@
+"""Sound tracks, copied or encoded again."""

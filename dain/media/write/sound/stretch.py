@@ -1,0 +1,115 @@
+"""Sound along any time map, at its own pitch.
+
+The output is made of short overlapping grains. Each is cut near the source time that the map gives for it, where it
+best continues the grain before (WSOLA). So no error adds up. An attack is played once, whole, at its exact time.
+"""
+
+import bisect
+import math
+from fractions import Fraction
+
+import numpy as np
+
+from dain.timing.time_map import TimeMap
+
+# In seconds. The search spans a period of 50 Hz.
+_HOP, _SEARCH = 0.018, 0.010
+_BLOCK, _ATTACK_LENGTH, _ATTACK_SPACING = 0.002, 0.008, 0.075
+_QUIET_BLOCKS, _ATTACK_RISE, _SILENCE = 16, 8, 1e-7
+
+
+class Stretcher:
+    """Takes and gives float32 (channels, samples), without gaps. The first sample in is at source time `start`."""
+
+    def __init__(self, time_map: TimeMap, start: Fraction, rate: int, channels: int) -> None:
+        self._time_map, self._start, self._rate = time_map, start, rate
+        self._output_start = time_map.output_time(start)
+        self._hop, self._search, self._block = (max(1, round(length * rate)) for length in (_HOP, _SEARCH, _BLOCK))
+        self._fade_in = (np.sin(np.pi / 2 * (np.arange(self._hop) + 0.5) / self._hop) ** 2).astype(np.float32)
+        self._samples = np.zeros((channels, 0), np.float32)
+        self._dropped = 0  # How many samples came before those.
+        self._made = 0
+        self._centre = 0  # Of the last grain, in samples of the source.
+        self._attacks: list[int] = []
+        self._attack_energy = 0.0  # Of the last one.
+        self._searched = 0
+        self._energies = [0.0] * _QUIET_BLOCKS
+
+    def push(self, samples: np.ndarray) -> np.ndarray:
+        self._samples = np.concatenate([self._samples, samples], axis=1)
+        self._find_attacks()
+        pieces = [self._samples[:, :0]]
+        while self._source_of(self._made + 2 * self._hop) + 4 * self._hop + 2 * self._search < self._searched:
+            pieces.append(self._next_hop())
+        self._forget_before(min(self._centre, self._source_of(self._made)) - 4 * self._hop - 2 * self._search)
+        return np.concatenate(pieces, axis=1)
+
+    def finish(self) -> np.ndarray:
+        missing = self._output_of(self._dropped + self._samples.shape[1]) - self._made
+        pieces = [self._next_hop() for _ in range(math.ceil(missing / self._hop))]
+        return np.concatenate([self._samples[:, :0], *pieces], axis=1)[:, :missing]
+
+    def _source_of(self, output_sample: int) -> int:
+        time = self._time_map.source_time(self._output_start + Fraction(output_sample, self._rate))
+        return round((time - self._start) * self._rate)
+
+    def _output_of(self, source_sample: int) -> int:
+        time = self._time_map.output_time(self._start + Fraction(source_sample, self._rate))
+        return round((time - self._output_start) * self._rate)
+
+    def _cut(self, start: int, length: int) -> np.ndarray:
+        """Silence lies beyond both ends."""
+        piece = np.zeros((len(self._samples), length), np.float32)
+        skipped = min(max(0, self._dropped - start), length)
+        held = self._samples[:, max(0, start - self._dropped) :][:, : length - skipped]
+        piece[:, skipped : skipped + held.shape[1]] = held
+        return piece
+
+    def _next_hop(self) -> np.ndarray:
+        """The last grain fades out while the next fades in."""
+        fading = self._cut(self._centre, self._hop)
+        self._made += self._hop
+        self._centre = self._choose_centre(fading)
+        return fading + (self._cut(self._centre - self._hop, self._hop) - fading) * self._fade_in
+
+    def _choose_centre(self, fading: np.ndarray) -> int:
+        wanted = self._source_of(self._made)
+        index = bisect.bisect(self._attacks, wanted)
+        earlier, later = self._attacks[max(0, index - 1) : index], self._attacks[index : index + 1]
+        for attack in (*earlier, *later):
+            if abs(offset := self._made - self._output_of(attack)) <= self._hop:
+                return attack + offset
+        # Any other grain that held the attack would play it again.
+        lowest = max([self._hop, *(attack + self._hop + round(_ATTACK_LENGTH * self._rate) for attack in earlier)])
+        highest = min([self._dropped + self._samples.shape[1] - self._hop, *(attack - self._hop for attack in later)])
+        first = max(min(wanted - self._search, highest - 2 * self._search), lowest)
+        last = max(first, min(first + 2 * self._search, highest))
+        return first + self._best_match(fading, self._cut(first - self._hop, last - first + self._hop), wanted - first)
+
+    def _best_match(self, piece: np.ndarray, stretch: np.ndarray, preferred: int) -> int:
+        """The offset in `stretch` at which the loudest channel is most like `piece`."""
+        channel = np.abs(piece).sum(axis=1).argmax()
+        wanted, offered = piece[channel].astype(np.float64), stretch[channel].astype(np.float64)
+        total = np.concatenate([[0], np.cumsum(offered**2)])
+        likeness = np.correlate(offered, wanted) / np.sqrt(total[self._hop :] - total[: -self._hop] + _SILENCE)
+        return int(np.argmax(likeness - 1e-12 * np.abs(np.arange(len(likeness)) - preferred)))
+
+    def _find_attacks(self) -> None:
+        """An attack is a block whose treble is much louder than that of all the blocks just before it."""
+        count = (self._dropped + self._samples.shape[1] - self._searched) // self._block
+        treble = np.diff(self._cut(self._searched - 1, count * self._block + 1)) ** 2
+        blocks = treble.mean(axis=0).reshape(count, self._block)
+        for block, energy in zip(blocks, blocks.mean(axis=1).tolist(), strict=True):
+            is_apart = not self._attacks or self._searched - self._attacks[-1] > _ATTACK_SPACING * self._rate
+            if energy > _ATTACK_RISE * (max(self._energies) if is_apart else self._attack_energy) + _SILENCE:
+                if not is_apart:
+                    self._attacks.pop()  # That was the echo which a lossy codec puts before an attack.
+                self._attacks.append(self._searched + int(np.argmax(block >= energy)))
+                self._attack_energy = energy
+            self._energies = [*self._energies[1:], energy]
+            self._searched += self._block
+
+    def _forget_before(self, sample: int) -> None:
+        if (count := min(sample, self._searched - 1) - self._dropped) > 0:
+            self._samples, self._dropped = self._samples[:, count:], self._dropped + count
+            del self._attacks[: max(0, bisect.bisect(self._attacks, self._dropped) - 1)]

@@ -1,0 +1,1 @@
+"""Subtitles, tags and timecode."""

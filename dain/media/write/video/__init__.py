@@ -1,0 +1,1 @@
+"""Frames to packets: the choice of encoder, and the encoding."""

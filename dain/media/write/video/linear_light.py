@@ -1,0 +1,46 @@
+"""Between EXR's pixels, which are light multiplied by alpha, and those of all other formats."""
+
+import dataclasses
+
+import av
+import numpy as np
+import torch
+
+from dain.media.picture import PictureFormat
+from dain.media.planes import new_frame, plane_views
+from dain.media.transfer_functions import SRGB, curve_of
+
+from .conversion import for_screens
+
+_WORD_PEAK = 65535
+
+
+def to_screen(frame: av.VideoFrame, source: PictureFormat, keeps_alpha: bool) -> av.VideoFrame:
+    """As `for_screens` describes it. Where alpha will be dropped, the picture stays as it looks over black."""
+    planes = torch.from_numpy(np.stack(plane_views(frame, source.layout))).nan_to_num(0)
+    light, alpha = planes[:3], planes[3:].clamp(0, 1)
+    if keeps_alpha and len(alpha):
+        light = light / alpha.where(alpha > 0, 1)
+    values = torch.cat([SRGB.from_light(light.clamp(0, 1)), alpha])
+    return _like(frame, for_screens(source), (values * _WORD_PEAK).round().numpy().astype(np.uint16))
+
+
+def to_light(frame: av.VideoFrame, transfer: int, target: PictureFormat) -> av.VideoFrame:
+    """Takes planes of 16 bits. Diffuse white becomes 1."""
+    words = plane_views(frame, dataclasses.replace(target.layout, depth=16))
+    planes, curve = torch.from_numpy(np.stack(words).astype(np.float32)) / _WORD_PEAK, curve_of(transfer)
+    light, alpha = curve.to_light(planes[:3]) / curve.white, planes[3:]
+    return _like(frame, target, torch.cat([light * alpha if len(alpha) else light, alpha]).numpy())
+
+
+def round_to_half(frame: av.VideoFrame, picture: PictureFormat) -> None:
+    """FFmpeg would cut the digits off, which darkens."""
+    for plane in plane_views(frame, picture.layout):
+        with np.errstate(over="ignore", invalid="ignore"):
+            plane[:] = plane.astype(np.float16)
+
+
+def _like(frame: av.VideoFrame, picture: PictureFormat, planes: np.ndarray) -> av.VideoFrame:
+    made = new_frame(picture, list(planes))
+    made.pts = frame.pts
+    return made

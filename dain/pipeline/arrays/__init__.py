@@ -1,0 +1,1 @@
+"""`interpolate_frames`: arrays, tensors and PIL images in, and the same out."""

@@ -1,0 +1,112 @@
+"""The kinds of picture that `interpolate_frames` takes and gives back, and their way to and from planes."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, Literal, NamedTuple, cast
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+
+from dain.errors import InputError
+from dain.media.picture import Layout, PictureFormat
+from dain.options import check_size
+from dain.pipeline.footage import Planes
+from dain.pipeline.tensors import SAMPLE_TYPES, TensorPlanes
+
+Pixels = np.ndarray | Tensor | Image.Image
+
+_PLAIN_MODES = ("L", "I;16", "F", "RGB", "RGBA")
+_TYPES = ("uint8", "uint16", "float32")
+_HALF_TYPES = (torch.float16, torch.bfloat16)
+_GBRA_OF_RGBA, _RGBA_OF_GBRA = (1, 2, 0, 3), (2, 0, 1, 3)
+
+
+class Kind(NamedTuple):
+    """Both ways copy: a decoder may reuse its frame for the next one, and the pipeline still needs a source frame."""
+
+    split: Callable[[Pixels, int], Any]  # From a frame and its number to its planes.
+    join: Callable[[Any], Pixels]
+    planes: type[Planes] = Planes
+
+
+def kind_of(example: Pixels, on_host: bool) -> Kind:
+    """`on_host` makes arrays of tensors too, for the steps that know nothing else."""
+    if isinstance(example, np.ndarray | Tensor) and example.shape[2:] == (1,):
+        grey = kind_of(example[..., 0], on_host)
+        return grey._replace(join=lambda planes: cast(Tensor, grey.join(planes))[..., None])
+    if isinstance(example, Image.Image):
+        return Kind(_split_array, lambda planes: Image.fromarray(_join_array(planes)))
+    if not isinstance(example, Tensor):
+        return Kind(_split_array, _join_array)
+    device, dtype = example.device, example.dtype
+    if on_host:
+        return Kind(_split_array, lambda planes: torch.from_numpy(_join_array(planes)).to(dtype).to(device))
+    return Kind(functools.partial(_split_tensor, device), functools.partial(_join_tensor, device, dtype), TensorPlanes)
+
+
+def format_of(planes: Any) -> PictureFormat:
+    height, width = planes[0].shape
+    family: Literal["gray", "rgb"] = "gray" if len(planes) == 1 else "rgb"
+    return PictureFormat(width, height, Layout(family, 8 * planes[0].itemsize, alpha=len(planes) == 4))
+
+
+def _check(pixels: np.ndarray | Tensor, index: int) -> None:
+    name = pixels.dtype.name if isinstance(pixels, np.ndarray) else str(pixels.dtype).removeprefix("torch.")
+    shape = tuple(pixels.shape)
+    if name not in _TYPES:
+        raise InputError(f"frame {index} must hold uint8, uint16 or float32, not {name}")
+    if 0 in shape or len(shape) < 2 or shape[2:] not in ((), (1,), (3,), (4,)):
+        raise InputError(f"frame {index} must be (H,W), (H,W,1), (H,W,3) or (H,W,4), not {shape}")
+    check_size(shape[1], shape[0], f"frame {index}")
+    if name == "float32" and not -1 <= (least := float(pixels.min())) <= float(pixels.max()) <= 2:
+        raise InputError(f"frame {index} must hold floats in 0..1, but spans {least:g} to {float(pixels.max()):g}")
+
+
+def _as_array(pixels: Pixels, index: int) -> np.ndarray:
+    if isinstance(pixels, np.ndarray):
+        return pixels
+    if isinstance(pixels, Tensor):
+        on_host = pixels.detach().cpu()
+        return (on_host.float() if on_host.dtype in _HALF_TYPES else on_host).numpy()
+    if isinstance(pixels, Image.Image):
+        if pixels.mode.startswith("I") and pixels.mode != "I;16":
+            raise InputError(f"frame {index} is an image of mode {pixels.mode}; convert it to I;16")
+        # Colours between those of a palette need RGB.
+        mode = pixels.mode if pixels.mode in _PLAIN_MODES else "RGBA" if pixels.has_transparency_data else "RGB"
+        return np.asarray(pixels.convert(mode))
+    raise TypeError(f"frame {index} must be a NumPy array, a tensor or a PIL image, not {type(pixels).__name__}")
+
+
+def _channels(pixels: Any) -> list[Any]:
+    if pixels.ndim == 2 or pixels.shape[2] == 1:
+        return [pixels.reshape(pixels.shape[:2])]
+    return [pixels[..., channel] for channel in _GBRA_OF_RGBA[: pixels.shape[2]]]
+
+
+def _split_array(given: Pixels, index: int) -> list[np.ndarray]:
+    pixels = _as_array(given, index)
+    _check(pixels, index)
+    return [channel.astype(pixels.dtype.name, order="C") for channel in _channels(pixels)]
+
+
+def _join_array(planes: Sequence[np.ndarray]) -> np.ndarray:
+    if len(planes) == 1:
+        return planes[0].copy()
+    return np.stack([planes[index] for index in _RGBA_OF_GBRA[: len(planes)]], axis=-1)
+
+
+def _split_tensor(device: torch.device, given: Pixels, index: int) -> Tensor:
+    pixels = given.detach() if isinstance(given, Tensor) else torch.from_numpy(_as_array(given, index).copy())
+    pixels = pixels.to(device, torch.float32 if pixels.dtype in _HALF_TYPES else pixels.dtype)
+    _check(pixels, index)
+    return torch.stack(_channels(pixels.view(SAMPLE_TYPES[pixels.itemsize]))).contiguous()
+
+
+def _join_tensor(device: torch.device, dtype: torch.dtype, planes: Tensor) -> Tensor:
+    if len(planes) == 1:
+        pixels = planes[0].clone()
+    else:
+        pixels = torch.stack([planes[index] for index in _RGBA_OF_GBRA[: len(planes)]], dim=-1)
+    return (pixels.view(dtype) if dtype == torch.uint16 else pixels.to(dtype)).to(device)

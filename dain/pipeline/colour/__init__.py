@@ -1,0 +1,1 @@
+"""Between a video's planes and the RGB that the network sees."""

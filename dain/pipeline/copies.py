@@ -1,0 +1,93 @@
+"""Moves packed frames between host and device. On CUDA the copies run beside the network, on streams of their own."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dain.pipeline.kernels import LIBRARY, MOST_PLANES, has_host_kernels, run_on_host
+
+_COPY_PLANES = LIBRARY.kernel("copy.cpp", "copy_planes")
+
+
+def copy_planes(targets: Sequence[np.ndarray], sources: Sequence[np.ndarray]) -> None:
+    pairs, fields = list(zip(targets, sources, strict=True)), []
+    if has_host_kernels() and all(_have_like_rows(*pair) for pair in pairs):
+        for target, source in pairs:
+            fields += [target.ctypes.data, source.ctypes.data, target.strides[0], source.strides[0]]
+            fields += [target.shape[1] * target.itemsize, len(target)]
+        run_on_host(_COPY_PLANES, *fields, *[0] * 6 * (MOST_PLANES - len(pairs)))
+        return
+    for target, source in pairs:
+        np.copyto(target, source)
+
+
+def _have_like_rows(target: np.ndarray, source: np.ndarray) -> bool:
+    is_alike = target.shape == source.shape and target.dtype == source.dtype
+    return is_alike and target.strides[1] == source.strides[1] == target.itemsize
+
+
+def unpacked(packed: np.ndarray, shapes: Sequence[tuple[int, ...]], dtype: np.dtype) -> list[np.ndarray]:
+    """Views of the planes that lie one after the other in these bytes."""
+    planes, offset = [], 0
+    for shape in shapes:
+        planes.append(np.ndarray(shape, dtype, packed, offset))
+        offset += math.prod(shape) * dtype.itemsize
+    return planes
+
+
+def pack(planes: Sequence[np.ndarray], dtype: np.dtype, pinned: bool) -> tuple[Tensor, list[np.ndarray]]:
+    """A copy as flat bytes, and its planes. torch reuses pinned memory, but not before a GPU has read it."""
+    size = sum(plane.size for plane in planes) * dtype.itemsize
+    packed = torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=pinned)
+    copies = unpacked(packed.numpy(), [plane.shape for plane in planes], dtype)
+    copy_planes(copies, planes)
+    return packed, copies
+
+
+class Copy(NamedTuple):
+    tensor: Tensor
+    wait: Callable[[], None] = lambda: None  # Returns when it may be read, and its original written to again.
+
+
+class Bus:
+    def __init__(self, device: torch.device) -> None:
+        self._device = device
+
+    def upload(self, packed: Tensor) -> Tensor:
+        """For the work that is queued next."""
+        return packed.to(self._device)
+
+    def download(self, packed: Tensor) -> Copy:
+        """Starts fetching what the work queued so far leaves there."""
+        return Copy(packed.to("cpu", copy=True))
+
+
+class _CudaBus(Bus):
+    def __init__(self, device: torch.device) -> None:
+        super().__init__(device)
+        self._compute = torch.cuda.current_stream(device)
+        # torch deals streams from a small pool for each priority. The network's graphs are captured on the other's.
+        self._up, self._down = (torch.cuda.Stream(device, priority=0) for _ in range(2))
+
+    def upload(self, packed: Tensor) -> Tensor:
+        with torch.cuda.stream(self._up):
+            arrived = packed.to(self._device, non_blocking=True)
+        self._compute.wait_stream(self._up)
+        arrived.record_stream(self._compute)
+        return arrived
+
+    def download(self, packed: Tensor) -> Copy:
+        self._down.wait_stream(self._compute)
+        with torch.cuda.stream(self._down):
+            arrived = packed.to("cpu", non_blocking=True)  # That puts it in pinned memory.
+        copied = torch.cuda.Event(blocking=True)  # Sleeping, not spinning, leaves the core to the encoder.
+        copied.record(self._down)
+        return Copy(arrived, copied.synchronize)
+
+
+def open_bus(device: torch.device) -> Bus:
+    return _CudaBus(device) if device.type == "cuda" else Bus(device)

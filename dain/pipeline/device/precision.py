@@ -1,0 +1,68 @@
+"""Whether a device computes a model correctly in its fastest precision. Some GTX 16 cards give NaN in float16."""
+
+import inspect
+import weakref
+
+import torch
+from torch import Tensor
+
+from dain.errors import one_line
+from dain.models import Interpolator
+from dain.notices import Notices
+
+from .model_settings import View
+from .placement import is_out_of_memory
+
+LEAST_DECIBELS = 50
+
+_faults: weakref.WeakKeyDictionary[Interpolator, dict[torch.device, str | None]] = weakref.WeakKeyDictionary()
+
+
+def choose_precision(model: Interpolator, device: torch.device, asked: str | None, notices: Notices) -> str:
+    """For a model that is on `device`. Unless the user asked for one, it is the fastest, if that passes the check."""
+    fastest = model.precisions[0]
+    if asked in model.precisions:
+        return str(asked)
+    if asked is not None:
+        notices.add(f"computed in float32, because this model has no {asked} on {device}")
+    if asked is not None or fastest == "float32":
+        return "float32"
+    if not inspect.signature(model.stream).parameters:  # A subclass may define it so.
+        return fastest
+    known = _faults.setdefault(model, {})
+    if device not in known:
+        known[device] = _fault(model, device)
+    if known[device] is None:
+        return fastest
+    notices.add(f"computed in float32, which is slower, because {fastest} on {device} {known[device]}")
+    return "float32"
+
+
+def _fault(model: Interpolator, device: torch.device) -> str | None:
+    expected = trial_frame(model, device, "float32")
+    try:
+        found = trial_frame(model, device, model.precisions[0])
+    except RuntimeError as error:
+        if is_out_of_memory(error):
+            raise
+        return f"does not run ({one_line(error)[:120]})"
+    if not found.isfinite().all():
+        return "gives NaN"
+    decibels = float(-10 * (found - expected).square().mean().log10())
+    return f"has {decibels:.0f} dB against float32, and needs {LEAST_DECIBELS}" if decibels < LEAST_DECIBELS else None
+
+
+def trial_frame(model: Interpolator, device: torch.device, precision: str) -> Tensor:
+    """The frame halfway through `pan([0, 10], 128, 128)`."""
+    stream = View(scale=1, curves=False, precision=precision).open_stream(model)
+    for frame in pan([0, 10], 128, 128):
+        stream.push(frame.to(device))
+    return stream.render(0.5).cpu()
+
+
+def pan(shifts: list[int], width: int, height: int) -> list[Tensor]:
+    """Views of one smooth pattern, each so many pixels further right. A plain blend misses the middle one by far."""
+    cells = (1, 3, height // 8, (width + max(shifts)) // 8 + 1)
+    pattern = torch.rand(cells, generator=torch.Generator().manual_seed(0))
+    picture = torch.nn.functional.interpolate(pattern, scale_factor=8, mode="bicubic").clamp(0, 1)
+    return [picture[..., shift : shift + width].contiguous() for shift in shifts]

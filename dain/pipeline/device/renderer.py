@@ -1,0 +1,159 @@
+"""Runs the network over a stream of steps, and finishes them even when the device runs out of memory or range."""
+
+import collections
+import contextlib
+import gc
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from dain.errors import DainError
+from dain.media.picture import PictureFormat
+from dain.notices import Notices
+from dain.pipeline.colour.linear import keep_within
+from dain.pipeline.copies import Copy
+from dain.pipeline.steps import Step
+from dain.pipeline.still_areas import StillAreas
+from dain.pipeline.tensors import TensorPlanes
+
+from .model_settings import View
+from .placement import CPU, PlacedModel, is_out_of_memory, on_device
+from .precision import choose_precision
+from .session import NotFiniteError, Session
+
+Rendered = tuple[Step, Sequence[np.ndarray] | None]
+
+# Frames that a GPU may be working on while the host prepares the next, and steps that may wait behind them.
+_LOOKAHEAD, _MOST_WAITING = 4, 8
+
+
+class Retreat(NamedTuple):
+    device: torch.device
+    view: View
+    notice: str
+
+
+def retreats(device: torch.device, view: View) -> Iterator[Retreat]:
+    """What to try each time that memory runs out. Frames are always made whole, so none of these shows seams."""
+    yield Retreat(device, view, f"{device} ran out of memory; freed its caches, and going on one frame at a time")
+    for place in dict.fromkeys([device, CPU]):
+        if place != device:
+            yield Retreat(CPU, view, f"{device} ran out of memory again; going on with the CPU, which is much slower")
+        for scale in view.smaller_scales:
+            notice = f"{place} ran out of memory again; going on at --scale {scale:g}, which follows less detail"
+            yield Retreat(place, view._replace(scale=scale), notice)
+
+
+class Renderer:
+    """It holds on to the device's memory from its first frame until it is closed."""
+
+    def __init__(
+        self,
+        placed: PlacedModel,
+        view: View,
+        picture: PictureFormat,
+        still_areas: StillAreas | None,
+        notices: Notices,
+    ) -> None:
+        self._model, self._device = placed
+        self._view = view
+        self._picture = picture
+        self._still_areas = still_areas
+        self._notices = notices
+        self._lookahead = _LOOKAHEAD if self._device.type == "cuda" else 0
+        self._retreats = retreats(self._device, view)
+        self._session: Session | None = None
+        self._precision = "float32"  # The session's.
+        self._has_overflowed = False
+        self._pending: collections.deque[tuple[Step, Copy | None]] = collections.deque()
+
+    def render(self, steps: Iterable[Step]) -> Iterator[Rendered]:
+        """Each step in order, with its planes if it is generated. A later call may take over at any point."""
+        while self._pending:
+            if output := self._pending.popleft()[1]:
+                output.wait()  # Its room is about to be used again.
+        return self._run(steps)
+
+    def _run(self, steps: Iterable[Step]) -> Iterator[Rendered]:
+        for step in steps:
+            while not self._start(step):
+                yield from self._collect(leave=0)
+                self._retreat()
+            yield from self._collect(leave=self._lookahead)
+        yield from self._collect(leave=0)
+
+    @torch.inference_mode(False)  # Its buffers outlive the mode that the caller happens to be in.
+    def _open_session(self, step: Step) -> Session:
+        model = on_device(self._model, self._device)
+        asked = "float32" if self._has_overflowed else self._view.precision
+        self._precision = choose_precision(model, self._device, asked, self._notices)
+        view = self._view._replace(precision=self._precision)
+        tensors = isinstance(step.span.frame.picture, TensorPlanes)
+        return Session(model, view, self._picture, self._device, self._lookahead, tensors)
+
+    def _start(self, step: Step) -> bool:
+        """False if memory ran out."""
+        output = None
+        if step.is_generated:
+            try:
+                with torch.cuda.device(self._device) if self._device.type == "cuda" else contextlib.nullcontext():
+                    if self._session is None:
+                        self._session = self._open_session(step)
+                    output = self._session.start(step.moments)
+            except RuntimeError as error:
+                if is_out_of_memory(error):
+                    return False
+                raise
+        self._pending.append((step, output))
+        return True
+
+    def _collect(self, leave: int) -> Iterator[Rendered]:
+        while self._pending:
+            started = sum(output is not None for _, output in self._pending)
+            if self._pending[0][1] and started <= leave and len(self._pending) <= _MOST_WAITING:
+                return
+            step, output = self._pending.popleft()
+            if output and self._session:
+                try:
+                    planes = self._session.finish(output)
+                except NotFiniteError:
+                    if self._precision == "float32":
+                        raise
+                    yield from self._run(self._restart_in_float32(step))
+                    return
+                if self._picture.is_linear:
+                    keep_within(planes, step.moments)
+                if self._still_areas:
+                    self._still_areas.restore(planes, step.span.frame.picture.arrays)
+                yield step, planes
+            else:
+                yield step, None
+
+    def _restart_in_float32(self, failed: Step) -> list[Step]:
+        """Returns the steps to make again."""
+        if self._view.precision:
+            raise DainError(f"a frame holds NaN in {self._precision}; run again without --precision")
+        self._notices.add(f"a frame held NaN in {self._precision}; made it again, and going on in float32")
+        steps = [failed, *(step for step, _ in self._pending)]
+        self.close()
+        self._has_overflowed = True
+        return steps
+
+    def _retreat(self) -> None:
+        self.close()
+        gc.collect()
+        if self._device.type == "cuda":
+            torch.cuda.empty_cache()
+        retreat = next(self._retreats, None)
+        if retreat is None:
+            raise DainError(f"there is not enough memory for frames of {self._picture.width}x{self._picture.height}")
+        self._device, self._view, self._lookahead = retreat.device, retreat.view, 0
+        self._notices.add(retreat.notice)
+
+    def close(self) -> None:
+        if self._session and self._device.type == "cuda":
+            torch.cuda.synchronize(self._device)  # Copies on other streams may still be using the buffers.
+        self._pending.clear()
+        self._session = None
