@@ -68,10 +68,10 @@ class Source(ABC):
     def frames(self, since: Fraction, notices: Notices, gpu: int | None = None) -> Frames:
         """The frames of the chosen part, from `since` or a little earlier. `gpu` is the NVDEC device to try."""
 
-    def open_tracks(self) -> "TrackFeed | None":
+    def open_tracks(self) -> "TrackReader | None":
         return None
 
-    def open_samples(self) -> "TrackFeed | None":
+    def open_samples(self) -> "TrackReader | None":
         """The first packets of each track, for trials. Reading them takes nothing from `open_tracks`."""
         return None
 
@@ -127,7 +127,7 @@ class SoundSurvey:
             self._counted_seconds += packet.size / self._bytes_per_second
 
 
-class TrackFeed(ABC):
+class TrackReader(ABC):
     """The packets of everything but the video."""
 
     container: InputContainer

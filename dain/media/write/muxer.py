@@ -14,15 +14,15 @@ from dain.media.containers import GIF, MOV, MXF, Y4M
 from dain.media.extent import Extent
 from dain.media.ffmpeg import TAG_OPTIONS, captured_log, complaint, is_timecode_track
 from dain.media.signature import signature
-from dain.media.source import Source, TrackFeed
+from dain.media.source import Source, TrackReader
 from dain.notices import Notices
 
 from .headers.aspect import ROOM_IN_TITLE
 from .headers.hdr10 import tag_hdr10
-from .remux import Carrier
+from .remux import Remuxer
 from .sink import Sink
 from .text.labels import output_labels, tags_whole_file
-from .track_methods import Way
+from .track_methods import TrackMethod
 from .tracks import Part
 from .video.encoding import Encoding
 from .video.priority import same_priority
@@ -34,7 +34,7 @@ class OutputPlan(NamedTuple):
     source: Source
     encoding: Encoding
     part: Part
-    ways: dict[int, Way]  # By the source's stream.
+    methods: dict[int, TrackMethod]  # By the source's stream.
 
 
 class Muxer(ABC):
@@ -78,9 +78,9 @@ class ContainerMuxer(Muxer):
     """Writes to `file`, or else to standard output. The header is written at once, so that it fails at once."""
 
     def __init__(
-        self, file: Path | io.BytesIO | None, plan: OutputPlan, feed: TrackFeed | None, notices: Notices
+        self, file: Path | io.BytesIO | None, plan: OutputPlan, reader: TrackReader | None, notices: Notices
     ) -> None:
-        source, encoding, self._part, ways = plan
+        source, encoding, self._part, methods = plan
         container = encoding.container
         self._time_base = encoding.pacing.time_base
         self._sink = Sink(file, encoding)
@@ -93,13 +93,13 @@ class ContainerMuxer(Muxer):
         options |= {"strict": "unofficial"} if container == Y4M else {}
         options |= {"loop": str(_gif_repeats(source.plays))} if container == GIF else {}
         self._output = av.open(self._sink.target, "w", container.muxer, container_options=options, **TAG_OPTIONS)
-        self._carrier = feed and Carrier(feed, self._output, container, self._part, notices)
+        self._remuxer = reader and Remuxer(reader, self._output, container, self._part, notices)
         try:
             self._add_video(encoding)
             for name, value in output_labels(source, encoding, notices).tags.items():
                 (self._output if name in tags_whole_file(encoding) else self._stream).metadata[name] = value
-            if self._carrier:
-                self._carrier.add_streams(ways)
+            if self._remuxer:
+                self._remuxer.add_streams(methods)
             self._stream.metadata["encoder"] = signature(next(iter(source.files), None))
             if container.is_matroska and encoding.picture.pixel_aspect:
                 tags = self._stream.metadata
@@ -128,7 +128,7 @@ class ContainerMuxer(Muxer):
 
     @property
     def planned(self) -> list[Extent]:
-        return self._carrier.planned if self._carrier else []
+        return self._remuxer.planned if self._remuxer else []
 
     def write(self, packet: av.Packet) -> None:
         if self._track_length:
@@ -145,7 +145,7 @@ class ContainerMuxer(Muxer):
         packet.stream, packet.time_base = self._stream, self._time_base
         # The picture goes first. While FFmpeg waits for VP9's next one, it would keep all the sound of a still.
         self._output.mux(packet)
-        self._carry(time)
+        self._remux(time)
         self._sink.send()
 
     def finish(self) -> None:
@@ -153,8 +153,8 @@ class ContainerMuxer(Muxer):
             self._held.duration = self._track_length.rest_after(self._held)
             self._mux(self._held)
         if self._ends_with_pictures:
-            self._carry(self._part.time_map.source_time(self._end_tick * self._time_base))
-        self._carry(None)
+            self._remux(self._part.time_map.source_time(self._end_tick * self._time_base))
+        self._remux(None)
         self._output.close()
         self._sink.finish()
 
@@ -163,8 +163,8 @@ class ContainerMuxer(Muxer):
             self._output.close()
         self._sink.close()
 
-    def _carry(self, until: Fraction | None) -> None:
-        for packet in self._carrier.packets(until) if self._carrier else ():
+    def _remux(self, until: Fraction | None) -> None:
+        for packet in self._remuxer.packets(until) if self._remuxer else ():
             self._output.mux(packet)
             self._sink.send()
 
@@ -174,10 +174,10 @@ def _gif_repeats(plays: int) -> int:
     return -1 if plays == 1 else min(max(plays - 1, 0), 0xFFFF)
 
 
-def drop_tracks(feed: TrackFeed | None, holder: str, notices: Notices) -> None:
+def drop_tracks(reader: TrackReader | None, holder: str, notices: Notices) -> None:
     """For an output that holds nothing but pictures."""
-    if feed:
-        kinds = {stream.type for stream in feed.container.streams if not is_timecode_track(stream)} - {"video"}
+    if reader:
+        kinds = {stream.type for stream in reader.container.streams if not is_timecode_track(stream)} - {"video"}
         if kinds:
             notices.add(f"dropped the {' and '.join(sorted(kinds))} tracks, which cannot go into {holder}")
-        feed.close()  # A pipe's feed would gather packets that nobody takes.
+        reader.close()  # A pipe's reader would gather packets that nobody takes.

@@ -11,37 +11,37 @@ from av.stream import Disposition
 from dain.media.containers import MATROSKA, MXF, Container
 from dain.media.extent import Extent
 from dain.media.ffmpeg import exact, is_cover, is_timecode_track
-from dain.media.source import TrackFeed
+from dain.media.source import TrackReader
 from dain.notices import Notices
 
 from .text.tags import add_file_tags, live_tags
-from .track_methods import Way
+from .track_methods import TrackMethod
 from .tracks import Part, Track, track_label
 
 _COVER_TYPES = {"mjpeg": ("jpg", "image/jpeg"), "png": ("png", "image/png")}
 
 
-class Carrier:
+class Remuxer:
     """Adds its streams to `output`, whose first stream is the video."""
 
     def __init__(
-        self, feed: TrackFeed, output: OutputContainer, container: Container, part: Part, notices: Notices
+        self, reader: TrackReader, output: OutputContainer, container: Container, part: Part, notices: Notices
     ) -> None:
-        self._feed = feed
+        self._reader = reader
         self._output = output
         self._container = container
         self._part = part
         self._notices = notices
         self._tracks: dict[int, Track] = {}
         self._early: list[av.Packet] = []
-        self._is_from_mxf = feed.container.format.name == "mxf"
+        self._is_from_mxf = reader.container.format.name == "mxf"
 
-    def add_streams(self, ways: dict[int, Way]) -> None:
-        for stream in self._feed.container.streams:
-            if stream.index == self._feed.video_index:
+    def add_streams(self, methods: dict[int, TrackMethod]) -> None:
+        for stream in self._reader.container.streams:
+            if stream.index == self._reader.video_index:
                 self._copy_labels(stream, self._output.streams[0])
-            elif stream.index in ways:
-                self._add_track(stream, ways[stream.index])
+            elif stream.index in methods:
+                self._add_track(stream, methods[stream.index])
             elif is_cover(stream):
                 self._add_cover(stream)
             elif stream.type == "attachment" and self._container == MATROSKA:
@@ -49,13 +49,13 @@ class Carrier:
             elif not self._is_chapter_track(stream) and not is_timecode_track(stream):
                 self._drop(stream)
         self._add_chapters()
-        tags = live_tags(self._feed.container.metadata, self._is_from_mxf)
+        tags = live_tags(self._reader.container.metadata, self._is_from_mxf)
         add_file_tags(tags, self._output, self._container, self._notices)
 
     def packets(self, until: Fraction | None) -> Iterator[av.Packet]:
         """Output packets up to about this time on the source's clock. None asks for all that remain."""
         early, self._early = self._early, []
-        for packets in (early, self._feed.until(until)):
+        for packets in (early, self._reader.until(until)):
             for packet in packets:
                 if (track := self._tracks.get(packet.stream_index)) and packet.size:
                     yield from track.for_muxer(track.convert(packet))
@@ -71,12 +71,12 @@ class Carrier:
         """Of the sound and subtitles that have passed."""
         return [track.planned for track in self._tracks.values() if track.planned.kind != "video"]
 
-    def _add_track(self, stream: av.stream.Stream, way: Way) -> None:
-        if way.make:
-            self._tracks[stream.index] = track = way.make(stream, self._output, self._part)
+    def _add_track(self, stream: av.stream.Stream, method: TrackMethod) -> None:
+        if method.make:
+            self._tracks[stream.index] = track = method.make(stream, self._output, self._part)
             self._copy_labels(stream, track.stream)
-        if way.notice:
-            self._notices.add(way.notice)
+        if method.notice:
+            self._notices.add(method.notice)
 
     def _add_cover(self, stream: Any) -> None:
         kind = _COVER_TYPES.get(stream.codec_context.name) if stream.codec_context else None
@@ -86,7 +86,7 @@ class Carrier:
             return
         if kind and self._container.covers == "attachment":
             # Attachments are part of the header, and covers are a demuxer's first packets.
-            self._early += self._feed.until(self._part.origin)
+            self._early += self._reader.until(self._part.origin)
             if packet := next((packet for packet in self._early if packet.stream_index == stream.index), None):
                 self._output.add_attachment(stream.metadata.get("filename", f"cover.{kind[0]}"), kind[1], bytes(packet))
                 return
@@ -94,7 +94,7 @@ class Carrier:
 
     def _is_chapter_track(self, stream: av.stream.Stream) -> bool:
         is_text = stream.type == "data" and stream.name == "bin_data"
-        return is_text and bool(self._feed.container.chapters()) and "mov" in self._feed.container.format.name
+        return is_text and bool(self._reader.container.chapters()) and "mov" in self._reader.container.format.name
 
     def _drop(self, stream: av.stream.Stream) -> None:
         if stream.type in ("audio", "subtitle", "attachment") or is_cover(stream):
@@ -104,7 +104,7 @@ class Carrier:
 
     def _add_chapters(self) -> None:
         chapters: list[Any] = []
-        for chapter in self._feed.container.chapters():
+        for chapter in self._reader.container.chapters():
             start, end = (chapter[edge] * (exact(chapter["time_base"]) or Fraction(0)) for edge in ("start", "end"))
             if not self._part.excludes(start, end):
                 first, last = (round(time * 1000) for time in self._part.place(start, end))

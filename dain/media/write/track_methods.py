@@ -1,4 +1,4 @@
-"""Finds each sound and subtitle track's way into the output, by writing its first packets and reading them back."""
+"""Chooses whether each sound and subtitle track is copied, converted or dropped, by a trial of its first packets."""
 
 import contextlib
 import dataclasses
@@ -14,19 +14,19 @@ from av.container import OutputContainer
 from dain.errors import InputError
 from dain.media.containers import MATROSKA, MOV, MXF, Container
 from dain.media.ffmpeg import TAG_OPTIONS, captured_log, complaint, copy_packet
-from dain.media.source import SoundSurvey, TrackFeed
+from dain.media.source import SoundSurvey, TrackReader
 from dain.options import Settings
 
 from .sound.copied import CopiedSound, is_plain_pcm
 from .sound.encoded import EncodedSound
-from .sound.unbroken import MXF_SAMPLE_RATE, UnbrokenSound
+from .sound.mxf import MXF_SAMPLE_RATE, MxfSound
 from .text.subtitles import ConvertedSubtitles, CopiedSubtitles, SequentialSubtitles
 from .tracks import Part, Track, track_label
 
 _TRIAL_SECONDS = Fraction(1, 4)
 
 
-class Way(NamedTuple):
+class TrackMethod(NamedTuple):
     """How one track gets into the output, and what the user is told. With no `make`, it is dropped."""
 
     make: Callable[[Any, OutputContainer, Part], Track] | None
@@ -41,8 +41,8 @@ def trial_part(part: Part, packets: list[av.Packet]) -> Part:
     return Part(time_map, None, origin + _TRIAL_SECONDS / max(Fraction(1), time_map.slowest))
 
 
-class WayFinder:
-    def __init__(self, samples: TrackFeed, name: str, container: Container, part: Part, settings: Settings) -> None:
+class MethodChooser:
+    def __init__(self, samples: TrackReader, name: str, container: Container, part: Part, settings: Settings) -> None:
         self._samples = samples
         self._packets = list(samples.until(None))
         self._name = name
@@ -50,20 +50,20 @@ class WayFinder:
         self._part = part
         self._settings = settings
 
-    def find(self) -> dict[int, Way]:
+    def choose(self) -> dict[int, TrackMethod]:
         """By stream. A track with no entry has no place in this kind of output."""
         if not self._container.audio_encoder:
             return {}
         streams = self._samples.container.streams
-        ways = {stream.index: self._sound(stream) for stream in streams.audio}
-        is_silent = not any(way.make for way in ways.values())
+        methods = {stream.index: self._sound(stream) for stream in streams.audio}
+        is_silent = not any(method.make for method in methods.values())
         for stream in streams.audio:
             # Phones record a spatial track, in a codec that FFmpeg lacks, beside their ordinary one.
             may_go = self._is_empty(stream) or (stream.codec_context is None and not is_silent)
-            if not ways[stream.index].make and not may_go and not self._settings.allow_damage:
-                cause = str(ways[stream.index].notice).removeprefix("dropped ")
+            if not methods[stream.index].make and not may_go and not self._settings.allow_damage:
+                cause = str(methods[stream.index].notice).removeprefix("dropped ")
                 raise InputError(f"cannot keep the sound of {self._name}: {cause}; --allow-damage goes on without it")
-        return ways | {stream.index: way for stream in streams.subtitles if (way := self._subtitles(stream))}
+        return methods | {stream.index: method for stream in streams.subtitles if (method := self._subtitles(stream))}
 
     def _is_empty(self, stream: av.stream.Stream) -> bool:
         survey = self._samples.sounds.get(stream.index)
@@ -72,12 +72,14 @@ class WayFinder:
     def _of(self, stream: av.stream.Stream) -> list[av.Packet]:
         return [copy_packet(packet) for packet in self._packets if packet.stream_index == stream.index]
 
-    def _sound(self, stream: av.AudioStream) -> Way:
+    def _sound(self, stream: av.AudioStream) -> TrackMethod:
         label, context = track_label(stream), stream.codec_context
         if context is None:
-            return Way(None, f"dropped {label}, whose codec is not known here")
+            return TrackMethod(None, f"dropped {label}, whose codec is not known here")
         if not context.sample_rate or not context.channels:
-            return Way(None, f"dropped {label}, which {'is empty' if self._is_empty(stream) else 'does not decode'}")
+            return TrackMethod(
+                None, f"dropped {label}, which {'is empty' if self._is_empty(stream) else 'does not decode'}"
+            )
         survey, decodes = self._samples.sounds.get(stream.index), _decodes(context, self._of(stream))
         keeps_speed = self._part.time_map.slow == 1
         bar = self._bar_to_copying(context, survey)
@@ -87,28 +89,28 @@ class WayFinder:
             and self._container != MXF
             and not self._failure(stream, CopiedSound, must_decode=decodes)
         ):
-            return Way(CopiedSound)
+            return TrackMethod(CopiedSound)
         if not decodes and self._of(stream):
-            return Way(None, f"dropped {label}, which does not decode")
+            return TrackMethod(None, f"dropped {label}, which does not decode")
         if self._container == MXF:
-            return self._unbroken_sound(stream, survey)
+            return self._mxf_sound(stream, survey)
         failure = None
         for encoder in self._sound_encoders(stream):
             make = functools.partial(EncodedSound, encoder=encoder, survey=survey)
             if not (failure := self._failure(stream, make, must_decode=decodes)):
                 if not keeps_speed:
-                    return Way(make, _stretched(stream, encoder))
+                    return TrackMethod(make, _stretched(stream, encoder))
                 reason = f", because {bar}" if bar else f" for {self._container.label}"
-                return Way(make, f"converted {label} to {encoder}{reason}")
-        return Way(None, f"dropped {label}, which cannot go into {self._container.label} ({failure})")
+                return TrackMethod(make, f"converted {label} to {encoder}{reason}")
+        return TrackMethod(None, f"dropped {label}, which cannot go into {self._container.label} ({failure})")
 
-    def _unbroken_sound(self, stream: av.AudioStream, survey: SoundSurvey | None) -> Way:
+    def _mxf_sound(self, stream: av.AudioStream, survey: SoundSurvey | None) -> TrackMethod:
         label, context = track_label(stream), stream.codec_context
-        make = functools.partial(UnbrokenSound, encoder=(encoder := _nearest_pcm(context)), survey=survey)
+        make = functools.partial(MxfSound, encoder=(encoder := _nearest_pcm(context)), survey=survey)
         if self._part.time_map.slow != 1:
-            return Way(make, _stretched(stream, encoder))
+            return TrackMethod(make, _stretched(stream, encoder))
         is_same = context.name.replace("be", "le") == encoder and context.sample_rate == MXF_SAMPLE_RATE
-        return Way(make, None if is_same else f"converted {label} to {encoder} at 48 kHz for MXF")
+        return TrackMethod(make, None if is_same else f"converted {label} to {encoder} at 48 kHz for MXF")
 
     def _bar_to_copying(self, context: av.AudioCodecContext, survey: SoundSurvey | None) -> str | None:
         """What a trial of the first packets would not show."""
@@ -130,15 +132,15 @@ class WayFinder:
             yield _nearest_pcm(stream.codec_context)
         yield str(self._container.audio_encoder)
 
-    def _subtitles(self, stream: Any) -> Way | None:
+    def _subtitles(self, stream: Any) -> TrackMethod | None:
         if stream.codec_context is None or not self._container.subtitle_encoder:
             return None
         if not self._failure(stream, CopiedSubtitles):
-            return Way(CopiedSubtitles)
+            return TrackMethod(CopiedSubtitles)
         encoder = str(self._container.subtitle_encoder)
         make = functools.partial(SequentialSubtitles if self._container.is_mp4 else ConvertedSubtitles, encoder=encoder)
         if stream.codec_context.codec.text_sub and not self._failure(stream, make):
-            return Way(make, f"converted {track_label(stream)} to {encoder} for {self._container.label}")
+            return TrackMethod(make, f"converted {track_label(stream)} to {encoder} for {self._container.label}")
         return None
 
     def _failure(self, stream: av.stream.Stream, make: Callable[..., Track], must_decode: bool = False) -> str | None:

@@ -18,7 +18,7 @@ from dain.timing.timeline import Slot
 from .file_muxers import open_muxer
 from .muxer import OutputPlan
 from .text.labels import timecode_fault
-from .track_methods import WayFinder, trial_part
+from .track_methods import MethodChooser, trial_part
 from .tracks import Part
 from .video.encoder import Encoder
 from .video.encoding import Encoding
@@ -32,7 +32,9 @@ def prove_output(source: Source, encoding: Encoding, part: Part, settings: Setti
     with contextlib.ExitStack() as stack:
         if samples := source.open_samples():
             stack.callback(samples.close)
-            plan = plan._replace(ways=WayFinder(samples, source.name, encoding.container, part, settings).find())
+            plan = plan._replace(
+                methods=MethodChooser(samples, source.name, encoding.container, part, settings).choose()
+            )
             sound = [packet for packet in samples.until(None) if packet.stream.type == "audio"]
             part = trial_part(part, sound)
         log = stack.enter_context(captured_log())

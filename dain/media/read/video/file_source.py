@@ -13,7 +13,7 @@ from av.container import InputContainer
 
 from dain.errors import InputError
 from dain.media.read.opening import main_video, open_file
-from dain.media.source import Frames, TrackFeed
+from dain.media.source import Frames, TrackReader
 from dain.notices import Notices, clock_time
 from dain.options import Settings
 
@@ -26,7 +26,7 @@ from .joins import shifted_video
 from .labels import dnxhd_profile
 from .nvdec import working_nvdec
 from .scan import scan_file
-from .track_packets import FileFeed, SampleFeed
+from .track_packets import FileTrackReader, SampleTrackReader
 
 # Frames decoded ahead of those asked for: the one that shows at that time, and one to spare.
 _RUN_IN = 2
@@ -70,12 +70,12 @@ class FileSource(ContainerSource):
         index = max(0, self._scan.index(max(since, self._first_frame)) - _RUN_IN)
         return self._planes(self._count_missing(self._decode_anyhow(index, notices, gpu), notices), notices)
 
-    def open_tracks(self) -> TrackFeed:
-        return FileFeed(self._path, self._scan)
+    def open_tracks(self) -> TrackReader:
+        return FileTrackReader(self._path, self._scan)
 
-    def open_samples(self) -> TrackFeed:
-        feed = self.open_tracks()
-        return SampleFeed(feed, feed.until(None), owns=True)
+    def open_samples(self) -> TrackReader:
+        reader = self.open_tracks()
+        return SampleTrackReader(reader, reader.until(None), owns=True)
 
     def decoding_start(self, time: Fraction) -> Fraction:
         key = self._keyframe_before(min(self._scan.index(time), len(self._scan.ticks) - 1))

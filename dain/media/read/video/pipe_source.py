@@ -12,7 +12,7 @@ from av.container import InputContainer
 from dain.errors import InputError
 from dain.media.ffmpeg import exact
 from dain.media.read.opening import PipeReader, interruptible, main_video, open_pipe
-from dain.media.source import Frames, TrackFeed
+from dain.media.source import Frames, TrackReader
 from dain.notices import Notices
 from dain.options import Settings
 from dain.timing.clock import Clock
@@ -22,7 +22,7 @@ from .container_source import ContainerSource
 from .decoder import decode
 from .frame_times import stated_rates
 from .joins import Joins
-from .track_packets import PipeFeed, SampleFeed
+from .track_packets import PipeTrackReader, SampleTrackReader
 from .truncation import Audit
 
 # Video packets that are read ahead, so that a trial has some sound to work on.
@@ -45,7 +45,7 @@ class PipeSource(ContainerSource):
         self._reader = PipeReader(self._file.fileno())
         container = open_pipe(self._reader, self.name)
         stream = main_video(container, self.name)
-        self._tracks = PipeFeed(container, stream.index)
+        self._tracks = PipeTrackReader(container, stream.index)
         self.zero, rate = Fraction(0), [*stated_rates(stream), Fraction(25)][0]
         self.clock = Clock(exact(stream.time_base) or Fraction(1), 0, rate, snaps=False, constant=False)
         packets = self._packets(container, stream)
@@ -95,11 +95,11 @@ class PipeSource(ContainerSource):
     def frames(self, since: Fraction, notices: Notices, gpu: int | None = None) -> Frames:
         return self._planes(self._decoded, notices)
 
-    def open_tracks(self) -> TrackFeed:
+    def open_tracks(self) -> TrackReader:
         return self._tracks
 
-    def open_samples(self) -> TrackFeed:
-        return SampleFeed(self._tracks, list(self._tracks.waiting), owns=False)
+    def open_samples(self) -> TrackReader:
+        return SampleTrackReader(self._tracks, list(self._tracks.waiting), owns=False)
 
     def _own_end(self, time: Fraction, frame: av.VideoFrame) -> Fraction:
         stated = frame.duration * self.clock.time_base

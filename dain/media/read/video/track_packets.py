@@ -13,7 +13,7 @@ from av.stream import Discard
 
 from dain.media.ffmpeg import copy_packet, is_cover
 from dain.media.read.opening import main_video, open_file
-from dain.media.source import TrackFeed
+from dain.media.source import TrackReader
 
 from .joins import Joins
 from .scan import Scan
@@ -22,7 +22,7 @@ from .scan import Scan
 _SAMPLE_PACKETS, _SAMPLE_SECONDS = 256, 1
 
 
-class FileFeed(TrackFeed):
+class FileTrackReader(TrackReader):
     """Reads the file a second time, so that it does not matter how the file is interleaved or who decodes its video."""
 
     def __init__(self, path: Path, scan: Scan) -> None:
@@ -57,7 +57,7 @@ class FileFeed(TrackFeed):
         self.container.close()
 
 
-class PipeFeed(TrackFeed):
+class PipeTrackReader(TrackReader):
     """The decoder's thread leaves packets here as it meets them, so they are never far ahead."""
 
     def __init__(self, container: InputContainer, video_index: int) -> None:
@@ -81,16 +81,16 @@ class PipeFeed(TrackFeed):
         self.waiting = collections.deque(maxlen=0)
 
 
-class SampleFeed(TrackFeed):
-    """The first second of each track, which can be read any number of times. It closes `feed` only if it `owns` it."""
+class SampleTrackReader(TrackReader):
+    """The first second of each track, to be read any number of times. It closes `reader` only if it `owns` it."""
 
-    def __init__(self, feed: TrackFeed, packets: Iterable[av.Packet], owns: bool) -> None:
-        self.container, self.video_index, self.sounds = feed.container, feed.video_index, feed.sounds
-        self._owned = feed if owns else None
+    def __init__(self, reader: TrackReader, packets: Iterable[av.Packet], owns: bool) -> None:
+        self.container, self.video_index, self.sounds = reader.container, reader.video_index, reader.sounds
+        self._owned = reader if owns else None
         self._packets: list[av.Packet] = []
         self._is_read = False
         counts, starts = collections.Counter[int](), dict[int, Fraction]()
-        wanting = {index for index, sound in feed.sounds.items() if sound.packets}
+        wanting = {index for index, sound in reader.sounds.items() if sound.packets}
         wanting |= {stream.index for stream in self.container.streams if is_cover(stream)}
         for packet in packets:
             index = packet.stream_index
@@ -99,7 +99,7 @@ class SampleFeed(TrackFeed):
             if packet.size and not is_late and counts[index] < _SAMPLE_PACKETS:
                 counts[index] += 1
                 self._packets.append(packet)
-            there_are = feed.sounds[index].packets if index in feed.sounds else 1
+            there_are = reader.sounds[index].packets if index in reader.sounds else 1
             if is_late or counts[index] >= min(_SAMPLE_PACKETS, there_are):
                 wanting.discard(index)
             if owns and not wanting:  # A first subtitle may lie an hour into the file.

@@ -18,7 +18,7 @@ import av
 
 from dain.errors import DainError
 from dain.media.formats import webp
-from dain.media.source import TrackFeed
+from dain.media.source import TrackReader
 from dain.media.write.muxer import Muxer, OutputPlan, drop_tracks
 from dain.media.write.text.labels import output_labels
 from dain.notices import Notices
@@ -28,9 +28,9 @@ _LARGEST_WORD = 0xFFFF
 
 
 class _AnimationMuxer(Muxer):
-    def __init__(self, file: Path | io.BytesIO, plan: OutputPlan, feed: TrackFeed | None, notices: Notices) -> None:
+    def __init__(self, file: Path | io.BytesIO, plan: OutputPlan, reader: TrackReader | None, notices: Notices) -> None:
         encoding = plan.encoding
-        drop_tracks(feed, encoding.container.label, notices)
+        drop_tracks(reader, encoding.container.label, notices)
         output_labels(plan.source, encoding, notices)
         self.context = encoding.new_context()
         self.context.open()

@@ -7,7 +7,7 @@ import av
 
 from dain.media.containers import DPX, EXR
 from dain.media.naming import NumberedName
-from dain.media.source import TrackFeed
+from dain.media.source import TrackReader
 from dain.media.write.muxer import Muxer, OutputPlan, drop_tracks
 from dain.media.write.text.labels import output_labels
 from dain.notices import Notices
@@ -19,7 +19,13 @@ _COMPLETERS = {EXR: complete_exr, DPX: complete_dpx}
 
 class ImageMuxer(Muxer):
     def __init__(
-        self, folder: Path, names: NumberedName, first: int, plan: OutputPlan, feed: TrackFeed | None, notices: Notices
+        self,
+        folder: Path,
+        names: NumberedName,
+        first: int,
+        plan: OutputPlan,
+        reader: TrackReader | None,
+        notices: Notices,
     ) -> None:
         self._folder = folder
         self._names = names
@@ -28,7 +34,7 @@ class ImageMuxer(Muxer):
         self.context = plan.encoding.new_context()
         self.context.open()
         folder.mkdir(exist_ok=True)
-        drop_tracks(feed, "images", notices)
+        drop_tracks(reader, "images", notices)
         self._labels = output_labels(plan.source, plan.encoding, notices)
         if not plan.encoding.pacing.constant:
             notices.add("the frame rate varies, and images hold no times; --fps spaces them evenly")

@@ -20,7 +20,7 @@ _SURELY_APART = 1  # Seconds.
 _NOTICED_SAMPLES = MXF_SAMPLE_RATE // 10
 
 
-class UnbrokenSound(EncodedSound):
+class MxfSound(EncodedSound):
     """PCM that waits for its pictures, and is silent wherever the source has no sound."""
 
     def __init__(
