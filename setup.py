@@ -19,7 +19,8 @@ cache, compilers, platforms, sources = (
 )
 
 FOLDER_OF_PACKAGE = {"dain.models": "models", "dain.weights": "weights"}
-KERNEL_FOLDERS = sorted(csrc for top in ("dain", "dain_ops", "models") for csrc in Path(top).glob("**/csrc"))
+KERNEL_ROOTS = [Path(root) for root in ("dain_ops", "dain/pipeline", "dain/training", "models/network")]
+KERNEL_SOURCES = [f"**/*{suffix}" for suffix in sources.SOURCE_SUFFIXES]
 WHEEL_TAG = os.environ.get("DAIN_WHEEL_PLATFORM")
 TARGET = platforms.WHEEL_PLATFORMS[WHEEL_TAG] if WHEEL_TAG else platforms.this_platform()
 
@@ -36,26 +37,26 @@ class BuildKernels(Command):
         self.set_undefined_options("build", ("build_lib", "build_lib"))
 
     def run(self) -> None:
-        for csrc in KERNEL_FOLDERS:
+        for root in KERNEL_ROOTS:
             try:
-                self._build(csrc)
+                self._build(root)
             except compilers.KernelError as error:
                 if WHEEL_TAG:
                     raise
                 # The install goes on. The first run tries again, and names the cause if the reference must stand in.
-                self.warn(f"the kernels in {csrc} were not built: {error}")
+                self.warn(f"the kernels in {root} were not built: {error}")
 
-    def _build(self, csrc: Path) -> None:
-        in_wheel = Path("dain", csrc.parent) if csrc.parts[0] == "models" else csrc.parent
-        folder = csrc.parent if self.editable_mode else self.build_lib / in_wheel
+    def _build(self, root: Path) -> None:
+        in_wheel = Path("dain", root) if root.parts[0] == "models" else root
+        folder = root if self.editable_mode else self.build_lib / in_wheel
         folder.mkdir(parents=True, exist_ok=True)
-        levels = sources.vector_levels(csrc, TARGET)
-        paths = {level: folder / sources.library_name(csrc, level, TARGET) for level in levels}
+        levels = sources.vector_levels(root, TARGET)
+        paths = {level: folder / sources.library_name(root, level, TARGET) for level in levels}
         for stale in set(folder.glob(f"{sources.LIBRARY_PREFIX}*")) - set(paths.values()):
             stale.unlink()
         if WHEEL_TAG or not all(path.exists() for path in paths.values()):
             compiler = compilers.zig_compiler(TARGET) if WHEEL_TAG else compilers.find_compiler()
-            for level, library in compilers.build_libraries(csrc, levels, compiler, TARGET).items():
+            for level, library in compilers.build_libraries(root, levels, compiler, TARGET).items():
                 cache.publish(library, paths[level])
 
     def get_source_files(self) -> list[str]:
@@ -75,7 +76,7 @@ setup(
     ],
     package_dir=FOLDER_OF_PACKAGE,
     include_package_data=False,
-    package_data={"": ["py.typed", "csrc/*", "*.safetensors", "*.md", "*.html", "*.js", "*.css"]},
+    package_data={"": ["py.typed", "*.safetensors", "*.md", "*.html", "*.js", "*.css", *KERNEL_SOURCES]},
     distclass=PlatformDistribution,
     cmdclass={"build_ext": BuildKernels},
     # Not in pyproject.toml, which would fetch its 100 MB for those who have a compiler too.

@@ -14,7 +14,7 @@ from .runtime.recording import NOTES
 
 Arguments = tuple[Argument, ...]
 
-_finish_sums = KERNELS.kernel("sums.cu", "finish_sums")
+_finish_sums = KERNELS.kernel("csrc/sums.cu", "finish_sums")
 
 _ALIGNMENT = 16  # The bytes of a thread's widest load.
 _TILE_COLUMNS = 32

@@ -20,17 +20,17 @@ from .launching import channel_group, empty_planes, pixels, scatter, scratch
 from .registration import KERNELS, Gradients, Op, wide, widened
 from .shortcuts import with_shortcuts
 
-_clear = KERNELS.kernel("projection.cpp", "projection_clear")
-_scatter = KERNELS.kernel("projection.cpp", "projection_scatter")
-_average = KERNELS.kernel("projection.cpp", "projection_average")
-_average_backward = KERNELS.kernel("projection.cpp", "projection_backward")
-_gate = KERNELS.kernel("projection.cpp", "photometric_gate")
-_contest = KERNELS.kernel("projection.cpp", "nearest_contest")
-_nearest = KERNELS.kernel("projection.cpp", "nearest_flow")
-_nearest_backward = KERNELS.kernel("projection.cpp", "nearest_backward")
-_mark_donors = KERNELS.kernel("holes.cpp", "mark_donors")
-_fill_holes = KERNELS.kernel("holes.cpp", "fill_holes")
-_fill_holes_backward = KERNELS.kernel("holes.cpp", "fill_holes_backward")
+_clear = KERNELS.kernel("csrc/projection.cpp", "projection_clear")
+_scatter = KERNELS.kernel("csrc/projection.cpp", "projection_scatter")
+_average = KERNELS.kernel("csrc/projection.cpp", "projection_average")
+_average_backward = KERNELS.kernel("csrc/projection.cpp", "projection_backward")
+_gate = KERNELS.kernel("csrc/projection.cpp", "photometric_gate")
+_contest = KERNELS.kernel("csrc/projection.cpp", "nearest_contest")
+_nearest = KERNELS.kernel("csrc/projection.cpp", "nearest_flow")
+_nearest_backward = KERNELS.kernel("csrc/projection.cpp", "nearest_backward")
+_mark_donors = KERNELS.kernel("csrc/holes.cpp", "mark_donors")
+_fill_holes = KERNELS.kernel("csrc/holes.cpp", "fill_holes")
+_fill_holes_backward = KERNELS.kernel("csrc/holes.cpp", "fill_holes_backward")
 
 
 def _allocate(flow: Tensor, *rest: object) -> list[Tensor]:

@@ -9,12 +9,12 @@ from .launching import Arguments, channel_group, empty_planes, pixels
 from .registration import KERNELS, Gradients, Op, wide
 from .shortcuts import with_shortcuts
 
-_conv = KERNELS.kernel("separable.cpp", "separable_conv")
-_image_backward = KERNELS.kernel("separable.cpp", "separable_conv_image_backward")
-_vertical_backward = KERNELS.kernel("separable.cpp", "separable_conv_vertical_backward")
-_horizontal_backward = KERNELS.kernel("separable.cpp", "separable_conv_horizontal_backward")
-_flow = KERNELS.kernel("separable.cpp", "separable_conv_flow")
-_flow_backward = KERNELS.kernel("separable.cpp", "separable_conv_flow_backward")
+_conv = KERNELS.kernel("csrc/separable.cpp", "separable_conv")
+_image_backward = KERNELS.kernel("csrc/separable.cpp", "separable_conv_image_backward")
+_vertical_backward = KERNELS.kernel("csrc/separable.cpp", "separable_conv_vertical_backward")
+_horizontal_backward = KERNELS.kernel("csrc/separable.cpp", "separable_conv_horizontal_backward")
+_flow = KERNELS.kernel("csrc/separable.cpp", "separable_conv_flow")
+_flow_backward = KERNELS.kernel("csrc/separable.cpp", "separable_conv_flow_backward")
 
 _IMAGE_ROWS = 8  # SeparableImageBackward::ROWS
 _MOST_TAPS = 17  # Each takes two registers. The usual size, 51, then needs three even passes.

@@ -8,9 +8,9 @@ from .registration import KERNELS, Gradients
 from .runtime import Kernel
 from .runtime.library import Argument
 
-_conv = KERNELS.kernel("separable_tiles.cu", "separable_conv")
-_filter_backward = KERNELS.kernel("separable_tiles.cu", "separable_conv_filter_backward")
-_image_backward = KERNELS.kernel("separable_tiles.cu", "separable_conv_image_backward")
+_conv = KERNELS.kernel("csrc/separable_tiles.cu", "separable_conv")
+_filter_backward = KERNELS.kernel("csrc/separable_tiles.cu", "separable_conv_filter_backward")
+_image_backward = KERNELS.kernel("csrc/separable_tiles.cu", "separable_conv_image_backward")
 
 _WARP = 32
 _SIZES = range(4, 62)  # The window of a larger filter would not fit in 48 KB of shared memory.

@@ -9,13 +9,13 @@ from .keywords import original_names
 from .launching import Arguments, empty_planes, pixels, scatter
 from .registration import KERNELS, Gradients, Op
 
-_confidence = KERNELS.kernel("splat.cpp", "splat_confidence")
-_splat = KERNELS.kernel("splat.cpp", "splat")
-_blend = KERNELS.kernel("splat.cpp", "splat_blend")
-_blend_backward = KERNELS.kernel("splat.cpp", "splat_blend_backward")
-_splat_backward = KERNELS.kernel("splat.cpp", "splat_backward")
-_confidence_flow_backward = KERNELS.kernel("splat.cpp", "splat_confidence_flow_backward")
-_confidence_image_backward = KERNELS.kernel("splat.cpp", "splat_confidence_image_backward")
+_confidence = KERNELS.kernel("csrc/splat.cpp", "splat_confidence")
+_splat = KERNELS.kernel("csrc/splat.cpp", "splat")
+_blend = KERNELS.kernel("csrc/splat.cpp", "splat_blend")
+_blend_backward = KERNELS.kernel("csrc/splat.cpp", "splat_blend_backward")
+_splat_backward = KERNELS.kernel("csrc/splat.cpp", "splat_backward")
+_confidence_flow_backward = KERNELS.kernel("csrc/splat.cpp", "splat_confidence_flow_backward")
+_confidence_image_backward = KERNELS.kernel("csrc/splat.cpp", "splat_confidence_image_backward")
 
 _FOOTPRINT_PIXELS = 16
 

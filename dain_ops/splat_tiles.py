@@ -11,11 +11,11 @@ from .launching import Arguments, fits_tile_grids, launch_tiles, pixels
 from .registration import KERNELS
 from .runtime.library import Defines
 
-_confidence = KERNELS.kernel("splat_tiles.cu", "splat_confidence")
-_splat = Gather("splat_tiles.cu", "splat")
-_blend = KERNELS.kernel("splat_tiles.cu", "splat_blend")
-_source_backward = KERNELS.kernel("splat_tiles.cu", "splat_source_backward")
-_image_backward = Gather("splat_tiles.cu", "splat_image_backward")
+_confidence = KERNELS.kernel("csrc/splat_tiles.cu", "splat_confidence")
+_splat = Gather("csrc/splat_tiles.cu", "splat")
+_blend = KERNELS.kernel("csrc/splat_tiles.cu", "splat_blend")
+_source_backward = KERNELS.kernel("csrc/splat_tiles.cu", "splat_source_backward")
+_image_backward = Gather("csrc/splat_tiles.cu", "splat_image_backward")
 
 _MOST_CHANNELS = 3
 _TUNING = {"TILE_WARPS": 4, "THREAD_ROWS": 4, "WINDOW_CELLS": 1536, "STRIP_ROWS": 17}

@@ -7,10 +7,10 @@ from .launching import Arguments, launch_tiles, pixels, suits_tiles
 from .registration import KERNELS
 from .runtime.library import Defines
 
-_forward = KERNELS.kernel("warp_tiles.cu", "warp_forward")
-_backward = KERNELS.kernel("warp_tiles.cu", "warp_backward")
-_file_sources = KERNELS.kernel("warp_tiles.cu", "warp_file_sources")
-_image_backward = Gather("warp_tiles.cu", "warp_image_backward")
+_forward = KERNELS.kernel("csrc/warp_tiles.cu", "warp_forward")
+_backward = KERNELS.kernel("csrc/warp_tiles.cu", "warp_backward")
+_file_sources = KERNELS.kernel("csrc/warp_tiles.cu", "warp_file_sources")
+_image_backward = Gather("csrc/warp_tiles.cu", "warp_image_backward")
 
 _LARGEST_SIZE = 4
 _FEWEST_CHANNELS = 8  # No fewer than a GROUP.

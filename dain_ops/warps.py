@@ -32,9 +32,9 @@ class _Launchers:
     """The three kernels of one warp. Plain interpolation has no filter."""
 
     def __init__(self, name: str) -> None:
-        self._forward = KERNELS.kernel("warp.cpp", name)
-        self._backward = KERNELS.kernel("warp.cpp", f"{name}_backward")
-        self._image_backward = KERNELS.kernel("warp.cpp", f"{name}_image_backward")
+        self._forward = KERNELS.kernel("csrc/warp.cpp", name)
+        self._backward = KERNELS.kernel("csrc/warp.cpp", f"{name}_backward")
+        self._image_backward = KERNELS.kernel("csrc/warp.cpp", f"{name}_image_backward")
 
     def forward(self, result: Tensor, image: Tensor, flow: Tensor, filter: Tensor | None = None, size: int = 2) -> None:
         batch, channels, height, width = image.shape

@@ -18,7 +18,12 @@ from dain_ops.runtime.cpu import CpuLibrary
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parent.parent
-FOLDERS = sorted(csrc for top in ("dain", "dain_ops", "models") for csrc in (ROOT / top).glob("**/csrc"))
+FOLDERS = sorted(
+    path.parent
+    for top in ("dain", "dain_ops", "models")
+    for path in (ROOT / top).rglob("*.py")
+    if b"= KernelLibrary(" in path.read_bytes()
+)
 PIP = [
     sys.executable,
     "-m",
@@ -80,11 +85,14 @@ def test_a_wheel_brings_its_kernels_and_weights(source, tmp_path, without_compil
     names = zipfile.ZipFile(wheel).namelist()
     assert {name.split("/")[0] for name in names if ".dist-info" not in name} == {"dain", "dain_ops"}
     assert {"dain/weights/fast.safetensors", "dain/weights/fine.safetensors"} <= set(names)
-    assert {"dain/models/network/csrc/finish.h", "dain_ops/csrc/kernel.h"} <= set(names)
+    kernel_files = (path for root in FOLDERS for path in root.rglob("*") if path.suffix in sources.SOURCE_SUFFIXES)
+    assert {re.sub("^models/", "dain/models/", path.relative_to(ROOT).as_posix()) for path in kernel_files} <= set(
+        names
+    )
     libraries = {name.rpartition("/")[2] for name in names if sources.LIBRARY_PREFIX in name}
     here = platforms.this_platform()
     assert libraries == {
-        sources.library_name(csrc, level, here) for csrc in FOLDERS for level in sources.vector_levels(csrc, here)
+        sources.library_name(root, level, here) for root in FOLDERS for level in sources.vector_levels(root, here)
     }
     assert {"LICENSE", "NOTICE.md"} <= {name.partition(".dist-info/licenses/")[2] for name in names}
     subprocess.run([*PIP, "--target", tmp_path / "site", wheel], check=True)
@@ -114,18 +122,18 @@ def test_an_install_whose_compiler_fails_goes_on_and_warns_once(source, tmp_path
     assert messages.count("warning") == 1 and "PyTorch reference" in messages and "CXX" in messages
 
 
-@pytest.mark.parametrize("csrc", FOLDERS, ids=lambda csrc: csrc.parent.name)
-def test_the_macos_library_exports_every_kernel(csrc, tmp_path, monkeypatch):
+@pytest.mark.parametrize("root", FOLDERS, ids=lambda root: root.name)
+def test_the_macos_library_exports_every_kernel(root, tmp_path, monkeypatch):
     """It is Clang and Arm at once, so it shows a kernel that suits only GCC or x86-64."""
     import lief
 
     target = platforms.WHEEL_PLATFORMS["macosx_13_0_arm64"]
-    library = compiler.build_libraries(csrc, ["baseline"], compiler.zig_compiler(target), target)["baseline"]
+    library = compiler.build_libraries(root, ["baseline"], compiler.zig_compiler(target), target)["baseline"]
     (tmp_path / "kernels.dylib").write_bytes(library)
     monkeypatch.undo()  # The library that all other tests run is built already.
     exported, here = (
         {function.name.lstrip("_") for function in lief.parse(str(path)).exported_functions}
-        for path in (tmp_path / "kernels.dylib", CpuLibrary(csrc).path)
+        for path in (tmp_path / "kernels.dylib", CpuLibrary(root).path)
     )
     kernels = {name for name in here if re.search(r"_float(32|64)$", name)}
     assert kernels and exported >= kernels

@@ -6,7 +6,7 @@ import torch
 
 from dain_ops.runtime import Kernel, KernelLibrary
 
-LIBRARY = KernelLibrary(Path(__file__).parent / "csrc")
+LIBRARY = KernelLibrary(Path(__file__).parent)
 MOST_PLANES = 4
 
 _ON_CPU = torch.empty(0, dtype=torch.float32, device="cpu")

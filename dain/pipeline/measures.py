@@ -9,9 +9,9 @@ from dain.options import MAX_SIDE
 
 from .kernels import LIBRARY, MOST_PLANES, has_host_kernels, run_on_host
 
-_SHRINK = {np.dtype(f"u{size}"): LIBRARY.kernel("measures.cpp", f"shrink_{size}") for size in (1, 2)}
-_MEASURE_COMBING = LIBRARY.kernel("measures.cpp", "measure_combing")
-_STILL_AGREEMENT = LIBRARY.kernel("agreement.cpp", "still_agreement")
+_SHRINK = {np.dtype(f"u{size}"): LIBRARY.kernel("csrc/measures.cpp", f"shrink_{size}") for size in (1, 2)}
+_MEASURE_COMBING = LIBRARY.kernel("csrc/measures.cpp", "measure_combing")
+_STILL_AGREEMENT = LIBRARY.kernel("csrc/agreement.cpp", "still_agreement")
 
 
 def shrink_planes(planes: Sequence[np.ndarray], size: tuple[int, int]) -> np.ndarray:

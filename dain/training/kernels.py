@@ -4,4 +4,4 @@ from pathlib import Path
 
 from dain_ops.runtime import KernelLibrary
 
-LIBRARY = KernelLibrary(Path(__file__).parent / "csrc")
+LIBRARY = KernelLibrary(Path(__file__).parent)

@@ -13,11 +13,11 @@ from ..runtime import Kernel
 from ..runtime.cuda import shared_memory_limit
 from .geometry import Axis, Layout
 
-_correlate = KERNELS.kernel("correlation_tiles.cu", "correlate")
-_sum_taps = KERNELS.kernel("correlation_tiles.cu", "sum_taps")
-_sum_mirrored_taps = KERNELS.kernel("correlation_tiles.cu", "sum_mirrored_taps")
-_sum_both_ways = KERNELS.kernel("correlation_tiles.cu", "sum_both_ways")
-_weighting_backward = KERNELS.kernel("correlation_tiles.cu", "weighting_backward")
+_correlate = KERNELS.kernel("csrc/correlation_tiles.cu", "correlate")
+_sum_taps = KERNELS.kernel("csrc/correlation_tiles.cu", "sum_taps")
+_sum_mirrored_taps = KERNELS.kernel("csrc/correlation_tiles.cu", "sum_mirrored_taps")
+_sum_both_ways = KERNELS.kernel("csrc/correlation_tiles.cu", "sum_both_ways")
+_weighting_backward = KERNELS.kernel("csrc/correlation_tiles.cu", "weighting_backward")
 
 _COLUMNS, _ROW_QUADS, _QUAD_BYTES = 32, 8, 16
 _PART_GAP = 4

@@ -14,8 +14,8 @@
 //     is_wanted(), sums()             whether the sums are wanted, and their Planes
 #pragma once
 
-#include "lanes.h"
-#include "planes.h"
+#include "csrc/lanes.h"
+#include "csrc/planes.h"
 
 constexpr int SLOTS = 4, STRIP_COLUMNS = WARP - 3, STRIP_WARPS = 4;  // As in arrivals.py, which defines STRIP_ROWS.
 

@@ -1,7 +1,7 @@
 // The sum over channels of correlation_tiles.cu, which makes a volume.
 #pragma once
 
-#include "correlation_steps.h"
+#include "csrc/correlation_steps.h"
 
 // A thread takes THREAD_ROWS quads, one above the other, and one row of `second`. That is another row of taps for each.
 template <int TILE_ROWS, int THREAD_ROWS, int STEP_CHANNELS, int STAGES> struct Correlate {

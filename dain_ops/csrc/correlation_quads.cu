@@ -3,7 +3,7 @@
 // A thread takes a quad. All the taps of one row of the patch then come from a few neighbouring quads, held in
 // registers, and each quad lies wholly inside the image or wholly outside. Python defines VOLUME, the patch and
 // TILE_CHANNELS as for correlation.cu.
-#include "blocks.h"
+#include "csrc/blocks.h"
 
 // A warp takes 32 quads, row by row down a strip. The next warps take the other parts of the work on the same quads.
 struct QuadTile {

@@ -2,7 +2,7 @@
 // steps. While it sums one, the data of the next STAGES - 1 are on their way.
 #pragma once
 
-#include "blocks.h"
+#include "csrc/blocks.h"
 
 constexpr int TAPS = TAPS_Y * TAPS_X, COLUMNS = 32, ROW_QUADS = COLUMNS / 4;
 

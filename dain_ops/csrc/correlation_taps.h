@@ -1,7 +1,7 @@
 // The sum over a volume's taps of correlation_tiles.cu.
 #pragma once
 
-#include "correlation_steps.h"
+#include "csrc/correlation_steps.h"
 
 // A block takes TILE_CHANNELS channels, and a thread THREAD_CHANNELS of them for one quad. A step is a row of taps. It
 // needs that row's weights, and one more row of `source`, whose rows go round a ring.

@@ -2,8 +2,8 @@
 //
 // Python defines the patch as for correlation.cu, TAPS_LAST if volumes are (B,H,W,T), and RESIDENT_BLOCKS. CHANNEL_TILE
 // and TAP_TILE list the constants of the two sums. Which of these it defines says which kernels it wants.
-#include "correlation_channels.h"
-#include "correlation_taps.h"
+#include "csrc/correlation_channels.h"
+#include "csrc/correlation_taps.h"
 
 #ifdef CHANNEL_TILE
 template <class T> using SumChannels = Correlate<CHANNEL_TILE>;

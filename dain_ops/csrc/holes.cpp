@@ -2,7 +2,7 @@
 //
 // The search reads one bit per pixel, so that a frame which is nearly all hole stays quick. For each image, `bits`
 // holds the rows' words as (word, y), and then the columns' words as (word, x).
-#include "lanes.h"
+#include "csrc/lanes.h"
 
 #ifdef __CUDACC_RTC__
 DEVICE int highest_bit(uint32 word) { return 31 - __clz(int(word)); }

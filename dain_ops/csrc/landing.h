@@ -1,8 +1,8 @@
 // Where the pixels of a run land, and reads and writes at whole-pixel offsets from there.
 #pragma once
 
-#include "lanes.h"
-#include "sums.h"
+#include "csrc/lanes.h"
+#include "csrc/sums.h"
 
 template <class W> struct Landing {
     int x0[LANES], y0[LANES], valid[LANES];  // A pixel that is not valid lands on (0, 0), so reading is always safe.

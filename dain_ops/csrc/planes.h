@@ -1,7 +1,7 @@
 // Neighbouring planes of a tensor, for kernels whose speed is set by how many instructions they take.
 #pragma once
 
-#include "blocks.h"
+#include "csrc/blocks.h"
 
 template <int BYTES> __constant__ uint32 UNSEEN_SIZE = BYTES;
 

@@ -1,6 +1,6 @@
 // The flow projections. Each gives a flow and a plane of totals, which is positive except at holes.
 // Their tensors are all Wide<T>, but for the images of PhotometricGate.
-#include "landing.h"
+#include "csrc/landing.h"
 
 // A kernel of our own, so that the whole forward pass is launches, which shortcuts.py can repeat.
 template <class T> struct ProjectionClear {

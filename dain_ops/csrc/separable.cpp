@@ -1,5 +1,5 @@
 // SeparableConv and SeparableConvFlow. `shape` is the result's; the image is size - 1 larger each way.
-#include "lanes.h"
+#include "csrc/lanes.h"
 
 // How many taps a thread sums side by side. Each one that is read from the other filter then serves them all.
 #ifndef TAPS

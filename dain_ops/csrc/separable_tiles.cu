@@ -2,8 +2,8 @@
 //
 // Python defines FILTER_SIZE, and GROUP, which divides the channel count. A thread takes PIXELS pixels of one column,
 // whose windows overlap, and holds TAPS of each one's vertical taps in registers. A block is WARPS warps high.
-#include "blocks.h"
-#include "lanes.h"
+#include "csrc/blocks.h"
+#include "csrc/lanes.h"
 
 #define FOR_PIXELS(p) UNROLL for (int p = 0; p < PIXELS; ++p)
 

@@ -2,7 +2,7 @@
 //
 // A direction keeps two tensors: the root of each source's confidence, and its sums P (a plane for each channel), Q and
 // R.
-#include "splat.h"
+#include "csrc/splat.h"
 
 template <class T> struct Confidence {
     typedef Wide<T> W;

@@ -1,7 +1,7 @@
 // One direction of AdaptiveWeightInterpolation: a source's match, and its footprint.
 #pragma once
 
-#include "landing.h"
+#include "csrc/landing.h"
 
 constexpr double OUTSIDE_ROOT = 0.01;  // The root of the confidence of a pixel that does not land inside.
 

@@ -1,7 +1,7 @@
 // The backward pass of splat_tiles.cu.
 #pragma once
 
-#include "splat_blend.h"
+#include "csrc/splat_blend.h"
 
 enum Wanted { OWN_IMAGE = 1, OTHER_IMAGE = 2, FLOW = 4 };
 

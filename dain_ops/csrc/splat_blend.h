@@ -1,7 +1,7 @@
 // How splat_tiles.cu makes a picture of both directions' sums.
 #pragma once
 
-#include "splat_sides.h"
+#include "csrc/splat_sides.h"
 
 // Mix, Blend and BlendBackward of splat.cpp, as one direction sees them, with all of a pixel's loads in flight at once.
 struct Blending {

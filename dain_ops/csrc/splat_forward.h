@@ -1,7 +1,7 @@
 // The forward pass of splat_tiles.cu, up to each direction's sums.
 #pragma once
 
-#include "splat_sides.h"
+#include "csrc/splat_sides.h"
 
 // One difference between a pixel's window and its match, and the slopes of the other image there.
 struct Difference {

@@ -1,9 +1,9 @@
 // What the steps of splat_tiles.cu share: the two directions, and the notes on each source.
 #pragma once
 
-#include "arrivals.h"
-#include "splat.h"
-#include "window.h"
+#include "csrc/arrivals.h"
+#include "csrc/splat.h"
+#include "csrc/window.h"
 
 constexpr int SUM_PLANES = CHANNELS + 2;
 

@@ -2,5 +2,5 @@
 // Each launch serves both directions, side by side, so that they share the images' way through the cache.
 //
 // Python defines CLAMPED too: whether the roots of confidences and weights stop at 0.
-#include "splat_forward.h"
-#include "splat_backward.h"
+#include "csrc/splat_forward.h"
+#include "csrc/splat_backward.h"

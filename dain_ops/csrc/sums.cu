@@ -1,5 +1,5 @@
 // The last step of a deterministic scatter: see sums.h.
-#include "sums.h"
+#include "csrc/sums.h"
 
 template <class T> struct FinishSums {
     Sums<Wide<T>> sums;

@@ -1,5 +1,5 @@
 // Backward warps. Interpolation is FilterInterpolation with a 2x2 filter of ones and its own rule for the border.
-#include "warp.h"
+#include "csrc/warp.h"
 
 template <class T, bool FILTERED> struct WarpForward {
     typedef Wide<T> W;

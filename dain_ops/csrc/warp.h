@@ -1,7 +1,7 @@
 // A backward warp's inputs, where its pixels land, and the weights of their taps.
 #pragma once
 
-#include "landing.h"
+#include "csrc/landing.h"
 
 template <class T, bool FILTERED> struct Warp {
     typedef Wide<T> W;

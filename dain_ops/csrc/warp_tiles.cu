@@ -1,9 +1,9 @@
 // The warps of warp.cpp through windows and arrivals, which pay off over many channels. Sums are float32.
 //
 // Python defines HAS_FILTER, a FILTER_SIZE of at most 4, and GROUP: how many channels a warp gathers at once.
-#include "arrivals.h"
-#include "warp.h"
-#include "window.h"
+#include "csrc/arrivals.h"
+#include "csrc/warp.h"
+#include "csrc/window.h"
 
 static_assert(THREAD_ROWS == 1, "a thread has one landing");
 

@@ -7,8 +7,8 @@
 // Python defines TILE_WARPS, THREAD_ROWS and WINDOW_CELLS.
 #pragma once
 
-#include "landing.h"
-#include "planes.h"
+#include "csrc/landing.h"
+#include "csrc/planes.h"
 
 constexpr int TILE_THREADS = WARP * TILE_WARPS, TILE_ROWS = TILE_WARPS * THREAD_ROWS;
 #define FOR_THREAD_ROWS(row) UNROLL for (int row = 0; row < THREAD_ROWS; ++row)

@@ -1,4 +1,4 @@
-"""Compiles a folder's CPU kernels, for this machine or for another. setup.py uses it too, so it imports no torch."""
+"""Compiles a library's CPU kernels, for this machine or for another. setup.py uses it too, so it imports no torch."""
 
 import importlib.util
 import os
@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from .errors import KernelError
 from .platforms import FLAGS_OF_LEVEL, Platform, this_platform
-from .sources import COMMON_HEADERS, cpu_flags
+from .sources import COMMON_HEADERS, cpu_flags, source_files
 
 ZIG_REQUIREMENT = "ziglang>=0.17,<0.18"
 CURE = "install g++ or clang++, run `pip install ziglang`, or set CXX"
@@ -87,12 +87,13 @@ def _step(output: str, inputs: Sequence[str], command: Sequence[str]) -> str:
     return f"build {output}: run {' '.join(inputs)}\n  line = {line.replace('$', '$$')}\n"
 
 
-def _ninja_rules(csrc: Path, levels: Sequence[str], compiler: Compiler, target: Platform) -> str:
-    flags = [*cpu_flags(csrc), *([] if target.system == "windows" else ["-fPIC"])]
+def _ninja_rules(root: Path, levels: Sequence[str], compiler: Compiler, target: Platform) -> str:
+    flags = [*cpu_flags(root), *([] if target.system == "windows" else ["-fPIC"])]
     steps = ["rule run\n  command = $line\n"]
+    units = [root.absolute() / name for name in source_files(root) if name.endswith(".cpp")]
     for level in levels:
-        objects = {f"{level}-{source.stem}.o": source.absolute() for source in sorted(csrc.glob("*.cpp"))}
-        options = [*flags, *FLAGS_OF_LEVEL[level], f"-I{COMMON_HEADERS}"]
+        objects = {f"{level}-{index}.o": unit for index, unit in enumerate(units)}
+        options = [*flags, *FLAGS_OF_LEVEL[level], f"-I{COMMON_HEADERS}", f"-I{root.absolute()}"]
         for name, source in objects.items():
             steps.append(_step(name, [], [*compiler.compile, *options, "-c", str(source), "-o", name]))
         library = level + target.library_suffix
@@ -100,10 +101,10 @@ def _ninja_rules(csrc: Path, levels: Sequence[str], compiler: Compiler, target: 
     return "".join(steps)
 
 
-def build_libraries(csrc: Path, levels: Sequence[str], compiler: Compiler, target: Platform) -> dict[str, bytes]:
-    """The folder's library at each of these vector levels."""
+def build_libraries(root: Path, levels: Sequence[str], compiler: Compiler, target: Platform) -> dict[str, bytes]:
+    """The compiled library at each of these vector levels."""
     with tempfile.TemporaryDirectory(prefix="dain_ops-", ignore_cleanup_errors=True) as folder:
-        Path(folder, "build.ninja").write_bytes(os.fsencode(_ninja_rules(csrc, levels, compiler, target)))
+        Path(folder, "build.ninja").write_bytes(os.fsencode(_ninja_rules(root, levels, compiler, target)))
         build = subprocess.run([_ninja(), "--quiet"], cwd=folder, capture_output=True, text=True, errors="replace")
         if build.returncode:
             raise BuildError(build.stdout + build.stderr)

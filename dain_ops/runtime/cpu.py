@@ -1,4 +1,4 @@
-"""Finds or builds a folder's CPU kernels, and calls them through ctypes."""
+"""Finds or builds a library's CPU kernels, and calls them through ctypes."""
 
 import contextlib
 import ctypes
@@ -29,15 +29,15 @@ def _parallel_for_address() -> int:
     raise KernelError(f"torch {torch.__version__} has no torch_parallel_for; install torch 2.11 or newer")
 
 
-def _best_level(csrc: Path) -> str:
-    """The widest vector code that this folder has and that torch, which obeys ATEN_CPU_CAPABILITY, would run."""
+def _best_level(root: Path) -> str:
+    """The widest vector code that this library has and that torch, which obeys ATEN_CPU_CAPABILITY, would run."""
     runnable = _LEVELS_OF_CAPABILITY.get(torch.backends.cpu.get_cpu_capability(), ())
-    return next((level for level in runnable if level in vector_levels(csrc, this_platform())), "baseline")
+    return next((level for level in runnable if level in vector_levels(root, this_platform())), "baseline")
 
 
-def _built(csrc: Path, level: str, name: str) -> Path:
+def _built(root: Path, level: str, name: str) -> Path:
     try:
-        libraries = build_libraries(csrc, [level], find_compiler(), this_platform())
+        libraries = build_libraries(root, [level], find_compiler(), this_platform())
     except BuildError as error:
         log = (cache.cache_folder() / name).with_suffix(".log")
         log.write_text(str(error), encoding="utf-8")
@@ -45,13 +45,13 @@ def _built(csrc: Path, level: str, name: str) -> Path:
     return cache.store(name, libraries[level])
 
 
-def _load(csrc: Path, level: str) -> tuple[Path, ctypes.CDLL]:
-    name = library_name(csrc, level, this_platform())
-    installed = csrc.with_name(name).absolute()
+def _load(root: Path, level: str) -> tuple[Path, ctypes.CDLL]:
+    name = library_name(root, level, this_platform())
+    installed = root.absolute() / name
     with contextlib.suppress(OSError):
         return installed, ctypes.CDLL(str(installed))
     try:
-        path = cache.find(name) or _built(csrc, level, name)
+        path = cache.find(name) or _built(root, level, name)
         return path, ctypes.CDLL(str(path))
     except OSError as error:
         cure = "set DAIN_OPS_CACHE to another folder"
@@ -61,10 +61,10 @@ def _load(csrc: Path, level: str) -> tuple[Path, ctypes.CDLL]:
 class CpuLibrary:
     """The library that setup.py built, or else one built now and cached."""
 
-    def __init__(self, csrc: Path) -> None:
+    def __init__(self, root: Path) -> None:
         self._parallel_for = _parallel_for_address()
-        self.level = _best_level(csrc)
-        self.path, self._library = _load(csrc, self.level)
+        self.level = _best_level(root)
+        self.path, self._library = _load(root, self.level)
 
     def launch(self, symbol: str, arguments: bytes, extent: tuple[int, int, int], whole_planes: bool) -> None:
         buffer = ctypes.create_string_buffer(arguments, len(arguments))

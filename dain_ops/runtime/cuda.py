@@ -6,13 +6,13 @@ import functools
 import struct
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from . import nvrtc
 from .errors import KernelError
+from .sources import Source
 from .torch_internals import current_stream
 
 _MAX_DYNAMIC_SHARED_BYTES = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
@@ -81,7 +81,7 @@ def describe(device_index: int) -> str:
 
 
 @functools.cache
-def _module(source: Path, defines: tuple[str, ...], device_index: int) -> ctypes.c_void_p:
+def _module(source: Source, defines: tuple[str, ...], device_index: int) -> ctypes.c_void_p:
     image = nvrtc.compile_cached(source, architecture(device_index), defines)
     module = ctypes.c_void_p()
     with _on_device(device_index):
@@ -92,7 +92,7 @@ def _module(source: Path, defines: tuple[str, ...], device_index: int) -> ctypes
 class CudaFunction:
     """One kernel, compiled with one set of defines, on one device."""
 
-    def __init__(self, source: Path, name: str, defines: tuple[str, ...], device_index: int) -> None:
+    def __init__(self, source: Source, name: str, defines: tuple[str, ...], device_index: int) -> None:
         self._device_index = device_index
         self._context = _primary_context(device_index)
         self._name = name

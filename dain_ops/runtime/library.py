@@ -1,4 +1,4 @@
-"""A folder of kernels: which back end serves a device, and one way to launch on either."""
+"""A library of kernels: which back end serves a device, and one way to launch on either."""
 
 import functools
 import os
@@ -17,6 +17,7 @@ from . import cuda
 from .cpu import CpuLibrary
 from .errors import KernelError, ReferenceBackendWarning
 from .recording import NOTES
+from .sources import Source
 
 Argument = torch.Tensor | int | float | None
 Defines = Mapping[str, int | str]
@@ -49,10 +50,10 @@ def requested_backend() -> str:
 
 
 class KernelLibrary:
-    """The kernels in one csrc folder. Its .cpp files form the CPU library; NVRTC compiles any file on demand."""
+    """The kernels under one package folder. Its .cpp files form the CPU library; NVRTC compiles any file on demand."""
 
-    def __init__(self, csrc: Path) -> None:
-        self.csrc = csrc
+    def __init__(self, root: Path) -> None:
+        self.root = root
         self._cpu: CpuLibrary | None = None
         self._statuses: dict[torch.device, BackendStatus] = {}
         self._lock = threading.Lock()
@@ -60,7 +61,7 @@ class KernelLibrary:
     def cpu(self) -> CpuLibrary:
         with self._lock:
             if self._cpu is None:
-                self._cpu = CpuLibrary(self.csrc)
+                self._cpu = CpuLibrary(self.root)
             return self._cpu
 
     def status(self, device: torch.device) -> BackendStatus:
@@ -96,9 +97,13 @@ class KernelLibrary:
             warnings.warn(message, ReferenceBackendWarning, stacklevel=2)
         return False
 
+    def source(self, name: str) -> Source:
+        """The file at this path from the root, such as "warp/warp.cpp"."""
+        return Source(self.root, name)
+
     def kernel(self, source: str, name: str) -> "Kernel":
         """The kernel `name`. `source` is the file that NVRTC compiles for it."""
-        return Kernel(self, self.csrc / source, name)
+        return Kernel(self, self.source(source), name)
 
 
 @functools.cache
@@ -145,7 +150,7 @@ def _cover(width: int, height: int, depth: int) -> tuple[tuple[int, int, int], t
 class Kernel:
     """Launches a kernel struct (see kernel.h). The caller answers for each tensor's layout, type and size."""
 
-    def __init__(self, library: KernelLibrary, source: Path, name: str) -> None:
+    def __init__(self, library: KernelLibrary, source: Source, name: str) -> None:
         self._library = library
         self.source = source
         self.name = name

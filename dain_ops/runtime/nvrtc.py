@@ -14,7 +14,7 @@ import torch
 
 from . import cache
 from .errors import KernelError
-from .sources import layout_flags, source_digest, source_files
+from .sources import Source, layout_flags, source_digest, source_files
 
 
 def _candidates() -> Iterator[str]:
@@ -88,14 +88,14 @@ def _strings(strings: Iterable[bytes]) -> ctypes.Array[ctypes.c_char_p]:
     return (ctypes.c_char_p * len(items))(*items)
 
 
-def compile_source(source: Path, architecture: int, defines: tuple[str, ...]) -> bytes:
+def compile_source(source: Source, architecture: int, defines: tuple[str, ...]) -> bytes:
     """Machine code for one file. Each define reads NAME=VALUE."""
     target = target_for(architecture)
     # NVRTC 12 would take a generic lambda for host code.
     options = ["--std=c++17", f"--gpu-architecture={target}", "--device-as-default-execution-space"]
-    options += [*layout_flags(source.parent), *(f"-D{define}" for define in defines)]
+    options += [*layout_flags(source.root), *(f"-D{define}" for define in defines)]
     # The files go in memory, because NVRTC on Windows cannot open a path that is not ASCII.
-    files = source_files(source.parent)
+    files = source_files(source.root)
     contents, names = _strings(files.values()), _strings(map(str.encode, files))
     program, main = ctypes.c_void_p(), f'#include "{source.name}"'.encode()
     _call("nvrtcCreateProgram", ctypes.byref(program), main, b"main.cu", len(files), contents, names)
@@ -108,9 +108,9 @@ def compile_source(source: Path, architecture: int, defines: tuple[str, ...]) ->
         _call("nvrtcDestroyProgram", ctypes.byref(program))
 
 
-def compile_cached(source: Path, architecture: int, defines: tuple[str, ...]) -> bytes:
-    key = repr((source_digest(source.parent), source.name, architecture, defines, version()))
-    name = f"{source.stem}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.cubin"
+def compile_cached(source: Source, architecture: int, defines: tuple[str, ...]) -> bytes:
+    key = repr((source_digest(source.root), source.name, architecture, defines, version()))
+    name = f"{Path(source.name).stem}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.cubin"
     with contextlib.suppress(OSError):
         if entry := cache.find(name):
             return entry.read_bytes()

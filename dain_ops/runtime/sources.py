@@ -1,14 +1,20 @@
-"""A folder of kernels: its files, its flags, and the names of its builds. It imports no torch, for setup.py."""
+"""A kernel library's source files, its flags, and the names of its builds. It imports no torch, for setup.py.
+
+A library is every source file under one package folder, its root. Sources are named by their paths from the root,
+in #include lines too. The headers in runtime/include are open to every library, by their bare names.
+"""
 
 import functools
 import hashlib
 import os
 import runpy
 from pathlib import Path
+from typing import NamedTuple
 
 from .platforms import Platform
 
-COMMON_HEADERS = Path(__file__).resolve().parent.parent / "csrc"
+COMMON_HEADERS = Path(__file__).resolve().parent / "include"
+SOURCE_SUFFIXES = (".h", ".cpp", ".cu")
 LIBRARY_PREFIX = "_cpu_kernels_"
 _CPU_FLAGS = (
     *("-std=c++17", "-O3", "-g0", "-fopenmp-simd", "-fno-math-errno", "-fno-trapping-math", "-fsigned-char"),
@@ -16,45 +22,56 @@ _CPU_FLAGS = (
 )
 
 
+class Source(NamedTuple):
+    """A file that NVRTC compiles."""
+
+    root: Path
+    name: str
+
+
 @functools.cache
-def layout_flags(csrc: Path) -> tuple[str, ...]:
-    """Compiler flags that define each upper-case number of the layout.py beside a folder of kernels, if it has one."""
-    layout = csrc.with_name("layout.py")
+def layout_flags(root: Path) -> tuple[str, ...]:
+    """Compiler flags that define each upper-case number of the layout.py in the root, if there is one."""
+    layout = root / "layout.py"
     constants = runpy.run_path(str(layout)) if layout.is_file() else {}
     suffixes = {int: "", float: "f"}
     return tuple(f"-D{name}={value!r}{suffixes[type(value)]}" for name, value in constants.items() if name.isupper())
 
 
-def cpu_flags(csrc: Path) -> tuple[str, ...]:
-    return (*_CPU_FLAGS, *layout_flags(csrc), *os.environ.get("DAIN_OPS_FLAGS", "").split())
+def cpu_flags(root: Path) -> tuple[str, ...]:
+    return (*_CPU_FLAGS, *layout_flags(root), *os.environ.get("DAIN_OPS_FLAGS", "").split())
 
 
 @functools.cache
-def source_files(csrc: Path) -> dict[str, bytes]:
-    """The content of each file that the folder's kernels can include, by name."""
-    paths = [*sorted(COMMON_HEADERS.glob("kernel*.h")), *sorted(csrc.iterdir())]
-    return {path.name: path.read_bytes() for path in paths if path.suffix in (".h", ".cpp", ".cu")}
+def source_files(root: Path) -> dict[str, bytes]:
+    """The content of each file that the library's kernels can include, by name."""
+    return {
+        path.relative_to(folder).as_posix(): path.read_bytes()
+        for folder in (COMMON_HEADERS, root)
+        for path in sorted(folder.rglob("*"))
+        if path.suffix in SOURCE_SUFFIXES
+    }
 
 
 @functools.cache
-def source_digest(csrc: Path) -> str:
-    """A hash of a folder of kernels, of its layout, and of the headers that all kernels share."""
-    return _digest(layout_flags(csrc), sorted(source_files(csrc).items()))
+def source_digest(root: Path) -> str:
+    """A hash of a library's sources, of its layout, and of the headers that all kernels share."""
+    return _digest(layout_flags(root), sorted(source_files(root).items()))
 
 
 def _digest(*values: object) -> str:
     return hashlib.sha256(repr(values).encode()).hexdigest()[:16]
 
 
-def vector_levels(csrc: Path, target: Platform) -> list[str]:
+def vector_levels(root: Path, target: Platform) -> list[str]:
     """The levels to build. AVX-512 pays only in code that is written for it."""
     if target.machine != "x86_64":
         return ["baseline"]
-    has_avx512 = any(b"__AVX512F__" in content for content in source_files(csrc).values())
+    has_avx512 = any(b"__AVX512F__" in content for content in source_files(root).values())
     return ["baseline", "avx2", *(["avx512"] if has_avx512 else [])]
 
 
-def library_name(csrc: Path, level: str, target: Platform) -> str:
+def library_name(root: Path, level: str, target: Platform) -> str:
     """It holds a hash, so a library built from older sources or with other flags is never loaded."""
-    digest = _digest(source_digest(csrc), cpu_flags(csrc))
+    digest = _digest(source_digest(root), cpu_flags(root))
     return f"{LIBRARY_PREFIX}{digest}-{target.machine}-{level}{target.library_suffix}"

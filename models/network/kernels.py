@@ -11,12 +11,12 @@ from torch import Tensor
 from dain_ops.runtime import Kernel, KernelLibrary
 from dain_ops.runtime.torch_internals import claim_amx
 
-LIBRARY = KernelLibrary(Path(__file__).parent / "csrc")
+LIBRARY = KernelLibrary(Path(__file__).parent)
 # Each includes the headers before it, so one compilation serves all the kernels of inference or of training.
-SOURCE, TRAINING_SOURCE = "inference.h", "training.h"
-SEARCH_SOURCE = "keys.h"  # The plain network uses this one alone.
+SOURCE, TRAINING_SOURCE = "csrc/inference.h", "csrc/training.h"
+SEARCH_SOURCE = "csrc/keys.h"  # The plain network uses this one alone.
 # These run in the convolutions' type during training, so they compile apart.
-LAYERS_SOURCE = "training_layers.h"
+LAYERS_SOURCE = "csrc/training_layers.h"
 
 
 @functools.cache

@@ -255,4 +255,4 @@ def test_misuse_is_named(restless_network):
 
 @pytest.mark.parametrize(("source", "scalar"), [(kernels.SOURCE, "float16"), (kernels.TRAINING_SOURCE, "float")])
 def test_kernels_compile_for_gpus(architecture, source, scalar):
-    assert b"finish" in nvrtc.compile_source(kernels.LIBRARY.csrc / source, architecture, (f"SCALAR={scalar}",))
+    assert b"finish" in nvrtc.compile_source(kernels.LIBRARY.source(source), architecture, (f"SCALAR={scalar}",))

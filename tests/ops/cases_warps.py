@@ -169,14 +169,14 @@ EXAMPLES = [
 
 # Defines that the launchers pass, chosen to reach every conditional branch of each file.
 CUDA_BUILDS = [
-    ("warp.cpp", {"GROUP": 3, "FILTER_SIZE": 4, "ONE_GROUP": 1, "RESIDENT_BLOCKS": 3}),
-    ("warp.cpp", {"GROUP": 1, "SCATTER_PASS": 1}),
-    ("projection.cpp", {"GROUP": 3, "SCATTER_PASS": 2}),
-    ("holes.cpp", {}),
-    ("splat.cpp", {}),
-    ("separable.cpp", {"FILTER_SIZE": 51, "TAPS": 17, "GROUP": 3}),
-    ("sums.cu", {}),
-    ("splat_tiles.cu", splat_tiles.tile_defines(channels=1, clamp=True)),
-    ("warp_tiles.cu", warp_tiles.tile_defines(filtered=True, size=2)),
-    ("separable_tiles.cu", separable_tiles.tile_defines(size=19, group=1)),
+    ("csrc/warp.cpp", {"GROUP": 3, "FILTER_SIZE": 4, "ONE_GROUP": 1, "RESIDENT_BLOCKS": 3}),
+    ("csrc/warp.cpp", {"GROUP": 1, "SCATTER_PASS": 1}),
+    ("csrc/projection.cpp", {"GROUP": 3, "SCATTER_PASS": 2}),
+    ("csrc/holes.cpp", {}),
+    ("csrc/splat.cpp", {}),
+    ("csrc/separable.cpp", {"FILTER_SIZE": 51, "TAPS": 17, "GROUP": 3}),
+    ("csrc/sums.cu", {}),
+    ("csrc/splat_tiles.cu", splat_tiles.tile_defines(channels=1, clamp=True)),
+    ("csrc/warp_tiles.cu", warp_tiles.tile_defines(filtered=True, size=2)),
+    ("csrc/separable_tiles.cu", separable_tiles.tile_defines(size=19, group=1)),
 ]

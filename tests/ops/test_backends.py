@@ -26,13 +26,13 @@ GRID_KERNEL(fill, Fill)
 @pytest.fixture
 def kernels(tmp_path, monkeypatch):
     """A library of one kernel that has never been built, in a folder whose name needs quoting."""
-    csrc = tmp_path / "Zoë's $5 分" / "csrc"
-    csrc.mkdir(parents=True)
-    (csrc / "fill.cpp").write_text(FILL)
+    root = tmp_path / "Zoë's $5 分" / "package"
+    root.mkdir(parents=True)
+    (root / "fill.cpp").write_text(FILL)
     (tmp_path / "cache").mkdir()
     monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path / "cache")
     monkeypatch.setattr(library, "_warned_device_types", set())
-    return KernelLibrary(csrc)
+    return KernelLibrary(root)
 
 
 def filled(kernels):
@@ -79,15 +79,26 @@ def test_a_build_is_cached(kernels, monkeypatch):
     assert kernels.status(torch.device("cpu")).backend == "cpu"
     monkeypatch.setenv("CXX", "no-such-compiler")
     target = torch.zeros(5)
-    fill = KernelLibrary(kernels.csrc).kernel("fill.cpp", "fill")
+    fill = KernelLibrary(kernels.root).kernel("fill.cpp", "fill")
     fill(target, (4, 1, 1), target, 2.5)
     assert target.tolist() == [2.5, 2.5, 2.5, 2.5, 0]
     with pytest.raises(ops.KernelError, match="arguments do not match"):
         fill(target, (4, 1, 1), target)
 
 
+def test_sources_lie_at_any_depth_and_may_share_a_name(kernels):
+    (kernels.root / "layout.py").write_text("FACTOR = 3")
+    (kernels.root / "more" / "parts").mkdir(parents=True)
+    (kernels.root / "more" / "parts" / "scale.h").write_text("#define SCALED(value) T(FACTOR * value)")
+    scaled = FILL.replace("T(value)", "SCALED(value)").replace("Fill", "Scale").replace("fill", "scale")
+    (kernels.root / "more" / "fill.cpp").write_text('#include "more/parts/scale.h"' + scaled)
+    target = torch.zeros(2)
+    kernels.kernel("more/fill.cpp", "scale")(target, (2, 1, 1), target, 2.5)
+    assert target.tolist() == [7.5, 7.5] and filled(kernels) == [2.5, 2.5]
+
+
 def test_a_failed_build_names_its_log(kernels):
-    (kernels.csrc / "fill.cpp").write_text("int number = undeclared;")
+    (kernels.root / "fill.cpp").write_text("int number = undeclared;")
     status = kernels.status(torch.device("cpu"))
     assert status.backend == "reference"
     (log,) = cache.cache_folder().glob("*.log")
@@ -97,9 +108,9 @@ def test_a_failed_build_names_its_log(kernels):
 @pytest.mark.parametrize("damage", DAMAGES)
 def test_a_damaged_library_is_built_again(kernels, damage):
     here = platforms.this_platform()
-    level = cpu._best_level(kernels.csrc)
-    whole = compiler.build_libraries(kernels.csrc, [level], compiler.find_compiler(), here)[level]
-    cache.store(sources.library_name(kernels.csrc, level, here), whole).write_bytes(DAMAGES[damage](whole))
+    level = cpu._best_level(kernels.root)
+    whole = compiler.build_libraries(kernels.root, [level], compiler.find_compiler(), here)[level]
+    cache.store(sources.library_name(kernels.root, level, here), whole).write_bytes(DAMAGES[damage](whole))
     assert filled(kernels) == [2.5, 2.5]
     assert list(cache.cache_folder().iterdir()) == [kernels.cpu().path]
 
@@ -114,11 +125,11 @@ def test_the_vector_code_suits_the_processor(kernels, monkeypatch, capability, w
         pytest.skip("needs AVX2")
     widths = f"#if defined({written_for})\n#define BITS 512\n#elif defined(__AVX2__)\n#define BITS 256\n"
     source = widths + "#else\n#define BITS 128\n#endif" + FILL.replace("T(value)", "BITS")
-    (kernels.csrc / "fill.cpp").write_text(source)
+    (kernels.root / "fill.cpp").write_text(source)
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: capability)
     assert filled(kernels) == [bits, bits]
     monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "AVX512")
-    assert cpu._best_level(kernels.csrc) == ("avx2" if written_for == "NOTHING" else "avx512")
+    assert cpu._best_level(kernels.root) == ("avx2" if written_for == "NOTHING" else "avx512")
 
 
 @pytest.mark.parametrize(

@@ -7,18 +7,19 @@ from op_case import DAMAGES, collect
 
 from dain_ops.registration import KERNELS
 from dain_ops.runtime import KernelError, cache, nvrtc
+from dain_ops.runtime.sources import Source, source_files
 
 BUILDS = collect("CUDA_BUILDS")
 SCALARS = {61: "float", 75: "float16", 86: "double", 89: "float", 120: "bfloat16"}
 on_one_card = pytest.mark.parametrize("architecture", [90], indirect=True)
 
 
-def kernel_names(path):
-    return re.findall(r"^[A-Z]+_KERNELS?\((\w+),", path.read_text(), re.MULTILINE)
+def kernel_names(source):
+    return re.findall(r"^[A-Z]+_KERNELS?\((\w+),", (KERNELS.root / source).read_text(), re.MULTILINE)
 
 
 def test_every_cuda_source_has_a_build():
-    sources = {path.name for path in KERNELS.csrc.glob("*.c*") if not path.stem.endswith("_cpu")}
+    sources = {name for name in source_files(KERNELS.root) if not name.endswith((".h", "cpu.cpp"))}
     assert sources == {source for source, _ in BUILDS}
 
 
@@ -26,10 +27,10 @@ def test_every_cuda_source_has_a_build():
 def test_compiles(source, defines, architecture):
     scalar = SCALARS[architecture].replace("double", "float") if "_tiles" in source else SCALARS[architecture]
     options = tuple(f"{name}={value}" for name, value in {"SCALAR": scalar, **defines}.items())
-    image = nvrtc.compile_source(KERNELS.csrc / source, architecture, options)
+    image = nvrtc.compile_source(KERNELS.source(source), architecture, options)
     assert image.startswith(b"\x7fELF")
-    names = set(kernel_names(KERNELS.csrc / source))
-    if source == "correlation_tiles.cu":  # The tiles that it is given say which kernels it makes.
+    names = set(kernel_names(source))
+    if source == "csrc/correlation_tiles.cu":  # The tiles that it is given say which kernels it makes.
         if "CHANNEL_TILE" in defines:
             names = {"weighting_backward" if "TAP_TILE" in defines else "correlate"}
         else:
@@ -40,20 +41,20 @@ def test_compiles(source, defines, architecture):
 
 @on_one_card
 def test_a_card_newer_than_nvrtc_gets_ptx(architecture):
-    assert b".entry finish_sums" in nvrtc.compile_source(KERNELS.csrc / "sums.cu", 990, ("SCALAR=float",))
+    assert b".entry finish_sums" in nvrtc.compile_source(KERNELS.source("csrc/sums.cu"), 990, ("SCALAR=float",))
 
 
 @on_one_card
 def test_a_compile_error_shows_the_log(architecture, tmp_path):
     (tmp_path / "broken.cu").write_text("int number = undeclared;\n")
     with pytest.raises(KernelError, match=r"(?s)broken\.cu.*undeclared"):
-        nvrtc.compile_source(tmp_path / "broken.cu", architecture, ())
+        nvrtc.compile_source(Source(tmp_path, "broken.cu"), architecture, ())
 
 
 @on_one_card
 def test_the_cache_follows_the_defines(architecture, tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path)
-    source = KERNELS.csrc / "sums.cu"
+    source = KERNELS.source("csrc/sums.cu")
     single, double = (nvrtc.compile_cached(source, architecture, (f"SCALAR={name}",)) for name in ("float", "double"))
     assert single != double
     monkeypatch.setattr(nvrtc, "compile_source", None)
@@ -64,7 +65,7 @@ def test_the_cache_follows_the_defines(architecture, tmp_path, monkeypatch):
 @on_one_card
 def test_a_damaged_cubin_is_compiled_again(architecture, tmp_path, monkeypatch, damage):
     monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path)
-    build = (KERNELS.csrc / "sums.cu", architecture, ("SCALAR=float",))
+    build = (KERNELS.source("csrc/sums.cu"), architecture, ("SCALAR=float",))
     whole = nvrtc.compile_cached(*build)
     (entry,) = tmp_path.iterdir()
     entry.write_bytes(DAMAGES[damage](whole))

@@ -168,8 +168,8 @@ def test_wild_poses_spoil_only_their_own_scene(device, value):
 @pytest.mark.parametrize(
     ("source", "scalar", "name"),
     [
-        (kernels.LIBRARY.csrc / kernels.LAYERS_SOURCE, "float", b"relu_gradient"),
-        (kernels.LIBRARY.csrc / kernels.LAYERS_SOURCE, "bfloat16", b"relu_gradient"),
+        (kernels.LIBRARY.source(kernels.LAYERS_SOURCE), "float", b"relu_gradient"),
+        (kernels.LIBRARY.source(kernels.LAYERS_SOURCE), "bfloat16", b"relu_gradient"),
         (measures.LAPLACIAN.source, "float", b"laplacian"),
     ],
     ids=["layers in float", "layers in bfloat16", "measures"],

@@ -1,5 +1,5 @@
 // The first test for a cut, which settles nearly every pair: cuts.still_agreement in one call. CPU only.
-#include "parts.h"
+#include "csrc/parts.h"
 
 constexpr int LEVELS = 256, RADIUS = 3, SIDE = 2 * RADIUS + 1;
 

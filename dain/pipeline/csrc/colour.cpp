@@ -108,7 +108,7 @@ template <class T, class Sample> struct RgbToPlanes {
     template <class T> using name##_of = Kernel<T, Sample>; \
     GRID_KERNEL(name, name##_of)
 #else
-#include "colour_rows.h"
+#include "csrc/colour_rows.h"
 #define COLOUR_KERNEL(name, Kernel, Sample)         \
     typedef Kernel##Rows<float, Sample> name##_of; \
     CPU_KERNEL(name##_float32, name##_of)

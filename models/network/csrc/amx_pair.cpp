@@ -2,7 +2,7 @@
 //
 // The sums, and the values that skip the pair, stay float32. The unit multiplies so fast that Winograd's transforms
 // would cost more than they save.
-#include "bfloats.h"
+#include "csrc/bfloats.h"
 
 // A patch holds one plane for each panel of channels. Its rows follow each other, so a tap is a fixed offset.
 constexpr int PLANE = PATCH_CELLS * PANEL;

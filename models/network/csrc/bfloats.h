@@ -1,7 +1,7 @@
 // bfloat16 on a CPU: the upper half of a float.
 #pragma once
 
-#include "lanes.h"
+#include "csrc/lanes.h"
 
 // Whether this build holds the instructions that multiply it. The processor may still lack them (kernels.py).
 #if defined(__AVX512F__) && (__GNUC__ >= 11 || __clang_major__ >= 12)

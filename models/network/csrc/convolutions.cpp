@@ -1,7 +1,7 @@
 // A block's layers on a CPU, over (B, height, width, channels) floats (cpu_blocks.py).
 //
 // A 3x3 layer uses Winograd's F(4x4, 3x3), which takes 36 products for 16 cells where the plain sums take 144.
-#include "products.h"
+#include "csrc/products.h"
 
 // A 1x1 layer. y counts runs of CELLS_AT_ONCE cells.
 struct Pointwise {

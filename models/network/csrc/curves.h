@@ -1,7 +1,7 @@
 // Curved paths from four frames (curves.py, and `bend` in paths.py).
 #pragma once
 
-#include "paths.h"
+#include "csrc/paths.h"
 
 struct Window {
     const float* time;

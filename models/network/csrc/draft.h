@@ -1,7 +1,7 @@
 // Before and after the op that renders for `splat` (draft.py).
 #pragma once
 
-#include "finish.h"
+#include "csrc/finish.h"
 
 // The flow in pixels of one direction's field.
 DEVICE Float4 pixel_flow(const float* field, Size cells, int direction, int x, int y) {

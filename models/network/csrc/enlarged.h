@@ -1,7 +1,7 @@
 // The first and last steps when the network looks at smaller copies of the frames (`finish_enlarged` in pixels.py).
 #pragma once
 
-#include "finish.h"
+#include "csrc/finish.h"
 
 template <class Pixels> struct ShrinkFrame {
     const Pixels* frame;

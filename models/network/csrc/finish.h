@@ -2,9 +2,9 @@
 // flow nor the 4x4 filters are ever stored.
 #pragma once
 
-#include "overlays.h"
+#include "csrc/overlays.h"
 #ifndef __CUDACC_RTC__
-#include "wide_filters.h"
+#include "csrc/wide_filters.h"
 #endif
 
 // Four taps along one axis, starting one pixel before `corner`.

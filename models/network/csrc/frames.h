@@ -1,8 +1,8 @@
 // Work on whole frames: the encoder's inputs and outputs (motion.py), and what did not change (stillness.py).
 #pragma once
 
-#include "masks.h"
-#include "packed.h"
+#include "csrc/masks.h"
+#include "csrc/packed.h"
 
 template <class Pixels> struct ImportFrame {
     const float* planes;

@@ -1,4 +1,4 @@
 // The CPU build of the fused kernels. NVRTC compiles the same headers for a GPU.
-#include "inference.h"
-#include "training.h"
-#include "training_layers.h"
+#include "csrc/inference.h"
+#include "csrc/training.h"
+#include "csrc/training_layers.h"

@@ -1,12 +1,12 @@
 // Every kernel of a stream, for one compilation.
 #pragma once
 
-#include "curves.h"
-#include "draft.h"
-#include "enlarged.h"
-#include "lines.h"
-#include "search.h"
+#include "csrc/curves.h"
+#include "csrc/draft.h"
+#include "csrc/enlarged.h"
+#include "csrc/lines.h"
+#include "csrc/search.h"
 
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 750
-#include "warp_matches.h"
+#include "csrc/warp_matches.h"
 #endif

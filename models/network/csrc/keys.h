@@ -1,7 +1,7 @@
 // The wide search over keys of one byte a channel (search.py). Whole numbers give the same match on every device.
 #pragma once
 
-#include "sampling.h"
+#include "csrc/sampling.h"
 
 static_assert(KEYS == 32, "a key is read as two halves of 16 bytes");
 

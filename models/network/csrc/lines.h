@@ -1,7 +1,7 @@
 // Thin still lines whose pixels flicker (lines.py).
 #pragma once
 
-#include "quads.h"
+#include "csrc/quads.h"
 
 DEVICE float luma(Float4 colour) { return dot3(colour, Float4{0.299f, 0.587f, 0.114f, 0}); }
 

@@ -1,7 +1,7 @@
 // Masks hold one bit a pixel, the leftmost in a byte's lowest bit.
 #pragma once
 
-#include "sampling.h"
+#include "csrc/sampling.h"
 
 DEVICE bool bit_at(const uint8* mask, int index) { return mask[index >> 3] >> (index & 7) & 1; }
 

@@ -1,7 +1,7 @@
 // The motion stage between its convolutions (motion.py). A field is (2, rows, columns, 8) floats, one per direction.
 #pragma once
 
-#include "frames.h"
+#include "csrc/frames.h"
 
 // The kernels spell these out, one vector at a time.
 static_assert(FIELD_CHANNELS == 8 && MATCH_ROWS == 7 && FIELD_CLUES == 15, "layout.py has changed");

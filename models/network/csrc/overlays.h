@@ -1,7 +1,7 @@
 // Captions and logos that stay put (overlays.py).
 #pragma once
 
-#include "quads.h"
+#include "csrc/quads.h"
 
 // A changed pixel adds 1 to its tile's balance, and an unchanged one takes 2.
 template <class T> struct WeighTiles {

@@ -1,7 +1,7 @@
 // A pixel without alpha in 64 bits (LOWEST_PACKED in layout.py), read and written like one of four floats.
 #pragma once
 
-#include "sampling.h"
+#include "csrc/sampling.h"
 
 typedef unsigned long long Packed;
 

@@ -1,7 +1,7 @@
 // Projection to time t and refinement of the paths (paths.py). The time lies in memory, so one graph serves every t.
 #pragma once
 
-#include "motion.h"
+#include "csrc/motion.h"
 
 static_assert(LOCAL_CLUES == 4 && PATH_CLUES == 12 && REFINEMENT_CHANNELS == 14, "layout.py has changed");
 

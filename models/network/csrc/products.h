@@ -1,8 +1,8 @@
 // Matrix products in a CPU's vector registers (convolutions.cpp).
 #pragma once
 
-#include "bfloats.h"
-#include "vectors.h"
+#include "csrc/bfloats.h"
+#include "csrc/vectors.h"
 
 // A product keeps RUN x 2 vectors of sums in registers. AVX-512 and Arm have 32 of them, and the others 16.
 #if defined(__AVX512F__) || defined(__aarch64__)

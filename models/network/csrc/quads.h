@@ -1,7 +1,7 @@
 // What the blocks at a quarter and at half the size see of the warped frames (pixels.py).
 #pragma once
 
-#include "paths.h"
+#include "csrc/paths.h"
 
 static_assert(QUAD_CLUES == 32 && DEPARTURE_CLUES == 2 && HOLDING_CLUES == 8, "layout.py has changed");
 static_assert(HALF_INPUTS == QUAD_CLUES + QUARTER_MEMORY + LOCAL_CLUES + DEPARTURE_CLUES, "holding clues follow with no gap");

@@ -1,7 +1,7 @@
 // Bilinear sampling, as `warp`, `upsample` and `outside` in layers.py. A frame holds RGBA, four floats a pixel.
 #pragma once
 
-#include "vectors.h"
+#include "csrc/vectors.h"
 
 struct Size {
     int64 width, height;

@@ -1,8 +1,8 @@
 // Around the wide search's two blocks (search.py).
 #pragma once
 
-#include "keys.h"
-#include "motion.h"
+#include "csrc/keys.h"
+#include "csrc/motion.h"
 
 static_assert(GATE_CLUES == 13, "layout.py has changed");
 

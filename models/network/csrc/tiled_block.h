@@ -8,7 +8,7 @@
 // more than its trip through memory does. A cell's sums do not depend on the tile.
 #pragma once
 
-#include "tensor_cores.h"
+#include "csrc/tensor_cores.h"
 
 constexpr int GROUP = 32, GROUPS = WIDTH / GROUP, WARPS = STRIPS * BANDS * GROUPS;
 constexpr int PITCH = 16 * STRIPS + 2, TILE_ROWS = BANDS * ROWS + 2, MARGIN = 2;

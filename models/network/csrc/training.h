@@ -2,7 +2,7 @@
 // gradients are the same on every run.
 #pragma once
 
-#include "finish.h"
+#include "csrc/finish.h"
 
 DEVICE float dot4(Float4 a, Float4 b) { return dot3(a, b) + a[3] * b[3]; }
 DEVICE float share_slope(float favour, float share) { return fabsf(favour) <= 15 ? share * (1 - share) : 0; }

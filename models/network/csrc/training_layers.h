@@ -1,7 +1,7 @@
 // The layers of a training step that run in the convolutions' type (training_layers.py). Nothing here scatters.
 #pragma once
 
-#include "paths.h"
+#include "csrc/paths.h"
 
 // The gradient before a ReLU, from one or two gradients after it. Each lane keeps to the same eight channels, so its
 // sum is a part of the bias's gradient.

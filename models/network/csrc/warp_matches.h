@@ -1,8 +1,8 @@
 // MatchFeatures on tensor cores. A warp multiplies 16 cells of a row with 24 cells of one of the other item's rows.
 #pragma once
 
-#include "motion.h"
-#include "tensor_cores.h"
+#include "csrc/motion.h"
+#include "csrc/tensor_cores.h"
 
 template <class T> struct MatchInWarps {
     const T *own_of_first, *own_of_second, *others;

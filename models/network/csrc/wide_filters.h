@@ -1,7 +1,7 @@
 // The filters of finish.h on a CPU, for pixels whose taps all lie inside both frames, as nearly all do.
 #pragma once
 
-#include "quads.h"
+#include "csrc/quads.h"
 
 // Filters the 4x4 pixels from index `first` on. A row's four pixels fill wide vectors, so summing down first saves work.
 DEVICE Float4 filter_patch(const float* frame, int first, int64 width, Float4 taps, Float4 row_taps) {

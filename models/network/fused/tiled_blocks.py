@@ -19,7 +19,7 @@ from dain_ops.runtime.cuda import shared_memory_limit
 _GROUP = 32  # the channels that one warp computes
 _STRIP = 16  # the columns that it computes
 _SPOILT = 2  # of a tile's columns, and of its rows
-KERNEL = LIBRARY.kernel("tiled_block.h", "tiled_block")
+KERNEL = LIBRARY.kernel("csrc/tiled_block.h", "tiled_block")
 
 
 class Tile(NamedTuple):
