@@ -4,22 +4,23 @@ import hashlib
 import os
 import warnings
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.overrides import TorchFunctionMode
 
 from dain.devices import resolve_device
 from dain.errors import InputError
+from dain.migrations import WEIGHTS
 from dain.models import Interpolator
 from dain.models.registry import ARCHITECTURES, MODELS, Architecture, ModelEntry, architecture_of, trainable_names
-from dain.storage import read_tensors, write_tensors
+from dain.storage import check_size, read_tensors, write_tensors
 
 MODEL_NAMES = MODELS.keys()  # It follows later registrations.
-WEIGHTS_VERSION = 2  # 2 may name optional stages, and hold float16.
 
 
 def load_model(
@@ -70,7 +71,7 @@ def with_all_stages(model: Interpolator) -> Interpolator:
 def save_weights(model: Interpolator, path: Path, training: dict[str, Any] | None = None, half: bool = False) -> None:
     state = {key: t.half() if half and t.is_floating_point() else t for key, t in model.state_dict().items()}
     record = {**describe_model(model), "sha256": _digest(state), "training": training}
-    write_tensors(path, "weights", WEIGHTS_VERSION, state, record)
+    write_tensors(path, WEIGHTS, state, record)
 
 
 def describe_model(model: Interpolator) -> dict[str, Any]:
@@ -79,13 +80,34 @@ def describe_model(model: Interpolator) -> dict[str, Any]:
     return {"architecture": architecture.name, **architecture.describe(model)}
 
 
+class _AllocationLimit(TorchFunctionMode):
+    """Stops a model's constructor once its layers ask for far more weights than a file holds.
+
+    Layers get their memory from torch.empty, and use none of it until they fill it. Building on the meta device
+    first would show the same, but takes seconds of imports.
+    """
+
+    def __init__(self, state: Mapping[str, Tensor]) -> None:
+        super().__init__()
+        self._held = sum(tensor.numel() for tensor in state.values())
+        self._allocated = 0
+
+    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if func is torch.empty:
+            self._allocated += result.numel()
+            if self._allocated > 2 * self._held:
+                raise ValueError(f"its {self._held} weights are too few")
+        return result
+
+
 def model_from_state(record: Mapping[str, Any], state: Mapping[str, Tensor], path: Path) -> Interpolator:
     name = str(record.get("architecture"))
     if name not in ARCHITECTURES:
         raise InputError(f"{path} holds the unknown architecture {name!r}; this dain has {', '.join(ARCHITECTURES)}")
     try:
         # Building a model draws random numbers, which loading one must not take from the caller.
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[]), _AllocationLimit(state):
             model = ARCHITECTURES[name].build(record)
         model.load_state_dict(state)
     except (KeyError, TypeError, ValueError, AttributeError, RuntimeError) as error:
@@ -105,7 +127,7 @@ def _read_model(entry: ModelEntry, path: Path) -> Interpolator:
     if _is_torch_file(path):
         model = _read_torch_file(entry, path)
     else:
-        state, record = read_tensors(path, "weights", WEIGHTS_VERSION)
+        state, record = read_tensors(path, WEIGHTS)
         if record.get("sha256") != _digest(state):
             raise InputError(f"{path} is damaged: its weights do not match its checksum")
         model = model_from_state(record, state, path)
@@ -131,6 +153,13 @@ def _is_torch_file(path: Path) -> bool:
     return not start.endswith(b"{") and (start.startswith(b"\x80") or zipfile.is_zipfile(path))
 
 
+def _unpacked_size(path: Path) -> int:
+    if not zipfile.is_zipfile(path):
+        return path.stat().st_size
+    with zipfile.ZipFile(path) as archive:
+        return sum(member.file_size for member in archive.infolist())
+
+
 def _read_torch_file(entry: ModelEntry, path: Path) -> Interpolator:
     load_state = entry.architecture.load_torch_state
     if load_state is None:
@@ -139,7 +168,10 @@ def _read_torch_file(entry: ModelEntry, path: Path) -> Interpolator:
             f"{path} is a PyTorch checkpoint; only --model {readers} reads those, {entry.name} needs safetensors"
         )
     try:
+        check_size(path, _unpacked_size(path), WEIGHTS)
         state = torch.load(path, map_location="cpu", weights_only=True)
+    except InputError:
+        raise
     except Exception as error:  # A damaged pickle can raise anything.
         raise InputError(f"{path} is damaged, or holds more than tensors ({type(error).__name__})") from error
     if not isinstance(state, Mapping):

@@ -10,12 +10,12 @@ from torch import Tensor
 
 from dain.errors import InputError
 from dain.loading import describe_model, model_from_state, save_weights
+from dain.migrations import CHECKPOINT
 from dain.models import Interpolator
 from dain.storage import read_tensors, write_tensors
 from dain.training.data.clips import Clip
 from dain.training.recipe import Recipe
 
-CHECKPOINT_VERSION = 2  # 2 may name optional stages and more of the loss.
 CHECKPOINT_NAME = "checkpoint.safetensors"
 WEIGHTS_NAME = "model.safetensors"
 
@@ -51,22 +51,20 @@ class Checkpoint:
         }
         # The weights go first: a checkpoint that says "finished" must never lie beside older weights.
         save_weights(self.model, folder / WEIGHTS_NAME, run, self.half)
-        write_tensors(folder / CHECKPOINT_NAME, "checkpoint", CHECKPOINT_VERSION, tensors, record)
+        write_tensors(folder / CHECKPOINT_NAME, CHECKPOINT, tensors, record)
 
     @classmethod
     def load(cls, folder: Path) -> "Checkpoint":
         path = folder / CHECKPOINT_NAME
-        tensors, record = read_tensors(path, "checkpoint", CHECKPOINT_VERSION)
+        tensors, record = read_tensors(path, CHECKPOINT)
 
         def section(prefix: str) -> dict[str, Tensor]:
             return {key.removeprefix(prefix): value for key, value in tensors.items() if key.startswith(prefix)}
 
         model = model_from_state(record, section("model."), path)
         try:
-            facts = {key: record[key] for key in ("footage", "processes", "step", "seconds")}
-            return cls(
-                Recipe(**record["settings"]), model, section("optimizer."), **facts, half=record.get("half", False)
-            )
+            facts = {key: record[key] for key in ("footage", "processes", "step", "seconds", "half")}
+            return cls(Recipe(**record["settings"]), model, section("optimizer."), **facts)
         except (KeyError, TypeError) as error:
             raise InputError(f"{path} is damaged ({error})") from error
 

@@ -9,6 +9,7 @@ from dain.models.registry import MODELS, trainable_names
 # The loss on known flow gets training started, and then holds the picture back. So it fades to this weight.
 LASTING_GUIDANCE = 0.15
 OVERLAY_WEIGHT, PERCEPTUAL_WEIGHT = 0.2, 0.05
+MAX_BATCH_SIZE = 4096
 
 
 @dataclass(frozen=True)
@@ -23,10 +24,8 @@ class Recipe:
     sharpness_weight: float = 0.015
     pool_gigabytes: float = 4.0
     seed: int = 0
-    # A checkpoint that lacks one of these began with the value given here. New runs take theirs from `default_recipe`.
     flow_guidance: float = 1.0
-    overlay_weight: float = 0.02
-    aligned: bool = False
+    overlay_weight: float = OVERLAY_WEIGHT
     perceptual_weight: float = 0.0
     part_rates: dict[str, float] = field(default_factory=dict)  # Shares of the rate, by the start of a weight's name.
 
@@ -37,6 +36,8 @@ class Recipe:
             value = getattr(self, name)
             if value is not None and not 0 < value < math.inf:
                 raise InputError(f"--{name.replace('_', '-')} must be above 0, not {value}")
+        if self.batch_size > MAX_BATCH_SIZE:
+            raise InputError(f"--batch-size must be at most {MAX_BATCH_SIZE}, not {self.batch_size}")
         if self.crop % 32 or not 32 <= self.crop <= 1024:
             raise InputError(f"--crop must be a multiple of 32 from 32 to 1024, not {self.crop}")
         for name in ("real_share", "sharpness_weight", "flow_guidance", "overlay_weight", "perceptual_weight"):
@@ -62,7 +63,5 @@ def default_recipe(model: str, fine_tuning: bool, on_cpu: bool) -> Recipe:
         learning_rate=1e-4 if fine_tuning or is_heavy else 6e-4,
         real_share=0.75 if fine_tuning else 0.25,
         flow_guidance=LASTING_GUIDANCE if fine_tuning else 1.0,
-        overlay_weight=OVERLAY_WEIGHT,
-        aligned=True,
         perceptual_weight=PERCEPTUAL_WEIGHT if has_stages else 0.0,
     )

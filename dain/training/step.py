@@ -83,9 +83,10 @@ class TrainingStep:
         """`progress` runs from 0 to 1. Steps must come in order, from the one given to `start`."""
         warmth = min(1, max((step + 1) / _WARM_UP_STEPS, 10 * progress))
         self._rate.fill_(self._settings.learning_rate * warmth * min(1, (1 - progress) / _DECAY_SHARE))
-        guidance, faded = self._settings.flow_guidance, 3 * progress
-        if self._settings.aligned:  # The terms that replace it spoil a network that has had too few steps.
-            faded = min(max(faded, step / _MOST_FADING_STEPS), step / _LEAST_FADING_STEPS)
+        # The guidance fades over a third of the run, but never too soon: the terms that replace it spoil a network
+        # that has had too few steps.
+        guidance = self._settings.flow_guidance
+        faded = min(max(3 * progress, step / _MOST_FADING_STEPS), step / _LEAST_FADING_STEPS)
         self._guidance.fill_(max(min(guidance, LASTING_GUIDANCE), guidance - faded))
         self._seed(step + 1)
         if self._graph is None:

@@ -1,5 +1,6 @@
-"""Writes written_by_0_1/run. Run it with PYTHONPATH set to a checkout of commit 7de22c7."""
+"""Writes a release's unfinished run. Set PYTHONPATH to a checkout of that release: 7de22c7 is 0.1, ecb6995 is 0.2."""
 
+import dataclasses
 import signal
 import tempfile
 from pathlib import Path
@@ -8,7 +9,9 @@ import cv2
 import numpy as np
 import torch
 
-RUN = Path(__file__).parent / "written_by_0_1" / "run"
+
+def run_folder(release):
+    return Path(__file__).parent / f"written_by_{release.replace('.', '_')}" / "run"
 
 
 def pan():
@@ -24,19 +27,15 @@ def write_footage(folder):
     return folder / "pan"
 
 
-def sample():
-    """A batch of one scene and one real triplet: frames, t, the scene's velocity, and where an overlay lies."""
-    frames = torch.from_numpy(np.stack(pan()[:6])).permute(0, 3, 1, 2).unflatten(0, (2, 3)).contiguous() / 255
-    velocity = torch.tensor([-6.0, 0]).view(1, 2, 1, 1).repeat(1, 1, 32, 32)
-    return frames, torch.tensor([0.5, 0.5]), velocity, frames[:, 1, :1] > 0.9
+def frame_pair():
+    return torch.from_numpy(np.stack(pan()[:3:2])).permute(0, 3, 1, 2).contiguous()[:, None] / 255
 
 
 def main():
+    from dain import __version__
     from dain.cli import main as dain
     from dain.loading import load_model, save_weights
     from dain.models import Network, NetworkSize
-    from dain.training.batches import Batch
-    from dain.training.losses.objective import Objective
     from dain.training.step import TrainingStep
 
     step = TrainingStep.__call__
@@ -44,22 +43,19 @@ def main():
         step(self, index, progress),
         index == 29 and signal.raise_signal(signal.SIGINT),
     )
+    release = __version__.rpartition(".")[0]
+    run, size = run_folder(release), NetworkSize((8, 0), (8, 0), (8, 1), (8, 0), (8, 0), (8, 1))
+    options = ["--steps=33", "--crop=32", "--batch-size=2", "--lr=0.01", "--device=cpu"]
+    if release != "0.1":
+        size = dataclasses.replace(size, search=(8, 0)).with_all_stages()
+        options += ["--half", "--perceptual-weight=0"]
     with tempfile.TemporaryDirectory() as folder:
         torch.manual_seed(0)
-        save_weights(Network(NetworkSize((8, 0), (8, 0), (8, 1), (8, 0), (8, 0), (8, 1))), Path(folder, "start"))
-        options = [
-            "--init",
-            f"{folder}/start",
-            "--steps=33",
-            "--crop=32",
-            "--batch-size=2",
-            "--lr=0.01",
-            "--device=cpu",
-        ]
-        assert dain(["train", str(write_footage(Path(folder))), "--out", str(RUN), *options]) == 130
-    model, (frames, t, velocity, covered) = load_model(weights=RUN / "model.safetensors"), sample()
-    loss = Objective(model, 0.015)(Batch(frames, t, velocity[:, None].repeat(1, 3, 1, 1, 1), covered), torch.ones(()))
-    np.savez(RUN / "results.npz", middle=model(frames[:1, 0], frames[:1, 2], 0.3).numpy(), loss=loss.numpy())
+        save_weights(Network(size), Path(folder, "start"))
+        footage = str(write_footage(Path(folder)))
+        assert dain(["train", footage, "--out", str(run), "--init", f"{folder}/start", *options]) == 130
+    model = load_model(weights=run / "model.safetensors")
+    np.savez(run / "results.npz", middle=model(*frame_pair(), 0.3).numpy())
 
 
 if __name__ == "__main__":

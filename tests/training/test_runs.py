@@ -16,6 +16,7 @@ from safetensors.torch import load_file
 
 import dain
 from dain.cli import main
+from dain.migrations import CHECKPOINT
 from dain.storage import read_tensors, write_tensors
 from dain.training import run as training_run
 from dain.training.checkpoint import Checkpoint
@@ -94,10 +95,10 @@ def test_a_checkpoint_without_the_optional_settings_resumes(triplets, tmp_path, 
     at_step(monkeypatch, 2, lambda _: signal.raise_signal(signal.SIGINT))
     assert train(triplets, tmp_path / "run", "--steps=4", "--init=fast") == 130
     path = tmp_path / "run" / "checkpoint.safetensors"
-    tensors, record = read_tensors(path, "checkpoint", 2)
+    tensors, record = read_tensors(path, CHECKPOINT)
     assert record["settings"].pop("flow_guidance") == 0.15
     assert record["settings"].pop("overlay_weight") == 0.2
-    write_tensors(path, "checkpoint", 1, tensors, record)
+    write_tensors(path, CHECKPOINT, tensors, record | {"version": 1})
     assert train(triplets, tmp_path / "run", "--resume") == 0
     finished = Checkpoint.load(tmp_path / "run")
     assert (finished.step, finished.settings.flow_guidance, finished.settings.overlay_weight) == (4, 1, 0.02)

@@ -23,7 +23,6 @@ from .search import search_loss
 _DRAFT_WEIGHT = 0.15
 _DETAIL_WEIGHT = 0.1
 _ANCHOR_WEIGHT = 0.4
-_SQUARED_WEIGHT = 0.5
 _BROKEN_OVERLAY_WEIGHT = 30.0  # An overlay that flickers cannot be copied, so only its paths can hold it.
 _FIRMNESS = 2.0  # Where changed pixels may stay too, the network is shy of holding any.
 _FULLY_STAYING = 3.0  # A logit of 2 is enough.
@@ -55,15 +54,11 @@ class StageObjective(PixelObjective):
     def forward(self, batch: Batch, guidance: Tensor) -> Tensor:
         truth, scenes = batch.frames[:, 1].contiguous(), len(batch.velocities)
         motion, rendering = self._run(batch)
-        overlay_weight: Tensor | float = self._recipe.overlay_weight
-        if self._recipe.aligned:
-            # A network that cannot yet follow motion would learn to hold everything, or to copy one input and leave
-            # the rest to the alignment. So both come in as the guidance fades.
-            maturity = ((1 - guidance) / (1 - LASTING_GUIDANCE)).clamp(max=1)
-            overlay_weight = overlay_weight * maturity.clamp(min=_EARLY_OVERLAY_SHARE)
-            loss = self._aligned_loss(rendering.frame, truth, scenes, maturity)
-        else:
-            loss = self._unaligned_loss(rendering.frame, truth)
+        # A network that cannot yet follow motion would learn to hold everything, or to copy one input and leave
+        # the rest to the alignment. So both come in as the guidance fades.
+        maturity = ((1 - guidance) / (1 - LASTING_GUIDANCE)).clamp(max=1)
+        overlay_weight = self._recipe.overlay_weight * maturity.clamp(min=_EARLY_OVERLAY_SHARE)
+        loss = self._aligned_loss(rendering.frame, truth, scenes, maturity)
         loss = loss + _DRAFT_WEIGHT * sum(charbonnier_between(draft, truth) for draft in rendering.drafts)
         errors = (rendering.frame - truth).abs().mean(1, keepdim=True)
         loss = loss + overlay_weight * self._overlay_loss(batch, rendering.staying, errors)
@@ -84,10 +79,9 @@ class StageObjective(PixelObjective):
 
     def _overlay_loss(self, batch: Batch, staying: Tensor, errors: Tensor) -> Tensor:
         """Captions are a sliver of all pixels, too few for the picture loss alone to pin them down exactly."""
-        weights = batch.lettered if self._recipe.aligned else batch.covered
-        firmness = _FIRMNESS * weights.clamp(min=1) if self._recipe.aligned else 1
+        firmness = _FIRMNESS * batch.lettered.clamp(min=1)
         loose = (_FULLY_STAYING - staying).relu() * merge_cells(batch.covered * firmness)
-        return loose.mean() + _BROKEN_OVERLAY_WEIGHT * (errors * weights).mean()
+        return loose.mean() + _BROKEN_OVERLAY_WEIGHT * (errors * batch.lettered).mean()
 
     def _aligned_loss(self, result: Tensor, truth: Tensor, scenes: int, alignment: Tensor) -> Tensor:
         anchor: Tensor | float = 0.0
@@ -100,11 +94,6 @@ class StageObjective(PixelObjective):
             return loss
         half = len(truth) // 2  # These terms are costly, and half of the batch teaches as much.
         return loss + self._recipe.perceptual_weight * self._perception(result[half:], truth[half:])
-
-    def _unaligned_loss(self, result: Tensor, truth: Tensor) -> Tensor:
-        """For runs that release 0.1 began. It pays for blur."""
-        root_mean_square = ((result - truth).square().mean((1, 2, 3)) + 1e-6).sqrt().mean()
-        return self._picture_loss(result, truth) + _SQUARED_WEIGHT * root_mean_square
 
     def _picture_loss(self, result: Tensor, truth: Tensor) -> Tensor:
         detail, true_detail = laplacian(result), laplacian(truth)

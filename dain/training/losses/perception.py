@@ -12,7 +12,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from dain.errors import InputError
+from dain.migrations import WEIGHTS
 from dain.models.network.fused.library_blocks import convolve_relu
+from dain.storage import check_size
 
 HUB_MODEL = "timm/resnet18.a1_in1k"
 _STAGES = 3
@@ -28,7 +30,7 @@ def download_resnet() -> Path | None:
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)  # One warning says it all.
     try:
         return Path(huggingface_hub.hf_hub_download(HUB_MODEL, "model.safetensors"))
-    except OSError as error:
+    except Exception as error:  # The client has no common base for its errors, and passes on its HTTP library's.
         warnings.warn(
             f"cannot fetch {HUB_MODEL} from huggingface.co ({type(error).__name__}), so training goes on without the "
             "perceptual loss, and frames will be softer; name its model.safetensors with --perceptual-network",
@@ -42,6 +44,8 @@ class Perception:
 
     def __init__(self, path: Path, device: torch.device, dtype: torch.dtype) -> None:
         self._dtype = dtype
+        if path.is_file():
+            check_size(path, path.stat().st_size, WEIGHTS)
         try:
             folded = _fold(safetensors.torch.load_file(path))
             self._layers = {
