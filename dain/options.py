@@ -23,9 +23,8 @@ MAX_RATE = 100_000
 Number = int | float | Fraction | str
 Precision = Literal["auto", "bfloat16", "float16", "float32"]
 PRECISIONS = get_args(Precision)
-FIELD_MODES = ("auto", "progressive", "tff", "bff", "telecine")
-# "first" drops second fields. It is not offered, and serves to finish the jobs of release 0.1.
-FieldMode = Literal["auto", "progressive", "tff", "bff", "telecine", "first"]
+FieldMode = Literal["auto", "progressive", "tff", "bff", "telecine"]
+FIELD_MODES = get_args(FieldMode)
 RampOption = str | Mapping[Any, Number] | Iterable[tuple[Number, Number]]
 
 
@@ -38,7 +37,7 @@ class Options(TypedDict, total=False):
     ramp: RampOption | None
     loop: bool
     shutter: Number | None
-    fields: Literal["auto", "progressive", "tff", "bff", "telecine"] | None
+    fields: FieldMode | None
     cuts: bool
     cut_sensitivity: Number | None
     still_mask: "str | os.PathLike[str] | np.ndarray | None"
@@ -94,10 +93,6 @@ class Settings:
     allow_damage: bool = False
     overwrite: bool = False
     segment_seconds: Fraction | None = None
-
-    @property
-    def continues_release_0_1(self) -> bool:
-        return self.fields == "first"
 
 
 def check_options(options: Options) -> Settings:

@@ -15,8 +15,6 @@ from typing import NoReturn
 from dain import __version__
 from dain.errors import DainError, InputError, one_line
 
-from .abbreviations import spelled_out
-
 COMMANDS = {
     "interpolate": "raise the frame rate of videos or images, or slow them down",
     "train": "train or fine-tune a model",
@@ -55,7 +53,7 @@ def _run(argv: Sequence[str]) -> int:
     # Only the chosen module is imported, so that no command pays for another's libraries.
     command = importlib.import_module(f"{__name__}.{argv[0]}")
     command.add_arguments(parsers[argv[0]])
-    arguments = parsers[argv[0]].parse_intermixed_args(list(spelled_out(argv[0], argv[1:])))
+    arguments = parsers[argv[0]].parse_intermixed_args(argv[1:])
     status = command.run(arguments)
     sys.stdout.flush()
     return status

@@ -125,10 +125,8 @@ class FieldReader:
 
     def _readings(self, frames: Iterable[RawFrame]) -> Iterator[_Read]:
         mode, near = self._mode, (PAIRS_EACH_WAY + 1) / self._footage.rate
-        if mode in ("tff", "bff", "first"):
-            for frame in frames:
-                top_first = frame.top_first if mode == "first" else mode == "tff"
-                yield _Read(frame, _PROGRESSIVE if top_first is None else Reading(Kind.INTERLACED, top_first))
+        if mode in ("tff", "bff"):
+            yield from (_Read(frame, Reading(Kind.INTERLACED, mode == "tff")) for frame in frames)
             return
         for before, seen, after in _around(self._examined(frames), PAIRS_EACH_WAY):
             frame = seen.frame
@@ -171,8 +169,7 @@ class FieldReader:
         field = self._field(frame)
         if kind == Kind.INTERLACED:
             self._note_interlacing(frame)
-            times = [frame.time] if self._mode == "first" else [frame.time, frame.time + field]
-            yield from map(_Picture, times, deinterlaced())
+            yield from map(_Picture, [frame.time, frame.time + field], deinterlaced())
             return
         self._notices.add("the video is film with 3:2 pulldown, which was undone; --fields overrules that")
         time = frame.time + Fraction(_FILM_TIME[kind]) * field
@@ -188,9 +185,6 @@ class FieldReader:
             yield _Picture(time + _FILM_STEP * field, _weave(top.picture, bottom.picture), True)
 
     def _note_interlacing(self, frame: RawFrame) -> None:
-        if self._mode == "first":
-            self._notices.add("the video is interlaced, so it was deinterlaced first (bwdif)")
-            return
         unflagged = ", though it is not marked so" * (self._mode == "auto" and frame.top_first is None)
         self._notices.add(f"the video is interlaced{unflagged}; both fields were deinterlaced (bwdif)", "interlaced")
 

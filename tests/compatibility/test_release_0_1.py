@@ -1,11 +1,7 @@
 """Programs written for release 0.1 keep working, and what it stored opens. write_files.py made the files."""
 
-import argparse
 import dataclasses
-import importlib
-import inspect
 import json
-import pkgutil
 import shutil
 from fractions import Fraction
 from pathlib import Path
@@ -19,47 +15,16 @@ import dain
 import dain_ops
 from dain import models
 from dain.cli import main
-from dain.cli.abbreviations import FLAGS_OF_RELEASE_0_1, spelled_out
 from tests.pipeline.doubles import CrossFade, Curved, pan
 from tests.video.clips import interpolate, read_clip
 
 STORED = Path(__file__).parent / "written_by_0_1"
-SIGNATURES = dict(map(json.loads, (STORED / "signatures.jsonl").read_text().splitlines()))
 
 
 @pytest.fixture
 def stored(tmp_path, monkeypatch):
     shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
-
-
-def test_every_export_takes_the_arguments_that_it_took():
-    for path, before in SIGNATURES.items():
-        value = pkgutil.resolve_name(path)
-        if before is None:
-            continue
-        now = inspect.signature(value).parameters
-        for position, (name, kind, default) in enumerate(before):
-            if not kind.startswith("VAR"):
-                assert default in (repr(now[name].default), repr(inspect.Parameter.empty)), (path, name)
-                assert kind == "KEYWORD_ONLY" or list(now).index(name) == position, (path, name)
-        added = [now[name] for name in now.keys() - {name for name, *_ in before}]
-        assert all(new.default is not new.empty or new.kind.name.startswith("VAR") for new in added), path
-
-
-@pytest.mark.parametrize("command", FLAGS_OF_RELEASE_0_1)
-def test_every_flag_is_still_there_and_no_new_one_is_a_short_form_of_it(command):
-    parser = argparse.ArgumentParser()
-    importlib.import_module(f"dain.cli.{command}").add_arguments(parser)
-    flags = list(parser._option_string_actions)
-    assert {f"--{name}" for name in FLAGS_OF_RELEASE_0_1[command].split()} <= set(flags)
-    assert list(spelled_out(command, flags)) == flags
-
-
-def test_short_forms_that_newer_flags_share_keep_their_meaning(stored, capsys):
-    assert main(["interpolate", "in.mp4", "--no-c", "--lo", "--fa=3", "--dev", "cpu", "--j"]) == 0
-    assert json.loads(capsys.readouterr().out)["frames_out"] == 30
-    assert list(spelled_out("interpolate", ["--r", "auto", "--", "--lo"])) == ["--ray", "auto", "--", "--lo"]
 
 
 class OwnStream(CrossFade):

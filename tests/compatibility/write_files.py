@@ -1,16 +1,12 @@
 """Made the files in written_by_0_1/. Run it in that folder, with PYTHONPATH set to a checkout of commit 7de22c7."""
 
 import contextlib
-import inspect
-import json
 import subprocess
 import sys
 from fractions import Fraction
 from pathlib import Path
 
 import dain
-import dain_ops
-from dain import models
 from tests.pipeline.doubles import CrossFade, pan
 from tests.video.clips import write_clip
 
@@ -28,27 +24,6 @@ def begin(source, output, **options):
         dain.interpolate_video(source, output, progress=stop, device="cpu", **options)
 
 
-def parameters(function):
-    return [[p.name, p.kind.name, repr(p.default)] for p in inspect.signature(function).parameters.values()]
-
-
-def signatures():
-    """Of each export and its own methods. Constants and exceptions have none."""
-    for module in (dain, models, dain_ops):
-        for name in module.__all__:
-            value, path = getattr(module, name), f"{module.__name__}:{name}"
-            is_plain = (
-                not callable(value)
-                or value is dain.Options
-                or issubclass(value if inspect.isclass(value) else type(value), BaseException)
-            )
-            yield path, None if is_plain else parameters(value)
-            for key, member in vars(value).items() if inspect.isclass(value) else ():
-                if not key.startswith("_") and inspect.isfunction(member):
-                    yield f"{path}.{key}", parameters(member)
-
-
-Path("signatures.jsonl").write_text("".join(json.dumps(row) + "\n" for row in signatures()))
 write_clip("in.mp4", pan(10, 32, 24))
 write_clip("interlaced.mkv", pan(10, 32, 24), options={"x264-params": "tff=1"})
 for name in ("fast", "fine", "splat"):

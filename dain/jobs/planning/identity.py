@@ -38,7 +38,7 @@ _SHIPPED_IN_VERSION_1 = {
     "Network d3e5aa830287c28ea332c2e317735b2201a903242b68d4e96d4fc0637d93a59d": "fine",
     "Splat 73e4241afdc0a2a6f1ca327e7a3a25c75d5bed323405959bb08c8526e1928c63": "splat",
 }
-_SETTINGS_OF_VERSION_1 = Settings(curves=False, scale=1.0, fields="first")
+_SETTINGS_OF_VERSION_1 = Settings(curves=False, scale=1.0)
 # Encoder defaults that earlier releases lacked. None may alter the stream's header, or the segments would not join.
 _ADDED_DEFAULTS = {"b-bias=-20", "b_qfactor=1", "b_qoffset=0"}
 

@@ -86,8 +86,6 @@ def open_source(inputs: Inputs, settings: Settings, notices: Notices) -> Source:
 def _plan_timeline(source: Source, container: Container, settings: Settings, notices: Notices) -> Timeline:
     """Rates and their limits go by the parts that move, because a still is only held."""
     clock = source.clock
-    if settings.continues_release_0_1:  # Its rates went by the average, stills and all.
-        clock = dataclasses.replace(clock, rate_in_motion=None)
     pulldown_rate = clock.pulldown_rate if settings.fields in ("auto", "telecine") else None
     timeline = plan_timeline(settings, pulldown_rate or clock.moving_rate, source.origin, source.first, source.zero)
     timeline = dataclasses.replace(timeline, parts=None) if pulldown_rate else timeline

@@ -63,12 +63,9 @@ def choose_encoding(
         if (choice := _best_format(codec, source, container, settings, profile))
     ]
     failures: list[str] = []
-    # Release 0.1 gave up the source's codec for one that loses less.
-    first = None if settings.continues_release_0_1 else own
     # The sort is stable, so encoders that lose the same stay in their order of preference.
-    for codec, name, *_ in sorted(choices, key=lambda choice: (choice.codec != first, choice.losses)):
-        matrices = () if settings.continues_release_0_1 else codecs.rules(codec).matrices
-        picture, filters = conversion(source, container, name, matrices)
+    for codec, name, *_ in sorted(choices, key=lambda choice: (choice.codec != own, choice.losses)):
+        picture, filters = conversion(source, container, name, codecs.rules(codec).matrices)
         options = codecs.encoder_options(codec, picture, settings, pacing.constant)
         if profile and profile.encoder == codec:
             options |= {key: value for key, value in profile.options.items() if key not in settings.encoder_options}
@@ -101,8 +98,6 @@ def _for_animation(clip: Source, container: Container, settings: Settings) -> Se
 
 
 def _wanted_profile(clip: Source, container: Container, settings: Settings) -> profiles.Profile | None:
-    if settings.continues_release_0_1:
-        return None
     if {"profile", "pix_fmt"} & set(settings.encoder_options):
         return profiles.chosen_profile(settings)
     return profiles.source_profile(clip, container, settings)

@@ -92,4 +92,4 @@ def stays_in_its_codec(source: Source, container: Container, settings: Settings)
         return False
     if container == MOV and source.codec_name == "prores":
         return True
-    return not settings.continues_release_0_1 and (not settings.encoder_options or bool(chosen_profile(settings)))
+    return not settings.encoder_options or bool(chosen_profile(settings))
