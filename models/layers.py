@@ -37,6 +37,24 @@ class Block(nn.Module):
         return x if self.head is None else self.head(x)
 
 
+class Stage(nn.Module):
+    """A part of a network that has a fused form. That form computes only the layers that the constructor built."""
+
+    def remember_layers(self, stock_type: type) -> None:
+        """Call it at the end of `stock_type`'s constructor."""
+        self._built = stock_type, self._describe_layers()
+
+    def is_as_built(self) -> bool:
+        has_hooks = any(
+            module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module) for module in self.modules()
+        )
+        return not has_hooks and self._built == (type(self), self._describe_layers())
+
+    def _describe_layers(self) -> list[tuple[object, ...]]:
+        layers = [(name, type(module), module.extra_repr()) for name, module in self.named_modules() if name]
+        return [*layers, *((name, weight.shape) for name, weight in self.named_parameters())]
+
+
 def convolution(inputs: int, outputs: int, size: int, stride: int = 1, gain: float = 1.0) -> nn.Conv2d:
     layer = nn.Conv2d(inputs, outputs, size, stride, size // 2)
     nn.init.normal_(layer.weight, std=gain * (2 / (inputs * size * size)) ** 0.5)

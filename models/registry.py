@@ -78,10 +78,7 @@ _NETWORK = Architecture(
 )
 _PAPER = Architecture("paper", PaperDain, build=lambda _: PaperDain(), load_torch_state=load_published_state)
 
-# What new runs train. The exported SIZES keeps the larger `fine` of release 0.1, whose weights programs load into it.
-_TRAINED_SIZES = SIZES | {"fine": NetworkSize((64, 1), (96, 1), (96, 3), (96, 5), (64, 3), (64, 2), search=(32, 2))}
-
-for _name, _size in _TRAINED_SIZES.items():
+for _name, _size in SIZES.items():
     register(ModelEntry(_name, _NETWORK, _describe_size(_size.with_all_stages()), shipped=f"{_name}.safetensors"))
 register(ModelEntry("splat", _NETWORK, None, shipped="fast.safetensors", derive=lambda network: Splat(network.motion)))
 register(ModelEntry("dain", _PAPER, published="the paper's best.pth", is_heavy=True))

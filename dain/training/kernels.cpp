@@ -1,3 +1,3 @@
 // The CPU build of the kernels that draw generated scenes and measure errors.
-#include "compositing.h"
-#include "measures.h"
+#include "scenes/compositing.h"
+#include "losses/measures.h"

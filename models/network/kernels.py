@@ -1,6 +1,7 @@
 """The network's kernels."""
 
 import functools
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,12 @@ from dain_ops.runtime.torch_internals import claim_amx
 
 LIBRARY = KernelLibrary(Path(__file__).parent)
 # Each includes the headers before it, so one compilation serves all the kernels of inference or of training.
-SOURCE, TRAINING_SOURCE = "csrc/inference.h", "csrc/training.h"
-SEARCH_SOURCE = "csrc/keys.h"  # The plain network uses this one alone.
+SOURCE, TRAINING_SOURCE = "inference.h", "training/pixels.h"
+SEARCH_SOURCE = "search/keys.h"  # The plain network uses this one alone.
 # These run in the convolutions' type during training, so they compile apart.
-LAYERS_SOURCE = "csrc/training_layers.h"
+LAYERS_SOURCE = "training/layers.h"
+# These cards have the instructions for tensor cores, but not the hardware. The T4 has both.
+_SMALL_TURING = re.compile(r"GTX 16|\bT\d{3,4}\b|\bMX ?\d|CMP 30HX")
 
 
 @functools.cache
@@ -44,10 +47,13 @@ def _flattened(fields: Iterable[Any]) -> Iterator[Any]:
 
 
 def uses_tensor_cores(device: torch.device, activations: torch.dtype) -> bool:
-    """Whether the kernels for them apply. GTX 16 cards have the instructions of sm_75 without the hardware."""
+    """Whether the kernels for them apply."""
     if device.type != "cuda" or activations != torch.float16:
         return False
-    return torch.cuda.get_device_capability(device) >= (7, 5) and "GTX 16" not in torch.cuda.get_device_name(device)
+    generation = torch.cuda.get_device_capability(device)
+    return generation > (7, 5) or (
+        generation == (7, 5) and not _SMALL_TURING.search(torch.cuda.get_device_name(device))
+    )
 
 
 def _kernels_multiply_bfloat16() -> bool:

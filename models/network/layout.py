@@ -20,9 +20,9 @@ CHUNKS = FEATURES // VECTOR
 MATCH_RADIUS = 3  # cells
 MATCH_ROWS = 2 * MATCH_RADIUS + 1
 MATCHES = MATCH_ROWS**2
-# A motion field holds the flow in cells, the log inverse depth, and five channels that the network uses as it likes.
-FIELD_CHANNELS = 8
-FIELD_CLUES = 15
+# A motion state holds the flow in cells, the log inverse depth, and five channels that the network uses as it likes.
+STATE_CHANNELS = 8
+STATE_INPUTS = 15
 
 # The wide search.
 SEARCHED_LEVELS = 2  # the finest
@@ -33,7 +33,7 @@ KEY_UNIT = 127  # Keys are rounded to whole levels, and this many make 1.
 DISTANCE_COST = 64  # in squared levels for each cell, so that the nearest of equal matches wins
 SEARCH_SHARPNESS = 16  # turns cosines into logits
 GOOD_FIT = 0.7  # A flow whose keys have a larger cosine is left alone.
-GATE_CLUES = 13
+FIT_INPUTS = 13
 GATE_THRESHOLD = 0.5  # An untrained gate gives about 0, and so keeps every flow.
 
 # A small object meets its own background on the way, and a mean of the two flows would fit neither. So where a search
@@ -42,15 +42,15 @@ SEARCHED_DEPTH_POWER = 3
 
 # Paths, and the two blocks that refine them.
 PATH_CHANNELS = 5
-LOCAL_CLUES = 4
-PATH_CLUES = LOCAL_CLUES + 8
-HOLE_CLUES = 2
+BLEND_INPUTS = 4
+PATH_INPUTS = BLEND_INPUTS + 8
+HOLE_INPUTS = 2
 # For each finer cell, a refinement gives weights for 3x3 coarse neighbours, a correction, and then its memory for the
 # next block.
 REFINEMENT_CHANNELS = 9 + PATH_CHANNELS
-EIGHTH_MEMORY, QUARTER_MEMORY = 18, 10
-EIGHTH_OUTPUTS = REFINEMENT_CHANNELS + EIGHTH_MEMORY
-QUARTER_OUTPUTS = REFINEMENT_CHANNELS + QUARTER_MEMORY
+EIGHTH_HIDDEN, QUARTER_HIDDEN = 18, 10
+EIGHTH_OUTPUTS = REFINEMENT_CHANNELS + EIGHTH_HIDDEN
+QUARTER_OUTPUTS = REFINEMENT_CHANNELS + QUARTER_HIDDEN
 
 # Curves. An acceleration is trusted by half where its two flows fail their round trips by this many pixels, or by this
 # share of the speed.
@@ -60,21 +60,21 @@ ONE_SIDED_GAIN = 0.8  # Three frames cannot tell steady acceleration from a jolt
 LARGEST_BEND = 2.0  # the curvature over the speed
 
 # Synthesis.
-QUAD_CLUES = 32
-DEPARTURE_CLUES = 2
-HOLDING_CLUES = 8  # only for a network that is `holding`
+QUAD_INPUTS = 32
+DEPARTURE_INPUTS = 2
+HOLDING_INPUTS = 8  # only for a network that is `holding`
 # What it predicts for each pixel. The last channel holds one of the four filter settings that a quad shares.
-VELOCITY_AT, FAVOUR_AT, COLOUR_AT, STAYING_AT, SETTING_AT = 0, 2, 3, 6, 7
+VELOCITY_AT, MASK_AT, COLOUR_AT, STAYING_AT, SETTING_AT = 0, 2, 3, 6, 7
 PIXEL_OUTPUTS = 8
 
 # The blocks' inputs as the kernels write them. Each row of matches, and each input, is padded to whole vectors.
 MATCHES_AT = 2 * FEATURES
-CLUES_AT = MATCHES_AT + MATCH_ROWS * whole_vectors(MATCH_ROWS)
-MOTION_INPUTS = whole_vectors(CLUES_AT + FIELD_CLUES)
-GATE_INPUTS = whole_vectors(KEYS + FIELD_CHANNELS - 2 + GATE_CLUES)
-EIGHTH_INPUTS = whole_vectors(CLUES_AT + 2 * FIELD_CHANNELS + PATH_CLUES + HOLE_CLUES)
-QUARTER_INPUTS = whole_vectors(4 * QUAD_CLUES + EIGHTH_MEMORY + PATH_CLUES)
-HALF_INPUTS = whole_vectors(QUAD_CLUES + QUARTER_MEMORY + LOCAL_CLUES + DEPARTURE_CLUES)
+STATE_AT = MATCHES_AT + MATCH_ROWS * whole_vectors(MATCH_ROWS)
+MOTION_INPUTS = whole_vectors(STATE_AT + STATE_INPUTS)
+GATE_INPUTS = whole_vectors(KEYS + STATE_CHANNELS - 2 + FIT_INPUTS)
+EIGHTH_INPUTS = whole_vectors(STATE_AT + 2 * STATE_CHANNELS + PATH_INPUTS + HOLE_INPUTS)
+QUARTER_INPUTS = whole_vectors(4 * QUAD_INPUTS + EIGHTH_HIDDEN + PATH_INPUTS)
+HALF_INPUTS = whole_vectors(QUAD_INPUTS + QUARTER_HIDDEN + BLEND_INPUTS + DEPARTURE_INPUTS)
 
 # The last warp's sharpening: before the network's own part, and where the network saw smaller copies.
 SHARPENING = 0.125

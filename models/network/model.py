@@ -3,22 +3,20 @@
 import itertools
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from dain.models.base import FrameStream, Interpolator, check_pair, check_stream_options
-from dain.models.layers import Block, ResidualPair, upsample
+from dain.models.layers import upsample
 from dain.models.network.config import NetworkSize
-from dain.models.network.draft import draft
 from dain.models.network.kernels import LIBRARY, has_amx, has_bfloat16_vectors, uses_tensor_cores
 from dain.models.network.layout import CELL
-from dain.models.network.motion import EncodedFrame, MotionStage, PairMotion, full_size_flow_and_depth
-from dain.models.network.overlays import find_overlays, hold
-from dain.models.network.rendering import RenderStage
-from dain.models.network.search import WideSearch
+from dain.models.network.motion.plain import EncodedFrame, MotionStage, PairMotion, full_size_flow_and_depth
+from dain.models.network.rendering.plain import RenderStage
+from dain.models.network.splat.plain import draft
+from dain.models.network.stillness.overlays import find_overlays, hold
 from dain.models.network.stream import FusableStages, NetworkStream
 from dain_ops.runtime.torch_internals import autograd_is_watching, is_transformed
 
-_STOCK_MODULES = (MotionStage, WideSearch, RenderStage, Block, ResidualPair, nn.Sequential, nn.Conv2d)
 # On a CPU and on a GPU. For smaller frames, laying out the weights and buffers costs more than one call saves.
 _FEWEST_PIXELS_TO_FUSE = 256 * 256, 1280 * 720
 
@@ -86,9 +84,9 @@ class MotionInterpolator(Interpolator[EncodedFrame, PairMotion]):
 
     def _fusable_stages(self) -> FusableStages:
         """The kernels compute only the stock code. A stage that has other code runs plain, and so do those after it."""
+        motion_is_stock = self.motion.is_as_built()
         unchanged = {
-            stage: _is_stock(self, MotionInterpolator, stage) and _has_stock_modules(self.motion)
-            for stage in ("encode", "estimate")
+            stage: _is_stock(self, MotionInterpolator, stage) and motion_is_stock for stage in ("encode", "estimate")
         }
         return FusableStages(tuple(itertools.takewhile(unchanged.get, unchanged)), self.motion, None)
 
@@ -114,7 +112,7 @@ class Network(MotionInterpolator):
 
     def _fusable_stages(self) -> FusableStages:
         earlier = super()._fusable_stages()
-        if "estimate" in earlier.names and _is_stock(self, Network, "render") and _has_stock_modules(self.rendering):
+        if "estimate" in earlier.names and _is_stock(self, Network, "render") and self.rendering.is_as_built():
             return FusableStages((*earlier.names, "render"), self.motion, self.rendering)
         return earlier
 
@@ -124,7 +122,7 @@ class Splat(MotionInterpolator):
 
     def render(self, motion: PairMotion, t: float | Tensor) -> Tensor:
         frames0, frames1 = motion.first.frame, motion.second.frame
-        flows0, flows1 = (CELL * upsample(motion.fields[0][:, :2], CELL)).chunk(2)
+        flows0, flows1 = (CELL * upsample(motion.states[0][:, :2], CELL)).chunk(2)
         times = [t] * len(frames0) if isinstance(t, float) else _times(t, frames0).flatten().tolist()
         items = zip(
             *(batch.split(1) for batch in (frames0, frames1, flows0, flows1, motion.stillness.frozen)),
@@ -142,14 +140,6 @@ class Splat(MotionInterpolator):
 
 def _is_stock(model: Interpolator, owner: type, method: str) -> bool:
     return getattr(getattr(model, method), "__func__", None) is getattr(owner, method)
-
-
-def _has_stock_modules(stage: nn.Module) -> bool:
-    """The kernels would call no hook."""
-    return all(
-        type(module) in _STOCK_MODULES and not (module._forward_hooks or module._forward_pre_hooks)
-        for module in stage.modules()
-    )
 
 
 def _is_being_traced(device: torch.device) -> bool:

@@ -12,15 +12,16 @@ from torch.nn import functional as F
 from dain.models.base import FrameStream, Interpolator, check_stream_frame, check_stream_time
 from dain.models.graphs import Replayer
 from dain.models.layers import pad_to_multiple
-from dain.models.network.fused import handover
-from dain.models.network.fused.draft_stage import FusedDraft
-from dain.models.network.fused.motion_stage import FusedMotion
-from dain.models.network.fused.render_stage import FusedRendering
+from dain.models.network import handover
+from dain.models.network.common.frames import FrameRing
 from dain.models.network.kernels import LIBRARY, stored_type
 from dain.models.network.layout import CELL
-from dain.models.network.motion import EncodedFrame, MotionStage, Neighbour, Originals, PairMotion
-from dain.models.network.rendering import RenderStage
-from dain.models.network.stillness import find_stillness
+from dain.models.network.motion.fused import FusedMotion
+from dain.models.network.motion.plain import EncodedFrame, MotionStage, Neighbour, Originals, PairMotion
+from dain.models.network.rendering.fused import FusedRendering
+from dain.models.network.rendering.plain import RenderStage
+from dain.models.network.splat.fused import FusedSplat
+from dain.models.network.stillness.plain import find_stillness
 
 _MOST_PIXELS = 16384**2  # The kernels count pixels in 32 bits.
 _FEWEST_PIXELS_TO_PACK = 3840 * 1600
@@ -83,13 +84,12 @@ class NetworkStream(FrameStream):
             self._replayer = Replayer(self._device, self._replays)
             is_large = shape[2:].numel() >= _FEWEST_PIXELS_TO_PACK
             packs = is_large and shape[1] == 3 and self._shrink > 1 and "render" in self.fused
-            self._fused_motion = FusedMotion(
-                self._stages.motion, shape, self._replayer, stored_type(self._dtype), self._slots, self._shrink, packs
-            )
+            ring = FrameRing(shape, self._device, stored_type(self._dtype), self._slots, self._shrink, packs)
+            self._fused_motion = FusedMotion(self._stages.motion, ring, self._replayer)
         if "render" in self.fused:
-            result = self._fused_motion.seen.new_empty(shape) if self._lent is None else self._lent
+            result = ring.new_buffer(*shape) if self._lent is None else self._lent
             if self._stages.rendering is None:
-                self._draft = FusedDraft(self._fused_motion, result)
+                self._splat = FusedSplat(self._fused_motion, result)
             else:
                 self._rendering = FusedRendering(
                     self._stages.rendering, self._fused_motion, self._curves, self._dtype, result
@@ -106,7 +106,7 @@ class NetworkStream(FrameStream):
         # A later window may need this motion when the frames themselves are gone.
         estimates_now = self._curves and self._pushed > 0
         if "encode" in self.fused:
-            self._fused_motion.load(frame.contiguous(), slot)
+            self._fused_motion.ring.load(frame.contiguous(), slot)
             if estimates_now and "estimate" in self.fused:
                 self._replayer.run(self._fused_motion.encode_and_estimate, slot)
                 self._estimated = self._pushed + 1
@@ -142,13 +142,13 @@ class NetworkStream(FrameStream):
         slot = (self._pushed - (1 if after is None else 2)) % self._slots
         if "render" in self.fused:
             if self._stages.rendering is None:
-                return self._draft.render(slot, t)
+                return self._splat.render(slot, t)
             self._rendering.set_moment(t, before, after)
             self._replayer.run(self._rendering.render, slot)
             return self._rendering.result
         motion = self._plain_motion(slot)._replace(
-            before=None if before is None else Neighbour(self._field((slot - 1) % self._slots), before),
-            after=None if after is None else Neighbour(self._field((slot + 1) % self._slots), after),
+            before=None if before is None else Neighbour(self._state((slot - 1) % self._slots), before),
+            after=None if after is None else Neighbour(self._state((slot + 1) % self._slots), after),
         )
         return self._model.render(motion, t).contiguous()
 
@@ -167,10 +167,10 @@ class NetworkStream(FrameStream):
     def _encoding(self, slot: int) -> EncodedFrame:
         return handover.encoded_frame(self._fused_motion, slot) if self.fused else self._encodings[slot]
 
-    def _field(self, slot: int) -> Tensor:
+    def _state(self, slot: int) -> Tensor:
         if "estimate" in self.fused:
-            return handover.finest_field(self._fused_motion, slot)
-        return self._motions[slot].fields[0]
+            return handover.finest_state(self._fused_motion, slot)
+        return self._motions[slot].states[0]
 
     def _plain_motion(self, slot: int) -> PairMotion:
         if slot not in self._motions:

@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import dain
-from dain.models.network.draft import draft
+from dain.models.network.splat.plain import draft
 
 TRAINED = ["fast", "fine"]
 

@@ -4,10 +4,10 @@ import pytest
 import torch
 
 from dain.models.layers import Block
-from dain.models.network.fused.blocks import FusedBlock
-from dain.models.network.fused.structs import Layer, Size
-from dain.models.network.fused.tiled_blocks import KERNEL, TILES, TiledPair
-from dain.models.network.kernels import has_bfloat16_vectors
+from dain.models.network.blocks.fused import FusedBlock
+from dain.models.network.blocks.tensor_cores import KERNEL, TILES, TiledPair
+from dain.models.network.common.structs import Layer, Size
+from dain.models.network.kernels import has_bfloat16_vectors, uses_tensor_cores
 from dain_ops.runtime import nvrtc
 
 # Inputs, width, pairs, outputs and stride. No kernel takes a width of 40.
@@ -28,7 +28,7 @@ def factor_type(request, monkeypatch):
     if request.param == "float32":
         return torch.float32
     if request.param == "matrix unit":
-        monkeypatch.setattr("dain.models.network.fused.cpu_blocks.has_bfloat16_vectors", lambda: False)
+        monkeypatch.setattr("dain.models.network.blocks.cpu.has_bfloat16_vectors", lambda: False)
     elif not has_bfloat16_vectors():
         pytest.skip("needs AMD's Zen 4 or newer")
     return torch.bfloat16
@@ -104,3 +104,23 @@ def test_tiles_compile_for_cards_with_tensor_cores(architecture, shape, size):
 
 def test_each_width_has_a_tile_for_the_smallest_shared_memory():
     assert all(tiles[0].shared_bytes(width) <= 64 * 1024 for width, tiles in TILES.items())
+
+
+@pytest.mark.parametrize(
+    ("name", "generation", "has_them"),
+    [
+        ("NVIDIA GeForce GTX 1660 Ti", (7, 5), False),
+        ("NVIDIA T500", (7, 5), False),
+        ("Quadro T2000 with Max-Q Design", (7, 5), False),
+        ("NVIDIA T1000 8GB", (7, 5), False),
+        ("NVIDIA GeForce MX450", (7, 5), False),
+        ("NVIDIA GeForce GTX 1080", (6, 1), False),
+        ("Tesla T4", (7, 5), True),
+        ("Quadro RTX 4000", (7, 5), True),
+        ("NVIDIA GeForce MX570", (8, 6), True),
+    ],
+)
+def test_only_cards_with_tensor_cores_get_their_kernels(monkeypatch, name, generation, has_them):
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: generation)
+    monkeypatch.setattr(torch.cuda, "get_device_name", lambda device: name)
+    assert uses_tensor_cores(torch.device("cuda", 0), torch.float16) == has_them

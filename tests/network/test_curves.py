@@ -4,12 +4,12 @@ import pytest
 import torch
 
 import dain
-from dain.models.network.curves import find_curvature
 from dain.models.network.layout import CELL
-from dain.models.network.motion import Neighbour, PairMotion
+from dain.models.network.motion.plain import Neighbour, PairMotion
+from dain.models.network.paths.curves import find_curvature
 
 
-def field(pixels):
+def state(pixels):
     flow = torch.zeros(2, 8, 40, 40)
     flow[:, 0] = torch.tensor([pixels, -pixels]).view(2, 1, 1) / CELL
     return flow
@@ -19,9 +19,9 @@ def predicted_place(times, places, t):
     """Where a point at `places` at four `times` is put, a share t of the way through the middle pair."""
     steps, lengths = torch.tensor(places, dtype=torch.float32).diff().tolist(), torch.tensor(times).diff()
     before, _, after = (
-        Neighbour(field(step), float(length / lengths[1])) for step, length in zip(steps, lengths, strict=True)
+        Neighbour(state(step), float(length / lengths[1])) for step, length in zip(steps, lengths, strict=True)
     )
-    motion = PairMotion(None, None, [field(steps[1])], None, before=before, after=after)
+    motion = PairMotion(None, None, [state(steps[1])], None, before=before, after=after)
     paths = torch.tensor([steps[1], 0, steps[1], 0, 0]).view(1, 5, 1, 1).expand(1, 5, 40, 40)
     curvature = find_curvature(motion, paths, torch.full((1, 1, 1, 1), t))[0, 0, 20, 20]
     return places[1] + t * steps[1] - t * (1 - t) * float(curvature)

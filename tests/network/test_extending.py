@@ -19,7 +19,7 @@ class Inverted(Network):
 class Motionless(Network):
     def estimate(self, first, second):
         motion = super().estimate(first, second)
-        return motion._replace(fields=[0 * field for field in motion.fields])
+        return motion._replace(states=[0 * state for state in motion.states])
 
 
 class Blind(Network):
@@ -65,9 +65,26 @@ def test_an_earlier_stage_that_is_overridden_runs_plain(restless_network, pictur
     assert (model(*pair) - restless_network(*pair)).abs().mean() > 1e-3
 
 
-def test_a_replaced_layer_runs_plain(restless_network):
+def test_an_added_layer_runs_plain(restless_network):
     restless_network.rendering.synthesis.pairs.append(torch.nn.Tanh())
     assert restless_network.stream().fused == ("encode", "estimate")
+
+
+@pytest.mark.parametrize("settings", [{"dilation": 2, "padding": 2}, {"padding": 1, "padding_mode": "reflect"}])
+def test_a_convolution_with_other_settings_runs_plain(restless_network, picture, settings):
+    wide, pair = picture(256, 262), restless_network.rendering.synthesis.pairs[1]
+    frames = wide[..., :256], wide[..., 6:]
+    stock = restless_network(*frames)
+    replacement = torch.nn.Conv2d(32, 32, 3, **settings).requires_grad_(False)
+    replacement.load_state_dict(pair.first.state_dict())
+    pair.first = replacement
+    assert torch.equal(restless_network(*frames), Interpolator.forward(restless_network, *frames))
+    assert (restless_network(*frames) - stock).abs().max() > 0.01
+
+
+def test_a_layer_with_a_forward_of_its_own_runs_plain(restless_network):
+    restless_network.motion.update.head.forward = lambda x: 0 * x[:, :8]
+    assert restless_network.stream().fused == ()
 
 
 class Tinted(Interpolator):

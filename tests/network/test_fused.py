@@ -12,9 +12,10 @@ from torch.autograd import forward_ad
 import dain
 from dain.models import Interpolator, Splat
 from dain.models.network import kernels
-from dain.models.network.fused.motion_stage import FusedMotion
-from dain.models.network.fused.training import FusedPixelWork
-from dain.models.network.pixels import PixelWork
+from dain.models.network.common.frames import FrameRing
+from dain.models.network.motion.fused import FusedMotion
+from dain.models.network.rendering.pixels import PixelWork
+from dain.models.network.training.pixels import FusedPixelWork
 from dain_ops.runtime import nvrtc
 
 
@@ -167,8 +168,8 @@ def test_shipped_weights_in_half_precision_stay_within_50_db(picture, device, na
 
 def test_a_call_is_fused_unless_it_needs_the_plain_modules(restless_network, picture, device, monkeypatch):
     monkeypatch.setattr("dain.models.network.model._FEWEST_PIXELS_TO_FUSE", (0, 0))
-    loads, load = [], FusedMotion.load
-    monkeypatch.setattr(FusedMotion, "load", lambda *a: (loads.append(1), load(*a)))
+    loads, load = [], FrameRing.load
+    monkeypatch.setattr(FrameRing, "load", lambda *a: (loads.append(1), load(*a)))
     frames = torch.cat(moving_frames(picture, 40, 56, 3, count=3)).to(device)
     model, pair, t = restless_network.to(device), (frames[:2], frames[1:]), torch.tensor([0.5, 0.2])
     for _ in range(2):

@@ -8,8 +8,8 @@ import torch
 from dain.models import Splat
 from dain.models.graphs import Replayer
 from dain.models.layers import pad_to_multiple
-from dain.models.network.fused.motion_stage import FusedMotion
-from dain.models.network.overlays import find_overlays
+from dain.models.network.motion.fused import FusedMotion
+from dain.models.network.stillness.overlays import find_overlays
 
 HEIGHT, WIDTH = 120, 280
 

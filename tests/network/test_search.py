@@ -5,10 +5,10 @@ import torch
 from torch.nn import functional as F
 
 from dain.models.graphs import Replayer
-from dain.models.network.fused import handover
-from dain.models.network.fused.motion_stage import FusedMotion
+from dain.models.network import handover
 from dain.models.network.layout import KEY_UNIT, KEYS, SEARCH_REACH
-from dain.models.network.search import best_matches, best_matches_reference
+from dain.models.network.motion.fused import FusedMotion
+from dain.models.network.search.plain import best_matches, best_matches_reference
 
 
 def random_levels(*shape):
@@ -64,5 +64,5 @@ def test_the_fused_gate_sees_and_does_what_the_plain_one_does(restless_network, 
     cells = cells.movedim(0, 3).flatten(3) if cells.ndim == 5 else cells
     errors = (cells[..., : seen[-1].shape[3]] - seen[-1]).abs().amax(3)
     assert (errors < 0.1).float().mean() > 0.8
-    assert ((handover.finest_field(fused, 1) - plain.fields[0]).abs().amax(1) < 0.2).float().mean() > 0.7
+    assert ((handover.finest_state(fused, 1) - plain.states[0]).abs().amax(1) < 0.2).float().mean() > 0.7
     assert (plain.choices[0].gate > 0).all() == swaps

@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from dain.models.network.stillness import certainly_still, find_stillness
+from dain.models.network.stillness.plain import certainly_still, find_stillness
 
 ROWS = slice(20, 30)
 

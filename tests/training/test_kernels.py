@@ -7,8 +7,9 @@ import torch
 
 from dain.models import SIZES, Network
 from dain.models.layers import Block
-from dain.models.network import kernels, paths
-from dain.models.network.fused.training_layers import Refine, with_fused_blocks
+from dain.models.network import kernels
+from dain.models.network.paths import plain as paths
+from dain.models.network.training.layers import Refine, with_fused_blocks
 from dain.training.batches import Batch
 from dain.training.losses import measures
 from dain.training.losses.objective import objective_for

@@ -7,7 +7,7 @@ from dain.models.layers import outside
 from dain.models.network.layout import CELL
 from dain.training.recipe import LASTING_GUIDANCE
 
-_FIELD_WEIGHT = 0.012
+_FLOW_WEIGHT = 0.012
 _LOST_OBJECT_WEIGHT = 0.048
 _PATH_WEIGHT = 0.003
 _CROSSING_PATH_WEIGHT, _CROSSING_PICTURE_WEIGHT = 0.01, 1.0
@@ -15,21 +15,21 @@ _NEXT_LEVEL_MENDS = 0.5  # cells
 
 
 def flow_loss(
-    fields: list[Tensor], all_paths: list[Tensor], flows: Tensor, velocities: Tensor, guidance: Tensor
+    states: list[Tensor], all_paths: list[Tensor], flows: Tensor, velocities: Tensor, guidance: Tensor
 ) -> Tensor:
     """`flows` and `velocities` are those of a Batch. The others may hold real triplets after the scenes."""
     scenes = len(velocities)
     everywhere, lost = [], []
-    for level, field in enumerate(fields):
+    for level, state in enumerate(states):
         cell = CELL << level
         if flows.shape[-1] % cell == 0:
             truth = at_centres(flows, cell).flatten(0, 1)
-            error = _distance(cell * field.unflatten(0, (2, -1))[:, :scenes, :2].flatten(0, 1), truth) / cell
+            error = _distance(cell * state.unflatten(0, (2, -1))[:, :scenes, :2].flatten(0, 1), truth) / cell
             everywhere.append((error + 0.1).pow(0.8).mean())
             # A fast object covers few cells, and the picture's loss gives no hint of where a lost one went.
             lost.append(((error - _NEXT_LEVEL_MENDS).relu() * standing_out(truth / cell)).mean())
     path_errors = sum(_path_error(paths, velocities).mean() for paths in all_paths)
-    fading = _FIELD_WEIGHT * sum(everywhere) + _PATH_WEIGHT * path_errors
+    fading = _FLOW_WEIGHT * sum(everywhere) + _PATH_WEIGHT * path_errors
     return guidance * fading + guidance.clamp(max=LASTING_GUIDANCE) * _LOST_OBJECT_WEIGHT * sum(lost)
 
 

@@ -1,4 +1,4 @@
-"""The full-size terms of the loss, on kernels (csrc/measures.h) or in plain PyTorch."""
+"""The full-size terms of the loss, on kernels (measures.h) or in plain PyTorch."""
 
 from typing import Any
 
@@ -7,7 +7,7 @@ from torch import Tensor
 
 from dain.training.kernels import LIBRARY
 
-CHARBONNIER, LAPLACIAN = (LIBRARY.kernel("measures.h", name) for name in ("charbonnier", "laplacian"))
+CHARBONNIER, LAPLACIAN = (LIBRARY.kernel("losses/measures.h", name) for name in ("charbonnier", "laplacian"))
 _FLOOR = 1e-6
 _ERRORS_PER_THREAD = 8
 

@@ -6,10 +6,10 @@ from torch.nn import functional as F
 
 from dain.models import Interpolator, Network
 from dain.models.layers import merge_cells
-from dain.models.network.fused.training import fastest_pixel_work
-from dain.models.network.fused.training_layers import with_fused_blocks
-from dain.models.network.motion import PairMotion
-from dain.models.network.rendering import Rendering
+from dain.models.network.motion.plain import PairMotion
+from dain.models.network.rendering.plain import Rendering
+from dain.models.network.training.layers import with_fused_blocks
+from dain.models.network.training.pixels import fastest_pixel_work
 from dain.models.registry import architecture_of
 from dain.training.batches import Batch
 from dain.training.recipe import LASTING_GUIDANCE, Recipe
@@ -63,7 +63,7 @@ class StageObjective(PixelObjective):
         errors = (rendering.frame - truth).abs().mean(1, keepdim=True)
         loss = loss + overlay_weight * self._overlay_loss(batch, rendering.staying, errors)
         if scenes:
-            loss = loss + flow_loss(motion.fields, rendering.paths[1:], batch.flows, batch.velocities, guidance)
+            loss = loss + flow_loss(motion.states, rendering.paths[1:], batch.flows, batch.velocities, guidance)
         if scenes and motion.choices:
             loss = loss + search_loss(motion, batch.flows)
             loss = loss + crossing_loss(rendering.paths[0], errors, batch.velocities)

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from dain.errors import InputError
 from dain.migrations import WEIGHTS
-from dain.models.network.fused.library_blocks import convolve_relu
+from dain.models.network.blocks.library import convolve_relu
 from dain.storage import check_size
 
 HUB_MODEL = "timm/resnet18.a1_in1k"

@@ -6,8 +6,8 @@ from torch.nn import functional as F
 
 from dain.models.layers import landing_points, outside, warp
 from dain.models.network.layout import CELL, SEARCH_SHARPNESS
-from dain.models.network.motion import PairMotion
-from dain.models.network.search import Choice
+from dain.models.network.motion.plain import PairMotion
+from dain.models.network.search.plain import Choice
 
 from .flow import at_centres, standing_out
 

@@ -1,4 +1,4 @@
-"""Draws moving layers at any moment, on a kernel (csrc/compositing.h) or in plain PyTorch."""
+"""Draws moving layers at any moment, on a kernel (compositing.h) or in plain PyTorch."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from dain.training.kernels import LIBRARY
 
-KERNEL = LIBRARY.kernel("compositing.h", "composite")
+KERNEL = LIBRARY.kernel("scenes/compositing.h", "composite")
 
 
 class Materials(NamedTuple):

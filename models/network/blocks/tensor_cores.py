@@ -1,0 +1,130 @@
+"""A Block on tensor cores, by a kernel that keeps a residual pair on the chip (tiled_block.h)."""
+
+import functools
+import itertools
+import math
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from dain.models.network.common.structs import BlockInput, Layer, Layers
+from dain.models.network.kernels import LIBRARY, uses_tensor_cores
+from dain.models.network.layout import WARP
+from dain_ops.runtime.cuda import shared_memory_limit
+
+_GROUP = 32  # the channels that one warp computes
+_STRIP = 16  # the columns that it computes
+_SPOILT = 2  # of a tile's columns, and of its rows
+KERNEL = LIBRARY.kernel("blocks/tiled_block.h", "tiled_block")
+
+
+class Tile(NamedTuple):
+    strips: int
+    bands: int
+    rows: int  # in each band
+
+    def warps(self, width: int) -> int:
+        return self.strips * self.bands * width // _GROUP
+
+    def shared_bytes(self, width: int) -> int:
+        cells = (_STRIP * self.strips + 2) * (self.bands * self.rows + 2)
+        return -(-cells // _STRIP) * _STRIP * width * 2
+
+    def grid(self, batch: int, rows: int, columns: int) -> tuple[int, int, int]:
+        return -(-columns // (_STRIP * self.strips - _SPOILT)), -(-rows // (self.bands * self.rows - _SPOILT)), batch
+
+
+# By width, from small to large. The first of each fits Turing's 64 KiB. From 128 channels on, cuDNN is faster.
+TILES = {32: [Tile(1, 4, 4)], 64: [Tile(1, 4, 2), Tile(1, 4, 4)], 96: [Tile(1, 3, 4), Tile(2, 2, 6)]}
+
+
+@functools.cache
+def _compilers() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(thread_name_prefix="nvrtc")
+
+
+@functools.cache
+def _loading(device: torch.device, *defines: tuple[str, int]) -> Future[None]:
+    """A model needs some twenty builds of a second each, so on a first run they go side by side."""
+    return _compilers().submit(KERNEL.load, torch.empty(0, dtype=torch.float16, device=device), dict(defines))
+
+
+def pack(weight: Tensor) -> Tensor:
+    """A layer's weights in the order that the lanes load them: by output group, 16 inputs, column, row and lane."""
+    outputs, inputs, side, _ = weight.shape
+    weight = F.pad(weight, (0, 0, 0, 0, 0, -inputs % _GROUP, 0, -outputs % _GROUP))
+    # A channel's number is, from its highest digit: its group, a lane of four, a pair of words, a word, and a half.
+    digits = weight.reshape(len(weight) // _GROUP, 4, 2, 2, 2, -1, 4, 2, 2, 2, side, side)
+    return digits.permute(0, 5, 7, 11, 10, 2, 1, 4, 6, 3, 8, 9).flatten()
+
+
+class TiledPair:
+    """One launch. A block's first pair takes its stem along, and its last pair its head."""
+
+    def __init__(self, stem: Layer | None, pair: Sequence[Layer], head: Tensor | None) -> None:
+        layers = [*([] if stem is None else [stem]), *pair]
+        weights = [*(layer.weight for layer in layers), *([] if head is None else [head])]
+        self._weights = torch.cat([pack(weight) for weight in weights]).half()
+        self._biases = torch.cat([layer.bias for layer in layers]).half()
+        self._width, self._inputs, self._outputs = len(pair[0].weight), weights[0].shape[1], len(weights[-1])
+        self._stem_side, self._has_head = 0 if stem is None else stem.weight.shape[-1], head is not None
+
+    def defines(self, tile: Tile) -> dict[str, int]:
+        channels = {"WIDTH": self._width, "INPUTS": self._inputs, "OUTPUTS": self._outputs}
+        ends = {"STEM_SIDE": self._stem_side, "HAS_HEAD": int(self._has_head)}
+        return {**channels, **ends, "STRIPS": tile.strips, "BANDS": tile.bands, "ROWS": tile.rows}
+
+    def loading(self, tile: Tile) -> Future[None]:
+        return _loading(self._weights.device, *self.defines(tile).items())
+
+    def __call__(self, cells: Tensor, tile: Tile, rows: int, columns: int) -> Tensor:
+        batch, input_rows, input_columns, _ = cells.shape[-4:]
+        result = cells.new_empty(batch, rows, columns, self._outputs)
+        self.loading(tile).exception()  # This only waits. After a failure, the launch tries again and raises.
+        KERNEL.launch_blocks(
+            cells,
+            tile.grid(batch, rows, columns),
+            (WARP * tile.warps(self._width), 1, 1),
+            *(*BlockInput.of(cells), input_columns, input_rows, self._weights, self._biases, result, columns, rows),
+            defines=self.defines(tile),
+            shared_bytes=tile.shared_bytes(self._width),
+        )
+        return result
+
+
+def tiled_pairs(layers: Layers) -> list[TiledPair]:
+    stem, pairs, head = layers
+    starts = range(0, len(pairs), 2)
+    return [TiledPair(stem if i == 0 else None, pairs[i : i + 2], head if i == starts[-1] else None) for i in starts]
+
+
+class TiledBlock:
+    reads_planes = True
+
+    @staticmethod
+    def suits(layers: Layers, dtype: torch.dtype) -> bool:
+        return layers.width in TILES and len(layers.pairs) > 0 and uses_tensor_cores(layers.stem.weight.device, dtype)
+
+    def __init__(self, layers: Layers) -> None:
+        card, width = layers.stem.weight.get_device(), layers.width
+        self._tiles = [tile for tile in TILES[width] if tile.shared_bytes(width) <= shared_memory_limit(card)]
+        self._multiprocessors, self._stride = (
+            torch.cuda.get_device_properties(card).multi_processor_count,
+            layers.stride,
+        )
+        self._pairs = tiled_pairs(layers)
+        for pair, tile in itertools.product(self._pairs, self._tiles):
+            pair.loading(tile)
+
+    def __call__(self, cells: Tensor) -> Tensor:
+        batch, rows, columns = cells.shape[-4], *(-(-side // self._stride) for side in cells.shape[-3:-1])
+        # A large tile wastes less at its edges. A small one ends sooner, while each can have a multiprocessor.
+        small, large = self._tiles[0], self._tiles[-1]
+        tile = small if math.prod(small.grid(batch, rows, columns)) <= self._multiprocessors else large
+        for pair in self._pairs:
+            cells = pair(cells, tile, rows, columns)
+        return cells

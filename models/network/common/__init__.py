@@ -1,0 +1,1 @@
+"""What the kernels of all stages share: vectors, sampling, and the frames in memory."""

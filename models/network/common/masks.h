@@ -1,0 +1,35 @@
+// Masks hold one bit a pixel, the leftmost in a byte's lowest bit.
+#pragma once
+
+#include "common/sampling.h"
+
+DEVICE bool bit_at(const uint8* mask, int index) { return mask[index >> 3] >> (index & 7) & 1; }
+
+DEVICE int count_bits(uint32 byte) {
+    const uint32 pairs = byte - (byte >> 1 & 0x55), fours = (pairs & 0x33) + (pairs >> 2 & 0x33);
+    return int((fours & 15) + (fours >> 4));
+}
+
+// Fills a mask's byte with a test of each of its pixels. On a GPU a thread takes one pixel, and on a CPU all eight.
+#ifdef __CUDACC_RTC__
+constexpr int THREADS_PER_BYTE = 8;
+template <class Test> DEVICE void write_byte(uint8* byte, Test test) {
+    const int bit = threadIdx.x % 8, first_lane = threadIdx.x % WARP - bit;
+    const uint32 votes = __ballot_sync(0xffu << first_lane, test(bit));
+    if (bit == 0) *byte = uint8(votes >> first_lane);
+}
+#else
+constexpr int THREADS_PER_BYTE = 1;
+template <class Test> DEVICE void write_byte(uint8* byte, Test test) {
+    uint32 bits = 0;
+    UNROLL for (int bit = 0; bit < 8; ++bit) bits |= uint32(test(bit)) << bit;
+    *byte = uint8(bits);
+}
+#endif
+
+// Byte (x, y) in bits 8 to 15, between its two neighbours. Any byte beyond the mask reads as `outside`.
+DEVICE uint32 with_neighbours(const uint8* mask, Size bytes, int x, int y, uint32 outside) {
+    if (y < 0 || y >= int(bytes.height)) return outside * 0x010101;
+    const uint8* middle = mask + bytes.at(x, y);
+    return (x > 0 ? middle[-1] : outside) | middle[0] << 8 | (x + 1 < int(bytes.width) ? middle[1] : outside) << 16;
+}

@@ -1,0 +1,49 @@
+"""What the fused stages hold, in the form that a plain stage takes up."""
+
+import torch
+from torch import Tensor
+
+from dain.models.network.layout import KEY_UNIT
+from dain.models.network.motion.fused import FusedMotion
+from dain.models.network.motion.plain import EncodedFrame, PairMotion
+from dain.models.network.stillness.plain import Stillness, alikeness, change_between, find_stillness
+
+
+def encoded_frame(fused: FusedMotion, slot: int) -> EncodedFrame:
+    features = [_planar(level.features[slot]) for level in fused.levels]
+    keys = [_planar(level.search.keys[slot]) / KEY_UNIT for level in fused.levels if level.search]
+    seen = _picture(fused, fused.ring.seen[slot])
+    size = (fused.ring.size.height, fused.ring.size.width) if fused.ring.shrink == 1 else (seen.shape[2], seen.shape[3])
+    return EncodedFrame(seen, features, size, keys)
+
+
+def padded_frame(fused: FusedMotion, slot: int) -> Tensor:
+    return _picture(fused, fused.ring.frames[slot])
+
+
+def finest_state(fused: FusedMotion, slot: int) -> Tensor:
+    return fused.states[slot].permute(0, 3, 1, 2).contiguous()
+
+
+def pair_motion(fused: FusedMotion, slot: int) -> PairMotion:
+    first, second = encoded_frame(fused, slot - 1), encoded_frame(fused, slot)
+    if fused.ring.shrink == 1:
+        stillness = Stillness(alikeness(change_between(first.frame, second.frame)), _bits(fused.stillness.frozen[slot]))
+    else:
+        stillness = find_stillness(first.frame, second.frame)
+    return PairMotion(
+        first, second, [finest_state(fused, slot)], stillness, overlays=_bits(fused.stillness.overlays[slot])
+    )
+
+
+def _picture(fused: FusedMotion, frame: Tensor) -> Tensor:
+    return frame.permute(2, 0, 1)[None, : fused.ring.channels].contiguous()
+
+
+def _planar(chunks: Tensor) -> Tensor:
+    return chunks.permute(0, 3, 1, 2).flatten(0, 1)[None].float()
+
+
+def _bits(mask: Tensor) -> Tensor:
+    shifts = torch.arange(8, dtype=torch.uint8, device=mask.device)
+    return (mask[..., None] >> shifts & 1).flatten(1).bool()[None, None]

@@ -1,0 +1,1 @@
+"""The encoder, and the flow and depth of a pair."""

@@ -1,0 +1,167 @@
+"""Features of one frame, and the flow and depth of a pair, at an eighth of the size."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+import dain_ops
+from dain.models.layers import (
+    Block,
+    Stage,
+    merge_cells,
+    outside,
+    pad_to_multiple,
+    slopes,
+    squash,
+    upsample,
+    visible_colour,
+    warp,
+)
+from dain.models.network.config import NetworkSize
+from dain.models.network.layout import (
+    CELL,
+    ENCODER_INPUTS,
+    FEATURES,
+    MATCH_RADIUS,
+    MATCHES,
+    SEARCHED_LEVELS,
+    STATE_CHANNELS,
+    STATE_INPUTS,
+)
+from dain.models.network.search.plain import Choice, WideSearch
+from dain.models.network.stillness.plain import Stillness, find_stillness
+
+
+class EncodedFrame(NamedTuple):
+    frame: Tensor  # padded to whole cells
+    features: list[Tensor]  # one for each pyramid level, finest first
+    size: tuple[int, int]  # before padding
+    keys: list[Tensor]  # one for each level that the wide search covers
+
+    def halves(self) -> list["EncodedFrame"]:
+        """Splits the batch, for when both frames of each pair were encoded in one pass."""
+        frames = self.frame.chunk(2)
+        features, keys = ([level.chunk(2) for level in levels] for levels in (self.features, self.keys))
+        return [
+            EncodedFrame(frames[half], [level[half] for level in features], self.size, [level[half] for level in keys])
+            for half in (0, 1)
+        ]
+
+
+class Neighbour(NamedTuple):
+    """The pair before or after another."""
+
+    state: Tensor  # its finest motion state
+    interval: float  # its length in time, as a multiple of the other pair's
+
+
+class Originals(NamedTuple):
+    """A pair at full size, when the network looks at smaller copies."""
+
+    first: Tensor  # padded, so that the copies have whole cells
+    second: Tensor
+    size: tuple[int, int]  # before padding
+    stillness: Stillness
+
+
+class PairMotion(NamedTuple):
+    first: EncodedFrame
+    second: EncodedFrame
+    # One for each level, finest first. The batch holds first-to-second, then second-to-first.
+    states: list[Tensor]
+    stillness: Stillness
+    choices: tuple[Choice, ...] = ()  # the wide search's, finest first
+    # A stream adds the rest.
+    before: Neighbour | None = None
+    after: Neighbour | None = None
+    originals: Originals | None = None
+    overlays: Tensor | None = None
+
+    def at_full_size(self) -> Originals:
+        return self.originals or Originals(self.first.frame, self.second.frame, self.first.size, self.stillness)
+
+
+def pyramid_cells(height: int, width: int) -> list[tuple[int, int]]:
+    """Each level's size in cells. Larger frames get more levels, so the search reaches a tenth of the frame."""
+    levels = [(-(-height // CELL), -(-width // CELL))]
+    while len(levels) < 3 or max(levels[-1]) > 32:
+        rows, columns = levels[-1]
+        levels.append((-(-rows // 2), -(-columns // 2)))
+    return levels
+
+
+def match(first: Tensor, second: Tensor) -> Tensor:
+    """The cosine between each cell of `first` and its neighbours in `second`, scaled up for the next layer."""
+    return 2 * dain_ops.correlation(first, second.to(first.dtype), MATCH_RADIUS, 1, MATCH_RADIUS, 1, 1)
+
+
+def inverse_depth(state: Tensor, power: int = 1) -> Tensor:
+    return (3 * power * state[:, 2:3].tanh()).exp()
+
+
+class MotionStage(Stage):
+    """All levels share one encoder and one update block, so a frame of any size needs no scale setting.
+
+    A level's flow is detached where the next takes it up. That level undoes the flow's errors through warps that carry
+    no gradient, so what it would send back is noise, and strong enough to drown the loss on the flow itself.
+    """
+
+    def __init__(self, size: NetworkSize) -> None:
+        super().__init__()
+        self.encoder_quarter = Block(ENCODER_INPUTS, *size.encoder_quarter, None)
+        self.encoder_eighth = Block(size.encoder_quarter[0], *size.encoder_eighth, FEATURES, stride=2, head_gain=1)
+        self.update = Block(2 * FEATURES + MATCHES + STATE_INPUTS, *size.motion, STATE_CHANNELS)
+        self.search = None if size.search is None else WideSearch(*size.search)
+        self.remember_layers(MotionStage)
+
+    def encode(self, frame: Tensor) -> EncodedFrame:
+        height, width = frame.shape[-2:]
+        frame = pad_to_multiple(frame.float(), CELL)
+        picture = visible_colour(frame)
+        features = [self._features(picture)]
+        for _ in pyramid_cells(height, width)[1:]:
+            picture = pad_to_multiple(F.avg_pool2d(picture, 2), CELL)
+            features.append(self._features(picture))
+        keys = [] if self.search is None else [self.search.keys(level) for level in features[:SEARCHED_LEVELS]]
+        return EncodedFrame(frame, features, (height, width), keys)
+
+    def _features(self, picture: Tensor) -> Tensor:
+        # Detail is far weaker than the local mean, and matching depends on it.
+        cells = merge_cells(picture, 4).unflatten(1, (16, 3))
+        boosted = torch.add(-6 * cells.mean(1, keepdim=True), cells, alpha=8)
+        raw = self.encoder_eighth(self.encoder_quarter(boosted.flatten(1, 2)))
+        return (raw * (raw.float().square().mean(1, keepdim=True) + 1e-4).rsqrt()).to(raw.dtype)
+
+    def estimate(self, first: EncodedFrame, second: EncodedFrame) -> PairMotion:
+        states: list[Tensor] = []
+        choices: list[Choice] = []
+        for level in reversed(range(len(first.features))):
+            features0, features1 = first.features[level], second.features[level]
+            own, other = torch.cat([features0, features1]), torch.cat([features1, features0])
+            batch, _, rows, columns = own.shape
+            if states:
+                coarse = upsample(states[0], 2)[..., :rows, :columns]
+                state = torch.cat([2 * coarse[:, :2].detach(), coarse[:, 2:]], 1)
+            else:
+                state = torch.zeros(batch, STATE_CHANNELS, rows, columns, device=own.device)
+            if self.search is not None and level < SEARCHED_LEVELS:
+                choices.insert(0, self.search(torch.cat([first.keys[level], second.keys[level]]), state))
+                state = torch.cat([choices[0].flow(), state[:, 2:]], 1)
+            states.insert(0, state + self._correction(own, other, state).float())
+        return PairMotion(first, second, states, find_stillness(first.frame, second.frame), tuple(choices))
+
+    def _correction(self, own: Tensor, other: Tensor, state: Tensor) -> Tensor:
+        flow = state[:, :2]
+        lost = outside(flow)
+        other = warp(other, flow) * (1 - lost)
+        round_trip = flow + warp(flow.roll(len(flow) // 2, 0), flow)
+        inputs = [squash(4 * flow) / 4, squash(4 * slopes(flow)), squash(4 * round_trip), lost, state[:, 2:]]
+        return self.update(own, other, match(own, other), *inputs)
+
+
+def full_size_flow_and_depth(motion: PairMotion) -> tuple[Tensor, Tensor]:
+    height, width = motion.first.size
+    state = upsample(motion.states[0].chunk(2)[0], CELL)[..., :height, :width]
+    return CELL * state[:, :2], inverse_depth(state)

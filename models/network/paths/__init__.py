@@ -1,0 +1,1 @@
+"""Each place's way through time t: projection, curves and refinement."""

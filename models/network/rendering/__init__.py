@@ -1,0 +1,1 @@
+"""From a pair's motion to the frame at time t."""

@@ -1,0 +1,175 @@
+// The last kernel (pixels.py). It upsamples the paths, filters both frames and blends them, so neither the full-size
+// flow nor the 4x4 filters are ever stored.
+#pragma once
+
+#include "rendering/quads.h"
+#ifndef __CUDACC_RTC__
+#include "rendering/wide_filters.h"
+#endif
+
+// Four taps along one axis, starting one pixel before `corner`.
+struct AxisFilter {
+    int corner;
+    bool is_free;  // false where a limit holds the landing point, which then ignores the flow
+    float a, b;    // the landing point's distances from `corner` and from the next pixel
+    float sharpen, blur;
+
+    DEVICE AxisFilter(int origin, float flow, int size, float sharpen, float blur) : sharpen(sharpen), blur(blur) {
+        const float limit = size * 0.5f - 2;
+        const float landing = clamp(origin + clamp(flow, -limit, limit), 0.0f, float(size - 1));
+        is_free = landing == origin + flow;
+        corner = lesser(int(landing), size - 2);
+        a = landing - float(corner);
+        b = 1 - a;
+    }
+
+    DEVICE Float4 lobes() const {
+        return Float4{-b / 2 - sharpen, 1 - 1.5f * a + sharpen, 1 - 1.5f * b + sharpen, -a / 2 - sharpen};
+    }
+    DEVICE Float4 blur_taps() const { return Float4{b, a - 2 * b, b - 2 * a, a}; }
+    DEVICE Float4 taps() const { return Float4{0, b, a, 0} + lobes() * (a * b) + blur_taps() * blur; }
+};
+
+template <class Pixels> struct FilterOf {
+    const Pixels* frame;
+    Size size;
+    AxisFilter across, down;
+
+    DEVICE FilterOf(const Pixels* frame, Size size, int x, int y, float u, float v, float sharpen, float blur)
+        : frame(frame), size(size), across(x, u, int(size.width), sharpen, blur),
+          down(y, v, int(size.height), sharpen, blur) {}
+
+    DEVICE void load_row(Float4 (&pixels)[4], int j) const {
+        const int row = clamp(down.corner + j - 1, 0, int(size.height) - 1);
+        const int corner = size.at(across.corner, row);
+        pixels[0] = pixel(frame, corner - (across.corner > 0));
+        pixels[1] = pixel(frame, corner);
+        pixels[2] = pixel(frame, corner + 1);
+        pixels[3] = pixel(frame, corner + (across.corner + 2 < int(size.width) ? 2 : 1));
+    }
+
+    DEVICE Float4 apply() const {
+        const Float4 taps = across.taps(), row_taps = down.taps();
+        Float4 result = {}, p[4];
+        UNROLL for (int j = 0; j < 4; ++j) {
+            load_row(p, j);
+            result = result + ((p[0] * taps[0] + p[1] * taps[1]) + (p[2] * taps[2] + p[3] * taps[3])) * row_taps[j];
+        }
+        return result;
+    }
+};
+typedef FilterOf<float> AdaptiveFilter;
+
+template <class T> struct Synthesis {
+    FramePair frames;
+    const uint8* frozen;
+    const T* prediction;
+    const float* bias;
+    const float* time;
+    Paths paths;
+    int64 holding;
+
+    DEVICE Synthesis item(int z) const {
+        const int64 pixels = frames.size.before(z);
+        return {frames.item(z), frozen + pixels / 8, prediction + PIXEL_OUTPUTS * pixels, bias, time + z, paths.item(z), holding};
+    }
+};
+
+// What synthesis predicts for one pixel, and the path that this gives it.
+struct PixelPrediction {
+    float values[PIXEL_OUTPUTS], mask_logit;
+    Float4 velocities;
+
+    template <class T> DEVICE PixelPrediction(const T* prediction, const float* bias, Paths paths, int x, int y) {
+        load_finer_prediction(values, prediction, bias, Size{2 * paths.size.width, 2 * paths.size.height}, x, y);
+        const Bilinear coarse = upsampling<2>(paths.size, x, y);
+        const float u = values[VELOCITY_AT], v = values[VELOCITY_AT + 1];
+        velocities = coarse.four(paths.velocities) + Float4{u, v, u, v} * 0.5f;
+        mask_logit = coarse.one(paths.mask_logit) + values[MASK_AT];
+    }
+};
+
+DEVICE float urge_to_stay(float logit) { return 1.05f * inverse(1 + exponential(1 - 2 * logit)); }
+
+DEVICE bool is_frozen(const uint8* frozen, Size size, float x, float y) {
+    const int column = int(clamp(x + 0.5f, 0.0f, float(int(size.width) - 1)));
+    return bit_at(frozen, size.at(column, int(clamp(y + 0.5f, 0.0f, float(int(size.height) - 1)))));
+}
+
+DEVICE bool is_certainly_still(const uint8* frozen, Size size, int x, int y, Float4 flow) {
+    return bit_at(frozen, size.at(x, y)) &&
+           (is_frozen(frozen, size, x + flow[0], y + flow[1]) || is_frozen(frozen, size, x + flow[2], y + flow[3]));
+}
+
+// What a pixel that stays put shows, and how far it may stay.
+struct Stay {
+    Float4 fade, held;
+    float allowed;
+
+    template <class Pixels> DEVICE Stay(PairOf<Pixels> frames, int x, int y, float t, bool holding) {
+        const Float4 still0 = pixel(frames.first, frames.size.at(x, y)), still1 = pixel(frames.second, frames.size.at(x, y));
+        const float alikeness = alike(still0, still1);
+        fade = exact_mix(still0, still1, t);
+        allowed = holding ? 1 : alikeness;
+        held = holding ? exact_mix(t <= 0.5f ? still0 : still1, fade, alikeness) : fade;
+    }
+};
+
+// What one pixel of the result is made from.
+template <class T> struct Recipe {
+    const Synthesis<T> from;
+    const int x, y;
+    const PixelPrediction own;
+    const float t, midway;
+    const Float4 flow;
+    const Stay stay;
+
+    DEVICE Recipe(Synthesis<T> from, int x, int y)
+        : from(from), x(x), y(y), own(from.prediction, from.bias, from.paths, x, y), t(*from.time), midway(4 * t * (1 - t)),
+          flow(flows(own.velocities, t)), stay(from.frames, x, y, t, from.holding) {}
+
+    DEVICE bool is_still() const { return is_certainly_still(from.frozen, from.frames.size, x, y, flow); }
+
+    // The four pixels of a quad share their filter settings: each one's last channel holds one of them.
+    DEVICE float setting(int i) const {
+        const int channel = PIXEL_OUTPUTS * i + SETTING_AT;
+        const T* quad = from.prediction + 4 * PIXEL_OUTPUTS * int64(from.paths.size.at(x / 2, y / 2));
+        return (float(quad[channel]) + from.bias[channel]) / 8;
+    }
+    DEVICE AdaptiveFilter filter(int side) const {
+        return AdaptiveFilter(side ? from.frames.second : from.frames.first, from.frames.size, x, y, flow[2 * side],
+                              flow[2 * side + 1], SHARPENING + setting(2 * side), midway * setting(2 * side + 1));
+    }
+
+    DEVICE Float4 blend(float share) const {
+#ifndef __CUDACC_RTC__
+        const Float4 sharpen = Float4{setting(0), setting(0), setting(2), setting(2)} + SHARPENING;
+        const Float4 blur = Float4{setting(1), setting(1), setting(3), setting(3)} * midway;
+        if (const WideFilters both(from.frames.size, x, y, flow); both.are_inside()) return both.blend(from.frames, sharpen, blur, share);
+#endif
+        return exact_mix(filter(0).apply(), filter(1).apply(), share);
+    }
+    DEVICE Float4 residual() const {
+        return Float4{own.values[COLOUR_AT], own.values[COLOUR_AT + 1], own.values[COLOUR_AT + 2], 0} * (midway / 32);
+    }
+    DEVICE float urge() const { return urge_to_stay(own.values[STAYING_AT]); }
+    DEVICE float staying() const { return stay.allowed * lesser(urge(), 1.0f); }
+};
+
+template <class T> struct Finish {
+    Synthesis<T> from;
+    Planes result;          // without padding
+    const uint8* overlays;  // of one pair, or null in training
+
+    DEVICE void operator()(int x, int y, int z) const {
+        const Recipe<T> recipe(from.item(z), x, y);
+        Float4 colour = recipe.stay.fade;
+        if (!recipe.is_still() && !(overlays && bit_at(overlays, from.frames.size.at(x, y)))) {
+            const float share = second_frame_share(recipe.own.mask_logit, recipe.t);
+            const Float4 moved = recipe.blend(share) + recipe.residual();
+            colour = exact_mix(moved, recipe.stay.held, recipe.staying());
+        }
+        result.write(x, y, z, colour);
+    }
+};
+FUSED_KERNEL(finish, Finish)

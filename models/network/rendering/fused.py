@@ -1,0 +1,174 @@
+"""The render stage over buffers of one frame size."""
+
+import torch
+from torch import Tensor
+
+from dain.models.network.blocks.fused import FusedBlock
+from dain.models.network.common.structs import Paths, Planes, Prediction, Size, Synthesis
+from dain.models.network.kernels import launch
+from dain.models.network.layout import CHUNKS
+from dain.models.network.motion.fused import FusedMotion
+from dain.models.network.motion.matching import match_features
+from dain.models.network.rendering.plain import RenderStage
+
+
+class _Resolution:
+    """A block, its input, and the paths at its size. Without curves, the straight paths are the same buffer."""
+
+    def __init__(self, block: FusedBlock, size: Size, like: Tensor, curves: bool) -> None:
+        self.block, self.size = block, size
+        self.input = block.new_input(1, size)
+        self.paths = Paths.empty(size, like.device)
+        self.straight = Paths.empty(size, like.device) if curves else self.paths
+
+
+class FusedRendering:
+    def __init__(
+        self, stage: RenderStage, motion: FusedMotion, curves: bool, dtype: torch.dtype, result: Tensor
+    ) -> None:
+        self.result = result
+        self._motion, self._holding, self._curves = motion, stage.holding, curves
+        self._depth_power = stage.depth_power
+        like, cells, floats = motion.features, motion.ring.cells, motion.ring.seen
+        self._eighth = _Resolution(FusedBlock(stage.refine_eighth, dtype, has_matches=True), cells, like, curves)
+        self._quarter = _Resolution(FusedBlock(stage.refine_quarter, dtype), cells.times(2), like, curves)
+        self._half = _Resolution(FusedBlock(stage.synthesis, dtype), cells.times(4), like, curves=False)
+        self._sums = like.new_empty(2, cells.height, cells.width, 3, dtype=torch.int64)
+        self._projected = Paths.empty(cells, like.device) if curves else self._eighth.paths
+        self._evidence = floats.new_empty(cells.height, cells.width, 2, 4)
+        if motion.ring.shrink > 1:
+            self._final = Paths.empty(cells.times(8), like.device)
+            self._staying = torch.empty_like(self._final.mask_logit)
+        # These lie in memory, so that one CUDA graph serves every time and every window.
+        self._moment = floats.new_zeros(3)
+        self._time, self._intervals = self._moment[:1], self._moment[1:]
+        self._last_moment = [0.0, 0.0, 0.0]
+
+    def set_moment(self, t: float, before: float | None, after: float | None) -> None:
+        moment = [t, before or 0.0, after or 0.0]
+        for index, value in enumerate(moment):
+            if value != self._last_moment[index]:
+                self._moment[index].fill_(value)
+        self._last_moment = moment
+
+    def render(self, slot: int) -> None:
+        """Writes the frame at the moment that was set to `result`."""
+        eighth, quarter, half, time = self._eighth, self._quarter, self._half, self._time
+        like, frames = half.input.values, self._motion.ring.seen_pair(slot)
+        self._project(slot)
+        self._fetch_features(slot)
+        hidden = eighth.block(eighth.input.values)
+        self._refine(eighth.paths, hidden, 4.0, quarter.paths)
+        if self._curves:
+            self._refine(eighth.straight, hidden, 4.0, quarter.straight)
+        launch("quarter_quads", like, half.size, frames=frames, time=time, paths=quarter.paths, input=quarter.input)
+        launch(
+            "quarter_path_inputs",
+            like,
+            quarter.size,
+            hidden=hidden,
+            time=time,
+            paths=quarter.straight,
+            input=quarter.input,
+        )
+        hidden = quarter.block(quarter.input.values)
+        self._refine(quarter.paths, hidden, 1.0, half.paths)
+        launch(
+            "half_input",
+            like,
+            half.size,
+            frames=frames,
+            hidden=hidden,
+            time=time,
+            paths=half.paths,
+            holding=self._holding,
+            input=half.input,
+        )
+        self._finish(slot, half.block(half.input.values))
+
+    def _project(self, slot: int) -> None:
+        motion, eighth, time, sums = self._motion, self._eighth, self._time, self._sums.zero_()
+        like, size, state, projected = eighth.input.values, eighth.size, motion.states[slot], self._projected
+        launch(
+            "project_flow",
+            like,
+            (*size, 2),
+            whole_planes=True,
+            state=state,
+            time=time,
+            size=size,
+            depth_power=self._depth_power,
+            sums=sums,
+        )
+        launch("resolve_paths", like, size, sums=sums, state=state, paths=projected)
+        if self._curves:
+            states = motion.states[slot - 1], state, motion.states[(slot + 1) % len(motion.states)]
+            window = (time, self._intervals, projected)
+            launch("weigh_bends", like, (*size, 2), window=window, states=states, evidence=self._evidence)
+            launch(
+                "bend_paths",
+                like,
+                size,
+                window=window,
+                evidence=self._evidence,
+                straight=eighth.straight,
+                bent=eighth.paths,
+            )
+
+    def _fetch_features(self, slot: int) -> None:
+        motion, eighth = self._motion, self._eighth
+        like, size, warped = eighth.input.values, eighth.size, motion.warped
+        launch(
+            "eighth_input",
+            like,
+            (*size, 2 * (CHUNKS + 1) + 1),
+            pair=(motion.features[slot - 1], motion.features[slot]),
+            state=motion.states[slot],
+            sums=self._sums,
+            time=self._time,
+            straight=eighth.straight,
+            bent=eighth.paths,
+            input=eighth.input,
+            warped=warped,
+        )
+        match_features((warped[0], None), warped[1], size, eighth.input)
+
+    def _refine(self, coarse: Paths, prediction: Prediction, step: float, fine: Paths) -> None:
+        like, channels = prediction.values, prediction.values.shape[3] // 4
+        launch(
+            "refine_paths",
+            like,
+            fine.size,
+            coarse=coarse,
+            prediction=prediction,
+            channels=channels,
+            step=step,
+            fine=fine,
+        )
+
+    def _finish(self, slot: int, prediction: Prediction) -> None:
+        motion, paths, like = self._motion, self._half.paths, prediction.values
+        frames, frozen, overlays = (
+            motion.ring.pair(slot),
+            motion.stillness.frozen[slot],
+            motion.stillness.overlays[slot],
+        )
+        result = Planes(self.result, motion.ring.channels, motion.ring.size)
+        if motion.ring.shrink == 1:
+            synthesis = Synthesis(frames, frozen, prediction, self._time, paths, self._holding)
+            launch("finish", like, motion.ring.size, synthesis=synthesis, result=result, overlays=overlays)
+            return
+        final, staying = self._final, self._staying
+        launch("pixel_paths", like, final.size, prediction=prediction, coarse=paths, fine=final, staying=staying)
+        motion.ring.launch_on_frames(
+            "finish_enlarged",
+            motion.ring.size,
+            frames=frames,
+            frozen=frozen,
+            overlays=overlays,
+            time=self._time,
+            paths=final,
+            staying=staying,
+            holding=self._holding,
+            result=result,
+        )

@@ -1,0 +1,1 @@
+"""The wide search for fast objects."""

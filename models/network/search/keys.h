@@ -1,0 +1,125 @@
+// The wide search over keys of one byte a channel (plain.py). Whole numbers give the same match on every device.
+#pragma once
+
+#include "common/sampling.h"
+
+static_assert(KEYS == 32, "a key is read as two halves of 16 bytes");
+
+struct alignas(16) HalfKey {
+    union {
+        signed char levels[16];
+        int words[4];
+    };
+};
+
+struct Key {
+    HalfKey low, high;
+
+    DEVICE int dot(const Key& other) const {
+        int total = 0;
+#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 610
+        UNROLL for (int i = 0; i < 4; ++i) {
+            asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(total) : "r"(low.words[i]), "r"(other.low.words[i]));
+            asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(total) : "r"(high.words[i]), "r"(other.high.words[i]));
+        }
+#else
+        ROLLED for (int i = 0; i < 16; ++i) total += low.levels[i] * other.low.levels[i] + high.levels[i] * other.high.levels[i];
+#endif
+        return total;
+    }
+};
+
+// One frame's keys. Each half lies in a plane of its own, so that neighbours load adjacent vectors.
+struct Keys {
+    const HalfKey* halves;
+    Size size;
+
+    DEVICE Key at(int cell) const { return {halves[cell], halves[size.cells() + cell]}; }
+
+    DEVICE float fit(const Key& key, float x, float y) const {
+        const Bilinear landing(size, x, y);
+        const int top = landing.corner, bottom = top + landing.down;
+        const float blended = landing.blend(float(key.dot(at(top))), float(key.dot(at(top + landing.right))),
+                                            float(key.dot(at(bottom))), float(key.dot(at(bottom + landing.right))));
+        return blended * (1 - size.outside(x, y)) * (1.0f / (KEY_UNIT * KEY_UNIT));
+    }
+};
+
+// Item z counts the pairs from first to second, and then from second to first.
+struct KeyPairs {
+    const HalfKey *first, *second;
+    Size size;
+    int64 pairs;
+
+    DEVICE Keys own(int z) const { return {(z < pairs ? first : second) + 2 * size.before(z % int(pairs)), size}; }
+    DEVICE Keys other(int z) const { return {(z < pairs ? second : first) + 2 * size.before(z % int(pairs)), size}; }
+};
+
+// On a GPU a few lanes share one cell's search by columns. One thread alone would wait for 625 loads, and a whole warp
+// would be wasted on the many cells that need no search.
+#ifdef __CUDACC_RTC__
+constexpr int SEARCHERS = GPU_SEARCHERS;
+DEVICE void share(int& best, float& total) {
+    const uint32 lanes = ((1u << SEARCHERS) - 1) << (threadIdx.x % WARP / SEARCHERS * SEARCHERS);
+    UNROLL for (int step = SEARCHERS / 2; step > 0; step /= 2) {
+        best = greater(best, __shfl_xor_sync(lanes, best, step));
+        total += __shfl_xor_sync(lanes, total, step);
+    }
+}
+#else
+constexpr int SEARCHERS = 1;
+DEVICE void share(int&, float&) {}
+#endif
+
+// x counts the searchers of each cell.
+template <class T> struct SearchWidely {
+    KeyPairs keys;
+    const float* flows;
+    int64 flow_channels;
+    float* matches;  // four for each cell, as `best_matches` returns them
+
+    // A rank holds a score above its place in the window, so that the largest rank is the first of the best scores.
+    static constexpr int SIDE = 2 * SEARCH_REACH + 1, PLACE_BITS = 10, LAST_PLACE = (1 << PLACE_BITS) - 1;
+    static_assert(SIDE * SIDE <= LAST_PLACE, "a rank has too few bits for this reach");
+
+    static DEVICE float weight(int score) { return exponential(SEARCH_SHARPNESS * (score * (1.0f / (KEY_UNIT * KEY_UNIT)) - 1)); }
+    static DEVICE int distance(int a, int b) { return a < b ? b - a : a - b; }
+
+    DEVICE void operator()(int searcher, int y, int z) const {
+        const Size size = keys.size;
+        const int x = searcher / SEARCHERS, lane = searcher % SEARCHERS;
+        const int64 cell = size.before(z) + size.at(x, y);
+        const Key own = keys.own(z).at(size.at(x, y));
+        const Keys other = keys.other(z);
+        const float landing_x = x + flows[flow_channels * cell], landing_y = y + flows[flow_channels * cell + 1];
+        const int last_x = int(size.width) - 1, last_y = int(size.height) - 1;
+        const int centre_x = int(clamp(landing_x + 0.5f, 0.0f, float(last_x)));
+        const int centre_y = int(clamp(landing_y + 0.5f, 0.0f, float(last_y)));
+        const float fit = other.fit(own, landing_x, landing_y);
+        Float4 match = {float(centre_x - x), float(centre_y - y), 0, fit};
+        if (!(fit > GOOD_FIT)) {
+            const int left = centre_x - SEARCH_REACH, top = centre_y - SEARCH_REACH;
+            const int first_row = greater(top, 0), rows = lesser(top + SIDE - 1, last_y) - first_row + 1;
+            int best = -(1 << 30);
+            float total = 0;
+            for (int column = greater(left, 0) + lane; column <= lesser(left + SIDE - 1, last_x); column += SEARCHERS) {
+                int products[SIDE];  // They come first, with no branch among them, so that their loads overlap.
+                UNROLL for (int i = 0; i < SIDE; ++i) products[i] = own.dot(other.at(size.at(column, lesser(first_row + i, last_y))));
+                float weights[SIDE];
+                int ranks[SIDE];
+                EACH_LANE for (int i = 0; i < SIDE; ++i) {
+                    const int row = first_row + i, place = (row - top) * SIDE + column - left;
+                    const int score = products[i] - DISTANCE_COST * (distance(column, centre_x) + distance(row, centre_y));
+                    ranks[i] = i < rows ? score * (1 << PLACE_BITS) + LAST_PLACE - place : -(1 << 30);
+                    weights[i] = weight(score) * float(i < rows);
+                }
+                UNROLL for (int i = 0; i < SIDE; ++i) best = greater(best, ranks[i]), total += weights[i];
+            }
+            share(best, total);
+            const int place = LAST_PLACE - (best & LAST_PLACE);
+            match = Float4{float(left + place % SIDE - x), float(top + place / SIDE - y), weight(best >> PLACE_BITS) / total, fit};
+        }
+        if (lane == 0) store(matches + 4 * cell, match);
+    }
+};
+FUSED_KERNEL(search_widely, SearchWidely)

@@ -1,0 +1,1 @@
+"""The draft model, which renders by forward warping."""

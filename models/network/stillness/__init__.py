@@ -1,0 +1,1 @@
+"""What does not move is copied: unchanged patches, captions and thin lines."""

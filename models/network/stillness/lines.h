@@ -1,0 +1,76 @@
+// Thin still lines whose pixels flicker (lines.py).
+#pragma once
+
+#include "stillness/changes.h"
+
+DEVICE float luma(Float4 colour) { return dot3(colour, Float4{0.299f, 0.587f, 0.114f, 0}); }
+
+// Marks the pixels whose stretch, level or upright, is part of a line.
+template <class Pixels> struct FindLineMiddles {
+    PairOf<Pixels> frames;
+    const uint8* is_amid_motion;
+    Size tiles;
+    uint8 *level, *upright;
+    Size bytes;
+
+    DEVICE const Pixels* frame(int side) const { return side ? frames.second : frames.first; }
+
+    // `along` and `aside` are steps of the index: to the line's next pixel, and to the picture beside it.
+    DEVICE bool is_middle(int here, int along, int aside) const {
+        UNROLL for (int i = 0; i < 4; ++i) {
+            const float contrast = change(pixel(frame(i / 2), here), pixel(frame(i / 2), here + (i % 2 ? aside : -aside)));
+            if (!(contrast > LINE_LEAST_CONTRAST)) return false;
+        }
+        constexpr int LENGTH = 2 * LINE_REACH + 1;
+        float contrasts[2][2] = {}, changes[3] = {}, unevenness[2] = {};
+        const float middles[2] = {luma(pixel(frames.first, here)), luma(pixel(frames.second, here))};
+        for (int step = 0; step < LENGTH; ++step) {
+            const int at = here + (step - LINE_REACH) * along;
+            float lumas[2][3];
+            UNROLL for (int side = 0; side < 2; ++side) {
+                Float4 across[3];
+                UNROLL for (int i = 0; i < 3; ++i) lumas[side][i] = luma(across[i] = pixel(frame(side), at + (i - 1) * aside));
+                UNROLL for (int i = 0; i < 2; ++i) contrasts[side][i] += change(across[1], across[2 * i]);
+                unevenness[side] += fabsf(lumas[side][1] - middles[side]);
+            }
+            UNROLL for (int i = 0; i < 3; ++i) changes[i] += fabsf(lumas[0][i] - lumas[1][i]);
+        }
+        const float contrast = lesser(lesser(contrasts[0][0], contrasts[0][1]), lesser(contrasts[1][0], contrasts[1][1]));
+        const float flicker = greater(changes[1], greater(unevenness[0], unevenness[1])) / LENGTH;
+        return contrast / LENGTH > LINE_MARGIN * greater(flicker, LINE_FLICKER) &&
+               lesser(changes[0], changes[2]) > changes[1] + LENGTH * LINE_SIDE_CHANGE;
+    }
+
+    DEVICE void operator()(int thread, int y, int) const {
+        const int x = thread / THREADS_PER_BYTE, byte = bytes.at(x, y);
+        const int width = int(frames.size.width), height = int(frames.size.height);
+        const bool is_busy = is_amid_motion[tiles.at(8 * x / TILE, y / TILE)];
+        const auto fits = [&](int bit, int across, int down) {
+            return is_busy && y >= down && y < height - down && 8 * x + bit >= across && 8 * x + bit < width - across;
+        };
+        write_byte(level + byte, [&](int bit) {
+            return fits(bit, LINE_REACH, LINE_SIDE) && is_middle(8 * byte + bit, 1, LINE_SIDE * width);
+        });
+        write_byte(upright + byte, [&](int bit) {
+            return fits(bit, LINE_SIDE, LINE_REACH) && is_middle(8 * byte + bit, width, LINE_SIDE);
+        });
+    }
+};
+FRAME_KERNEL(find_line_middles, FindLineMiddles)
+
+// Adds each marked pixel's whole stretch to the overlays.
+template <class T> struct AddLines {
+    const uint8 *level, *upright;
+    Size bytes;
+    uint8* overlays;
+
+    DEVICE void operator()(int x, int y, int) const {
+        static_assert(LINE_REACH <= 8, "a stretch must not reach past the next byte");
+        const uint32 middles = with_neighbours(level, bytes, x, y, 0);
+        uint32 found = 0;
+        // No middle lies in the first or last row, so repeating those adds none.
+        UNROLL for (int i = -LINE_REACH; i <= LINE_REACH; ++i) found |= middles >> (8 + i) | upright[bytes.clamped(x, y + i)];
+        overlays[bytes.at(x, y)] |= uint8(found);
+    }
+};
+FUSED_KERNEL(add_lines, AddLines)

@@ -1,0 +1,1 @@
+"""The kernels that give a training step its gradients."""
