@@ -1,12 +1,23 @@
 """Video frame interpolation."""
 
 import importlib
+import sys
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-# In a clone, models/ and weights/ lie beside this package. An install puts them inside it.
+
+class _CloneFinder:
+    """In a clone, models/ and weights/ lie beside this package. An install puts them inside it."""
+
+    @staticmethod
+    def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        is_beside = name in ("dain.models", "dain.weights")
+        return PathFinder.find_spec(name, [str(Path(__file__).parent.parent)]) if is_beside else None
+
+
 if not (Path(__file__).parent / "models").is_dir():
-    __path__.append(str(Path(__file__).parent.parent))
+    sys.meta_path.insert(0, _CloneFinder())
 
 __version__ = "0.2.0"
 

@@ -1,4 +1,4 @@
-"""What the launchers of lane and scatter kernels share (see csrc/lanes.h and csrc/sums.h)."""
+"""What the launchers of lane and scatter kernels share (see common/lanes.h and common/sums.h)."""
 
 import functools
 import operator
@@ -10,16 +10,16 @@ from torch import Tensor
 from .registration import KERNELS
 from .runtime import Kernel
 from .runtime.library import Argument, Defines
-from .runtime.recording import NOTES
+from .runtime.recording import RECORDING
 
 Arguments = tuple[Argument, ...]
 
-_finish_sums = KERNELS.kernel("csrc/sums.cu", "finish_sums")
+_finish_sums = KERNELS.kernel("common/sums.cu", "finish_sums")
 
 _ALIGNMENT = 16  # The bytes of a thread's widest load.
 _TILE_COLUMNS = 32
 _LARGEST_TILED_SIDE = 2**15 - 1  # Two coordinates then share an int.
-_MOST_TILED_PIXELS = 2**27  # An int then counts the slots of both directions' arrivals.
+_MOST_TILED_PIXELS = 2**27  # An int then counts the slots of both directions' bins.
 
 
 def pixels(tensor: Tensor) -> tuple[int, int, int]:
@@ -38,15 +38,15 @@ def empty_planes(like: Tensor, channels: int, dtype: torch.dtype | None = None) 
 
 
 def scratch(like: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
-    """Room between one call's kernels, which a shortcut can allocate again."""
+    """A temporary buffer between one call's kernels. It is recorded, so that a shortcut can allocate it again."""
     tensor = like.new_empty(shape, dtype=dtype)
-    if (notes := NOTES.get()) is not None:
-        notes.append(tensor)
+    if (events := RECORDING.get()) is not None:
+        events.append(tensor)
     return tensor
 
 
 def are_aligned(tensors: Sequence[Tensor]) -> bool:
-    """The one test of addresses that may choose a kernel, because a shortcut repeats no other."""
+    """No other test of addresses may choose a kernel, because shortcuts check only this one before they replay."""
     return functools.reduce(operator.or_, map(Tensor.data_ptr, tensors)) % _ALIGNMENT == 0
 
 
@@ -86,7 +86,7 @@ def suits_tiles(image: Tensor) -> bool:
 
 
 def launch_tiles(kernel: Kernel, like: Tensor, *arguments: Argument, defines: Defines, copies: int = 1) -> None:
-    """Runs `copies` neighbouring blocks for each tile of pixels (see csrc/window.h)."""
+    """Runs `copies` neighbouring blocks for each tile of pixels (see common/window.h)."""
     batch, _, height, width = like.shape
     warps = int(defines["TILE_WARPS"])
     grid = (-(-width // _TILE_COLUMNS) * copies, -(-height // (warps * int(defines["THREAD_ROWS"]))), batch)

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from .checks import MAX_ELEMENTS, autocast_is_on, check_indexable
 from .runtime import BackendStatus, KernelLibrary
-from .runtime.recording import NOTES
+from .runtime.recording import RECORDING
 from .runtime.torch_internals import autograd_is_watching, bare_apply, is_transformed, may_skip_dispatcher
 
 KERNELS = KernelLibrary(Path(__file__).parent)
@@ -160,8 +160,8 @@ class Op:
         else:
             for extra in outputs[1:]:
                 extra.zero_()
-        if (notes := NOTES.get()) is not None:
-            notes.append(OpCall(self, inputs, options, outputs))
+        if (events := RECORDING.get()) is not None:
+            events.append(OpCall(self, inputs, options, outputs))
         return outputs
 
     def _fake_backward(self, needs: list[bool], grad: Tensor, *arguments: Any) -> list[Tensor]:

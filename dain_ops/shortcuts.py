@@ -1,7 +1,8 @@
-"""Lets an eager call repeat the allocations and launches of an earlier one whose arguments were of the same kind.
+"""Lets an eager call repeat the allocations and launches of an earlier one with the same signature.
 
 On a GPU, checking the arguments and choosing kernels takes longer than a small op's kernels do. Neither depends on the
-tensors' values, so both are done once for each kind.
+tensors' values, so both are done once for each signature: the tensors' shapes, strides, types and devices, and
+the options.
 """
 
 import functools
@@ -17,12 +18,12 @@ from .launching import are_aligned
 from .registration import OpCall
 from .runtime.library import Launch, packer, requested_backend
 from .runtime.recording import recording
-from .runtime.torch_internals import allocator, kind_test, may_skip_dispatcher, ops_are_watched
+from .runtime.torch_internals import allocator, may_skip_dispatcher, ops_are_watched, signature_guard
 
 Arguments = ParamSpec("Arguments")
 
-# For each function. A pyramid has one for each level, and twice that if it also runs without autograd.
-_MOST_KINDS = 32
+# For each function. An image pyramid needs one for each level, and twice that if it also runs without autograd.
+_MAX_SIGNATURES = 32
 _PLAIN_OPTIONS = {bool, int, float, type(None)}
 _address = Tensor.data_ptr
 
@@ -58,13 +59,13 @@ class _Shortcut:
         return made[: self._output_count]
 
 
-class _Kind(NamedTuple):
+class _CacheEntry(NamedTuple):
     fits: Callable[..., bool]
     options: tuple[object, ...]
     shortcut: _Shortcut | None
 
 
-_KINDS: dict[object, tuple[_Kind, ...]] = {}  # Tuples, because another thread may be reading one.
+_CACHE: dict[object, tuple[_CacheEntry, ...]] = {}  # Tuples, because another thread may be reading one.
 
 
 def with_shortcuts(tensors: int) -> Callable[[Callable[Arguments, Tensor]], Callable[Arguments, Tensor]]:
@@ -77,20 +78,20 @@ def with_shortcuts(tensors: int) -> Callable[[Callable[Arguments, Tensor]], Call
     def decorate(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
         @functools.wraps(function)
         def call(*arguments: Any) -> Tensor:
-            if torch.compiler.is_compiling() or not _shortcuts_are_open():
+            if torch.compiler.is_compiling() or not _shortcuts_are_allowed():
                 return function(*arguments)
             inputs, given = arguments[:tensors], arguments[tensors:]
             options = (*map(type, given), *given)  # 1.0 equals 1, but may be refused.
-            for fits, known, shortcut in _KINDS.get(function, ()):
+            for fits, known, shortcut in _CACHE.get(function, ()):
                 if fits(*inputs) and known == options:
                     if shortcut and are_aligned(inputs):
                         return shortcut.op.run_eagerly(shortcut.compute, inputs, shortcut.options)
                     return function(*arguments)
-            with recording() as notes:
+            with recording() as events:
                 result = function(*arguments)
             if _are_ordinary(inputs) and _PLAIN_OPTIONS.issuperset(map(type, given)):
-                kind = _Kind(kind_test(inputs), options, _find_shortcut(notes, inputs, result))
-                _KINDS[function] = (kind, *_KINDS.get(function, ()))[:_MOST_KINDS]
+                entry = _CacheEntry(signature_guard(inputs), options, _find_shortcut(events, inputs, result))
+                _CACHE[function] = (entry, *_CACHE.get(function, ()))[:_MAX_SIGNATURES]
             return result
 
         return call
@@ -98,19 +99,19 @@ def with_shortcuts(tensors: int) -> Callable[[Callable[Arguments, Tensor]], Call
     return decorate
 
 
-def _shortcuts_are_open() -> bool:
+def _shortcuts_are_allowed() -> bool:
     return not (ops_are_watched() or torch.are_deterministic_algorithms_enabled() or requested_backend() == "reference")
 
 
 def _are_ordinary(inputs: Sequence[Tensor]) -> bool:
-    """Whether a call with these can stand for others. Launches do not tell apart the roles of one that came twice."""
+    """Whether a call with these can be replayed. If a tensor came twice, its launches would not show its two roles."""
     return may_skip_dispatcher(inputs) and len(set(map(id, inputs))) == len(inputs) and are_aligned(inputs)
 
 
-def _find_shortcut(notes: Sequence[object], inputs: Sequence[Tensor], result: Tensor) -> _Shortcut | None:
-    calls = [note for note in notes if isinstance(note, OpCall)]
-    scratch = [note for note in notes if isinstance(note, Tensor)]
-    launches = [note for note in notes if isinstance(note, Launch)]
+def _find_shortcut(events: Sequence[object], inputs: Sequence[Tensor], result: Tensor) -> _Shortcut | None:
+    calls = [event for event in events if isinstance(event, OpCall)]
+    scratch = [event for event in events if isinstance(event, Tensor)]
+    launches = [event for event in events if isinstance(event, Launch)]
     if len(calls) != 1 or not launches:
         return None
     (call,) = calls

@@ -170,7 +170,7 @@ def test_the_self_test_finds_kernels_that_are_wrong(monkeypatch, capsys):
 
     assert dain_ops.backend("cpu").backend == "cpu"
     monkeypatch.setattr(Kernel, "__call__", wrong_launch)
-    monkeypatch.setattr(dain_ops.shortcuts, "_KINDS", {})  # Those of earlier tests would launch the right kernels.
+    monkeypatch.setattr(dain_ops.shortcuts, "_CACHE", {})  # Those of earlier tests would launch the right kernels.
     monkeypatch.setattr(jobs, "_MODELS", ("fast",))
     assert main(["doctor", "--test"]) == 1
     report = capsys.readouterr().out

@@ -1,5 +1,6 @@
 """What users install, run from outside the checkout."""
 
+import importlib.util
 import os
 import re
 import shutil
@@ -97,6 +98,13 @@ def test_a_wheel_brings_its_kernels_and_weights(source, tmp_path, without_compil
     assert {"LICENSE", "NOTICE.md"} <= {name.partition(".dist-info/licenses/")[2] for name in names}
     subprocess.run([*PIP, "--target", tmp_path / "site", wheel], check=True)
     assert "warning" not in interpolate_with(tmp_path / "site", without_compiler, tmp_path)
+
+
+def test_in_a_clone_dain_takes_in_only_the_models_and_the_weights():
+    beside = {path.stem for path in ROOT.iterdir() if path.stem.isidentifier()}
+    own = {path.stem for path in (ROOT / "dain").iterdir()}
+    assert {"setup", "tests"} <= beside - own
+    assert {name for name in beside - own if importlib.util.find_spec(f"dain.{name}")} == {"models", "weights"}
 
 
 def install_from_git(source, site, environment):

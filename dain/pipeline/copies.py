@@ -10,7 +10,7 @@ from torch import Tensor
 
 from dain.pipeline.kernels import LIBRARY, MOST_PLANES, has_host_kernels, run_on_host
 
-_COPY_PLANES = LIBRARY.kernel("csrc/copy.cpp", "copy_planes")
+_COPY_PLANES = LIBRARY.kernel("copies.cpp", "copy_planes")
 
 
 def copy_planes(targets: Sequence[np.ndarray], sources: Sequence[np.ndarray]) -> None:

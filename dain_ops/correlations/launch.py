@@ -21,10 +21,10 @@ _CUDA_KERNELS = {
     for source in (QUAD_SOURCE, COLUMN_SOURCE)
     for name in ("correlate", "sum_taps", "sum_mirrored_taps")
 }
-_CORRELATE_ROWS = KERNELS.kernel("csrc/correlation_cpu.cpp", "correlate_rows")
-_SUM_TAPS_ROWS = KERNELS.kernel("csrc/correlation_cpu.cpp", "sum_taps_rows")
-_SUM_WINDOWS = KERNELS.kernel("csrc/correlation_window.cpp", "sum_windows")
-_SPREAD_WINDOWS = KERNELS.kernel("csrc/correlation_window.cpp", "spread_windows")
+_CORRELATE_ROWS = KERNELS.kernel("correlations/correlation_cpu.cpp", "correlate_rows")
+_SUM_TAPS_ROWS = KERNELS.kernel("correlations/correlation_cpu.cpp", "sum_taps_rows")
+_SUM_WINDOWS = KERNELS.kernel("correlations/correlation_window.cpp", "sum_windows")
+_SPREAD_WINDOWS = KERNELS.kernel("correlations/correlation_window.cpp", "spread_windows")
 
 _CPU_LANES = 8
 _CPU_CHUNK_ELEMENTS = 2**20  # Padded copies of about this size are still in the cache when the kernel reads them.

@@ -1,4 +1,4 @@
-"""Plans and launches csrc/correlation_tiles.cu, the quickest of the family's CUDA kernels."""
+"""Plans and launches correlations/correlation_tiles.cu, the quickest of the family's CUDA kernels."""
 
 import functools
 from collections.abc import Sequence
@@ -13,11 +13,11 @@ from ..runtime import Kernel
 from ..runtime.cuda import shared_memory_limit
 from .geometry import Axis, Layout
 
-_correlate = KERNELS.kernel("csrc/correlation_tiles.cu", "correlate")
-_sum_taps = KERNELS.kernel("csrc/correlation_tiles.cu", "sum_taps")
-_sum_mirrored_taps = KERNELS.kernel("csrc/correlation_tiles.cu", "sum_mirrored_taps")
-_sum_both_ways = KERNELS.kernel("csrc/correlation_tiles.cu", "sum_both_ways")
-_weighting_backward = KERNELS.kernel("csrc/correlation_tiles.cu", "weighting_backward")
+_correlate = KERNELS.kernel("correlations/correlation_tiles.cu", "correlate")
+_sum_taps = KERNELS.kernel("correlations/correlation_tiles.cu", "sum_taps")
+_sum_mirrored_taps = KERNELS.kernel("correlations/correlation_tiles.cu", "sum_mirrored_taps")
+_sum_both_ways = KERNELS.kernel("correlations/correlation_tiles.cu", "sum_both_ways")
+_weighting_backward = KERNELS.kernel("correlations/correlation_tiles.cu", "weighting_backward")
 
 _COLUMNS, _ROW_QUADS, _QUAD_BYTES = 32, 8, 16
 _PART_GAP = 4
@@ -25,7 +25,7 @@ _MOST_TAPS = 21  # A row of taps must fit in registers.
 
 
 class ChannelTile(NamedTuple):
-    """The constants of Correlate in csrc/correlation_channels.h, in its order, and then the kernel's."""
+    """The constants of Correlate in correlations/correlation_channels.h, in its order, and then the kernel's."""
 
     tile_rows: int
     thread_rows: int
@@ -35,7 +35,7 @@ class ChannelTile(NamedTuple):
 
 
 class TapTile(NamedTuple):
-    """Likewise for WeightedSum in csrc/correlation_taps.h. The tile's channels make an even number of parts."""
+    """Likewise for WeightedSum in correlations/correlation_taps.h. The tile's channels make an even number of parts."""
 
     tile_rows: int
     tile_channels: int

@@ -8,7 +8,7 @@ import torch
 from ..runtime.library import CUDA_TYPE_NAMES
 from .geometry import Axis
 
-QUAD_SOURCE, COLUMN_SOURCE = "csrc/correlation_quads.cu", "csrc/correlation.cu"
+QUAD_SOURCE, COLUMN_SOURCE = "correlations/correlation_quads.cu", "correlations/correlation.cu"
 
 _WARP = 32
 _STRIP_QUADS = 8  # A line of cache wide, so that a warp covers four rows and its taps overlap the next warp's.

@@ -16,7 +16,7 @@ import torch
 from . import cuda
 from .cpu import CpuLibrary
 from .errors import KernelError, ReferenceBackendWarning
-from .recording import NOTES
+from .recording import RECORDING
 from .sources import Source
 
 Argument = torch.Tensor | int | float | None
@@ -133,8 +133,8 @@ def _launch(start: Callable[..., None], arguments: Sequence[Argument], *rest: ob
     for place in tensor_places:
         values[place] = values[place].data_ptr()
     start(pack(*values), *rest)
-    if (notes := NOTES.get()) is not None:
-        notes.append(Launch(start, arguments, rest))
+    if (events := RECORDING.get()) is not None:
+        events.append(Launch(start, arguments, rest))
 
 
 @functools.lru_cache(maxsize=1024)

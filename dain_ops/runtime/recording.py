@@ -4,14 +4,14 @@ import contextlib
 from collections.abc import Iterator
 from contextvars import ContextVar
 
-NOTES: ContextVar[list[object] | None] = ContextVar("notes", default=None)
+RECORDING: ContextVar[list[object] | None] = ContextVar("events", default=None)
 
 
 @contextlib.contextmanager
 def recording() -> Iterator[list[object]]:
-    notes: list[object] = []
-    token = NOTES.set(notes)
+    events: list[object] = []
+    token = RECORDING.set(events)
     try:
-        yield notes
+        yield events
     finally:
-        NOTES.reset(token)
+        RECORDING.reset(token)

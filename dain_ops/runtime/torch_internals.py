@@ -56,7 +56,7 @@ def ops_are_watched() -> bool:
     return _dispatch_modes() or _is_tracing() or _is_profiling()
 
 
-def kind_test(tensors: Sequence[Tensor]) -> Callable[..., bool]:
+def signature_guard(tensors: Sequence[Tensor]) -> Callable[..., bool]:
     """Tells in one call whether other tensors differ from these in their values and addresses alone.
 
     It is the test with which torch.compile guards its inputs, and also sees autocast, inference mode and torch.func.

@@ -59,11 +59,11 @@ CASES = [
 
 STRIDED = Axis(taps=3, step=2, centre=1, window=3, stride=2)
 CUDA_BUILDS = [
-    ("csrc/correlation.cu", tile_defines(Axis(11, 1, 5), STRIDED, torch.float32, small_tiles=True)),
-    ("csrc/correlation_quads.cu", tile_defines(STRIDED, Axis(4, 1, 2), torch.float32, small_tiles=True)),
-    ("csrc/correlation_window.cpp", window_defines(STRIDED, STRIDED)),
+    ("correlations/correlation.cu", tile_defines(Axis(11, 1, 5), STRIDED, torch.float32, small_tiles=True)),
+    ("correlations/correlation_quads.cu", tile_defines(STRIDED, Axis(4, 1, 2), torch.float32, small_tiles=True)),
+    ("correlations/correlation_window.cpp", window_defines(STRIDED, STRIDED)),
     *(
-        ("csrc/correlation_tiles.cu", blocks.defines)
+        ("correlations/correlation_tiles.cu", blocks.defines)
         for last, kernels in ((True, slice(3)), (False, slice(1, 2)))
         for blocks in tiles.all_blocks(Layout(Axis(3, 1, 1), Axis(4, 1, 2), taps_last=last), (1, 8, 8, 8))[kernels]
     ),

@@ -6,7 +6,9 @@ import torch
 from op_case import Case, Example
 
 import dain_ops as ops
-from dain_ops import separable_tiles, splat_tiles, warp_tiles
+from dain_ops.separable import tiles as separable_tiles
+from dain_ops.splat import tiles as splat_tiles
+from dain_ops.warps import tiles as warp_tiles
 
 
 def warp(draw):
@@ -169,14 +171,14 @@ EXAMPLES = [
 
 # Defines that the launchers pass, chosen to reach every conditional branch of each file.
 CUDA_BUILDS = [
-    ("csrc/warp.cpp", {"GROUP": 3, "FILTER_SIZE": 4, "ONE_GROUP": 1, "RESIDENT_BLOCKS": 3}),
-    ("csrc/warp.cpp", {"GROUP": 1, "SCATTER_PASS": 1}),
-    ("csrc/projection.cpp", {"GROUP": 3, "SCATTER_PASS": 2}),
-    ("csrc/holes.cpp", {}),
-    ("csrc/splat.cpp", {}),
-    ("csrc/separable.cpp", {"FILTER_SIZE": 51, "TAPS": 17, "GROUP": 3}),
-    ("csrc/sums.cu", {}),
-    ("csrc/splat_tiles.cu", splat_tiles.tile_defines(channels=1, clamp=True)),
-    ("csrc/warp_tiles.cu", warp_tiles.tile_defines(filtered=True, size=2)),
-    ("csrc/separable_tiles.cu", separable_tiles.tile_defines(size=19, group=1)),
+    ("warps/warp.cpp", {"GROUP": 3, "FILTER_SIZE": 4, "ONE_GROUP": 1, "RESIDENT_BLOCKS": 3}),
+    ("warps/warp.cpp", {"GROUP": 1, "SCATTER_PASS": 1}),
+    ("projections/projection.cpp", {"GROUP": 3, "SCATTER_PASS": 2}),
+    ("projections/holes.cpp", {}),
+    ("splat/splat.cpp", {}),
+    ("separable/separable.cpp", {"FILTER_SIZE": 51, "TAPS": 17, "GROUP": 3}),
+    ("common/sums.cu", {}),
+    ("splat/splat_tiles.cu", splat_tiles.tile_defines(channels=1, clamp=True)),
+    ("warps/warp_tiles.cu", warp_tiles.tile_defines(filtered=True, size=2)),
+    ("separable/separable_tiles.cu", separable_tiles.tile_defines(size=19, group=1)),
 ]

@@ -44,7 +44,7 @@ def filled(kernels):
 @pytest.fixture
 def no_compiler(kernels, monkeypatch):
     monkeypatch.setattr(registration, "KERNELS", kernels)
-    monkeypatch.setattr(shortcuts, "_KINDS", {})
+    monkeypatch.setattr(shortcuts, "_CACHE", {})
     monkeypatch.setenv("CXX", "no-such-compiler")
 
 

@@ -30,7 +30,7 @@ def test_compiles(source, defines, architecture):
     image = nvrtc.compile_source(KERNELS.source(source), architecture, options)
     assert image.startswith(b"\x7fELF")
     names = set(kernel_names(source))
-    if source == "csrc/correlation_tiles.cu":  # The tiles that it is given say which kernels it makes.
+    if source == "correlations/correlation_tiles.cu":  # The tiles that it is given say which kernels it makes.
         if "CHANNEL_TILE" in defines:
             names = {"weighting_backward" if "TAP_TILE" in defines else "correlate"}
         else:
@@ -41,7 +41,7 @@ def test_compiles(source, defines, architecture):
 
 @on_one_card
 def test_a_card_newer_than_nvrtc_gets_ptx(architecture):
-    assert b".entry finish_sums" in nvrtc.compile_source(KERNELS.source("csrc/sums.cu"), 990, ("SCALAR=float",))
+    assert b".entry finish_sums" in nvrtc.compile_source(KERNELS.source("common/sums.cu"), 990, ("SCALAR=float",))
 
 
 @on_one_card
@@ -54,7 +54,7 @@ def test_a_compile_error_shows_the_log(architecture, tmp_path):
 @on_one_card
 def test_the_cache_follows_the_defines(architecture, tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path)
-    source = KERNELS.source("csrc/sums.cu")
+    source = KERNELS.source("common/sums.cu")
     single, double = (nvrtc.compile_cached(source, architecture, (f"SCALAR={name}",)) for name in ("float", "double"))
     assert single != double
     monkeypatch.setattr(nvrtc, "compile_source", None)
@@ -65,7 +65,7 @@ def test_the_cache_follows_the_defines(architecture, tmp_path, monkeypatch):
 @on_one_card
 def test_a_damaged_cubin_is_compiled_again(architecture, tmp_path, monkeypatch, damage):
     monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path)
-    build = (KERNELS.source("csrc/sums.cu"), architecture, ("SCALAR=float",))
+    build = (KERNELS.source("common/sums.cu"), architecture, ("SCALAR=float",))
     whole = nvrtc.compile_cached(*build)
     (entry,) = tmp_path.iterdir()
     entry.write_bytes(DAMAGES[damage](whole))

@@ -9,8 +9,9 @@ import torch
 from op_case import DEVICES, assert_agree, backend, collect, deterministic, each
 
 import dain_ops as ops
-from dain_ops import registration, shortcuts, warps
+from dain_ops import registration, shortcuts
 from dain_ops.runtime import torch_internals
+from dain_ops.warps import ops as warps
 
 CASES = {case.name: case for case in collect("CASES")}
 WARP, PROJECTION, CORRELATION = CASES["interpolation"], CASES["depth_flow_projection_filled"], CASES["correlation_pwc"]
@@ -24,7 +25,7 @@ on_each_device = pytest.mark.parametrize("device", DEVICES)
 def whole_ways(monkeypatch):
     """It grows with each call that takes no shortcut. None is known at the start."""
     calls, whole_way = [], registration.Op.__call__
-    monkeypatch.setattr(shortcuts, "_KINDS", {})
+    monkeypatch.setattr(shortcuts, "_CACHE", {})
     monkeypatch.setattr(registration.Op, "__call__", lambda op, *rest: calls.append(op) or whole_way(op, *rest))
     return calls
 
@@ -172,12 +173,12 @@ def test_second_derivatives_go_through_a_shortcut(whole_ways):
 
 
 def test_it_keeps_no_tensor_and_few_kinds():
-    for width in range(1, 2 * shortcuts._MOST_KINDS):
+    for width in range(1, 2 * shortcuts._MAX_SIGNATURES):
         flow = torch.zeros(1, 2, 3, width)
         watched = weakref.ref(flow), weakref.ref(ops.flow_projection(flow, True))
     del flow
     assert [reference() for reference in watched] == [None, None]
-    assert [*map(len, shortcuts._KINDS.values())] == [shortcuts._MOST_KINDS]
+    assert [*map(len, shortcuts._CACHE.values())] == [shortcuts._MAX_SIGNATURES]
 
 
 @on_each_device
@@ -191,7 +192,7 @@ def test_threads_record_and_repeat_side_by_side(device):
 
 
 @on_each_device
-@pytest.mark.parametrize(("stand_in", "count"), [("kind_test", 2), ("allocator", 1)])
+@pytest.mark.parametrize(("stand_in", "count"), [("signature_guard", 2), ("allocator", 1)])
 def test_a_torch_without_the_private_names(stand_in, count, device, whole_ways, monkeypatch):
     with monkeypatch.context() as patch:
         patch.delattr(torch._C, "_dynamo")

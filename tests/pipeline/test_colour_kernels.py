@@ -112,6 +112,6 @@ def test_a_frame_of_another_shape_is_refused_before_any_kernel_runs():
 
 
 def test_the_kernels_compile_for_cuda(architecture):
-    image = nvrtc.compile_source(LIBRARY.source("csrc/colour.cpp"), architecture, ("SCALAR=float",))
+    image = nvrtc.compile_source(LIBRARY.source("colour/conversion.cpp"), architecture, ("SCALAR=float",))
     for direction, size in itertools.product(["planes_to_rgb", "rgb_to_planes"], [1, 2, 4]):
         assert f"{direction}_{size}".encode() in image

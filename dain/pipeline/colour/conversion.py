@@ -15,8 +15,8 @@ from dain.media.picture import PictureFormat
 from dain.pipeline.copies import unpacked
 from dain.pipeline.kernels import LIBRARY
 
-_TO_RGB = {size: LIBRARY.kernel("csrc/colour.cpp", f"planes_to_rgb_{size}") for size in (1, 2, 4)}
-_TO_PLANES = {size: LIBRARY.kernel("csrc/colour.cpp", f"rgb_to_planes_{size}") for size in (1, 2, 4)}
+_TO_RGB = {size: LIBRARY.kernel("colour/conversion.cpp", f"planes_to_rgb_{size}") for size in (1, 2, 4)}
+_TO_PLANES = {size: LIBRARY.kernel("colour/conversion.cpp", f"rgb_to_planes_{size}") for size in (1, 2, 4)}
 
 # The shares of red and blue in luma, by H.273 matrix code. Codes not listed are BT.2020 or kin to it.
 _LUMA_SHARES = {1: (0.2126, 0.0722), 4: (0.30, 0.11), 5: (0.299, 0.114), 6: (0.299, 0.114), 7: (0.212, 0.087)}

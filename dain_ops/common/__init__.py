@@ -1,0 +1,1 @@
+"""The headers, kernels and reference code that several op families share."""

@@ -1,6 +1,0 @@
-// The steps of splat.cpp that go through windows and arrivals, for float32 sums of CHANNELS channels: at most three.
-// Each launch serves both directions, side by side, so that they share the images' way through the cache.
-//
-// Python defines CLAMPED too: whether the roots of confidences and weights stop at 0.
-#include "csrc/splat_forward.h"
-#include "csrc/splat_backward.h"
