@@ -6,9 +6,9 @@ import pytest
 import torch
 
 from dain.models import Splat
-from dain.models.graphs import Replayer
 from dain.models.layers import pad_to_multiple
-from dain.models.network.motion.fused import FusedMotion
+from dain.models.network.common.frames import FrameRing
+from dain.models.network.stillness.fused import FusedStillness
 from dain.models.network.stillness.overlays import find_overlays
 
 HEIGHT, WIDTH = 120, 280
@@ -99,7 +99,7 @@ def test_a_sky_behind_passing_railings_is_not_held():
 
 
 @pytest.mark.parametrize(("channels", "height", "width"), [(3, 300, 333), (4, 45, 520), (3, 8, 8)])
-def test_the_kernels_find_the_same_pixels(restless_network, device, cell_type, channels, height, width):
+def test_the_kernels_find_the_same_pixels(device, cell_type, channels, height, width):
     """Ever more pixels change from left to right, and contrast grows downwards, so every limit is crossed."""
     torch.manual_seed(1)
     contrast = torch.linspace(4, 24, height)[:, None]
@@ -114,12 +114,12 @@ def test_the_kernels_find_the_same_pixels(restless_network, device, cell_type, c
     expected = find_overlays(pad_to_multiple(first, 8), pad_to_multiple(last, 8))
     assert height == 8 or min(expected[..., 5::37, :].sum(), expected[..., 2::29, :].sum()) > 100
     assert torch.equal(find_overlays(*(pad_to_multiple(f.to(device), 8) for f in (first, last))).cpu(), expected)
-    fused = FusedMotion(restless_network.to(device).motion, first[:1].shape, Replayer(device), cell_type)
+    ring = FrameRing(first[:1].shape, device, cell_type, slots=2, shrink=1, packs=False)
+    fused = FusedStillness(ring)
     for newer in (0, 1):
         for slot, frame in ((1 - newer, first), (newer, last)):
-            fused.load(frame[newer, None].to(device), slot)
-            fused.encode(slot)
-        fused.estimate(newer)
+            ring.load(frame[newer, None].to(device), slot)
+        fused.find(newer)
         assert np.array_equal(
             np.unpackbits(fused.overlays[newer].cpu().numpy(), 1, bitorder="little"), expected[newer, 0]
         )

@@ -6,6 +6,7 @@ from torch.nn import functional as F
 
 from dain.models.graphs import Replayer
 from dain.models.network import handover
+from dain.models.network.common.frames import FrameRing
 from dain.models.network.layout import KEY_UNIT, KEYS, SEARCH_REACH
 from dain.models.network.motion.fused import FusedMotion
 from dain.models.network.search.plain import best_matches, best_matches_reference
@@ -50,17 +51,18 @@ def test_the_fused_gate_sees_and_does_what_the_plain_one_does(restless_network, 
     stage, wide, seen = restless_network.to(device).motion, picture(96, 200).to(device), []
     stage.search.gate.head.bias[0] = -9
     frames = wide[..., :160].contiguous(), wide[..., 40:].contiguous()
-    fused = FusedMotion(stage, frames[0].shape, Replayer(device), cell_type)
+    ring = FrameRing(frames[0].shape, device, cell_type, slots=2, shrink=1, packs=False)
+    fused = FusedMotion(stage, ring, Replayer(device))
     for slot, frame in enumerate(frames):
-        fused.load(frame, slot)
+        ring.load(frame, slot)
         fused.encode(slot)
     if swaps:
         stage.search.gate.head.bias[0] = 9
-        fused._blocks.gate._bias[0] = 9
+        fused._blocks.search[1]._bias[0] = 9
     fused.estimate(1)
     stage.search.gate.register_forward_pre_hook(lambda _, parts: seen.append(torch.cat(parts, 1).movedim(1, 3)))
     plain = stage.estimate(*(handover.encoded_frame(fused, slot) for slot in (0, 1)))
-    cells = fused.levels[0].gate_input.values
+    cells = fused.levels[0].search._gate_input.values
     cells = cells.movedim(0, 3).flatten(3) if cells.ndim == 5 else cells
     errors = (cells[..., : seen[-1].shape[3]] - seen[-1]).abs().amax(3)
     assert (errors < 0.1).float().mean() > 0.8
