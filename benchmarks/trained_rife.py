@@ -39,8 +39,11 @@ def _load(version: str, peers: Path, device: torch.device) -> tuple[torch.nn.Mod
     return importlib.import_module("rife36.IFNet_HDv3").IFNet(), root / "train_log" / "flownet.pkl"
 
 
-def trained_rife(version: str, peers: Path, device: torch.device) -> Callable[[Frame, Frame], Frame]:
-    """Predicts the middle frame in float32, at RIFE's default scale."""
+def trained_rife(version: str, peers: Path, device: torch.device) -> Callable[..., Frame]:
+    """Predicts the frame at t between two, or the middle one, in float32 and at RIFE's default scale.
+
+    3.6 makes only middle frames, so it reaches t by halving, and t must be a multiple of a power of 1/2.
+    """
     network, path = _load(version, peers, device)
     state = torch.load(path, map_location="cpu", weights_only=True)
     missing, _ = network.load_state_dict({key.removeprefix("module."): value for key, value in state.items()}, False)
@@ -49,13 +52,16 @@ def trained_rife(version: str, peers: Path, device: torch.device) -> Callable[[F
     network.to(device).eval()
 
     @torch.no_grad()
-    def middle(first: Frame, last: Frame) -> Frame:
+    def between(first: Frame, last: Frame, t: float = 0.5) -> Frame:
+        if version == "3.6" and t != 0.5:
+            middle = between(first, last)
+            return between(first, middle, 2 * t) if t < 0.5 else between(middle, last, 2 * t - 1)
         height, width = first.shape[:2]
         pair = torch.cat([to_tensor(first, device), to_tensor(last, device)], 1)
         multiple = SIZE_MULTIPLES[version]
         # 4.0 changes this list in place, so its default would carry over from one pair to the next.
-        scales = [4, 2, 1] if version == "3.6" else [8, 4, 2, 1]
-        stages: list[Tensor] = network(F.pad(pair, (0, -width % multiple, 0, -height % multiple)), scale_list=scales)[2]
+        options = {"scale_list": [4, 2, 1]} if version == "3.6" else {"scale_list": [8, 4, 2, 1], "timestep": t}
+        stages: list[Tensor] = network(F.pad(pair, (0, -width % multiple, 0, -height % multiple)), **options)[2]
         return to_frame(stages[-1][..., :height, :width])
 
-    return middle
+    return between
