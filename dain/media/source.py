@@ -1,13 +1,11 @@
 """What a job needs to know of its input, whatever kind it is."""
 
-import collections
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
 
-import av
 import numpy as np
 from av.container import InputContainer
 
@@ -16,15 +14,11 @@ from dain.notices import Notices
 from dain.timing.clock import Clock
 from dain.timing.spans import SourceFrame
 
-from .ffmpeg import exact
 from .picture import PictureFormat
+from .sound_survey import SoundSurvey
 from .timecode import Timecode
 
 Frames = Iterator[SourceFrame[list[np.ndarray]]]
-
-_AUDIBLE_SHIFT = 0.015
-_ADTS_SYNC, _ADTS_FORMAT_BITS = 0xFFF, 0xFDC0  # The profile, the rate and the channels.
-_STRAY_PACKETS = 3
 
 
 def _version(path: Path) -> tuple[int, int] | None:
@@ -78,53 +72,6 @@ class Source(ABC):
     def decoding_start(self, time: Fraction) -> Fraction:
         """Where decoding has to begin, to come to the frame at `time`."""
         return time
-
-
-class SoundSurvey:
-    """What must be known of a sound track's end before its start is written."""
-
-    def __init__(self, stream: av.AudioStream) -> None:
-        context = stream.codec_context
-        self.packets = 0
-        self.gaps: list[tuple[Fraction, Fraction]] = []  # Those of over a second.
-        self.is_uneven_pcm = False  # Whether counting its samples would give other times than its packets have.
-        self._is_aac = context is not None and context.name == "aac"
-        self._aac_formats = collections.Counter[int]()
-        self._time_base = exact(stream.time_base) or Fraction(1)
-        self._ticks_per_second = float(1 / self._time_base)
-        is_pcm = context is not None and context.name.startswith("pcm_")
-        self._bytes_per_second = (context.bit_rate or 0) / 8 if is_pcm else 0
-        self._start_tick: int | None = None
-        self._end_tick: int | None = None
-        self._counted_seconds: float | None = None
-
-    @property
-    def changes_format(self) -> bool:
-        """Broadcast AAC states its rate and channels in every packet. Other containers state them only once."""
-        return sum(count > _STRAY_PACKETS for count in self._aac_formats.values()) > 1
-
-    @property
-    def span(self) -> tuple[Fraction, Fraction] | None:
-        if self._start_tick is None or self._end_tick is None:
-            return None
-        return self._start_tick * self._time_base, self._end_tick * self._time_base
-
-    def add(self, packet: av.Packet) -> None:
-        self.packets += 1
-        if self._is_aac and (header := int.from_bytes(memoryview(packet)[:4])) >> 20 == _ADTS_SYNC:
-            self._aac_formats[header & _ADTS_FORMAT_BITS] += 1
-        if (tick := packet.pts) is not None:
-            if self._end_tick is not None and tick - self._end_tick > self._ticks_per_second:
-                self.gaps.append((self._end_tick * self._time_base, tick * self._time_base))
-            self._start_tick = tick if self._start_tick is None else self._start_tick
-            end_tick = tick + (packet.duration or 0)
-            self._end_tick = end_tick if self._end_tick is None else max(self._end_tick, end_tick)
-            if self._bytes_per_second:
-                seconds = tick / self._ticks_per_second
-                self._counted_seconds = seconds if self._counted_seconds is None else self._counted_seconds
-                self.is_uneven_pcm |= abs(seconds - self._counted_seconds) > _AUDIBLE_SHIFT
-        if self._counted_seconds is not None:
-            self._counted_seconds += packet.size / self._bytes_per_second
 
 
 class TrackReader(ABC):

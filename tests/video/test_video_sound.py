@@ -48,7 +48,7 @@ def test_pcm_that_states_no_order_of_channels_is_kept(suffix, tmp_path):
         assert container.streams.audio[0].codec_context.layout.name == "2 channels"
     output = interpolate(source, tmp_path / f"out.{suffix}").output
     assert lag(output) == pytest.approx(0.25, abs=0.003)
-    assert suffix == "webm" or b"".join(sound_packets(output)) == b"".join(sound_packets(source))
+    assert suffix in ("webm", "mp4") or b"".join(sound_packets(output)) == b"".join(sound_packets(source))
 
 
 @pytest.mark.parametrize("gap", [0.03, 0.5, 40])
@@ -75,6 +75,31 @@ def test_a_part_may_start_and_end_inside_a_gap(part, tmp_path):
     assert result.duration_seconds == (part.get("end", 4) - part.get("start", 0)) * part.get("slow", 1)
     if "end" not in part:
         assert lag(result.output) == pytest.approx((3.5 - part["start"]) * part.get("slow", 1), abs=0.035)
+
+
+@pytest.mark.parametrize("wander", [lambda index: 30 * (index // 16 % 2), lambda index: index * 7919 % 41 - 20])
+@pytest.mark.parametrize("suffix", ["webm", "mov"])
+def test_times_that_only_wander_leave_the_sound_unbroken(suffix, wander, tmp_path):
+    def wandering(container):
+        packets = add_pieces(container, "pcm_s16le", range(0, 144000, 2400), 2400, beep_at=0)
+        for index, packet in enumerate(packets[1:], 1):
+            packet.pts = packet.dts = packet.pts + wander(index) * SAMPLE_RATE // 1000
+        return packets
+
+    source = write_clip(tmp_path / "in.mkv", 3, rate=1, tracks=wandering)
+    samples = read_sound(interpolate(source, tmp_path / f"out.{suffix}").output).samples
+    assert len(samples) == pytest.approx(144000, abs=10)
+    assert np.abs(samples[960:-960] - read_sound(source).samples[960 : len(samples) - 960]).max() < 0.1
+
+
+@pytest.mark.parametrize(("lossless", "expected"), [(False, "aac"), (True, "flac")])
+@pytest.mark.parametrize("codec", ["pcm_s16le", "pcm_f32le"])
+def test_pcm_becomes_a_codec_that_players_know_in_mp4(codec, lossless, expected, tmp_path):
+    source = write_clip(tmp_path / "in.mov", 2, tracks=lambda c: add_sound(c, codec, 0.2))
+    result = interpolate(source, tmp_path / "out.mp4", lossless=lossless)
+    with opened(result.output) as container:
+        assert container.streams.audio[0].codec_context.name == expected
+    assert result.notices[0].startswith(f"converted audio track 1 ({codec}) to {expected}, because few players")
 
 
 def test_a_gap_is_filled_piece_by_piece(tmp_path, monkeypatch):

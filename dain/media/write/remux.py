@@ -123,13 +123,5 @@ class Remuxer:
             self._output.metadata["file_package_name"] = tags["file_package_name"]
         if self._container == MXF and ("title" in tags or source.language not in (None, "und")):
             self._notices.add("dropped the tracks' titles and languages, which cannot go into MXF")
-        if self._container == MXF and isinstance(source, av.AudioStream) and _names_speakers(source):
-            self._notices.add(f"dropped the speaker positions of {track_label(source)}; its channels keep their order")
         target.metadata.update(tags)
         target.disposition = source.disposition
-
-
-def _names_speakers(stream: av.AudioStream) -> bool:
-    """Mono and stereo are understood without."""
-    layout = stream.codec_context.layout
-    return layout.nb_channels > 2 and layout.channels[0].name != "NONE"

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import io
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -12,13 +12,15 @@ import av
 from av.container import OutputContainer
 
 from dain.errors import InputError
-from dain.media.containers import MATROSKA, MOV, MXF, Container
+from dain.media.containers import MATROSKA, MOV, MP4, MXF, Container
 from dain.media.ffmpeg import TAG_OPTIONS, captured_log, complaint, copy_packet
-from dain.media.source import SoundSurvey, TrackReader
+from dain.media.sound_survey import SoundSurvey
+from dain.media.source import TrackReader
 from dain.options import Settings
 
+from .sound.channels import choose_channels, is_ambisonic, names_speakers, same_speakers
 from .sound.copied import CopiedSound, is_plain_pcm
-from .sound.encoded import EncodedSound
+from .sound.encoded import EncodedSound, SoundEncoding
 from .sound.mxf import MXF_SAMPLE_RATE, MxfSound
 from .text.subtitles import ConvertedSubtitles, CopiedSubtitles, SequentialSubtitles
 from .tracks import Part, Track, track_label
@@ -34,7 +36,7 @@ class TrackMethod(NamedTuple):
 
 
 def trial_part(part: Part, packets: list[av.Packet]) -> Part:
-    """A moment that begins with these packets, at the job's speed."""
+    """A short part that begins with these packets, at the job's speed."""
     times = [packet.pts * packet.time_base for packet in packets if packet.pts is not None]
     origin = times[0] if times else part.origin
     time_map = dataclasses.replace(part.time_map, origin=origin)
@@ -67,9 +69,9 @@ class MethodChooser:
 
     def _is_empty(self, stream: av.stream.Stream) -> bool:
         survey = self._samples.sounds.get(stream.index)
-        return not survey.packets if survey else not self._of(stream)
+        return not survey.packets if survey else not self._packets_of(stream)
 
-    def _of(self, stream: av.stream.Stream) -> list[av.Packet]:
+    def _packets_of(self, stream: av.stream.Stream) -> list[av.Packet]:
         return [copy_packet(packet) for packet in self._packets if packet.stream_index == stream.index]
 
     def _sound(self, stream: av.AudioStream) -> TrackMethod:
@@ -80,57 +82,90 @@ class MethodChooser:
             return TrackMethod(
                 None, f"dropped {label}, which {'is empty' if self._is_empty(stream) else 'does not decode'}"
             )
-        survey, decodes = self._samples.sounds.get(stream.index), _decodes(context, self._of(stream))
-        keeps_speed = self._part.time_map.slow == 1
-        bar = self._bar_to_copying(context, survey)
-        if (
-            keeps_speed
-            and not bar
-            and self._container != MXF
-            and not self._failure(stream, CopiedSound, must_decode=decodes)
-        ):
+        survey, decodes = self._samples.sounds.get(stream.index), _decodes(context, self._packets_of(stream))
+        obstacle = self._obstacle_to_copying(context, survey)
+        may_copy = self._part.time_map.slow == 1 and not obstacle and self._container != MXF
+        if may_copy and not self._failure(stream, CopiedSound, must_decode=decodes):
             return TrackMethod(CopiedSound)
-        if not decodes and self._of(stream):
+        if not decodes and self._packets_of(stream):
             return TrackMethod(None, f"dropped {label}, which does not decode")
-        if self._container == MXF:
-            return self._mxf_sound(stream, survey)
-        failure = None
-        for encoder in self._sound_encoders(stream):
-            make = functools.partial(EncodedSound, encoder=encoder, survey=survey)
-            if not (failure := self._failure(stream, make, must_decode=decodes)):
-                if not keeps_speed:
-                    return TrackMethod(make, _stretched(stream, encoder))
-                reason = f", because {bar}" if bar else f" for {self._container.label}"
-                return TrackMethod(make, f"converted {label} to {encoder}{reason}")
+        layout, failure = (survey and survey.widest_layout()) or context.layout, None
+        for encoding in self._sound_encodings(stream, layout, survey):
+            make = functools.partial(MxfSound if self._container == MXF else EncodedSound, encoding=encoding)
+            if self._container == MXF or not (failure := self._failure(stream, make, must_decode=decodes)):
+                return TrackMethod(make, self._conversion_notice(stream, layout, encoding, obstacle))
         return TrackMethod(None, f"dropped {label}, which cannot go into {self._container.label} ({failure})")
 
-    def _mxf_sound(self, stream: av.AudioStream, survey: SoundSurvey | None) -> TrackMethod:
-        label, context = track_label(stream), stream.codec_context
-        make = functools.partial(MxfSound, encoder=(encoder := _nearest_pcm(context)), survey=survey)
-        if self._part.time_map.slow != 1:
-            return TrackMethod(make, _stretched(stream, encoder))
-        is_same = context.name.replace("be", "le") == encoder and context.sample_rate == MXF_SAMPLE_RATE
-        return TrackMethod(make, None if is_same else f"converted {label} to {encoder} at 48 kHz for MXF")
-
-    def _bar_to_copying(self, context: av.AudioCodecContext, survey: SoundSurvey | None) -> str | None:
-        """What a trial of the first packets would not show."""
+    def _obstacle_to_copying(self, context: av.AudioCodecContext, survey: SoundSurvey | None) -> str | None:
+        """A reason that a trial of the first packets would not show."""
         if survey and survey.changes_format:
             return "its rate or its channels change on the way"
-        if self._container.is_mp4 and survey and survey.is_uneven_pcm:
-            return f"it has gaps, and {self._container.label} only counts its samples"
-        # The first packet of Vorbis decodes to nothing, which an edit list does not allow for.
-        if self._container.is_mp4 and self._part.start is not None and context.name == "vorbis":
-            return f"{self._container.label} would play a part of it early"
+        if (self._container == MP4 and context.name.startswith("pcm_")) or (
+            self._container.is_mp4 and context.name == "vorbis"
+        ):
+            return f"few players know its codec in {self._container.label}"
+        if self._container == MOV and survey and survey.is_uneven_pcm:
+            return "it has gaps, and MOV only counts its samples"
         return None
 
-    def _sound_encoders(self, stream: av.AudioStream) -> Iterator[str]:
-        if is_plain_pcm(stream):
-            yield stream.codec_context.name
-        if self._container == MATROSKA and (self._settings.lossless or not stream.codec_context.codec.lossy):
-            yield "flac"
-        if self._container == MOV and stream.codec_context.name.startswith(("pcm_", "s302m")):
-            yield _nearest_pcm(stream.codec_context)
-        yield str(self._container.audio_encoder)
+    def _sound_encodings(
+        self, stream: av.AudioStream, layout: av.AudioLayout, survey: SoundSurvey | None
+    ) -> list[SoundEncoding]:
+        """The best first: those that give each channel a place, and then those that can name the places."""
+        encodings, rate = [], stream.codec_context.sample_rate
+        for encoder in self._sound_encoders(stream, layout):
+            rates = [MXF_SAMPLE_RATE] if self._container == MXF else av.Codec(encoder, "w").audio_rates or [rate]
+            channels = choose_channels(layout, encoder, self._container)
+            encodings.append(SoundEncoding(encoder, rate if rate in rates else 48000, channels, survey))
+        return sorted(encodings, key=lambda found: (bool(found.channels.mixed), self._loses_names(layout, found)))
+
+    def _sound_encoders(self, stream: av.AudioStream, layout: av.AudioLayout) -> list[str]:
+        context, usual = stream.codec_context, str(self._container.audio_encoder)
+        same = [context.name] if is_plain_pcm(stream) else []
+        if self._container == MXF:
+            return [_nearest_pcm(context)]
+        if self._container == MOV:
+            is_pcm = self._settings.lossless or context.name.startswith(("pcm_", "s302m"))
+            return [*same, _nearest_pcm(context), usual] if is_pcm else [usual, _nearest_pcm(context)]
+        if self._container == MATROSKA:
+            is_lossless = self._settings.lossless or not context.codec.lossy
+            return [*same, "flac", _nearest_pcm(context)] if is_lossless else [usual, "flac", "libopus"]
+        if self._container == MP4:
+            return ["flac"] * self._settings.lossless + [usual] + ["libopus"] * is_ambisonic(layout)
+        return [usual]
+
+    def _loses_names(self, source: av.AudioLayout, encoding: SoundEncoding) -> bool:
+        """Whether players could no longer tell which channel is which."""
+        if is_ambisonic(source):
+            return encoding.encoder != "libopus"
+        if not names_speakers(source) or not encoding.encoder.startswith("pcm_") or self._container == MOV:
+            return False
+        written = av.AudioLayout(encoding.channels.layout)
+        if self._container == MXF:
+            return written.nb_channels > 2
+        return not same_speakers(written, av.AudioLayout(f"{written.nb_channels} channels"))
+
+    def _conversion_notice(
+        self, stream: av.AudioStream, layout: av.AudioLayout, encoding: SoundEncoding, obstacle: str | None
+    ) -> str | None:
+        label, context, encoder = track_label(stream), stream.codec_context, encoding.encoder
+        is_same = is_plain_pcm(stream) and context.name.replace("be", "le") == encoder.replace("be", "le")
+        is_same = is_same and context.sample_rate == encoding.rate
+        target, changes = encoder + " at 48 kHz" * (self._container == MXF), []
+        if self._part.time_map.slow != 1:
+            changes.append(f"stretched {label} at the same pitch" + f", and converted it to {target}" * (not is_same))
+        elif obstacle and self._container != MXF:
+            changes.append(f"converted {label} to {target}, because {obstacle}")
+        elif not is_same:
+            changes.append(f"converted {label} to {target} for {self._container.label}")
+        channels = encoding.channels
+        if channels.mixed:
+            changes.append(f"mixed {', '.join(channels.mixed)} into the other channels of {channels.layout}")
+        elif len(channels.gains) > layout.nb_channels:
+            changes.append(f"its {layout.name} became {channels.layout}, whose other channels are silent")
+        if self._loses_names(layout, encoding):
+            changes.append(f"dropped the speaker positions of {label}; its channels keep their order")
+        return "; ".join(changes) or None
 
     def _subtitles(self, stream: Any) -> TrackMethod | None:
         if stream.codec_context is None or not self._container.subtitle_encoder:
@@ -143,9 +178,9 @@ class MethodChooser:
             return TrackMethod(make, f"converted {track_label(stream)} to {encoder} for {self._container.label}")
         return None
 
-    def _failure(self, stream: av.stream.Stream, make: Callable[..., Track], must_decode: bool = False) -> str | None:
+    def _failure(self, stream: Any, make: Callable[..., Track], must_decode: bool = False) -> str | None:
         """A muxer may refuse a track with its header, with a packet or only as it closes, or write it unreadably."""
-        packets, file = self._of(stream), io.BytesIO()
+        packets, file = self._packets_of(stream), io.BytesIO()
         part = trial_part(self._part, packets)
         with captured_log() as log:
             try:
@@ -163,14 +198,11 @@ class MethodChooser:
                         sounds = written.streams.audio
                         if not sounds or not _decodes(sounds[0].codec_context, list(written.demux(sounds[0]))):
                             return "it does not decode there"
+                        if not same_speakers(stream.codec_context.layout, sounds[0].codec_context.layout):
+                            return "its channels would change places"
             except (av.FFmpegError, ValueError) as error:
                 return complaint(log, error)
         return None
-
-
-def _stretched(stream: av.AudioStream, encoder: str) -> str:
-    is_same = encoder == stream.codec_context.name and is_plain_pcm(stream)
-    return f"stretched {track_label(stream)} at the same pitch" + f", and converted it to {encoder}" * (not is_same)
 
 
 def _nearest_pcm(context: av.AudioCodecContext) -> str:

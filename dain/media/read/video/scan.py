@@ -17,7 +17,7 @@ from av.container import InputContainer
 from dain.errors import InputError
 from dain.media.ffmpeg import captured_log
 from dain.media.read.opening import main_video, open_file, open_logged
-from dain.media.source import SoundSurvey
+from dain.media.sound_survey import SoundSurvey
 from dain.timing.clock import Clock
 
 from .decoder import Ticked, decode

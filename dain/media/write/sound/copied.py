@@ -7,28 +7,27 @@ from fractions import Fraction
 from typing import Any
 
 import av
-import av.filter
 from av.container import OutputContainer
 
 from dain.media.ffmpeg import exact, padded_packet
 from dain.media.write.tracks import Part, Track
 
+from .channels import USUAL_LAYOUTS
+
 _LONGEST_RUN_IN, _LONGEST_PACKET, _ROUNDING = 0.05, 1.0, 1e-7
 _OPUS_PRE_SKIP = slice(10, 12)  # In its header.
-# Opus knows only these orders of channels.
-PLAIN_LAYOUTS = {1: "mono", 2: "stereo", 3: "3.0", 4: "quad", 5: "5.0", 6: "5.1", 7: "6.1", 8: "7.1"}
 
 
 def is_plain_pcm(stream: av.AudioStream) -> bool:
-    """Nothing but samples, one channel after the other."""
+    """Whether its packets are bare interleaved samples, which can be cut anywhere."""
     name = stream.codec_context.name
     return name.startswith("pcm_") and not name.endswith(("bluray", "dvd", "lxf", "planar"))
 
 
 def _limit_padding(context: Any, longest_run_in: float) -> None:
-    """Matroska has players skip this many samples, which would be the wrong ones once packets have been left out.
+    """Keeps Matroska from telling players to skip samples that are no longer in the track.
 
-    From FFmpeg 9 on, it is all that an MP4's edit list hides.
+    From FFmpeg 9 on, `initial_padding` covers all that an MP4's edit list hides, and those packets are not copied.
     """
     if getattr(context, "initial_padding", 0) > longest_run_in * context.sample_rate:
         is_opus = context.codec.canonical_name == "opus"
@@ -41,9 +40,9 @@ class CopiedSound(Track):
     def __init__(self, source: av.AudioStream, output: OutputContainer, part: Part) -> None:
         super().__init__(source, output, part)
         context = source.codec_context
-        if context.layout.name.endswith(" channels") and context.channels in PLAIN_LAYOUTS and is_plain_pcm(source):
+        if context.layout.name.endswith(" channels") and context.channels in USUAL_LAYOUTS and is_plain_pcm(source):
             # AVI and WAV may leave the order open, which MP4 cannot.
-            self.stream.codec_context.layout = PLAIN_LAYOUTS[context.channels]
+            self.stream.codec_context.layout = USUAL_LAYOUTS[context.channels]
         self._rate = context.sample_rate
         self._bytes_per_sample = (context.bit_rate or 0) // (8 * self._rate) if is_plain_pcm(source) else 0
         # Matroska's tick is longer than some packets, so it lets them share a time.
@@ -69,7 +68,7 @@ class CopiedSound(Track):
 
     def convert(self, packet: av.Packet) -> Iterator[av.Packet]:
         start = self._next_start if packet.pts is None else self._seconds(packet.pts)
-        # One that does not know its length is like the one before. MP4 would hide a last packet that has none.
+        # A packet with no duration gets that of the one before. MP4 would hide a last packet that has none.
         step = 0.0 if self._last_start is None else start - self._last_start
         self._last_start, self._usual_length = start, step if 0 < step <= _LONGEST_PACKET else self._usual_length
         self._next_start = end = start + (self._length(packet) or self._usual_length)
@@ -99,7 +98,7 @@ class CopiedSound(Track):
         return self._seconds(packet.duration or 0)
 
     def _cut_pcm(self, packet: av.Packet, start: float, end: float) -> tuple[av.Packet, float]:
-        """One packet of it may last for seconds."""
+        """A packet of PCM may last for seconds, so it is cut at the sample."""
         first, limit = (round((time - start) * self._rate) for time in (max(start, self._origin), min(end, self._end)))
         cut = padded_packet(memoryview(packet)[first * self._bytes_per_sample : limit * self._bytes_per_sample])
         cut.is_keyframe = True

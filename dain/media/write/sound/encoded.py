@@ -4,7 +4,7 @@ import collections
 import contextlib
 from collections.abc import Iterator
 from fractions import Fraction
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 import av.filter
@@ -13,46 +13,48 @@ from av.container import OutputContainer
 
 from dain.media.ffmpeg import exact
 from dain.media.planes import drain
-from dain.media.source import SoundSurvey
+from dain.media.sound_survey import SoundSurvey
 from dain.media.write.tracks import Part, Track
 
-from .copied import PLAIN_LAYOUTS
+from .channels import ChannelMap, ChannelMixer, opus_mapping_family
+from .jitter import JitterFilter, Timed, frame_length
 from .stretch import Stretcher
 
 _BITS_PER_CHANNEL = 96_000
-# Times jitter, so a small shift between them and the count of samples is mended only once it has lasted.
-_SMALL_SHIFT, _LARGE_SHIFT, _FRAMES_TO_LAST = Fraction(1, 100), Fraction(1, 10), 6
+_GAP_MARGIN = Fraction(1, 10)  # Of a gap, this much is left open until the next frame gives its exact end.
 _MOST_UNTIMED_FRAMES = 256
 _SILENCE_SAMPLES = 8192
 _CONVERSION_SLACK = 0.15  # Decoders hold samples back, and encoders pad them.
 
 
+class SoundEncoding(NamedTuple):
+    encoder: str
+    rate: int
+    channels: ChannelMap
+    survey: SoundSurvey | None
+
+
 class EncodedSound(Track):
     """Decodes, fills gaps with silence, stretches at the same pitch if the job changes speed, and encodes."""
 
-    def __init__(
-        self,
-        source: av.AudioStream,
-        output: OutputContainer,
-        part: Part,
-        encoder: str,
-        survey: SoundSurvey | None,
-        rate: int | None = None,
-    ) -> None:
-        super().__init__(source, output, part, _add_encoder(source.codec_context, output, encoder, rate))
+    def __init__(self, source: av.AudioStream, output: OutputContainer, part: Part, encoding: SoundEncoding) -> None:
+        super().__init__(source, output, part, _add_encoder(source.codec_context, output, encoding))
+        self._mixes = bool(encoding.channels.mixed)
         self._rate = self.stream.codec_context.sample_rate
         self._decoder = source.codec_context
         self._decoder.flush_buffers()  # A trial may have used it.
         self._time_base = exact(source.time_base) or Fraction(1)
         self._stated_start = (source.start_time or 0) * self._time_base
-        gaps = survey.gaps if survey else []
+        gaps = encoding.survey.gaps if encoding.survey else []
         self._gaps = collections.deque(gap for gap in gaps if part.end is None or gap[1] < part.end)
         self._untimed: list[av.AudioFrame] = []
         self._latest: av.AudioFrame | None = None
         self._next: Fraction | None = None  # The source time of the sample after those that were filtered.
+        self._end_of_input = Fraction(0)  # Of the last frame, which may lie before that if it overlaps.
         self._packets_end: Fraction | None = None
-        self._shifted_frames = 0
+        self._jitter = JitterFilter()
         self._graph: av.filter.Graph | None = None
+        self._mixer: ChannelMixer | None = None
         self._stretcher: Stretcher | None = None
         self._position = 0
         self.planned.is_counted = False
@@ -70,7 +72,7 @@ class EncodedSound(Track):
             self.damage = self.damage or error.strerror
         # A recording may begin with packets that do not decode.
         if start is not None and (frames or self._next is not None):
-            end = start + (length or sum(map(_length, frames)))
+            end = start + (length or sum(map(frame_length, frames)))
             self._packets_end = end if self._packets_end is None else max(end, self._packets_end)
             self._plan(start, end)
         for frame in frames:
@@ -82,7 +84,8 @@ class EncodedSound(Track):
             self._gaps.popleft()
         # Sound before the gap may still be on its way, if the file is badly interleaved.
         if self._gaps and self._gaps[0][0] < time and (self._packets_end or 0) >= self._gaps[0][0]:
-            yield from self._silence(min(time, self._gaps[0][1] - _LARGE_SHIFT))
+            yield from self._place(self._jitter.flush())
+            yield from self._silence(min(time, self._gaps[0][1] - _GAP_MARGIN))
 
     def flush(self) -> Iterator[av.Packet]:
         try:
@@ -92,6 +95,7 @@ class EncodedSound(Track):
         for frame in frames:
             yield from self._take(frame)
         yield from self._place_untimed(None)
+        yield from self._place(self._jitter.flush())
         if self.damage and self._packets_end is not None:
             yield from self._silence(self._packets_end)
         yield from self._filter(None)
@@ -107,41 +111,40 @@ class EncodedSound(Track):
             for plane in frame.planes:  # Only sound that is stored as floats can hold NaN.
                 samples = np.frombuffer(memoryview(plane), np.float32 if frame.format.bits == 32 else np.float64)
                 np.nan_to_num(samples, copy=False, posinf=1, neginf=-1)
-        if time is None and self._next is None:
+        if time is None and not self._jitter.has_started:
             self._untimed.append(frame)
             if len(self._untimed) == _MOST_UNTIMED_FRAMES:
                 yield from self._place_untimed(None)
             return
         yield from self._place_untimed(time)
-        yield from self._place(frame, time)
+        yield from self._place(self._jitter.push(frame, time))
 
     def _place_untimed(self, end: Fraction | None) -> Iterator[av.Packet]:
         """Frames that came before the first with a time are counted back from it."""
         frames, self._untimed = self._untimed, []
-        start = self._stated_start if end is None else end - sum(map(_length, frames))
+        start = self._stated_start if end is None else end - sum(map(frame_length, frames))
         for index, frame in enumerate(frames):
-            yield from self._place(frame, None if index else start)
+            yield from self._place(self._jitter.push(frame, None if index else start))
 
-    def _place(self, frame: av.AudioFrame, time: Fraction | None) -> Iterator[av.Packet]:
-        """Each frame follows the one before, unless its time says otherwise."""
-        if time is not None and self._part.end is not None and time >= self._part.end:
-            return
-        if self._next is None:
-            self._next = time
-        assert self._next is not None
-        shift = Fraction(0) if time is None else time - self._next
-        self._shifted_frames = self._shifted_frames + 1 if abs(shift) > _SMALL_SHIFT else 0
-        if self._latest is None or _kind(frame) != _kind(self._latest):
-            yield from self._filter(None)
-            self._graph = self._build_graph(frame, self._next)
-        self._latest = frame
-        if abs(shift) > _LARGE_SHIFT or self._shifted_frames >= _FRAMES_TO_LAST:
-            if shift + _length(frame) <= 0:
-                return
-            yield from self._silence(self._next + shift)
-            # Where frames overlap, the resampler drops the samples that came twice.
-            self._next, self._shifted_frames = self._next + min(shift, Fraction(0)), 0
-        yield from self._append(frame)
+    def _place(self, frames: Iterator[Timed]) -> Iterator[av.Packet]:
+        """Each frame follows the one before, unless it comes with a time."""
+        for frame, time in frames:
+            start = self._end_of_input if time is None else time
+            self._end_of_input = start + frame_length(frame)
+            if self._part.end is not None and start >= self._part.end:
+                continue
+            if self._next is None:
+                self._next = start
+            if self._latest is None or _kind(frame) != _kind(self._latest):
+                yield from self._filter(None)
+                self._graph = self._build_graph(frame, self._next)
+            self._latest = frame
+            if start != self._next:
+                if self._end_of_input <= self._next:
+                    continue
+                yield from self._silence(start)
+                self._next = start  # Where frames overlap, the resampler drops the samples that came twice.
+            yield from self._append(frame)
 
     def _silence(self, until: Fraction) -> Iterator[av.Packet]:
         while (like := self._latest) and self._next is not None:
@@ -158,8 +161,8 @@ class EncodedSound(Track):
     def _append(self, frame: av.AudioFrame) -> Iterator[av.Packet]:
         assert self._next is not None
         frame.pts, frame.time_base = round(self._next * frame.sample_rate), Fraction(1, frame.sample_rate)
-        self._next += _length(frame)
-        yield from self._filter(frame)
+        self._next += frame_length(frame)
+        yield from self._filter(self._mixer.mix(frame) if self._mixer else frame)
 
     def _build_graph(self, frame: av.AudioFrame, start: Fraction) -> av.filter.Graph:
         part, graph, target = self._part, av.filter.Graph(), self.stream.codec_context
@@ -167,15 +170,21 @@ class EncodedSound(Track):
         placed = round(part.time_map.output_time(start) * self._rate)
         self._position = max(placed, self._position) if self._graph else placed
         limits = [f"start={float(start):.6f}", *([f"end={float(part.end):.6f}"] if part.end is not None else [])]
-        # From here on, counting samples keeps the time.
+        # The resampler pads or trims to the frames' times. After it, counting samples keeps the time.
         filters = [("aresample", f"{self._rate}:async=1:min_hard_comp=0.002"), ("atrim", ":".join(limits))]
+        self._mixer = None if frame.layout == target.layout else ChannelMixer(frame.layout, target.layout.name)
+        if self._mixer and self._mixer.channels.mixed:
+            # A limiter keeps the sums from clipping. Lower gains would make the whole track quieter.
+            filters.append(("alimiter", "level=0:latency=1"))
+            if not self._mixes:
+                self.notice = f"mixed the {frame.layout.name} part of {self.planned.label} into {target.layout.name}"
         if part.time_map.slow != 1:
             self._stretcher = Stretcher(part.time_map, start, self._rate, target.layout.nb_channels)
         samples = "flt" if self._stretcher else target.format.name
         filters.append(("aformat", f"sample_fmts={samples}:channel_layouts={target.layout.name}"))
         nodes = [graph.add(name, settings) for name, settings in filters]
-        rate = frame.sample_rate
-        source = graph.add_abuffer(None, rate, frame.format, frame.layout.name, time_base=Fraction(1, rate))
+        rate, format = frame.sample_rate, av.AudioFormat("dbl") if self._mixer else frame.format
+        source = graph.add_abuffer(None, rate, format, target.layout.name, time_base=Fraction(1, rate))
         graph.link_nodes(source, *nodes, graph.add("abuffersink")).configure()
         return graph
 
@@ -205,25 +214,19 @@ class EncodedSound(Track):
         yield from self.stream.encode(frame)
 
 
-def _length(frame: av.AudioFrame) -> Fraction:
-    return Fraction(frame.samples, frame.sample_rate)
-
-
 def _kind(frame: av.AudioFrame) -> tuple[str, str, int]:
     return frame.format.name, frame.layout.name, frame.sample_rate
 
 
-def _add_encoder(source: av.AudioCodecContext, output: OutputContainer, encoder: str, rate: int | None) -> Any:
-    rates = av.Codec(encoder, "w").audio_rates
-    rate = rate or (source.sample_rate if not rates or source.sample_rate in rates else 48000)
-    is_pcm = encoder.startswith("pcm_")
-    keeps_layout = is_pcm and (source.channels not in PLAIN_LAYOUTS or not source.layout.name.endswith(" channels"))
-    layout = source.layout.name if keeps_layout else PLAIN_LAYOUTS.get(source.channels, "7.1")
+def _add_encoder(source: av.AudioCodecContext, output: OutputContainer, encoding: SoundEncoding) -> Any:
+    encoder, rate = encoding.encoder, encoding.rate
     stream: Any = output.add_stream(encoder, rate, time_base=Fraction(1, rate))
     context = stream.codec_context
-    context.layout = layout
+    context.layout = encoding.channels.layout
     if encoder == "flac":
         context.format = "s16" if source.format and source.format.bits <= 16 else "s32"
-    elif not is_pcm:
-        context.bit_rate = _BITS_PER_CHANNEL * min(source.channels, 8) * min(rate, 48000) // 48000
+    elif not encoder.startswith("pcm_"):
+        context.bit_rate = _BITS_PER_CHANNEL * sum(map(bool, encoding.channels.gains)) * min(rate, 48000) // 48000
+    if encoder == "libopus":
+        context.options = {"mapping_family": str(opus_mapping_family(context.layout))}
     return stream

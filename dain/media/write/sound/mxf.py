@@ -8,27 +8,24 @@ import av
 from av.container import OutputContainer
 
 from dain.media.ffmpeg import padded_packet
-from dain.media.source import SoundSurvey
 from dain.media.write.tracks import Part
 
-from .encoded import EncodedSound
+from .encoded import EncodedSound, SoundEncoding
 
 MXF_SAMPLE_RATE = 48000
 
 _LONGEST_PACKET_SAMPLES = 8192
-_SURELY_APART = 1  # Seconds.
+_SURELY_APART = 1  # Seconds from the track's ends, beyond which none of its packets can still come.
 _NOTICED_SAMPLES = MXF_SAMPLE_RATE // 10
 
 
 class MxfSound(EncodedSound):
     """PCM that waits for its pictures, and is silent wherever the source has no sound."""
 
-    def __init__(
-        self, source: av.AudioStream, output: OutputContainer, part: Part, encoder: str, survey: SoundSurvey | None
-    ) -> None:
-        super().__init__(source, output, part, encoder, survey, MXF_SAMPLE_RATE)
-        self._span = survey and survey.span
-        self._sample_bytes = self.stream.codec_context.channels * (2 if encoder == "pcm_s16le" else 3)
+    def __init__(self, source: av.AudioStream, output: OutputContainer, part: Part, encoding: SoundEncoding) -> None:
+        super().__init__(source, output, part, encoding)
+        self._span = encoding.survey and encoding.survey.span
+        self._sample_bytes = self.stream.codec_context.channels * (2 if encoding.encoder == "pcm_s16le" else 3)
         self._waiting = bytearray()
         self._written = self._due = 0
         self._is_over = False

@@ -87,11 +87,13 @@ class Stretcher:
         return first + self._best_match(fading, self._cut(first - self._hop, last - first + self._hop), wanted - first)
 
     def _best_match(self, piece: np.ndarray, stretch: np.ndarray, preferred: int) -> int:
-        """The offset in `stretch` at which the loudest channel is most like `piece`."""
-        channel = np.abs(piece).sum(axis=1).argmax()
-        wanted, offered = piece[channel].astype(np.float64), stretch[channel].astype(np.float64)
-        total = np.concatenate([[0], np.cumsum(offered**2)])
-        likeness = np.correlate(offered, wanted) / np.sqrt(total[self._hop :] - total[: -self._hop] + _SILENCE)
+        """The offset in `stretch` at which all channels together are most like `piece`."""
+        wanted, offered = piece.astype(np.float64), stretch.astype(np.float64)
+        size = 1 << (offered.shape[1] - 1).bit_length()
+        products = (np.fft.rfft(offered, size) * np.fft.rfft(wanted, size).conj()).sum(axis=0)
+        total = np.concatenate([[0], np.cumsum((offered**2).sum(axis=0))])
+        energies = total[self._hop :] - total[: -self._hop]
+        likeness = np.fft.irfft(products, size)[: len(energies)] / np.sqrt(energies + _SILENCE)
         return int(np.argmax(likeness - 1e-12 * np.abs(np.arange(len(likeness)) - preferred)))
 
     def _find_attacks(self) -> None:

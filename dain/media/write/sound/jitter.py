@@ -1,0 +1,73 @@
+"""Tells real gaps and overlaps in a sound track from timestamps that only wander, as those of WMV and FLV do."""
+
+import collections
+from collections.abc import Iterator
+from fractions import Fraction
+
+import av
+
+# In seconds. A shift is the distance between a frame's timestamp and the time that counting samples gives it.
+_SMALLEST_SHIFT = Fraction(1, 100)
+_WIDEST_JITTER = Fraction(1, 10)
+_CERTAIN_SHIFT = Fraction(1, 4)
+_LOOKAHEAD = 3
+
+Timed = tuple[av.AudioFrame, Fraction | None]
+
+
+def frame_length(frame: av.AudioFrame) -> Fraction:
+    return Fraction(frame.samples, frame.sample_rate)
+
+
+class JitterFilter:
+    """Passes frames on in order. One keeps its time only if it does not directly follow the frame before it.
+
+    Shifted frames are held back. If the timestamps return to the count of samples, the shift was jitter.
+    """
+
+    def __init__(self) -> None:
+        self._held: collections.deque[Timed] = collections.deque()
+        self._held_length = Fraction(0)
+        self._counted: Fraction | None = None  # Where the frames that were passed on end.
+        self._tolerance = _SMALLEST_SHIFT
+        self._widest_held = Fraction(0)
+
+    @property
+    def has_started(self) -> bool:
+        return self._counted is not None
+
+    def push(self, frame: av.AudioFrame, time: Fraction | None) -> Iterator[Timed]:
+        """The first frame must have a time."""
+        if self._counted is None:
+            assert time is not None
+            self._counted = time + frame_length(frame)
+            yield frame, time
+            return
+        shift = None if time is None else abs(time - self._counted - self._held_length)
+        self._held.append((frame, time))
+        self._held_length += frame_length(frame)
+        if shift is None and len(self._held) == 1:
+            yield self._release(None)
+        elif shift is not None and shift <= self._tolerance:
+            self._tolerance = max(self._tolerance, min(self._widest_held + _SMALLEST_SHIFT, _WIDEST_JITTER))
+            while self._held:
+                yield self._release(None)
+        elif (shift or 0) > _CERTAIN_SHIFT or self._held_length > _LOOKAHEAD:
+            yield from self.flush()
+        else:
+            self._widest_held = max(self._widest_held, shift or Fraction(0))
+
+    def flush(self) -> Iterator[Timed]:
+        """Takes the shifts of the held frames to be real."""
+        while self._held:
+            assert self._counted is not None
+            time = self._held[0][1]
+            yield self._release(time if time is not None and abs(time - self._counted) > self._tolerance else None)
+
+    def _release(self, time: Fraction | None) -> Timed:
+        assert self._counted is not None
+        frame, _ = self._held.popleft()
+        self._held_length -= frame_length(frame)
+        self._counted = (self._counted if time is None else time) + frame_length(frame)
+        self._widest_held = Fraction(0)
+        return frame, time
