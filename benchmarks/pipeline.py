@@ -39,7 +39,7 @@ from dain.media.read.video.nvdec import probe_nvdec
 from dain.media.write.video.encoder import Encoder
 from dain.notices import Notices
 from dain.options import Settings
-from dain.pipeline.device.model_settings import choose_view
+from dain.pipeline.device.model_settings import choose_model_settings
 from dain.pipeline.device.placement import PlacedModel
 from dain.pipeline.threads import Item, Threads
 from dain.timing.timeline import Slot
@@ -111,16 +111,16 @@ def time_stages(job: Job, model: dain.Interpolator, device: torch.device, period
 
 
 def time_network_alone(job: Job, model: dain.Interpolator, device: torch.device) -> Cost:
-    view = choose_view(model, job.source.picture, job.settings)
+    model_settings = choose_model_settings(model, job.source.picture, job.settings)
     with av.open(str(job.source.files[0])) as container:
         pictures = [frame.to_ndarray(format="rgb24") for frame in itertools.islice(container.decode(video=0), 8)]
     on_device = [(torch.from_numpy(pixels).to(device).permute(2, 0, 1)[None] / 255).contiguous() for pixels in pictures]
-    stream, frames = view.open_stream(model), itertools.cycle(on_device + on_device[-2:0:-1])
+    stream, frames = model_settings.open_stream(model), itertools.cycle(on_device + on_device[-2:0:-1])
 
     def run(pairs: int) -> Iterator[object]:
         for frame in itertools.islice(frames, pairs):
             stream.push(frame)
-            yield stream.render_curved(0.5, 1, 1) if view.curves else stream.render(0.5)
+            yield stream.render_curved(0.5, 1, 1) if model_settings.curves else stream.render(0.5)
         if device.type == "cuda":
             torch.cuda.synchronize(device)
 

@@ -25,7 +25,7 @@ from dain.media.planes import plane_views
 from dain.notices import Notices
 from dain.options import Settings
 from dain.pipeline.device.placement import PlacedModel
-from dain.pipeline.on_demand import Given, OnDemand
+from dain.pipeline.on_demand import InputFrame, OnDemand
 from dain.timing.numbering import Numbering
 
 RATE = Fraction(24)
@@ -52,7 +52,7 @@ def play(clip: Path, case: str, placed: PlacedModel, seconds: int, depth: int) -
 
     def timed(number: int) -> tuple[float, bool]:
         started, sources = time.perf_counter(), numbering.neighbours(numbering.source(number))
-        made = server.frame(number, [Given(planes[source % len(planes)].copy, 1 / RATE) for source in sources])
+        made = server.frame(number, [InputFrame(planes[source % len(planes)].copy, 1 / RATE) for source in sources])
         return time.perf_counter() - started, made is not None
 
     start_up = sum(timed(number)[0] for number in range(fps))

@@ -2,8 +2,9 @@
 
 import contextlib
 import itertools
-import os
+import math
 import re
+import reprlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
@@ -12,13 +13,13 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict, get_args
 from .errors import InputError
 
 if TYPE_CHECKING:
-    import numpy as np
-
-    from .mask import Mask
+    from .mask import Mask, MaskOption
 
 MAX_SIDE = 16384
 MAX_FACTOR = 1024
 MAX_RATE = 100_000
+MAX_RAMP_POINTS = 100_000
+MAX_INPUT_FILES = 500_000
 
 Number = int | float | Fraction | str
 Precision = Literal["auto", "bfloat16", "float16", "float32"]
@@ -40,7 +41,7 @@ class Options(TypedDict, total=False):
     fields: FieldMode | None
     cuts: bool
     cut_sensitivity: Number | None
-    still_mask: "str | os.PathLike[str] | np.ndarray | None"
+    still_mask: "MaskOption | None"
     dedup: bool
     curves: bool
     scale: Number | None
@@ -122,7 +123,18 @@ def _flag(name: str) -> str:
     return f"--{name}" if name.endswith("_frame") else f"--{name.replace('_', '-')}"
 
 
+def _plain(value: Any) -> Any:
+    """Python's own number for a NumPy scalar or a tensor of one element. 0.1 in float32 becomes 0.1."""
+    if not hasattr(value, "item") or math.prod(value.shape) != 1:
+        return value
+    import numpy as np  # Here, so that --help does not wait for it.
+
+    number = value.item()
+    return float(str(np.float32(number))) if isinstance(number, float) and value.itemsize < 8 else number
+
+
 def _number(value: Number, flag: str, lowest: float, highest: float) -> Fraction:
+    value = _plain(value)
     # No exponents: Fraction("1e999999999") would compute for hours.
     text = str(value).strip()
     if isinstance(value, float) and lowest <= value <= highest:
@@ -155,6 +167,7 @@ def _time(value: Number, flag: str) -> Fraction:
 
 
 def _frame_number(value: int, flag: str) -> int:
+    value = _plain(value)
     if not isinstance(value, int) or value < 1:
         raise InputError(f"{flag} counts frames from 1, and cannot be {value!r}")
     return value
@@ -165,13 +178,19 @@ def _speed(value: Number, flag: str) -> Fraction:
 
 
 def _ramp(value: Any, flag: str) -> tuple[tuple[Fraction, Fraction], ...]:
-    points = [point.split("=") for point in value.split(",")] if isinstance(value, str) else value
+    points = value.items() if isinstance(value, Mapping) else value
+    if isinstance(value, str):
+        points = (point.split("=") for point in value.split(",", MAX_RAMP_POINTS + 1))
+    elif hasattr(value, "detach"):  # A tensor would make an object for each of its rows at once.
+        points = value.detach().cpu().numpy()
     try:
-        pairs = [(time, speed) for time, speed in (points.items() if isinstance(points, Mapping) else points)]
+        pairs = [(time, speed) for time, speed in itertools.islice(points, MAX_RAMP_POINTS + 1)]
     except (TypeError, ValueError):
         pairs = []
     if not pairs:
-        raise InputError(f"{flag} takes TIME=SPEED pairs, such as 0=1,2=1,2.5=0.25, not {value!r}")
+        raise InputError(f"{flag} takes TIME=SPEED pairs, such as 0=1,2=1,2.5=0.25, not {reprlib.repr(value)}")
+    if len(pairs) > MAX_RAMP_POINTS:
+        raise InputError(f"{flag} may have at most {MAX_RAMP_POINTS:,} points")
     ramp = tuple((_time(time, f"a time in {flag}"), _speed(speed, f"a speed in {flag}")) for time, speed in pairs)
     for (earlier, _), (later, _) in itertools.pairwise(ramp):
         if later <= earlier:
@@ -206,6 +225,12 @@ def _fields(value: str, flag: str) -> str:
     return value
 
 
+def _encoder_options(value: Mapping[str, str], flag: str) -> dict[str, str]:
+    if not isinstance(value, Mapping):
+        raise InputError(f"encoder_options must be a dict, such as {{'preset': 'slow'}}, not {reprlib.repr(value)}")
+    return {str(key): str(text) for key, text in value.items()}
+
+
 def _pipe_format(value: str, flag: str) -> str:
     if value not in ("y4m", "matroska"):
         raise InputError(f"{flag} must be y4m or matroska, not {value!r}")
@@ -229,10 +254,15 @@ _PARSERS: dict[str, Any] = {
     "start_frame": _frame_number,
     "end_frame": _frame_number,
     "crf": lambda value, flag: float(_number(value, flag, 0, 63)),
-    "encoder_options": lambda value, _: {str(key): str(text) for key, text in value.items()},
+    "encoder_options": _encoder_options,
     "pipe_format": _pipe_format,
     "segment_seconds": lambda value, flag: _number(value, flag, 0.01, 1e9),
 }
+
+
+def check_file_count(count: int, name: object) -> None:
+    if count > MAX_INPUT_FILES:
+        raise InputError(f"{name} has more than {MAX_INPUT_FILES:,} files, which is the limit for one run")
 
 
 def check_size(width: int, height: int, name: object) -> None:

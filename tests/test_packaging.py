@@ -135,7 +135,7 @@ def test_the_macos_library_exports_every_kernel(root, tmp_path, monkeypatch):
     """It is Clang and Arm at once, so it shows a kernel that suits only GCC or x86-64."""
     import lief
 
-    target = platforms.WHEEL_PLATFORMS["macosx_13_0_arm64"]
+    target = platforms.WHEEL_PLATFORMS["macosx_14_0_arm64"]
     library = compiler.build_libraries(root, ["baseline"], compiler.zig_compiler(target), target)["baseline"]
     (tmp_path / "kernels.dylib").write_bytes(library)
     monkeypatch.undo()  # The library that all other tests run is built already.

@@ -74,7 +74,7 @@ jobs:
       matrix:
         include:
           - { os: windows-2025, tag: win_amd64 }
-          - { os: macos-15, tag: macosx_13_0_arm64 }
+          - { os: macos-15, tag: macosx_14_0_arm64 }
           - { os: ubuntu-24.04, tag: manylinux_2_28_x86_64 }
           - { os: ubuntu-24.04-arm, tag: manylinux_2_28_aarch64 }
     runs-on: ${{ matrix.os }}

@@ -1,12 +1,17 @@
 """File names: their kinds, their patterns, and the order in which people expect them."""
 
 import contextlib
+import itertools
+import os
 import re
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 from PIL import Image
+
+from dain.options import MAX_INPUT_FILES, check_file_count
 
 FILM_SUFFIXES = {".exr", ".dpx"}  # Their frames' numbers are part of a shot's identity.
 IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".ppm", ".pgm", *FILM_SUFFIXES}
@@ -46,10 +51,15 @@ def is_still(path: Path) -> bool:
     return True
 
 
-def visible_files(folder: Path) -> list[Path]:
-    """The files in natural order, without the hidden ones that file managers leave."""
-    files = (path for path in folder.iterdir() if not path.name.startswith(".") and path.is_file())
-    return sorted(files, key=lambda path: natural_key(path.name))
+def visible_files(folder: Path, is_wanted: Callable[[str], bool]) -> list[Path]:
+    """The files with wanted names in natural order, without the hidden ones that file managers leave."""
+    with os.scandir(folder) as entries:
+        found = (
+            each.name for each in entries if not each.name.startswith(".") and is_wanted(each.name) and each.is_file()
+        )
+        names = list(itertools.islice(found, MAX_INPUT_FILES + 1))
+    check_file_count(len(names), folder)
+    return [folder / name for name in sorted(names, key=natural_key)]
 
 
 class NumberedName(NamedTuple):

@@ -15,7 +15,7 @@ _COPY_PLANES = LIBRARY.kernel("copies.cpp", "copy_planes")
 
 def copy_planes(targets: Sequence[np.ndarray], sources: Sequence[np.ndarray]) -> None:
     pairs, fields = list(zip(targets, sources, strict=True)), []
-    if has_host_kernels() and all(_have_like_rows(*pair) for pair in pairs):
+    if has_host_kernels() and all(_have_same_rows(*pair) for pair in pairs):
         for target, source in pairs:
             fields += [target.ctypes.data, source.ctypes.data, target.strides[0], source.strides[0]]
             fields += [target.shape[1] * target.itemsize, len(target)]
@@ -25,7 +25,7 @@ def copy_planes(targets: Sequence[np.ndarray], sources: Sequence[np.ndarray]) ->
         np.copyto(target, source)
 
 
-def _have_like_rows(target: np.ndarray, source: np.ndarray) -> bool:
+def _have_same_rows(target: np.ndarray, source: np.ndarray) -> bool:
     is_alike = target.shape == source.shape and target.dtype == source.dtype
     return is_alike and target.strides[1] == source.strides[1] == target.itemsize
 
@@ -53,7 +53,7 @@ class Copy(NamedTuple):
     wait: Callable[[], None] = lambda: None  # Returns when it may be read, and its original written to again.
 
 
-class Bus:
+class Copier:
     def __init__(self, device: torch.device) -> None:
         self._device = device
 
@@ -66,7 +66,7 @@ class Bus:
         return Copy(packed.to("cpu", copy=True))
 
 
-class _CudaBus(Bus):
+class _CudaCopier(Copier):
     def __init__(self, device: torch.device) -> None:
         super().__init__(device)
         self._compute = torch.cuda.current_stream(device)
@@ -75,19 +75,19 @@ class _CudaBus(Bus):
 
     def upload(self, packed: Tensor) -> Tensor:
         with torch.cuda.stream(self._up):
-            arrived = packed.to(self._device, non_blocking=True)
+            copy = packed.to(self._device, non_blocking=True)
         self._compute.wait_stream(self._up)
-        arrived.record_stream(self._compute)
-        return arrived
+        copy.record_stream(self._compute)
+        return copy
 
     def download(self, packed: Tensor) -> Copy:
         self._down.wait_stream(self._compute)
         with torch.cuda.stream(self._down):
-            arrived = packed.to("cpu", non_blocking=True)  # That puts it in pinned memory.
+            copy = packed.to("cpu", non_blocking=True)  # That puts it in pinned memory.
         copied = torch.cuda.Event(blocking=True)  # Sleeping, not spinning, leaves the core to the encoder.
         copied.record(self._down)
-        return Copy(arrived, copied.synchronize)
+        return Copy(copy, copied.synchronize)
 
 
-def open_bus(device: torch.device) -> Bus:
-    return _CudaBus(device) if device.type == "cuda" else Bus(device)
+def open_copier(device: torch.device) -> Copier:
+    return _CudaCopier(device) if device.type == "cuda" else Copier(device)

@@ -1,4 +1,4 @@
-"""The pipeline's folder of kernels, and the way to run one in the caller's thread."""
+"""The pipeline's kernel library, and how to run one of its kernels in the caller's thread."""
 
 from pathlib import Path
 
@@ -18,5 +18,5 @@ def has_host_kernels() -> bool:
 
 
 def run_on_host(kernel: Kernel, *arguments: int) -> None:
-    """Each call gives up the interpreter lock, and then queues for it. So a link makes few calls, and large ones."""
+    """Each call releases the interpreter lock and must wait to get it back, so make few calls, and large ones."""
     kernel(_ON_CPU, (1, 1, 1), *arguments)

@@ -19,18 +19,19 @@ from dain.timing.spans import SourceFrame, Span
 from dain.timing.time_map import TimeMap
 from dain.timing.timeline import Slot, Timeline
 
+from .colour.linear import planes_of
 from .device.placement import PlacedModel
 from .device.renderer import Rendered
 from .footage import Footage, Planes
 from .pipeline import Frame, Pipeline
 from .steps import Step, sharp_moment
 
-# Of source frames, and of verdicts on pairs: a window, and as much again for requests that arrive out of turn.
-_KEPT = 8
+# For source frames and for tests of pairs: one window, and as much again for requests that come out of order.
+_CACHE_SIZE = 8
 _MILLISECOND = Fraction(1, 1000)
 
 
-class Given(NamedTuple):
+class InputFrame(NamedTuple):
     """A source frame. It is read only if it is new. Its planes are not copied, so they must never change."""
 
     read: Callable[[], Sequence[np.ndarray]]
@@ -61,14 +62,15 @@ class OnDemand(Generic[Frame]):
         timeline = dataclasses.replace(timeline, still=self._clock.still, step=1 / rate)
         footage = Footage(picture, rate, zero, None, lambda _: ())  # Source frames come with each request instead.
         self._pipeline = Pipeline(footage, timeline, settings, placed, keep, notices)
-        self._is_cut, self._moves = map(functools.lru_cache(_KEPT), (self._pipeline.is_cut, self._pipeline.moves))
+        self._is_cut, self._moves = map(functools.lru_cache(_CACHE_SIZE), (self._pipeline.is_cut, self._pipeline.moves))
         self._renderer = self._pipeline.renderer()
+        self._new_planes = planes_of(picture)
         self._pictures: dict[int, Planes] = {}
         self._span: tuple[int, Span[Planes]] | None = None
         self._next: tuple[int, Iterator[Rendered]] | None = None
         self._worker = concurrent.futures.ThreadPoolExecutor(1, "dain network")
 
-    def frame(self, number: int, neighbours: Sequence[Given]) -> Frame | None:
+    def frame(self, number: int, neighbours: Sequence[InputFrame]) -> Frame | None:
         """From the `Numbering.neighbours` of its source frame. None stands for that source frame as it is."""
         return self._worker.submit(self._frame, number, neighbours).result()
 
@@ -76,7 +78,7 @@ class OnDemand(Generic[Frame]):
         if hasattr(self, "_renderer"):
             self._renderer.close()
 
-    def _frame(self, number: int, neighbours: Sequence[Given]) -> Frame | None:
+    def _frame(self, number: int, neighbours: Sequence[InputFrame]) -> Frame | None:
         source = self._numbering.source(number)
         if not self._span or self._span[0] != source:
             self._span, self._next = (source, self._plan(source, neighbours)), None
@@ -90,19 +92,19 @@ class OnDemand(Generic[Frame]):
         self._next = number + 1, frames
         return None if planes is None else self._pipeline.keep(planes)
 
-    def _plan(self, source: int, neighbours: Sequence[Given]) -> Span[Planes]:
+    def _plan(self, source: int, neighbours: Sequence[InputFrame]) -> Span[Planes]:
         numbers, layout = self._numbering.neighbours(source), self._pipeline.footage.picture.layout
-        for number, given in zip(numbers, neighbours, strict=True):
+        for number, frame in zip(numbers, neighbours, strict=True):
             is_kept = number in self._pictures
-            self._pictures[number] = self._pictures.pop(number) if is_kept else Planes(given.read(), layout)
-        self._pictures = dict(list(self._pictures.items())[-_KEPT:])
+            self._pictures[number] = self._pictures.pop(number) if is_kept else self._new_planes(frame.read(), layout)
+        self._pictures = dict(list(self._pictures.items())[-_CACHE_SIZE:])
         pictures = [self._pictures[number] for number in numbers]
-        marks = {picture: given.ends_shot for picture, given in zip(pictures, neighbours, strict=True)}
+        marks = {picture: frame.ends_shot for picture, frame in zip(pictures, neighbours, strict=True)}
 
         def is_cut(first: Planes, second: Planes) -> bool:
             return self._is_cut(first, second) if (mark := marks[first]) is None else mark
 
-        times = itertools.accumulate((self._steady(given.length) for given in neighbours), initial=Fraction(0))
+        times = itertools.accumulate((self._steady(frame.length) for frame in neighbours), initial=Fraction(0))
         edges = itertools.pairwise(times)
         frames = [SourceFrame(time, end, picture) for (time, end), picture in zip(edges, pictures, strict=True)]
         return list(self._pipeline.spans(frames, is_cut, self._moves))[numbers.index(source)]

@@ -1,4 +1,4 @@
-"""The one way from source frames to output frames. Files, pipes, arrays and the compare page all take it."""
+"""Turns source frames into output frames, for files, pipes, arrays and the compare page alike."""
 
 import contextlib
 import functools
@@ -19,7 +19,7 @@ from dain.timing.spans import LONGEST_REPEAT, SourceFrame, Span, find_spans, wid
 from dain.timing.timeline import Timeline
 
 from . import measures
-from .device.model_settings import choose_view
+from .device.model_settings import choose_model_settings
 from .device.placement import PlacedModel, is_out_of_memory
 from .device.renderer import Rendered, Renderer
 from .fields import REACH_FRAMES, FieldReader
@@ -28,14 +28,14 @@ from .looping import laps, laps_of_pipe
 from .shutter import Shutter
 from .steps import Step, plan_steps, sharp_moment
 from .still_areas import StillAreas
-from .threads import Threads, in_turn, lazy_map
+from .threads import Threads, inline, lazy_map
 
 Frame = TypeVar("Frame")
 PairTest = Callable[[Planes, Planes], bool]
 
 # Each queue holds about this many pixels, and at most this many frames. A blurred frame's step holds on to many
 # source frames.
-_QUEUED_PIXELS, _MOST_QUEUED, _MOST_QUEUED_WITH_BLUR = 6 * 1920 * 1080, 6, 2
+_QUEUED_PIXELS, _MAX_QUEUED, _MAX_QUEUED_WITH_BLUR = 6 * 1920 * 1080, 6, 2
 _LONGEST_CURVED_SECONDS, _LONGEST_CURVED_FRAMES = Fraction(1, 2), 2
 
 
@@ -55,12 +55,12 @@ class Pipeline(Generic[Frame]):
     ) -> Iterator[tuple[Step, Frame | None]]:
         """The output of the source frames that start in since..until. It does not depend on where that stretch lies.
 
-        With `threads`, the links run ahead in threads of their own. Otherwise all run in the caller's, on demand.
+        With `threads`, the stages run ahead in threads of their own. Otherwise all run in the caller's, on demand.
         """
         since = self.footage.first if since is None else since
-        ahead = threads.ahead if threads else in_turn
-        # Only a GPU would wait for the two lightest links, and each thread holds two more frames.
-        light = in_turn if self.placed.device.type == "cpu" else ahead
+        ahead = threads.ahead if threads else inline
+        # The two lightest stages get threads only beside a GPU: a CPU gains nothing, and each thread holds two frames.
+        light = inline if self.placed.device.type == "cpu" else ahead
         frames = ahead("decode", self.source_frames(since - self._reach), self._depth, self.footage.end is None)
         if threads:
             frames = light("prepare", map(self._prepared, frames), self._depth)
@@ -94,8 +94,8 @@ class Pipeline(Generic[Frame]):
 
     def renderer(self) -> Renderer:
         picture = self.footage.picture
-        view = choose_view(self.placed.model, picture, self.settings)
-        return Renderer(self.placed, view, picture, self._still_areas, self.notices)
+        model_settings = choose_model_settings(self.placed.model, picture, self.settings)
+        return Renderer(self.placed, model_settings, picture, self._still_areas, self.notices)
 
     def generate(self, steps: Iterable[Step]) -> Iterator[Rendered]:
         with contextlib.closing(self.renderer()) as renderer:
@@ -118,7 +118,7 @@ class Pipeline(Generic[Frame]):
             yield frame.showing(self.footage.planes(frame.picture, self.footage.picture.layout, self._still_areas))
 
     def _prepared(self, frame: SourceFrame[Planes]) -> SourceFrame[Planes]:
-        """Does the work on whole pictures that would otherwise hold up later links."""
+        """Does the work on whole pictures that would otherwise hold up later stages."""
         if self.placed.device.type == "cuda" and not self.timeline.exposure:  # A blur holds too many frames to pin.
             try:
                 frame.picture.pin()
@@ -130,7 +130,7 @@ class Pipeline(Generic[Frame]):
         return frame
 
     def _chosen(self, spans: Iterable[Span[Planes]], since: Fraction, until: Fraction | None) -> Iterator[Span[Planes]]:
-        """The spans around these were only read to be looked at."""
+        """The spans in since..until. Those around them were read only as context."""
         until = self.footage.end if until is None and self.settings.loop else until
         for span in itertools.dropwhile(lambda span: span.start < since, spans):
             if until is not None and span.start >= until:
@@ -152,7 +152,7 @@ class Pipeline(Generic[Frame]):
     @property
     def _depth(self) -> int:
         fitting = math.ceil(_QUEUED_PIXELS / (self.footage.picture.width * self.footage.picture.height))
-        return min(fitting, _MOST_QUEUED_WITH_BLUR if self.timeline.exposure else _MOST_QUEUED)
+        return min(fitting, _MAX_QUEUED_WITH_BLUR if self.timeline.exposure else _MAX_QUEUED)
 
     @property
     def _curves(self) -> bool:
@@ -165,6 +165,6 @@ class Pipeline(Generic[Frame]):
 
     @property
     def _reach(self) -> Fraction:
-        """How many seconds back the frames lie that can sway an output frame."""
+        """How many seconds back the frames lie that can affect an output frame."""
         runs_of_repeats = self.settings.dedup * (1 + self._curves)
         return self.timeline.exposure_reach + self._curves * self._longest_curved + runs_of_repeats * LONGEST_REPEAT

@@ -1,4 +1,4 @@
-"""Runs the links of a chain of generators in threads of their own, with short queues between them."""
+"""Runs the stages of a chain of generators in threads of their own, with short queues between them."""
 
 import collections
 import contextlib
@@ -50,7 +50,7 @@ class _Queue:
 
 
 class Threads:
-    """An error in any link surfaces at the end of the chain. Leaving the block stops every link."""
+    """An error in any stage surfaces at the end of the chain. Leaving the block stops every stage."""
 
     def __init__(self) -> None:
         self._stop = threading.Event()
@@ -65,7 +65,7 @@ class Threads:
             thread.join(patience)
 
     def ahead(self, name: str, items: Iterable[Item], depth: int, may_stall: bool = False) -> Iterator[Item]:
-        """Makes up to `depth` items before they are asked for. A link that `may_stall` on a pipe is left behind."""
+        """Makes up to `depth` items before they are asked for. A stage that `may_stall` on a pipe is left behind."""
         made = _Queue(depth, self._stop)
         thread = threading.Thread(target=_produce, args=(iter(items), made), name=f"dain {name}", daemon=True)
         self._threads.append((thread, 1 if may_stall else None))
@@ -73,8 +73,8 @@ class Threads:
         return _consume(made)
 
 
-def in_turn(name: str, items: Iterable[Item], depth: int, may_stall: bool = False) -> Iterator[Item]:
-    """Stands in for `Threads.ahead` where a link runs in its consumer's thread."""
+def inline(name: str, items: Iterable[Item], depth: int, may_stall: bool = False) -> Iterator[Item]:
+    """Stands in for `Threads.ahead` where a stage runs in its consumer's thread."""
     return iter(items)
 
 

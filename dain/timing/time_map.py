@@ -11,6 +11,8 @@ from typing import NamedTuple
 # Pairs of a time in seconds and the speed there, with rising times. A speed of 1/4 is four times as slow.
 Ramp = tuple[tuple[Fraction, Fraction], ...]
 
+_ROUNDING_STEPS = 2**256  # In a second.
+
 
 class _Piece(NamedTuple):
     """A stretch of the source over which the speed changes evenly. Only a changing speed needs inexact arithmetic."""
@@ -52,12 +54,12 @@ class TimeMap:
         """The usual case. Arithmetic on fractions is slow enough to hold up a GPU."""
         return self.slow == 1 and not self.origin
 
-    @property
+    @functools.cached_property
     def slowest(self) -> Fraction:
         """The most that any moment is drawn out."""
         return 1 / min(speed for _, speed in self.speeds)
 
-    @property
+    @functools.cached_property
     def top_speed(self) -> Fraction:
         return max(speed for _, speed in self.speeds)
 
@@ -93,5 +95,8 @@ class TimeMap:
         for (start, speed), (end, next_speed) in itertools.pairwise(self.speeds):
             pieces.append(_Piece(start, elapsed, speed, (next_speed - speed) / (end - start)))
             elapsed = pieces[-1].output_time(end)
+            # An exact sum gets longer with each point, so its memory would grow with the square of their count.
+            if elapsed.denominator > _ROUNDING_STEPS**2:
+                elapsed = Fraction(round(elapsed * _ROUNDING_STEPS), _ROUNDING_STEPS)
         last_time, last_speed = self.speeds[-1]
         return [*pieces, _Piece(last_time, elapsed, last_speed, Fraction(0))]

@@ -5,7 +5,7 @@ import sysconfig
 from typing import NamedTuple
 
 _AVX2 = ("-mavx2", "-mfma", "-mf16c")
-# A folder is compiled whole for each level, so its kernels choose their code with #ifdef __AVX2__ and the like.
+# A library is compiled whole for each level, so its kernels choose their code with #ifdef __AVX2__ and the like.
 FLAGS_OF_LEVEL = {
     "baseline": (),
     "avx2": _AVX2,
@@ -24,14 +24,14 @@ class Platform(NamedTuple):
     @property
     def zig_target(self) -> str:
         """The versions are the oldest that WHEEL_PLATFORMS promises."""
-        systems = {"windows": "windows-gnu", "darwin": "macos.13.0", "linux": "linux-gnu.2.28"}
+        systems = {"windows": "windows-gnu", "darwin": "macos.14.0", "linux": "linux-gnu.2.28"}
         return f"{self.machine}-{systems.get(self.system, self.system)}"
 
 
 WHEEL_PLATFORMS = {
     "manylinux_2_28_x86_64": Platform("linux", "x86_64"),
     "manylinux_2_28_aarch64": Platform("linux", "aarch64"),
-    "macosx_13_0_arm64": Platform("darwin", "aarch64"),
+    "macosx_14_0_arm64": Platform("darwin", "aarch64"),  # PyAV has no wheel for an older one.
     "win_amd64": Platform("windows", "x86_64"),
 }
 

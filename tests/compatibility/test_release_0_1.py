@@ -27,11 +27,6 @@ def stored(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-class OwnStream(CrossFade):
-    def stream(self):
-        return models.FrameStream(self)
-
-
 def test_a_program_that_uses_all_that_was_documented(stored):
     result = dain.interpolate_video("in.mp4", "out.mp4", factor=2, device="cpu")
     assert (result.frames_out, result.output_fps, result.output.name) == (2 * result.frames_in, 48, "out.mp4")
@@ -45,8 +40,8 @@ def test_a_program_that_uses_all_that_was_documented(stored):
     assert (seen[-1].input, seen[-1].frames_done) == ("in.mp4", result.frames_out)
     assert abs(seen[-1].frames_total - result.frames_out) <= 2
 
-    dain.interpolate_video("in.mp4", "frames/", factor=1, start_frame=2, end_frame=4, model=OwnStream())
-    assert dain.interpolate_video("frames/", "images.mp4", input_fps=12, model=OwnStream()).duration_seconds == 0.25
+    dain.interpolate_video("in.mp4", "frames/", factor=1, start_frame=2, end_frame=4, model=CrossFade())
+    assert dain.interpolate_video("frames/", "images.mp4", input_fps=12, model=CrossFade()).duration_seconds == 0.25
 
     for statuses in (["done", "failed"], ["skipped", "failed"]):
         items = dain.interpolate_videos(["in.mp4", "missing.mp4"], "doubled", model=model)
@@ -98,7 +93,8 @@ def test_a_job_goes_on_as_it_began(source, name, options, stored):
         interpolate(source, f"{name}.mkv", model=Curved(), lossless=True, **options | {"scale": 0.5})
     result = interpolate(source, f"{name}.mkv", model=(model := Curved()), lossless=True, **options)
     made, expected = read_clip(result.output), read_clip(f"{name}.whole.mkv")
-    assert (result.segments_resumed, model.opened, made.times) == (2, [{}], expected.times)
+    assert (result.segments_resumed, made.times) == (2, expected.times)
+    assert [(options["scale"], options["curves"]) for options in model.opened] == [(1, False)]
     assert np.abs(made.samples - expected.samples).max() <= 1  # The double rounds in its own way.
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from dain import Interpolator
+from dain.models import FrameStream
 
 
 class CrossFade(Interpolator):
@@ -54,7 +55,7 @@ class Curved(CrossFade):
         return PolynomialStream(self)
 
 
-class PolynomialStream:
+class PolynomialStream(FrameStream):
     def __init__(self, model):
         self.model, self.frames = model, collections.deque(maxlen=4)
 

@@ -7,8 +7,8 @@ import torch
 import dain
 from dain.media.picture import Layout, PictureFormat
 from dain.options import check_options
-from dain.pipeline.device.model_settings import View, choose_view
-from dain.pipeline.device.renderer import retreats
+from dain.pipeline.device.model_settings import ModelSettings, choose_model_settings
+from dain.pipeline.device.renderer import fallbacks
 from tests.pipeline.doubles import CrossFade, Curved, pan, texture
 
 
@@ -81,15 +81,15 @@ def test_with_dedup_a_window_holds_the_drawings_at_their_own_times():
 )
 def test_the_scale_suits_the_size_unless_it_is_given(size, scale, expected):
     picture = PictureFormat(*size, Layout("rgb"))
-    assert choose_view(Curved(), picture, check_options({"scale": scale})).scale == expected
-    assert choose_view(CrossFade(), picture, check_options({})) == View(1, curves=False)
+    assert choose_model_settings(Curved(), picture, check_options({"scale": scale})).scale == expected
+    assert choose_model_settings(CrossFade(), picture, check_options({})) == ModelSettings(1, curves=False)
 
 
-def test_the_stream_gets_only_what_differs_from_its_defaults():
+def test_the_stream_gets_the_scale_and_the_curves():
     model = Curved()
     for options in ({}, {"curves": False}, {"curves": False, "scale": 0.5}):
         frames_of(pan(2), model, **options)
-    assert model.opened == [{"curves": True}, {}, {"scale": 0.5}]
+    assert [(options["scale"], options["curves"]) for options in model.opened] == [(1, True), (1, False), (0.5, False)]
 
 
 @pytest.mark.parametrize(("scale", "message"), [(0.5, "this model has no --scale 0.5"), ("2", "auto, 1, 0.5 or 0.25")])
@@ -99,7 +99,10 @@ def test_a_scale_that_cannot_be_had_is_refused_before_any_frame(scale, message):
 
 
 def test_a_full_gpu_halves_the_scale_before_it_hands_over_to_the_cpu():
-    tried = [(step.device.type, step.view.scale) for step in retreats(torch.device("cuda"), View(0.5, True, (0.25,)))]
+    tried = [
+        (step.device.type, step.settings.scale)
+        for step in fallbacks(torch.device("cuda"), ModelSettings(0.5, True, (0.25,)))
+    ]
     assert tried == [("cuda", 0.5), ("cuda", 0.25), ("cpu", 0.5), ("cpu", 0.25)]
 
 

@@ -10,6 +10,7 @@ import torch
 from PIL import Image
 
 import dain
+from dain.options import check_options
 from dain.pipeline.threads import Threads
 from tests.pipeline.doubles import CrossFade, pan, psnr, texture
 
@@ -19,7 +20,9 @@ def frames_of(source, **options):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize(("dtype", "scale"), [(np.uint8, 1), (np.uint16, 257), (np.float32, 1 / 255)])
+@pytest.mark.parametrize(
+    ("dtype", "scale"), [(np.uint8, 1), (np.uint16, 257), (np.float32, 1 / 255), (np.float64, 1 / 255)]
+)
 @pytest.mark.parametrize("channels", [0, [0], slice(3), [0, 1, 2, 1]], ids=["grey", "one channel", "rgb", "rgba"])
 def test_frames_come_back_in_their_own_shape_and_type(channels, dtype, scale, device):
     source = [(frame[..., channels].astype(float) * scale).astype(dtype) for frame in pan(12)]
@@ -28,7 +31,7 @@ def test_frames_come_back_in_their_own_shape_and_type(channels, dtype, scale, de
     for index, (_, pixels) in enumerate(made):
         first, second, t = source[index // 4], source[min(index // 4 + 1, 11)], index % 4 / 4
         assert (pixels.shape, pixels.dtype) == (first.shape, first.dtype)
-        tolerance = 0 if t == 0 else 1e-6 if dtype == np.float32 else 0.51
+        tolerance = 0 if t == 0 and dtype != np.float64 else 1e-6 if scale < 1 else 0.51
         assert np.abs(pixels - ((1 - t) * first.astype(float) + t * second)).max() <= tolerance
 
 
@@ -112,6 +115,67 @@ def test_given_times_place_the_new_frames():
     assert [float(frame.time) for frame in made] == [1, 1.05, 1.1, 1.3, 1.5, 1.7]
 
 
+@pytest.mark.parametrize(
+    "times",
+    [
+        np.arange(30, dtype=np.float32) / 24,
+        np.arange(30)[:, None] / 24,
+        torch.arange(30) / 24,
+        torch.arange(30, dtype=torch.float64)[:, None] / 24,
+        3600 + torch.arange(30) / 24,
+    ],
+    ids=["float32", "arrays", "tensors", "tensors of one", "an hour in"],
+)
+def test_times_from_numpy_and_torch_are_taken_as_the_numbers_that_they_stand_for(times):
+    source, start = pan(30), int(times[0].item())
+    made = frames_of(([time, frame] for time, frame in zip(times, source, strict=True)), fps=48)
+    assert [frame.time for frame in made] == [start + Fraction(index, 48) for index in range(60)]
+    assert np.array_equal([frame.pixels for frame in made[::2]], source)
+
+
+@pytest.mark.parametrize("number", [np.float32, np.float64, torch.tensor])
+def test_options_may_be_numbers_from_numpy_and_torch(number):
+    options = {"fps": 59.94, "slow": 1.1, "shutter": 180.0, "cut_sensitivity": 0.3, "scale": 0.5, "start": 1e-5}
+    assert check_options({name: number(value) for name, value in options.items()}) == check_options(options)
+    ramp = [(0, 1), (0.1, 0.3)]
+    assert check_options({"ramp": number(ramp), "end_frame": np.int64(3)}) == check_options(
+        {"ramp": ramp, "end_frame": 3}
+    )
+
+
+@pytest.mark.parametrize("as_frame", [np.asarray, torch.from_numpy])
+def test_a_slight_overshoot_is_clipped_in_source_frames_and_new_ones_alike(as_frame):
+    source = np.array(pan(3), np.float32) / 255
+    source[:, :4], source[:, -4:] = 1.1, -0.1
+    made = np.array([np.asarray(frame.pixels) for frame in frames_of(as_frame(source))])
+    assert (made[:, :4] == 1).all() and (made[:, -4:] == 0).all() and source.max() > 1
+
+
+MASKS = {
+    "bool tensor": torch.from_numpy,
+    "uint8 tensor": lambda white: torch.from_numpy(white).byte() * 255,
+    "bfloat16 batch of one": lambda white: torch.from_numpy(white)[None].bfloat16().requires_grad_(),
+    "one channel of floats": lambda white: 0.1 + 0.8 * white[..., None],
+    "zeros and ones": lambda white: white.astype(np.uint8),
+    "uint16": lambda white: 300 + 60000 * white.astype(np.uint16),
+    "image": Image.fromarray,
+}
+
+
+@pytest.mark.parametrize("form", MASKS)
+def test_a_mask_in_any_form_keeps_its_white_area(form):
+    source, white = pan(2), np.zeros((48, 64), bool)
+    white[8:24, 16:40] = True
+    middle, plain = (frames_of(source, still_mask=mask)[1].pixels for mask in (MASKS[form](white), None))
+    assert np.array_equal(middle, np.where(white[..., None], source[0], plain)) and not np.array_equal(middle, plain)
+
+
+@pytest.mark.parametrize("mask", [3, torch.zeros(2, 48, 64), np.full((48, 64), 255.0), np.full((48, 64), np.nan)])
+def test_a_mask_that_cannot_be_read_is_named(mask):
+    with pytest.raises(dain.InputError, match="--still-mask"):
+        frames_of(pan(2), still_mask=mask)
+
+
 def test_it_reads_only_a_little_ahead_and_survives_a_reused_array():
     scene, reused, count = pan(40), np.empty((48, 64, 3), np.uint8), itertools.count()
 
@@ -129,13 +193,19 @@ def test_it_reads_only_a_little_ahead_and_survives_a_reused_array():
     ("source", "message"),
     [
         ([*pan(2), texture(32, 32)], "frame 2 is uint8 .32, 32, 3., unlike"),
-        ([np.zeros((8, 8, 3), np.int32)], "uint8, uint16 or float32"),
+        ([np.zeros((8, 8, 3), np.int32)], "uint8, uint16 or floats"),
         ([np.zeros((3, 8, 8), np.uint8)], r"\(H,W,3\)"),
         (torch.zeros(8, 8, 3), "single picture"),
         (torch.zeros(2, 3, 8, 8), r"\(H,W,3\)"),
         (torch.zeros(2, 8, 8, 3, dtype=torch.int16), "not int16"),
         (torch.full((2, 8, 8, 3), torch.nan).half(), r"floats in 0\.\.1"),
         ([np.full((8, 8, 3), 255, np.float32)], r"floats in 0\.\.1"),
+        ([frame / np.float32(127.5) - 1 for frame in pan(2)], r"floats in 0\.\.1, but spans -0\.\d+ to 0\.\d+"),
+        (torch.linspace(-0.5, 0.5, 384).view(2, 8, 8, 3), r"floats in 0\.\.1, but spans -0\.5 to"),
+        (torch.linspace(0, 1.9, 384).view(2, 8, 8, 3), r"frame 1 must hold floats in 0\.\.1, but spans .* to 1\.9"),
+        ([(None, pan(1)[0])], "has the time None"),
+        ([(torch.zeros(2), pan(1)[0])], "no number of seconds"),
+        ([(0, pan(1)[0], 1)], "a pair of a time and a picture"),
         ([np.zeros((1, 16385), np.uint8)], "16384"),
         (list(zip([0, 1, 1], pan(3), strict=True)), "does not come after"),
         ([(float("nan"), pan(1)[0])], "has the time nan"),
@@ -148,7 +218,7 @@ def test_bad_frames_are_named(source, message):
 
 def test_closing_the_frames_lets_go_of_the_models_stream():
     model, streams = CrossFade(), weakref.WeakSet()
-    model.stream = lambda: streams.add(stream := CrossFade.stream(model)) or stream
+    model.stream = lambda **options: streams.add(stream := CrossFade.stream(model, **options)) or stream
     made = dain.interpolate_frames(pan(6), model=model)
     assert (len(list(itertools.islice(made, 3))), len(streams)) == (3, 1)
     made.close()

@@ -12,7 +12,7 @@ from dain.media.picture import Layout, PictureFormat
 from dain.notices import Notices
 from dain.options import Settings
 from dain.pipeline.device.placement import PlacedModel
-from dain.pipeline.on_demand import Given, OnDemand
+from dain.pipeline.on_demand import InputFrame, OnDemand
 from dain.timing.numbering import Numbering
 from tests.pipeline.doubles import pan
 
@@ -29,7 +29,7 @@ def test_frames_asked_for_at_random_from_several_threads_are_those_of_an_unbroke
 
     def frame(number):
         shown = numbering.source(number)
-        made = server.frame(number, [Given([source[each]].copy, 1 / RATE) for each in numbering.neighbours(shown)])
+        made = server.frame(number, [InputFrame([source[each]].copy, 1 / RATE) for each in numbering.neighbours(shown)])
         return source[shown] if made is None else made
 
     order = [*range(numbering.frames), *random.Random(0).sample(range(numbering.frames), numbering.frames)]

@@ -23,7 +23,7 @@ class TwoPrecisions(CrossFade):
         super().__init__()
         self.fault, self.opened = fault, []
 
-    def stream(self, precision="float16"):
+    def stream(self, *, precision, **_):
         self.opened.append(precision)
         return FaultyStream(self) if precision == "float16" else FrameStream(self)
 
@@ -87,15 +87,6 @@ def test_the_option_overrules_the_check(precision):
     model = TwoPrecisions(lambda frame, _: frame + 0.01)
     assert np.array_equal(run(model, precision=precision), run(CrossFade())) == (precision == "float32")
     assert model.opened == [precision]
-
-
-def test_a_stream_that_takes_no_arguments_is_not_checked():
-    class Plain(TwoPrecisions):
-        def stream(self):
-            return super().stream()
-
-    run(model := Plain())
-    assert model.opened == ["float16"]
 
 
 def test_a_precision_that_cannot_be_had_is_named(caplog):

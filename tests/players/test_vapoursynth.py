@@ -20,7 +20,7 @@ vs = pytest.importorskip("vapoursynth")
 import dain  # noqa: E402
 from dain.cli import main  # noqa: E402
 from dain.vapoursynth import interpolate  # noqa: E402
-from tests.pipeline.doubles import CrossFade, Curved, pan  # noqa: E402
+from tests.pipeline.doubles import CrossFade, Curved, pan, psnr  # noqa: E402
 from tests.players.sources import clip_of, decoded, planes_of  # noqa: E402
 from tests.video.clips import add_sound, write_clip  # noqa: E402
 
@@ -137,9 +137,33 @@ def test_alpha_moves_with_the_picture():
     assert levels(interpolate(source, cuts=False, model=CrossFade()).std.PropToClip())[:4] == [40, 60, 80, 100]
 
 
-def test_interlaced_frames_get_a_warning(caplog):
-    interpolate(clip_of(LEVELS, vs.GRAY8).std.SetFieldBased(2), model=CrossFade()).get_frame(1)
-    assert "deinterlace it first" in caplog.text
+@pytest.mark.parametrize("top_first", [True, False])
+def test_interlaced_frames_lose_their_combing_and_whole_ones_stay(top_first, caplog):
+    shots = np.array(pan(16, step=3))[..., 0]
+    woven = shots[::2].copy()
+    woven[:, int(top_first) :: 2] = shots[1::2, int(top_first) :: 2]
+    for frames, is_combed in ((shots[::2], False), (woven, True)):
+        source = clip_of(frames[:, None], vs.GRAY8).std.SetFieldBased(1 + top_first)
+        made = list(frames_of(interpolate(source, model=CrossFade())))
+        assert not any(frame.props["_FieldBased"] for frame in made)
+        found = np.array([planes_of(frame)[0] for frame in made[::2]])
+        assert psnr(found, shots[::2]) > psnr(woven, shots[::2]) + 10 if is_combed else np.array_equal(found, frames)
+        assert ("first field" in caplog.text) == is_combed
+
+
+def test_the_matrix_is_read_from_the_property_that_mpv_sets():
+    def middle(**properties):
+        planes = [list(frame.transpose(2, 0, 1)) for frame in pan(2)]
+        return planes_of(interpolate(clip_of(planes, vs.YUV444P8, properties=lambda _: properties)).get_frame(1))
+
+    assert same(middle(_ColorSpace=9), middle(_Matrix=9)) and not same(middle(_ColorSpace=9), middle())
+
+
+def test_linear_light_keeps_its_highlights():
+    planes = [list(frame.transpose(2, 0, 1) / np.float32(16)) for frame in pan(2)]
+    source = clip_of(planes, vs.RGBS, properties=lambda _: {"_Transfer": 8})
+    middle = np.array(planes_of(interpolate(source, model=CrossFade()).get_frame(1)))
+    assert middle.max() > 10 and (middle > np.min(planes, 0) - 1e-3).all() and (middle < np.max(planes, 0) + 1e-3).all()
 
 
 @pytest.mark.parametrize(
@@ -232,9 +256,8 @@ def test_mpv_plays_the_example_at_twice_its_rate_and_seeks_in_it(tmp_path):
 
     shown = re.findall(r"showinfo.* pts_time:(\S+) .* checksum:(\w+) ", log.read_text(encoding="utf-8"))
     numbers = [48 * float(time) for time, _ in shown]
-    # mpv ends a script at the first request beyond the film, so the last two source frames never come out.
-    assert numbers[:44] == pytest.approx(list(range(44)), abs=0.01)
-    assert numbers[44:54] == pytest.approx(list(range(24, 34)), abs=0.01)
+    assert numbers[:48] == pytest.approx(list(range(48)), abs=0.01)
+    assert numbers[48:58] == pytest.approx(list(range(24, 34)), abs=0.01)
     # The first pair after the seek has no frame before it to bend its paths.
-    expected = [*sums[:44], sums[24], *sums[26:34]]
-    assert [int(checksum, 16) for _, checksum in (*shown[:45], *shown[46:54])] == expected
+    expected = [*sums, sums[24], *sums[26:34]]
+    assert [int(checksum, 16) for _, checksum in (*shown[:49], *shown[50:58])] == expected

@@ -9,7 +9,17 @@ from pathlib import Path
 from typing import Literal
 
 from dain.errors import InputError
-from dain.media.naming import VIDEO_SUFFIXES, NumberedName, is_film, is_image, is_still, natural_key, visible_files
+from dain.media.naming import (
+    IMAGE_SUFFIXES,
+    VIDEO_SUFFIXES,
+    NumberedName,
+    is_film,
+    is_image,
+    is_still,
+    natural_key,
+    visible_files,
+)
+from dain.options import check_file_count
 
 Name = str | os.PathLike[str]
 
@@ -46,7 +56,11 @@ def _classify(names: list[str]) -> Inputs:
     path = Path(names[0])
     if len(names) == 1 and path.is_fifo():
         return Inputs("pipe", names[0], None, [path])
-    files = [file for name in names for file in _expand(Path(name))]
+    check_file_count(len(names), "the input")
+    files: list[Path] = []
+    for name in names:
+        files += _expand(Path(name))
+        check_file_count(len(files), "the input")
     images = [file for file in files if is_still(file)]
     if not images:
         return Inputs("video" if files == [path] else "batch", names[0], path, files)
@@ -71,8 +85,8 @@ def _in_shell_order(names: list[str]) -> bool:
 
 def _expand(path: Path) -> list[Path]:
     if path.is_dir():
-        files = visible_files(path)
-        files = [file for file in files if is_image(file) or file.suffix.lower() in VIDEO_SUFFIXES]
+        suffixes = (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES)
+        files = visible_files(path, lambda name: name.lower().endswith(suffixes))
         # EXR and DPX count only where the folder has nothing else to interpolate. One thumbnail is no sequence.
         film, others = list(filter(is_film, files)), [file for file in files if not is_film(file)]
         files = film if film and len(others) < 2 and all(map(is_still, others)) else others
@@ -91,7 +105,7 @@ def _expand(path: Path) -> list[Path]:
         return [path]
     glob = path.name.casefold()
     matches = numbered.matches if numbered else lambda name: fnmatch.fnmatchcase(name.casefold(), glob)
-    if files := [file for file in visible_files(path.parent) if matches(file.name)]:
+    if files := visible_files(path.parent, matches):
         return files
     raise InputError(f"no file matches {path}")
 

@@ -1,4 +1,4 @@
-"""The kinds of picture that `interpolate_frames` takes and gives back, and their way to and from planes."""
+"""The types of frame that `interpolate_frames` takes and returns, and their conversion to and from planes."""
 
 import functools
 from collections.abc import Callable, Sequence
@@ -18,32 +18,54 @@ from dain.pipeline.tensors import SAMPLE_TYPES, TensorPlanes
 Pixels = np.ndarray | Tensor | Image.Image
 
 _PLAIN_MODES = ("L", "I;16", "F", "RGB", "RGBA")
-_TYPES = ("uint8", "uint16", "float32")
-_HALF_TYPES = (torch.float16, torch.bfloat16)
+_TYPES = ("uint8", "uint16", "float32")  # Other floats are converted to float32, and back.
+# Sharp resizing and VAEs overshoot 0..1 a little. Anything further out is on another scale, such as -1..1.
+_MAX_OVERSHOOT = 0.25
 _GBRA_OF_RGBA, _RGBA_OF_GBRA = (1, 2, 0, 3), (2, 0, 1, 3)
 
 
-class Kind(NamedTuple):
-    """Both ways copy: a decoder may reuse its frame for the next one, and the pipeline still needs a source frame."""
+class FrameType(NamedTuple):
+    """Both conversions copy, since a decoder may reuse its frame while the pipeline still needs it."""
 
     split: Callable[[Pixels, int], Any]  # From a frame and its number to its planes.
     join: Callable[[Any], Pixels]
     planes: type[Planes] = Planes
 
 
-def kind_of(example: Pixels, on_host: bool) -> Kind:
+def frame_type_of(example: Pixels, on_host: bool) -> FrameType:
     """`on_host` makes arrays of tensors too, for the steps that know nothing else."""
+    plain, has_overshoot = _unclipped_type_of(example, on_host), False
+
+    def split(pixels: Pixels, index: int) -> Any:
+        nonlocal has_overshoot
+        planes = plain.split(pixels, index)
+        has_overshoot |= _overshoots(planes, index)
+        return planes
+
+    def join(planes: Any) -> Pixels:
+        # New frames lie in 0..1. A source frame that kept its overshoot would flicker against them.
+        return plain.join([plane.clip(0, 1) for plane in planes] if has_overshoot else planes)
+
+    return plain._replace(split=split, join=join)
+
+
+def _unclipped_type_of(example: Pixels, on_host: bool) -> FrameType:
     if isinstance(example, np.ndarray | Tensor) and example.shape[2:] == (1,):
-        grey = kind_of(example[..., 0], on_host)
+        grey = _unclipped_type_of(example[..., 0], on_host)
         return grey._replace(join=lambda planes: cast(Tensor, grey.join(planes))[..., None])
     if isinstance(example, Image.Image):
-        return Kind(_split_array, lambda planes: Image.fromarray(_join_array(planes)))
+        return FrameType(_split_array, lambda planes: Image.fromarray(_join_array(planes)))
+    if isinstance(example, np.ndarray) and example.dtype.kind == "f":
+        array_type = example.dtype.name
+        return FrameType(_split_array, lambda planes: _join_array(planes).astype(array_type, copy=False))
     if not isinstance(example, Tensor):
-        return Kind(_split_array, _join_array)
+        return FrameType(_split_array, _join_array)
     device, dtype = example.device, example.dtype
     if on_host:
-        return Kind(_split_array, lambda planes: torch.from_numpy(_join_array(planes)).to(dtype).to(device))
-    return Kind(functools.partial(_split_tensor, device), functools.partial(_join_tensor, device, dtype), TensorPlanes)
+        return FrameType(_split_array, lambda planes: torch.from_numpy(_join_array(planes)).to(dtype).to(device))
+    return FrameType(
+        functools.partial(_split_tensor, device), functools.partial(_join_tensor, device, dtype), TensorPlanes
+    )
 
 
 def format_of(planes: Any) -> PictureFormat:
@@ -56,20 +78,29 @@ def _check(pixels: np.ndarray | Tensor, index: int) -> None:
     name = pixels.dtype.name if isinstance(pixels, np.ndarray) else str(pixels.dtype).removeprefix("torch.")
     shape = tuple(pixels.shape)
     if name not in _TYPES:
-        raise InputError(f"frame {index} must hold uint8, uint16 or float32, not {name}")
+        raise InputError(f"frame {index} must hold uint8, uint16 or floats, not {name}")
     if 0 in shape or len(shape) < 2 or shape[2:] not in ((), (1,), (3,), (4,)):
         raise InputError(f"frame {index} must be (H,W), (H,W,1), (H,W,3) or (H,W,4), not {shape}")
     check_size(shape[1], shape[0], f"frame {index}")
-    if name == "float32" and not -1 <= (least := float(pixels.min())) <= float(pixels.max()) <= 2:
-        raise InputError(f"frame {index} must hold floats in 0..1, but spans {least:g} to {float(pixels.max()):g}")
+
+
+def _overshoots(planes: Any, index: int) -> bool:
+    parts = [planes] if isinstance(planes, Tensor) else planes
+    if parts[0].itemsize < 4:
+        return False
+    extremes = np.array([(float(part.min()), float(part.max())) for part in parts])
+    low, high = extremes.min(), extremes.max()
+    if not -_MAX_OVERSHOOT <= low <= high <= 1 + _MAX_OVERSHOOT:
+        raise InputError(f"frame {index} must hold floats in 0..1, but spans {low:g} to {high:g}; scale or clip it")
+    return bool(low < 0 or high > 1)
 
 
 def _as_array(pixels: Pixels, index: int) -> np.ndarray:
     if isinstance(pixels, np.ndarray):
-        return pixels
+        return pixels.astype(np.float32, copy=False) if pixels.dtype.kind == "f" else pixels
     if isinstance(pixels, Tensor):
         on_host = pixels.detach().cpu()
-        return (on_host.float() if on_host.dtype in _HALF_TYPES else on_host).numpy()
+        return (on_host.float() if on_host.is_floating_point() else on_host).numpy()
     if isinstance(pixels, Image.Image):
         if pixels.mode.startswith("I") and pixels.mode != "I;16":
             raise InputError(f"frame {index} is an image of mode {pixels.mode}; convert it to I;16")
@@ -99,7 +130,7 @@ def _join_array(planes: Sequence[np.ndarray]) -> np.ndarray:
 
 def _split_tensor(device: torch.device, given: Pixels, index: int) -> Tensor:
     pixels = given.detach() if isinstance(given, Tensor) else torch.from_numpy(_as_array(given, index).copy())
-    pixels = pixels.to(device, torch.float32 if pixels.dtype in _HALF_TYPES else pixels.dtype)
+    pixels = pixels.to(device, torch.float32 if pixels.is_floating_point() else pixels.dtype)
     _check(pixels, index)
     return torch.stack(_channels(pixels.view(SAMPLE_TYPES[pixels.itemsize]))).contiguous()
 

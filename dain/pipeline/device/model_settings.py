@@ -1,26 +1,23 @@
-"""How a model looks at a job's frames: at which scale, in which precision, and whether along curved paths."""
+"""The scale, the precision and the kind of motion path with which a model runs on a job's frames."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from dain.errors import InputError
 from dain.media.picture import PictureFormat
 from dain.models import FrameStream, Interpolator
 from dain.options import Settings
 
-_MOST_LINES_SEEN = 1440
+_MAX_LINES = 1440  # Larger frames are scaled down for the network, unless the user chose a scale.
 
 
-class View(NamedTuple):
+class ModelSettings(NamedTuple):
     scale: float
     curves: bool
-    smaller_scales: tuple[float, ...] = ()  # To turn to when memory runs out, unless the user chose the scale.
+    smaller_scales: tuple[float, ...] = ()  # Fallbacks for when memory runs out, unless the user chose the scale.
     precision: str | None = None  # None leaves it to a check on the device.
 
     def open_stream(self, model: Interpolator) -> FrameStream:
-        """Defaults are left out, so that a model may define `stream` with no arguments."""
-        defaults = {"scale": 1, "curves": False, "precision": model.precisions[0]}
-        chosen: dict[str, Any] = {name: getattr(self, name) for name in defaults}
-        return model.stream(**{name: value for name, value in chosen.items() if value not in (None, defaults[name])})
+        return model.stream(scale=self.scale, curves=self.curves, precision=self.precision)
 
 
 def check_scale(model: Interpolator, settings: Settings) -> None:
@@ -29,11 +26,13 @@ def check_scale(model: Interpolator, settings: Settings) -> None:
         raise InputError(f"this model has no --scale {settings.scale:g}; choose from auto, {offered}")
 
 
-def choose_view(model: Interpolator, picture: PictureFormat, settings: Settings) -> View:
+def choose_model_settings(model: Interpolator, picture: PictureFormat, settings: Settings) -> ModelSettings:
     check_scale(model, settings)
     curves = settings.curves and model.has_curves
     if settings.scale is not None:
-        return View(settings.scale, curves, precision=settings.precision)
+        return ModelSettings(settings.scale, curves, precision=settings.precision)
     lines = min(picture.width, picture.height)
-    scale = max((each for each in model.scales if each * lines <= _MOST_LINES_SEEN), default=min(model.scales))
-    return View(scale, curves, tuple(smaller for smaller in model.scales if smaller < scale), settings.precision)
+    scale = max((each for each in model.scales if each * lines <= _MAX_LINES), default=min(model.scales))
+    return ModelSettings(
+        scale, curves, tuple(smaller for smaller in model.scales if smaller < scale), settings.precision
+    )

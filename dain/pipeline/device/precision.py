@@ -1,6 +1,5 @@
 """Whether a device computes a model correctly in its fastest precision. Some GTX 16 cards give NaN in float16."""
 
-import inspect
 import weakref
 
 import torch
@@ -10,7 +9,7 @@ from dain.errors import one_line
 from dain.models import Interpolator
 from dain.notices import Notices
 
-from .model_settings import View
+from .model_settings import ModelSettings
 from .placement import is_out_of_memory
 
 LEAST_DECIBELS = 50
@@ -27,8 +26,6 @@ def choose_precision(model: Interpolator, device: torch.device, asked: str | Non
         notices.add(f"computed in float32, because this model has no {asked} on {device}")
     if asked is not None or fastest == "float32":
         return "float32"
-    if not inspect.signature(model.stream).parameters:  # A subclass may define it so.
-        return fastest
     known = _faults.setdefault(model, {})
     if device not in known:
         known[device] = _fault(model, device)
@@ -54,7 +51,7 @@ def _fault(model: Interpolator, device: torch.device) -> str | None:
 
 def trial_frame(model: Interpolator, device: torch.device, precision: str) -> Tensor:
     """The frame halfway through `pan([0, 10], 128, 128)`."""
-    stream = View(scale=1, curves=False, precision=precision).open_stream(model)
+    stream = ModelSettings(scale=1, curves=False, precision=precision).open_stream(model)
     for frame in pan([0, 10], 128, 128):
         stream.push(frame.to(device))
     return stream.render(0.5).cpu()

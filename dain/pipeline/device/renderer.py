@@ -18,7 +18,7 @@ from dain.pipeline.steps import Step
 from dain.pipeline.still_areas import StillAreas
 from dain.pipeline.tensors import TensorPlanes
 
-from .model_settings import View
+from .model_settings import ModelSettings
 from .placement import CPU, PlacedModel, is_out_of_memory, on_device
 from .precision import choose_precision
 from .session import NotFiniteError, Session
@@ -29,21 +29,23 @@ Rendered = tuple[Step, Sequence[np.ndarray] | None]
 _LOOKAHEAD, _MOST_WAITING = 4, 8
 
 
-class Retreat(NamedTuple):
+class Fallback(NamedTuple):
     device: torch.device
-    view: View
+    settings: ModelSettings
     notice: str
 
 
-def retreats(device: torch.device, view: View) -> Iterator[Retreat]:
+def fallbacks(device: torch.device, settings: ModelSettings) -> Iterator[Fallback]:
     """What to try each time that memory runs out. Frames are always made whole, so none of these shows seams."""
-    yield Retreat(device, view, f"{device} ran out of memory; freed its caches, and going on one frame at a time")
+    yield Fallback(device, settings, f"{device} ran out of memory; freed its caches, and going on one frame at a time")
     for place in dict.fromkeys([device, CPU]):
         if place != device:
-            yield Retreat(CPU, view, f"{device} ran out of memory again; going on with the CPU, which is much slower")
-        for scale in view.smaller_scales:
+            yield Fallback(
+                CPU, settings, f"{device} ran out of memory again; going on with the CPU, which is much slower"
+            )
+        for scale in settings.smaller_scales:
             notice = f"{place} ran out of memory again; going on at --scale {scale:g}, which follows less detail"
-            yield Retreat(place, view._replace(scale=scale), notice)
+            yield Fallback(place, settings._replace(scale=scale), notice)
 
 
 class Renderer:
@@ -52,20 +54,20 @@ class Renderer:
     def __init__(
         self,
         placed: PlacedModel,
-        view: View,
+        settings: ModelSettings,
         picture: PictureFormat,
         still_areas: StillAreas | None,
         notices: Notices,
     ) -> None:
         self._model, self._device = placed
-        self._view = view
+        self._settings = settings
         self._picture = picture
         self._still_areas = still_areas
         self._notices = notices
         self._lookahead = _LOOKAHEAD if self._device.type == "cuda" else 0
-        self._retreats = retreats(self._device, view)
+        self._fallbacks = fallbacks(self._device, settings)
         self._session: Session | None = None
-        self._precision = "float32"  # The session's.
+        self._precision = "float32"  # That of the open session.
         self._has_overflowed = False
         self._pending: collections.deque[tuple[Step, Copy | None]] = collections.deque()
 
@@ -73,25 +75,25 @@ class Renderer:
         """Each step in order, with its planes if it is generated. A later call may take over at any point."""
         while self._pending:
             if output := self._pending.popleft()[1]:
-                output.wait()  # Its room is about to be used again.
+                output.wait()  # Its buffer is about to be used again.
         return self._run(steps)
 
     def _run(self, steps: Iterable[Step]) -> Iterator[Rendered]:
         for step in steps:
             while not self._start(step):
                 yield from self._collect(leave=0)
-                self._retreat()
+                self._fall_back()
             yield from self._collect(leave=self._lookahead)
         yield from self._collect(leave=0)
 
     @torch.inference_mode(False)  # Its buffers outlive the mode that the caller happens to be in.
     def _open_session(self, step: Step) -> Session:
         model = on_device(self._model, self._device)
-        asked = "float32" if self._has_overflowed else self._view.precision
+        asked = "float32" if self._has_overflowed else self._settings.precision
         self._precision = choose_precision(model, self._device, asked, self._notices)
-        view = self._view._replace(precision=self._precision)
+        settings = self._settings._replace(precision=self._precision)
         tensors = isinstance(step.span.frame.picture, TensorPlanes)
-        return Session(model, view, self._picture, self._device, self._lookahead, tensors)
+        return Session(model, settings, self._picture, self._device, self._lookahead, tensors)
 
     def _start(self, step: Step) -> bool:
         """False if memory ran out."""
@@ -133,7 +135,7 @@ class Renderer:
 
     def _restart_in_float32(self, failed: Step) -> list[Step]:
         """Returns the steps to make again."""
-        if self._view.precision:
+        if self._settings.precision:
             raise DainError(f"a frame holds NaN in {self._precision}; run again without --precision")
         self._notices.add(f"a frame held NaN in {self._precision}; made it again, and going on in float32")
         steps = [failed, *(step for step, _ in self._pending)]
@@ -141,16 +143,16 @@ class Renderer:
         self._has_overflowed = True
         return steps
 
-    def _retreat(self) -> None:
+    def _fall_back(self) -> None:
         self.close()
         gc.collect()
         if self._device.type == "cuda":
             torch.cuda.empty_cache()
-        retreat = next(self._retreats, None)
-        if retreat is None:
+        fallback = next(self._fallbacks, None)
+        if fallback is None:
             raise DainError(f"there is not enough memory for frames of {self._picture.width}x{self._picture.height}")
-        self._device, self._view, self._lookahead = retreat.device, retreat.view, 0
-        self._notices.add(retreat.notice)
+        self._device, self._settings, self._lookahead = fallback.device, fallback.settings, 0
+        self._notices.add(fallback.notice)
 
     def close(self) -> None:
         if self._session and self._device.type == "cuda":

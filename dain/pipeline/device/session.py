@@ -9,16 +9,16 @@ from torch import Tensor
 
 from dain.errors import DainError
 from dain.media.picture import PictureFormat
-from dain.models import FrameStream, Interpolator
+from dain.models import Interpolator
 from dain.pipeline.colour.exposure import Exposure
 from dain.pipeline.colour.linear import LinearExposure, colours_of
-from dain.pipeline.copies import Copy, open_bus, pack
+from dain.pipeline.copies import Copy, open_copier, pack
 from dain.pipeline.footage import Planes
 from dain.pipeline.steps import Moment
 from dain.pipeline.tensors import SAMPLE_TYPES, TensorPlanes
 from dain.timing.spans import Window
 
-from .model_settings import View
+from .model_settings import ModelSettings
 
 _FLOAT_BYTES = 4
 
@@ -27,15 +27,15 @@ class NotFiniteError(DainError):
     """A frame holds NaN or infinity."""
 
 
-class _Room(NamedTuple):
-    """For one output frame on the device. The sum of its values shows a NaN at the cost of one number."""
+class _OutputBuffer(NamedTuple):
+    """Device memory for one output frame, followed by the sum of its values, which shows whether any is NaN."""
 
     whole: Tensor
     packed: Tensor
     total: Tensor
 
     @classmethod
-    def new(cls, size: int, device: torch.device) -> "_Room":
+    def new(cls, size: int, device: torch.device) -> "_OutputBuffer":
         whole = torch.empty((math.ceil(size / _FLOAT_BYTES) + 1) * _FLOAT_BYTES, dtype=torch.uint8, device=device)
         return cls(whole, whole[:size], whole.view(torch.float32)[-1])
 
@@ -49,7 +49,7 @@ class Session:
     def __init__(
         self,
         model: Interpolator,
-        view: View,
+        settings: ModelSettings,
         picture: PictureFormat,
         device: torch.device,
         lookahead: int,
@@ -58,21 +58,22 @@ class Session:
         self._colours = colours_of(picture, device)
         self._picture = picture
         self._rgb = torch.empty(self._colours.rgb_shape, dtype=torch.float32, device=device)
-        self._bus, self._tensors = open_bus(device), tensors
-        self._rooms = itertools.cycle([_Room.new(self._colours.packed_bytes, device) for _ in range(lookahead + 1)])
-        self._stream = view.open_stream(model)
-        if isinstance(self._stream, FrameStream):  # A user's stream need only have push and render.
-            self._stream.lend(self._rgb)
+        self._copier, self._tensors = open_copier(device), tensors
+        self._buffers = itertools.cycle(
+            [_OutputBuffer.new(self._colours.packed_bytes, device) for _ in range(lookahead + 1)]
+        )
+        self._stream = settings.open_stream(model)
+        self._stream.lend(self._rgb)
         self._pushed: list[Planes] = []
 
     @torch.no_grad()
     def start(self, moments: tuple[Moment, ...]) -> Copy:
         """Queues the work for one output frame."""
         rgb = (self._render(moments[0]) if len(moments) == 1 else self._expose(moments)).float().contiguous()
-        room = next(self._rooms)
-        self._colours.to_planes(rgb, room.packed)
-        torch.sum(rgb, (0, 1, 2, 3), out=room.total)
-        return Copy(room.whole.clone()) if self._tensors else self._bus.download(room.whole)
+        buffer = next(self._buffers)
+        self._colours.to_planes(rgb, buffer.packed)
+        torch.sum(rgb, (0, 1, 2, 3), out=buffer.total)
+        return Copy(buffer.whole.clone()) if self._tensors else self._copier.download(buffer.whole)
 
     def finish(self, started: Copy) -> Any:
         """The frame's planes, which are the caller's to keep: arrays on the host, or a (C,H,W) tensor on the device."""
@@ -96,14 +97,14 @@ class Session:
         window = moment.window
         if moment.t == 0:
             return self._upload(window.first.picture)
-        self._bring_in(window)
+        self._push_window(window)
         if not (window.before or window.after):
             return self._stream.render(moment.t)
         before = float(-window.t(window.before.time)) if window.before else None
         after = float(window.t(window.after.time) - 1) if window.after else None
         return self._stream.render_curved(moment.t, before, after)
 
-    def _bring_in(self, window: Window[Planes]) -> None:
+    def _push_window(self, window: Window[Planes]) -> None:
         """Makes the window's pictures the last ones pushed, with as few pushes as it takes."""
         pictures = window.pictures
         if self._pushed != pictures:
@@ -116,8 +117,8 @@ class Session:
         if isinstance(picture, TensorPlanes):
             packed = picture.arrays.to(self._rgb.device).view(-1).view(torch.uint8)
         elif picture.pinned is not None:
-            packed = self._bus.upload(picture.pinned)
+            packed = self._copier.upload(picture.pinned)
         else:
-            packed = self._bus.upload(pack(picture.arrays, self._picture.layout.dtype, self._rgb.is_cuda)[0])
+            packed = self._copier.upload(pack(picture.arrays, self._picture.layout.dtype, self._rgb.is_cuda)[0])
         self._colours.to_rgb(packed, self._rgb)
         return self._rgb
