@@ -14,8 +14,8 @@ from setuptools import Command, Distribution, find_packages, setup
 # Imported under another name, because importing dain_ops would make torch a build requirement.
 sys.modules["kernel_runtime"] = types.ModuleType("kernel_runtime")
 sys.modules["kernel_runtime"].__path__ = [str(Path("dain_ops/runtime").absolute())]
-cache, compilers, platforms, sources = (
-    importlib.import_module(f"kernel_runtime.{name}") for name in ("cache", "compiler", "platforms", "sources")
+compilers, files, platforms, sources = (
+    importlib.import_module(f"kernel_runtime.{name}") for name in ("compiler", "files", "platforms", "sources")
 )
 
 FOLDER_OF_PACKAGE = {"dain.models": "models", "dain.weights": "weights"}
@@ -57,7 +57,8 @@ class BuildKernels(Command):
         if WHEEL_TAG or not all(path.exists() for path in paths.values()):
             compiler = compilers.zig_compiler(TARGET) if WHEEL_TAG else compilers.find_compiler()
             for level, library in compilers.build_libraries(root, levels, compiler, TARGET).items():
-                cache.publish(library, paths[level])
+                with files.atomic_write(paths[level], executable=True) as file:
+                    file.write(library)
 
     def get_source_files(self) -> list[str]:
         return []  # They are package data.

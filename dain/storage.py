@@ -1,7 +1,6 @@
 """Versioned safetensors files, which hold weights and training checkpoints as data only."""
 
 import json
-import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from torch import Tensor
 
 from dain.errors import DainError, InputError
 from dain.migrations import FileFormat, Record
+from dain_ops.runtime.files import atomic_write
 
 _METADATA_KEY = "dain"
 
@@ -22,17 +22,11 @@ def write_tensors(path: Path, file_format: FileFormat, tensors: Mapping[str, Ten
     content = safetensors.torch.save(
         {key: value.detach().cpu().contiguous() for key, value in tensors.items()}, metadata
     )
-    scratch = path.with_name(f".{path.name}.partial")
     try:
-        with scratch.open("wb") as file:
+        with atomic_write(path) as file:
             file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        scratch.replace(path)
     except OSError as error:
         raise DainError(f"cannot write {path}: {error.strerror}") from error
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
 def read_tensors(path: Path, file_format: FileFormat) -> tuple[dict[str, Tensor], Record]:

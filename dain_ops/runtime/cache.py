@@ -10,6 +10,8 @@ import tempfile
 import warnings
 from pathlib import Path
 
+from .files import atomic_write
+
 
 @functools.cache
 def cache_folder() -> Path:
@@ -31,20 +33,6 @@ def cache_folder() -> Path:
     return folder
 
 
-def publish(content: bytes, target: Path) -> None:
-    """Writes a file so that other processes see all of it or none, even after a power cut."""
-    descriptor, scratch = tempfile.mkstemp(dir=target.parent)
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(descriptor)
-        os.chmod(scratch, 0o755)
-        os.replace(scratch, target)
-    finally:
-        Path(scratch).unlink(missing_ok=True)
-
-
 def _entry(name: str, content: bytes) -> Path:
     """An entry's name holds its checksum, because loading a damaged library or cubin kills the process."""
     path = cache_folder() / name
@@ -64,7 +52,8 @@ def find(name: str) -> Path | None:
 def store(name: str, content: bytes) -> Path:
     path = _entry(name, content)
     try:
-        publish(content, path)
+        with atomic_write(path, concurrent=True, executable=True) as file:
+            file.write(content)
     except PermissionError:
         if not path.exists():  # Otherwise another process was first, and Windows will not replace what it has loaded.
             raise

@@ -9,6 +9,7 @@ from op_case import DAMAGES
 import dain_ops as ops
 from dain_ops import registration, shortcuts
 from dain_ops.runtime import KernelLibrary, cache, compiler, cpu, library, platforms, sources
+from dain_ops.runtime.files import atomic_write
 
 FLOW = torch.full((1, 2, 3, 3), 0.5)
 
@@ -144,8 +145,8 @@ def test_cxx_is_read_as_its_system_writes_it(text, system, words):
     assert compiler.split_command(text, system) == words
 
 
-def test_a_failed_cache_write_leaves_nothing(tmp_path):
+def test_a_failed_write_leaves_nothing(tmp_path):
     (tmp_path / "entry").mkdir()
-    with pytest.raises(OSError):
-        cache.publish(b"code", tmp_path / "entry")
+    with pytest.raises(OSError), atomic_write(tmp_path / "entry", concurrent=True) as file:
+        file.write(b"code")
     assert [path.name for path in tmp_path.iterdir()] == ["entry"]
