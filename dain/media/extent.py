@@ -11,6 +11,8 @@ from typing import BinaryIO
 import av
 from av.container import InputContainer
 
+from dain.cancellation import check_cancelled
+
 from .containers import WEBP, Container
 from .ffmpeg import TAG_OPTIONS, file_url, is_cover
 from .formats import webp
@@ -74,6 +76,7 @@ def read_extents(file: Path | BinaryIO, kind: Container) -> list[Extent]:
         extents = {stream.index: Extent(stream.type) for stream in streams}
         tick_seconds = {stream.index: float(stream.time_base or 0) for stream in streams}
         for packet in container.demux(streams):
+            check_cancelled()
             extent, seconds = extents[packet.stream_index], tick_seconds[packet.stream_index]
             is_hidden = (
                 packet.is_discard if extent.kind == "video" else extent.kind == "subtitle" and is_empty_cue(packet)

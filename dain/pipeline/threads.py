@@ -6,6 +6,8 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple, Self, TypeVar
 
+from dain.cancellation import check_cancelled
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -45,6 +47,7 @@ class _Queue:
         while not self._stop.is_set():
             if is_ready():
                 return
+            check_cancelled()
             self._changed.wait(_POLL_SECONDS)
         raise _Stopped
 
