@@ -18,6 +18,8 @@ IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".p
 VIDEO_SUFFIXES = {
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".gif", ".y4m", ".ts", ".mts", ".m2ts"),
     *(".mpg", ".mpeg", ".vob", ".flv", ".wmv", ".3gp", ".ogv", ".mxf", ".apng", ".avifs"),
+    *(".m2t", ".m2v", ".m1v", ".mod", ".tod", ".trp", ".wtv", ".dv", ".qt", ".3g2", ".f4v", ".asf", ".divx", ".ogm"),
+    *(".rm", ".rmvb", ".nut", ".ivf", ".h264", ".264", ".h265", ".265", ".hevc", ".mjpeg", ".mjpg", ".mk3d"),
 }
 _WEBP_ANIMATION_FLAG = 2
 _UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
