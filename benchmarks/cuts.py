@@ -1,7 +1,8 @@
-"""Scores cut detection on spliced shots: `python benchmarks/cuts.py FOOTAGE`.
+"""Scores cut detection on spliced shots: `python benchmarks/cuts.py FOOTAGE [--textures FOLDER]`.
 
 FOOTAGE holds one shot per video, and a MANIFEST.tsv with the columns `file` and `source_id`. Sources are dealt into a
-half for tuning and a half for reporting, and each half gets its own splices, flashes, fades and pans.
+half for tuning and a half for reporting, and each half gets its own splices, changes of light and camera moves.
+With --textures, the pairs of the hard scenes are scored too. None of them is a cut.
 """
 
 import argparse
@@ -11,18 +12,20 @@ import random
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
+from benchmarks import hard_scenes
 from dain.analysis import cuts
 from dain.pipeline import measures
 
 WIDTH, HEIGHT = 448, 252
 SPLICES, SAME_SOURCE_SPLICES, EFFECTS = 500, 100, 150
+SCENES, SCENE_HEIGHTS = 24, (360, 720, 1080)  # of each kind
 # These show the same film or the same set, so they count as one source.
 RELATED = {"266": "113", "106": "105", "291": "105", "118": "117", "119": "117"}
 
@@ -64,6 +67,34 @@ def pan(first: np.ndarray, second: np.ndarray, rng: random.Random) -> tuple[np.n
     return first, second
 
 
+def camera_move(first: np.ndarray, second: np.ndarray, roll: float, zoom: float, rng: random.Random) -> Shot:
+    """The middle of both frames, seen by a camera that also jumps. Its shutter is open for up to half a frame."""
+    jump, shutter = np.array([rng.uniform(-0.1, 0.1) * WIDTH, rng.uniform(-0.1, 0.1) * HEIGHT]), rng.uniform(0, 0.5)
+
+    def view(frame: np.ndarray, time: float) -> np.ndarray:
+        matrix = cv2.getRotationMatrix2D((WIDTH / 2, HEIGHT / 2), roll * time, 1.5 * zoom**time)
+        matrix[:, 2] += jump * time
+        return cv2.warpAffine(frame, matrix, (WIDTH, HEIGHT), borderMode=cv2.BORDER_REFLECT)
+
+    exposure = shutter * np.linspace(-0.5, 0.5, 7)
+    timed = ((first, -0.5), (second, 0.5))
+    return [np.mean([view(frame, t) for t in time + exposure], 0, np.float32).astype(np.uint8) for frame, time in timed]
+
+
+def sliding_bands(first: np.ndarray, second: np.ndarray, rng: random.Random) -> Shot:
+    """Three to six bands slide left and right in turn, by 4 to 12 % of the width."""
+    margin, bands = WIDTH // 10, np.array_split(second, rng.randint(3, 6))
+    lefts = [margin + (-1) ** index * rng.randint(margin // 3, margin) for index in range(len(bands))]
+    slid = [band[:, left : left + WIDTH - 2 * margin] for band, left in zip(bands, lefts, strict=True)]
+    return [first[:, margin:-margin], np.vstack(slid)]
+
+
+def scene_pairs(textures: Path) -> Iterator[Pair]:
+    for kind, seed in itertools.product(hard_scenes.KINDS, range(SCENES)):
+        frames = hard_scenes.draw(kind, SCENE_HEIGHTS[seed % len(SCENE_HEIGHTS)], seed, textures).frames()
+        yield from ((f"scene: {kind}", *pair) for pair in itertools.pairwise(frames))
+
+
 def pairs(sources: list[list[Shot]], rng: random.Random) -> Iterator[Pair]:
     shots = [shot for source in sources for shot in source]
     siblings = [pair for source in sources for pair in itertools.permutations(source, 2)]
@@ -82,14 +113,22 @@ def pairs(sources: list[list[Shot]], rng: random.Random) -> Iterator[Pair]:
         yield "fade", relight(first, level + 1 / 8), relight(second, level)
     for first, second in rng.sample(neighbours, EFFECTS):
         yield "fast pan", *pan(first, second, rng)
+    for first, second in rng.sample(neighbours, EFFECTS):
+        yield "strobe", relight(first, rng.uniform(0.03, 0.3)), second
+    for first, second in rng.sample(neighbours, EFFECTS):
+        yield "shake", *camera_move(first, second, rng.uniform(4, 12) * rng.choice([-1, 1]), 1, rng)
+    for first, second in rng.sample(neighbours, EFFECTS):
+        yield "fast zoom", *camera_move(first, second, 0, rng.uniform(1.1, 1.4) ** rng.choice([-1, 1]), rng)
+    for first, second in rng.sample(neighbours, EFFECTS):
+        yield "sliding bands", *sliding_bands(first, second, rng)
 
 
-def score(paths: list[list[Path]]) -> tuple[dict[str, np.ndarray], float]:
+def score(labelled: Iterable[Pair], enough: float) -> tuple[dict[str, np.ndarray], float]:
     """Each kind of pair's continuities, and the milliseconds that a plain pair takes."""
     scores, seconds = defaultdict(list), 0.0
-    for kind, first, second in pairs([[read_shot(path) for path in source] for source in paths], random.Random(0)):
+    for kind, first, second in labelled:
         a, b = cuts.thumbnail(first), cuts.thumbnail(second)
-        scores[kind].append(cuts.continuity(a, b))
+        scores[kind].append(cuts.continuity(a, b, enough))
         started = time.perf_counter()
         measures.is_cut(a, b, 1)
         seconds += (time.perf_counter() - started) * (kind == "plain")
@@ -106,8 +145,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("footage", type=Path)
     parser.add_argument("--tune", action="store_true", help="try thresholds on the tuning half instead")
+    parser.add_argument("--textures", type=Path, metavar="FOLDER", help="of images, for the hard scenes")
     arguments = parser.parse_args()
-    scores, milliseconds = score(halves(arguments.footage)[0 if arguments.tune else 1])
+    half = halves(arguments.footage)[0 if arguments.tune else 1]
+    real = pairs([[read_shot(path) for path in source] for source in half], random.Random(0))
+    drawn = scene_pairs(arguments.textures) if arguments.textures else ()
+    scores, milliseconds = score(itertools.chain(real, drawn), 0.7 if arguments.tune else cuts.CUT_BELOW)
     for threshold in np.arange(0.2, 0.7, 0.025) if arguments.tune else ():
         print(f"below {threshold:.3f}: {rates(scores, threshold)}")
     for kind, values in scores.items():

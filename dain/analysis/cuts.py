@@ -1,6 +1,8 @@
 """Tells cuts and unchanged pictures from motion. The verdict on a pair depends on that pair alone.
 
-A pair is a cut when no motion and no change of brightness turns one picture into the other.
+A pair is a cut when no motion and no change of brightness turns one picture into the other. Explanations are tried from
+the cheapest on: no motion, optical flow, and flow after a pan. Only a pair that fails them all gets a second look, for
+moiré and for large motion.
 """
 
 import functools
@@ -10,15 +12,22 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from .large_motion import find_motions
 from .optical_flow import quick_flow
 
 # Set by benchmarks/cuts.py on its tuning half.
 CUT_BELOW = 0.275
 DETAIL_SIDE = 320  # A thumbnail's longest.
 
-_MOTION_SIZE = (128, 72)
+_WORKING_SIZE = (128, 72)  # Pictures are compared at this size.
 _WINDOW = (7, 7)
 _PLAINLY_ONE_SHOT = 0.8
+# A second look also finds what two shots of one place share, so only the agreement above this counts.
+_SAME_PLACE = 0.4
+_MOIRE_BLUR = 4  # A standard deviation, in a thumbnail's pixels.
+_OUTSIDE_ERROR = 40  # The error, in levels, that is charged to a motion where it leaves the picture.
+# Standard deviations of luma: of a picture with no structure, of one that may be blank, and of one nearly faded out.
+_BLANK_DEVIATION = 0.5
 _FLAT_DEVIATION = 2.5
 _FADED_DEVIATION = 20
 _WHITE = 215
@@ -35,7 +44,7 @@ _Box = tuple[int, int, int, int]  # Top, bottom, left and right.
 
 
 class _Luma(NamedTuple):
-    """At the working size, with its statistics."""
+    """A picture's luma, with its histogram and statistics."""
 
     levels: np.ndarray
     counts: np.ndarray
@@ -65,13 +74,19 @@ class Thumbnail:
         """Which rows, and which columns, are not all black."""
         return [self.luma.max(axis) > 20 for axis in (1, 0)]
 
+    def crop(self, box: _Box) -> np.ndarray:
+        return self.luma[box[0] : box[1], box[2] : box[3]]
+
     def part(self, box: _Box) -> np.ndarray:
         """Its luma inside the box, at the working size."""
         if not self._last_part or self._last_part[0] != box:
-            inside = self.luma[box[0] : box[1], box[2] : box[3]]
-            size = _MOTION_SIZE if inside.shape[1] >= inside.shape[0] else _MOTION_SIZE[::-1]
-            self._last_part = box, cv2.resize(inside, size, interpolation=cv2.INTER_AREA)
+            self._last_part = box, _at_working_size(self.crop(box))
         return self._last_part[1]
+
+
+def _at_working_size(picture: np.ndarray) -> np.ndarray:
+    size = _WORKING_SIZE if picture.shape[1] >= picture.shape[0] else _WORKING_SIZE[::-1]
+    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
 
 
 def thumbnail(rgb: np.ndarray) -> Thumbnail:
@@ -150,7 +165,11 @@ def continuity(a: Thumbnail, b: Thumbnail, enough: float = _PLAINLY_ONE_SHOT) ->
     pair = _parts(a, b)
     plain, busy = sorted(pair, key=lambda luma: luma.deviation)
     if plain.deviation < _FLAT_DEVIATION and (busy.deviation < _FLAT_DEVIATION or busy.deviation > 3 * plain.deviation):
-        return _continuity_without_structure(a, b, plain, busy)
+        if _is_flash_or_fade(a, b, plain, busy):
+            return 1.0
+        # Between the flashes of a strobe, a picture is nearly black but still shows the scene.
+        if plain.deviation < _BLANK_DEVIATION or busy.deviation < _FLAT_DEVIATION:
+            return 0.0
     first, second = _equalise(*pair)
     best = _agreement(first, second, 1)
     for shift in (np.zeros(2, np.float32), None):
@@ -159,15 +178,50 @@ def continuity(a: Thumbnail, b: Thumbnail, enough: float = _PLAINLY_ONE_SHOT) ->
         # Optical flow loses a fast pan, so the second try starts from the shift of the whole picture.
         start = _whole_shift(first, second) if shift is None else shift
         best = max(best, _agreement(first, *_warp(second, _flow(first, second, start))))
+    box = _without_bars(a, b)
+    for second_look in (_agreement_when_blurred, _agreement_under_large_motion):
+        if best >= enough:
+            break
+        best = max(best, (second_look(a.crop(box), b.crop(box)) - _SAME_PLACE) / (1 - _SAME_PLACE))
     return best
 
 
-def _continuity_without_structure(a: Thumbnail, b: Thumbnail, plain: _Luma, busy: _Luma) -> float:
+def _agreement_when_blurred(*pictures: np.ndarray) -> float:
+    """A fine grid leaves moiré in a thumbnail, which changes with the least motion. Blurring leaves what is behind."""
+    blurred = (_at_working_size(cv2.GaussianBlur(picture, (0, 0), _MOIRE_BLUR)) for picture in pictures)
+    return _agreement(*_equalise(*map(_Luma.of, blurred)), 1)
+
+
+def _agreement_under_large_motion(*pictures: np.ndarray) -> float:
+    """Each part of the picture takes the motion that fits it best, and optical flow finds the rest."""
+    first, second = _equalise(*map(_Luma.of, pictures))
+    motions = find_motions(first, second)
+    if not motions:
+        return 0.0
+    target = _at_working_size(first)
+    pictures, insides = map(np.array, zip(*(_pull_back(second, motion) for motion in motions), strict=True))
+    errors = np.where(insides, np.abs(pictures - target.astype(np.float32)), np.float32(_OUTSIDE_ERROR))
+    choice = np.argmin([cv2.blur(error, (9, 9)) for error in errors], 0)
+    inside = np.choose(choice, insides)
+    moved = np.where(inside, np.choose(choice, pictures), target)
+    refined, stays_inside = _warp(moved, _flow(target, moved, np.zeros(2, np.float32)))
+    return max(_agreement(target, moved, inside), _agreement(target, refined, inside & stays_inside))
+
+
+def _pull_back(luma: np.ndarray, homography: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The picture before it moved so, and where that lies inside it. Both are at the working size."""
+    flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+    with_cover = np.dstack([luma, np.full_like(luma, 255)])
+    small = _at_working_size(cv2.warpPerspective(with_cover, homography, luma.shape[::-1], flags=flags))
+    return small[..., 0], small[..., 1] == 255
+
+
+def _is_flash_or_fade(a: Thumbnail, b: Thumbnail, plain: _Luma, busy: _Luma) -> bool:
     """A blank picture shows no motion. A flash and the end of a fade belong to the shot; a jump to blank does not."""
     if plain.mean > _WHITE:
-        return 1.0
+        return True
     hue_change = np.abs(np.subtract(cv2.mean(a.yuv), cv2.mean(b.yuv)))[1:3].max()
-    return float(busy.deviation < _FADED_DEVIATION and hue_change < _OTHER_HUE)
+    return bool(busy.deviation < _FADED_DEVIATION and hue_change < _OTHER_HUE)
 
 
 def _parts(a: Thumbnail, b: Thumbnail) -> tuple[_Luma, _Luma]:

@@ -1,3 +1,4 @@
+import itertools
 import subprocess
 import sys
 
@@ -5,7 +6,8 @@ import cv2
 import numpy as np
 import pytest
 
-from dain.analysis.cuts import CUT_BELOW, continuity, is_cut, is_repeat, thumbnail
+from benchmarks import hard_scenes
+from dain.analysis.cuts import CUT_BELOW, Thumbnail, continuity, is_cut, is_repeat, thumbnail
 from dain.media.naming import natural_key
 from dain.pipeline import measures
 from tests.pipeline.doubles import pan, texture
@@ -30,10 +32,36 @@ def square_at(x):
     return cv2.rectangle(flat(30), (x, 60), (x + 30, 90), (220, 220, 220), -1)
 
 
+def zoomed(picture, times, degrees=0):
+    matrix = cv2.getRotationMatrix2D((picture.shape[1] / 2, picture.shape[0] / 2), degrees, times)
+    return cv2.warpAffine(picture, matrix, picture.shape[1::-1], borderMode=cv2.BORDER_REFLECT)
+
+
+def grid_over(picture, shift):
+    """At 720p, lines 8 px apart leave moiré in a thumbnail."""
+    large = lit(cv2.resize(picture, (1290, 730)), 0.1, 170)
+    large[::8] = large[:, ::8] = 30
+    return large[shift : shift + 720, shift : shift + 1280]
+
+
+def with_banner(picture):
+    return np.vstack([picture[:150], DETAILED[150:]])
+
+
+DETAILED, OTHER_DETAILED = (hard_scenes.draw("whip-pan", 180, seed).at(0).picture for seed in (0, 1))
+PORTRAIT = DETAILED.transpose(1, 0, 2).copy()
+
 PAIRS = {
     "motion": (SHOT, NEXT, False),
     "fast pan": (*pan(2, 320, 180, step=110), False),
     "flash": (SHOT, lit(NEXT, 1.6, 40), False),
+    "roll": (zoomed(DETAILED, 1.2, -7), zoomed(DETAILED, 1.2, 7), False),
+    "fast zoom": (DETAILED, zoomed(DETAILED, 1.4), False),
+    "fast zoom in portrait": (PORTRAIT, zoomed(PORTRAIT, 1.4), False),
+    "fast zoom in a letterbox": (letterboxed(DETAILED), letterboxed(zoomed(DETAILED, 1.4)), False),
+    "fast zoom with a flash": (lit(DETAILED, 0.4), lit(zoomed(DETAILED, 1.35), 1.6, 40), False),
+    "fine grid": (grid_over(SHOT, 0), grid_over(SHOT, 2), False),
+    "nearly black between strobes": (lit(SHOT, 0.04), NEXT, False),
     "white flash": (SHOT, flat(255), False),
     "fade": (lit(SHOT, 0.4), lit(NEXT, 0.2), False),
     "end of a fade": (lit(SHOT, 0.1), flat(0), False),
@@ -43,6 +71,10 @@ PAIRS = {
     "shots of equal brightness": (SHOT, OTHER, True),
     "dark shots": (lit(SHOT, 0.25), lit(OTHER, 0.25), True),
     "shots in one letterbox": (letterboxed(SHOT), letterboxed(OTHER), True),
+    "shots under one banner": (with_banner(SHOT), with_banner(OTHER_DETAILED), True),
+    "cut to a close-up": (DETAILED, zoomed(DETAILED, 2), True),
+    "cut to a nearly black shot": (SHOT, lit(OTHER, 0.04), True),
+    "narrow shots": (DETAILED[:20], OTHER_DETAILED[:20], True),
     "jump to black": (lit(SHOT, 2, -128), flat(0), True),
     "red to blue": (flat((200, 0, 0)), flat((0, 0, 200)), True),
 }
@@ -55,10 +87,33 @@ def test_cuts_are_told_from_motion_and_light(name):
     assert measures.is_cut(thumbnail(second), thumbnail(first), 1) == expected
 
 
+@pytest.mark.parametrize("kind", ["whip-pan", "shake", "game-turn", "zoom", "bands", "scroll", "flash", "strobe"])
+def test_fast_action_has_no_cuts_but_a_splice_of_two_such_shots_is_one(kind):
+    shots = [[thumbnail(frame) for frame in hard_scenes.draw(kind, 180, seed).frames()] for seed in range(6)]
+    assert not any(measures.is_cut(*pair, 1) for shot in shots for pair in itertools.pairwise(shot))
+    # Upside down, since two scenes may draw the same texture.
+    assert all(measures.is_cut(one[-1], Thumbnail(other[0].yuv[::-1]), 1) for one, other in itertools.pairwise(shots))
+
+
+def test_a_verdict_depends_neither_on_threads_nor_on_earlier_pairs():
+    def score():
+        return continuity(thumbnail(DETAILED), thumbnail(zoomed(DETAILED, 1.4, 5)))
+
+    expected, threads = score(), cv2.getNumThreads()
+    try:
+        for count in (1, 5):
+            cv2.setNumThreads(count)
+            cv2.setRNGSeed(count)
+            is_cut(thumbnail(DETAILED), thumbnail(OTHER_DETAILED))
+            assert score() == expected > CUT_BELOW
+    finally:
+        cv2.setNumThreads(threads)
+
+
 def test_gentle_motion_is_settled_without_the_calls_that_wake_opencvs_threads(monkeypatch):
     pair = [thumbnail(frame) for frame in pan(2, 320, 180, step=3)]
     assert continuity(*pair) > continuity(*pair, enough=CUT_BELOW)  # Flow would have more to find.
-    for name in ("remap", "DISOpticalFlow"):
+    for name in ("remap", "DISOpticalFlow", "ORB", "GaussianBlur"):
         monkeypatch.delattr(cv2, name)
     assert not is_cut(*pair)
 
