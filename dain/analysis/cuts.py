@@ -199,11 +199,11 @@ def _agreement_under_large_motion(*pictures: np.ndarray) -> float:
     if not motions:
         return 0.0
     target = _at_working_size(first)
-    pictures, insides = map(np.array, zip(*(_pull_back(second, motion) for motion in motions), strict=True))
-    errors = np.where(insides, np.abs(pictures - target.astype(np.float32)), np.float32(_OUTSIDE_ERROR))
+    candidates, insides = map(np.array, zip(*(_pull_back(second, motion) for motion in motions), strict=True))
+    errors = np.where(insides, np.abs(candidates - target.astype(np.float32)), np.float32(_OUTSIDE_ERROR))
     choice = np.argmin([cv2.blur(error, (9, 9)) for error in errors], 0)
     inside = np.choose(choice, insides)
-    moved = np.where(inside, np.choose(choice, pictures), target)
+    moved = np.where(inside, np.choose(choice, candidates), target)
     refined, stays_inside = _warp(moved, _flow(target, moved, np.zeros(2, np.float32)))
     return max(_agreement(target, moved, inside), _agreement(target, refined, inside & stays_inside))
 
