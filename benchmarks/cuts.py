@@ -20,7 +20,7 @@ import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 from benchmarks import hard_scenes
-from dain.analysis import cuts
+from dain.analysis import cuts, thumbnails
 from dain.pipeline import measures
 
 WIDTH, HEIGHT = 448, 252
@@ -127,7 +127,7 @@ def score(labelled: Iterable[Pair], enough: float) -> tuple[dict[str, np.ndarray
     """Each kind of pair's continuities, and the milliseconds that a plain pair takes."""
     scores, seconds = defaultdict(list), 0.0
     for kind, first, second in labelled:
-        a, b = cuts.thumbnail(first), cuts.thumbnail(second)
+        a, b = thumbnails.thumbnail(first), thumbnails.thumbnail(second)
         scores[kind].append(cuts.continuity(a, b, enough))
         started = time.perf_counter()
         measures.is_cut(a, b, 1)

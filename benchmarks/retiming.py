@@ -24,7 +24,7 @@ import numpy as np
 ROOT = Path(__file__).resolve().parent.parent
 sys.path.insert(0, str(ROOT))
 import dain  # noqa: E402
-from dain.analysis import cadence, cuts  # noqa: E402
+from dain.analysis import cadence, thumbnails  # noqa: E402
 from dain.analysis.repeats import mark_repeats  # noqa: E402
 from dain.timing.spans import SourceFrame  # noqa: E402
 from tests.pipeline.doubles import psnr  # noqa: E402
@@ -142,7 +142,9 @@ def readings(frames: Sequence[np.ndarray], flag: bool | None) -> list[cadence.Re
 
 
 def repeats(frames: Sequence[np.ndarray]) -> list[bool]:
-    timed = [SourceFrame(Fraction(n, 24), Fraction(n + 1, 24), cuts.thumbnail(frame)) for n, frame in enumerate(frames)]
+    timed = [
+        SourceFrame(Fraction(n, 24), Fraction(n + 1, 24), thumbnails.thumbnail(frame)) for n, frame in enumerate(frames)
+    ]
     return [frame.repeats for frame in mark_repeats(timed, lambda thumbnail: thumbnail)]
 
 

@@ -1,12 +1,11 @@
-"""Tells cuts and unchanged pictures from motion. The verdict on a pair depends on that pair alone.
+"""Tells cuts from motion. The verdict on a pair depends on that pair alone.
 
 A pair is a cut when no motion and no change of brightness turns one picture into the other. Explanations are tried from
 the cheapest on: no motion, optical flow, and flow after a pan. Only a pair that fails them all gets a second look, for
 moiré and for large motion.
 """
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import cv2
@@ -14,12 +13,11 @@ import numpy as np
 
 from .large_motion import find_motions
 from .optical_flow import quick_flow
+from .thumbnails import Box, Thumbnail, at_working_size
 
 # Set by benchmarks/cuts.py on its tuning half.
 CUT_BELOW = 0.275
-DETAIL_SIDE = 320  # A thumbnail's longest.
 
-_WORKING_SIZE = (128, 72)  # Pictures are compared at this size.
 _WINDOW = (7, 7)
 _PLAINLY_ONE_SHOT = 0.8
 # A second look also finds what two shots of one place share, so only the agreement above this counts.
@@ -33,14 +31,10 @@ _FADED_DEVIATION = 20
 _WHITE = 215
 _OTHER_HUE = 24
 _LEAST_OVERLAP = 0.4
-_REPEAT_MEAN, _REPEAT_PEAK = 1.5, 14
 _DOUBT = 0.05  # An estimate may round in another way.
 _LEVELS = np.arange(256)
 
-# From planes and a width and height to their means at that size, as one (H,W,C) picture.
-Shrink = Callable[[Sequence[np.ndarray], tuple[int, int]], np.ndarray]
-Estimate = Callable[["Thumbnail", "Thumbnail"], tuple[float, float]]  # A quicker `still_agreement`, or zeros.
-_Box = tuple[int, int, int, int]  # Top, bottom, left and right.
+Estimate = Callable[[Thumbnail, Thumbnail], tuple[float, float]]  # A quicker `still_agreement`, or zeros.
 
 
 class _Luma(NamedTuple):
@@ -56,85 +50,6 @@ class _Luma(NamedTuple):
         counts = np.bincount(levels.ravel(), minlength=256)
         mean = int((counts * _LEVELS).sum()) / levels.size
         return cls(levels, counts, mean, (float((counts * np.square(_LEVELS - mean)).sum()) / levels.size) ** 0.5)
-
-
-class Thumbnail:
-    """Luma and two colour differences as one small uint8 (H,W,3) array. It keeps what both of its pairs need."""
-
-    def __init__(self, yuv: np.ndarray) -> None:
-        self.yuv = yuv
-        self._last_part: tuple[_Box, np.ndarray] | None = None
-
-    @functools.cached_property
-    def luma(self) -> np.ndarray:
-        return cv2.extractChannel(self.yuv, 0)
-
-    @functools.cached_property
-    def lit(self) -> list[np.ndarray]:
-        """Which rows, and which columns, are not all black."""
-        return [self.luma.max(axis) > 20 for axis in (1, 0)]
-
-    def crop(self, box: _Box) -> np.ndarray:
-        return self.luma[box[0] : box[1], box[2] : box[3]]
-
-    def part(self, box: _Box) -> np.ndarray:
-        """Its luma inside the box, at the working size."""
-        if not self._last_part or self._last_part[0] != box:
-            self._last_part = box, _at_working_size(self.crop(box))
-        return self._last_part[1]
-
-
-def _at_working_size(picture: np.ndarray) -> np.ndarray:
-    size = _WORKING_SIZE if picture.shape[1] >= picture.shape[0] else _WORKING_SIZE[::-1]
-    return cv2.resize(picture, size, interpolation=cv2.INTER_AREA)
-
-
-def thumbnail(rgb: np.ndarray) -> Thumbnail:
-    """Shrinks a uint8 (H,W,3) RGB picture."""
-    return thumbnail_of_planes([rgb[..., 1], rgb[..., 2], rgb[..., 0]], 255, gbr=True)
-
-
-def thumbnail_size(height: int, width: int) -> tuple[int, int]:
-    """Its width and height."""
-    shrink = -(-max(height, width) // DETAIL_SIDE)
-    return max(1, width // shrink), max(1, height // shrink)
-
-
-def whole_blocks(shape: Sequence[int], size: tuple[int, int]) -> tuple[int, int] | None:
-    """Averaging is several times as fast at a whole ratio, so a sliver of the edge is left out to get one."""
-    across, down = shape[1] // size[0], shape[0] // size[1]
-    return (across, down) if across > 1 and down > 1 and shape[1] - across * size[0] < 2 * across else None
-
-
-def shrink_planes(planes: Sequence[np.ndarray], size: tuple[int, int]) -> np.ndarray:
-    small = []
-    for plane in planes:
-        if block := whole_blocks(plane.shape, size):
-            plane = plane[: block[1] * size[1], : block[0] * size[0]]
-        small.append(cv2.resize(plane, size, interpolation=cv2.INTER_AREA))
-    return cv2.merge(small).reshape(*size[::-1], -1)
-
-
-def thumbnail_of_planes(
-    planes: Sequence[np.ndarray], peak: float, gbr: bool, shrink: Shrink = shrink_planes
-) -> Thumbnail:
-    """Shrinks grey, YUV(A) or GBR(A) planes whose largest value is `peak`."""
-    size = thumbnail_size(*planes[0].shape)
-    small = shrink([planes[2], planes[0], planes[1], *planes[3:]] if gbr else planes, size)
-    if small.dtype != np.uint8:
-        small = cv2.convertScaleAbs(small, alpha=255 / peak).reshape(small.shape)
-    if len(planes) == 1:
-        return Thumbnail(np.pad(small, ((0, 0), (0, 0), (0, 2)), constant_values=128))
-    yuv = cv2.cvtColor(small, cv2.COLOR_RGB2YUV) if gbr else small[..., :3]
-    if len(planes) == 4:  # A shape may lie in alpha alone.
-        yuv = (128 + (yuv - 128.0) * (small[..., 3:] / 255)).round().astype(np.uint8)
-    return Thumbnail(yuv)
-
-
-def is_repeat(a: Thumbnail, b: Thumbnail) -> bool:
-    """Whether the pictures differ by no more than compression noise, anywhere."""
-    difference = cv2.absdiff(a.yuv, b.yuv)
-    return max(cv2.mean(difference)) <= _REPEAT_MEAN and int(cv2.blur(difference, (3, 3)).max()) <= _REPEAT_PEAK
 
 
 def is_cut(a: Thumbnail, b: Thumbnail, sensitivity: float = 1, estimate: Estimate | None = None) -> bool:
@@ -188,7 +103,7 @@ def continuity(a: Thumbnail, b: Thumbnail, enough: float = _PLAINLY_ONE_SHOT) ->
 
 def _agreement_when_blurred(*pictures: np.ndarray) -> float:
     """A fine grid leaves moiré in a thumbnail, which changes with the least motion. Blurring leaves what is behind."""
-    blurred = (_at_working_size(cv2.GaussianBlur(picture, (0, 0), _MOIRE_BLUR)) for picture in pictures)
+    blurred = (at_working_size(cv2.GaussianBlur(picture, (0, 0), _MOIRE_BLUR)) for picture in pictures)
     return _agreement(*_equalise(*map(_Luma.of, blurred)), 1)
 
 
@@ -198,7 +113,7 @@ def _agreement_under_large_motion(*pictures: np.ndarray) -> float:
     motions = find_motions(first, second)
     if not motions:
         return 0.0
-    target = _at_working_size(first)
+    target = at_working_size(first)
     candidates, insides = map(np.array, zip(*(_pull_back(second, motion) for motion in motions), strict=True))
     errors = np.where(insides, np.abs(candidates - target.astype(np.float32)), np.float32(_OUTSIDE_ERROR))
     choice = np.argmin([cv2.blur(error, (9, 9)) for error in errors], 0)
@@ -212,7 +127,7 @@ def _pull_back(luma: np.ndarray, homography: np.ndarray) -> tuple[np.ndarray, np
     """The picture before it moved so, and where that lies inside it. Both are at the working size."""
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     with_cover = np.dstack([luma, np.full_like(luma, 255)])
-    small = _at_working_size(cv2.warpPerspective(with_cover, homography, luma.shape[::-1], flags=flags))
+    small = at_working_size(cv2.warpPerspective(with_cover, homography, luma.shape[::-1], flags=flags))
     return small[..., 0], small[..., 1] == 255
 
 
@@ -229,7 +144,7 @@ def _parts(a: Thumbnail, b: Thumbnail) -> tuple[_Luma, _Luma]:
     return _Luma.of(a.part(box)), _Luma.of(b.part(box))
 
 
-def _without_bars(a: Thumbnail, b: Thumbnail) -> _Box:
+def _without_bars(a: Thumbnail, b: Thumbnail) -> Box:
     """A letterbox outlives a cut, and its edges would vouch for any pair."""
     rows, columns = (np.flatnonzero(one | other) for one, other in zip(a.lit, b.lit, strict=True))
     is_large = len(rows) * len(columns) > a.luma.size / 4

@@ -14,8 +14,8 @@ import numpy as np
 
 from dain.timing.spans import Picture, SourceFrame, is_short
 
-from .cuts import Thumbnail
 from .optical_flow import quick_flow
+from .thumbnails import Thumbnail
 
 # Levels are those of 8 bits, and areas are shares of the picture.
 _CODEC_NOISE, _LEAST_CHANGE = 14, 8

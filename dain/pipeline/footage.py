@@ -8,7 +8,7 @@ from fractions import Fraction
 import numpy as np
 from torch import Tensor
 
-from dain.analysis import cuts
+from dain.analysis import thumbnails
 from dain.media.picture import Layout, PictureFormat
 from dain.timing.spans import SourceFrame
 
@@ -34,9 +34,11 @@ class Planes:
             self.pinned, self.arrays = pack(self.arrays, self._layout.dtype, pinned=True)
 
     @functools.cached_property
-    def thumbnail(self) -> cuts.Thumbnail:
+    def thumbnail(self) -> thumbnails.Thumbnail:
         layout = self._layout
-        whole = cuts.thumbnail_of_planes(self._for_thumbnail(), layout.peak, layout.family == "rgb", shrink_planes)
+        whole = thumbnails.thumbnail_of_planes(
+            self._for_thumbnail(), layout.peak, layout.family == "rgb", shrink_planes
+        )
         return self._still_areas.hide(whole) if self._still_areas else whole
 
     def equals(self, other: "Planes") -> bool:

@@ -11,7 +11,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from dain.analysis import cuts
+from dain.analysis import thumbnails
 from dain.analysis.repeats import mark_repeats
 from dain.notices import Notices
 from dain.options import Settings
@@ -111,7 +111,7 @@ class Pipeline(Generic[Frame]):
         return measures.is_cut(first.thumbnail, second.thumbnail, self.settings.cut_sensitivity)
 
     def moves(self, first: Planes, second: Planes) -> bool:
-        return not cuts.is_repeat(first.thumbnail, second.thumbnail)
+        return not thumbnails.is_repeat(first.thumbnail, second.thumbnail)
 
     def _read(self, since: Fraction) -> Iterator[SourceFrame[Planes]]:
         for frame in self._fields.pictures(since - REACH_FRAMES / self.footage.rate):

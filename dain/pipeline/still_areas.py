@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import torch
 
-from dain.analysis.cuts import Thumbnail
+from dain.analysis.thumbnails import Thumbnail
 from dain.errors import InputError
 from dain.mask import Mask
 from dain.media.picture import PictureFormat

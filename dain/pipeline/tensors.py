@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from dain.analysis import cuts
+from dain.analysis import thumbnails
 from dain.pipeline.footage import Planes
 
 # torch has few ops for uint16, so those samples are held as int16.
@@ -25,8 +25,8 @@ class TensorPlanes(Planes):
 
     def _for_thumbnail(self) -> Sequence[np.ndarray]:
         levels = (self.arrays.int() & 0xFFFF if self.arrays.dtype == torch.int16 else self.arrays).float()
-        width, height = size = cuts.thumbnail_size(*levels.shape[1:])
-        across, down = cuts.whole_blocks(levels.shape[1:], size) or (1, 1)
+        width, height = size = thumbnails.thumbnail_size(*levels.shape[1:])
+        across, down = thumbnails.whole_blocks(levels.shape[1:], size) or (1, 1)
         if across > 1:  # Summed and then scaled, as OpenCV does it, so that arrays and tensors get the same verdicts.
             sums = F.avg_pool2d(levels[:, : down * height, : across * width], (down, across), divisor_override=1)
             levels = sums * (1 / (across * down))

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from benchmarks import hard_scenes
-from dain.analysis.cuts import CUT_BELOW, Thumbnail, continuity, is_cut, is_repeat, thumbnail
+from dain.analysis.cuts import CUT_BELOW, continuity, is_cut
+from dain.analysis.thumbnails import Thumbnail, is_repeat, thumbnail
 from dain.media.naming import natural_key
 from dain.pipeline import measures
 from tests.pipeline.doubles import pan, texture

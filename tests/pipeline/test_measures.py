@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from dain.analysis import cadence, cuts
+from dain.analysis import cadence, cuts, thumbnails
 from dain.media.picture import Layout
 from dain.pipeline import measures
 from dain.pipeline.copies import copy_planes
@@ -23,9 +23,9 @@ def kernels():
 def test_wild_samples_shrink_as_in_opencv(shape, dtype):
     padded = np.random.default_rng(0).integers(0, np.iinfo(dtype).max + 1, (shape[0], shape[1] + 5), dtype)
     luma, upside_down = padded[:, 5:], padded[::-1, :-5]
-    chroma, size = padded[: -(-shape[0] // 2), : -(-shape[1] // 2)], cuts.thumbnail_size(*shape)
+    chroma, size = padded[: -(-shape[0] // 2), : -(-shape[1] // 2)], thumbnails.thumbnail_size(*shape)
     for planes in ([luma], [luma, chroma, chroma[::-1]], [luma, upside_down, luma[::-1], upside_down]):
-        assert np.array_equal(measures.shrink_planes(planes, size), cuts.shrink_planes(planes, size))
+        assert np.array_equal(measures.shrink_planes(planes, size), thumbnails.shrink_planes(planes, size))
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16, np.float32])
@@ -56,13 +56,13 @@ def test_wild_pairs_agree_as_in_opencv(size):
     for bars in (((17, 20), (0, 0)), ((0, 0), (31, 5)), ((40, 9), (40, 9))):
         inside = tuple(slice(before, -after or None) for before, after in bars)
         pictures.append(np.pad(first[inside] | 32, (*bars, (0, 0))))
-    for pair in itertools.product(map(cuts.Thumbnail, pictures), repeat=2):
+    for pair in itertools.product(map(thumbnails.Thumbnail, pictures), repeat=2):
         assert measures.still_agreement(*pair) == pytest.approx(cuts.still_agreement(*pair), abs=0.01, rel=0.005)
 
 
 @pytest.mark.parametrize("size", [(1, 1), (320, 40), (100, 90)])
 def test_wild_small_pairs_are_left_to_opencv(size):
-    picture = cuts.Thumbnail(np.random.default_rng(0).integers(0, 256, (*size[::-1], 3), np.uint8))
+    picture = thumbnails.Thumbnail(np.random.default_rng(0).integers(0, 256, (*size[::-1], 3), np.uint8))
     assert measures.still_agreement(picture, picture) == (0, 0)
 
 

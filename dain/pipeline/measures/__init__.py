@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from dain.analysis import cadence, cuts
+from dain.analysis import cadence, cuts, thumbnails
 from dain.options import MAX_SIDE
 from dain.pipeline.kernels import LIBRARY, MOST_PLANES, has_host_kernels, run_on_host
 
@@ -16,23 +16,23 @@ _STILL_AGREEMENT = LIBRARY.kernel("measures/agreement.cpp", "still_agreement")
 def shrink_planes(planes: Sequence[np.ndarray], size: tuple[int, int]) -> np.ndarray:
     dtype, fields = planes[0].dtype, []
     for plane in planes:
-        block = cuts.whole_blocks(plane.shape, size)
+        block = thumbnails.whole_blocks(plane.shape, size)
         is_plain = dtype in _SHRINK and plane.strides[1] == plane.itemsize and plane.shape[1] <= MAX_SIDE
         if not (block and is_plain and has_host_kernels()):
-            return cuts.shrink_planes(planes, size)
+            return thumbnails.shrink_planes(planes, size)
         fields += [plane.ctypes.data, plane.strides[0] // plane.itemsize, *block]
     small, unused = np.empty((*size[::-1], len(planes)), dtype), [0] * 4 * (MOST_PLANES - len(planes))
     run_on_host(_SHRINK[dtype], small.ctypes.data, *size, len(planes), *fields, *unused)
     return small
 
 
-def is_cut(first: cuts.Thumbnail, second: cuts.Thumbnail, sensitivity: float) -> bool:
+def is_cut(first: thumbnails.Thumbnail, second: thumbnails.Thumbnail, sensitivity: float) -> bool:
     return cuts.is_cut(first, second, sensitivity, still_agreement if has_host_kernels() else None)
 
 
-def still_agreement(first: cuts.Thumbnail, second: cuts.Thumbnail) -> tuple[float, float]:
+def still_agreement(first: thumbnails.Thumbnail, second: thumbnails.Thumbnail) -> tuple[float, float]:
     pair, results = [np.ascontiguousarray(each.yuv) for each in (first, second)], np.zeros(2)
-    if pair[0].shape == pair[1].shape and max(pair[0].shape) <= cuts.DETAIL_SIDE:
+    if pair[0].shape == pair[1].shape and max(pair[0].shape) <= thumbnails.DETAIL_SIDE:
         run_on_host(_STILL_AGREEMENT, *(array.ctypes.data for array in (*pair, results)), *pair[0].shape[1::-1])
     return float(results[0]), float(results[1])
 

@@ -1,4 +1,4 @@
-// What two thumbnails show between their bars, at the working size: `_without_bars` and `Thumbnail.part` in cuts.py.
+// What two thumbnails show between their bars, at the working size: `cuts._without_bars` and `Thumbnail.part`.
 #pragma once
 
 #include "kernel.h"

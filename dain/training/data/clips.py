@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from dain.analysis import cuts
+from dain.analysis import cuts, thumbnails
 from dain.errors import InputError
 
 Frame = NDArray[np.uint8]  # (H,W,3) RGB
@@ -121,8 +121,8 @@ def read_shots(clip: Clip) -> list[Shot]:
     shots: list[Shot] = []
     previous = None
     for number, frame in enumerate(frames, clip.start):
-        thumbnail = cuts.thumbnail(frame)
-        if previous is not None and cuts.is_repeat(previous, thumbnail):
+        thumbnail = thumbnails.thumbnail(frame)
+        if previous is not None and thumbnails.is_repeat(previous, thumbnail):
             continue
         if previous is None or cuts.is_cut(previous, thumbnail):
             shots.append(Shot([], []))
