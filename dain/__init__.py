@@ -22,9 +22,10 @@ if not (Path(__file__).parent / "models").is_dir():
 __version__ = "0.2.0"
 
 if TYPE_CHECKING:
-    from .errors import DainError, InputError
+    from .errors import CancelledError, DainError, InputError
     from .jobs.batch import interpolate_videos
-    from .jobs.results import BatchItem, Progress, Result
+    from .jobs.handle import RunningJob, start_job
+    from .jobs.results import BatchItem, Notice, Progress, Result
     from .jobs.single import interpolate_video
     from .loading import load_model
     from .models import Interpolator
@@ -33,24 +34,29 @@ if TYPE_CHECKING:
 
 __all__ = [
     "BatchItem",
+    "CancelledError",
     "DainError",
     "InputError",
     "Interpolator",
+    "Notice",
     "Options",
     "Progress",
     "Result",
+    "RunningJob",
     "TimedFrame",
     "interpolate_frames",
     "interpolate_video",
     "interpolate_videos",
     "load_model",
+    "start_job",
 ]
 
 # Each name loads on first use, so that `dain --help` needs no torch and training needs no PyAV.
 _NAMES_OF_MODULE = {
-    "errors": ("DainError", "InputError"),
+    "errors": ("CancelledError", "DainError", "InputError"),
     "jobs.batch": ("interpolate_videos",),
-    "jobs.results": ("BatchItem", "Progress", "Result"),
+    "jobs.handle": ("RunningJob", "start_job"),
+    "jobs.results": ("BatchItem", "Notice", "Progress", "Result"),
     "jobs.single": ("interpolate_video",),
     "loading": ("load_model",),
     "models": ("Interpolator",),

@@ -1,6 +1,7 @@
 """The command line. Each subcommand is a module here with `add_arguments(parser)` and `run(arguments) -> int`."""
 
 import argparse
+import atexit
 import contextlib
 import importlib
 import io
@@ -81,6 +82,19 @@ def _expected_failures() -> tuple[type[BaseException], ...]:
     return (DainError, OSError, MemoryError, *loaded)
 
 
+def _stopped(cause: str, status: int) -> int:
+    """A cancelled job has freed its output, but its thread may be in a long call. The process does not wait for it."""
+    from dain.jobs.handle import has_live_threads
+
+    def leave() -> None:
+        if has_live_threads():
+            os._exit(status)
+
+    say("stopped", cause)
+    atexit.register(leave)
+    return status
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command, and returns 0 on success, 2 for bad usage or input, 130 on Ctrl-C and 1 for other failures."""
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -92,11 +106,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         except SystemExit as request:  # --help and --version
             return int(request.code or 0)
         except KeyboardInterrupt:
-            say("stopped", "interrupted")
-            return INTERRUPTED
+            return _stopped("interrupted", INTERRUPTED)
         except _Terminated:
-            say("stopped", "terminated")
-            return TERMINATED
+            return _stopped("terminated", TERMINATED)
         except BrokenPipeError:
             # Python flushes standard output as it exits, and would complain a second time.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

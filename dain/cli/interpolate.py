@@ -10,7 +10,7 @@ from dain.errors import InputError
 from dain.options import FIELD_MODES, MAX_FACTOR, PRECISIONS, Options
 
 from . import BAD_INPUT, FAILURE
-from .reporting import ProgressBar, print_summary, print_table, shown_notices
+from .reporting import follow, print_summary, print_table, shown_notices
 
 _MODEL_OF_NET_NAME = {"DAIN": "dain", "DAIN_slowmotion": "dain"}
 
@@ -96,6 +96,7 @@ def _encoder_options(pairs: list[str]) -> dict[str, str]:
 def run(arguments: argparse.Namespace) -> int:
     # Imported here, so that --help does not wait for PyAV.
     from dain.jobs.batch import interpolate_videos
+    from dain.jobs.handle import start_job
     from dain.jobs.planning.inputs import find_inputs
     from dain.jobs.results import REPORT_VERSION
     from dain.jobs.single import interpolate_video
@@ -113,15 +114,15 @@ def run(arguments: argparse.Namespace) -> int:
         "encoder_options": _encoder_options(arguments.encoder_option),
     }
     if find_inputs(inputs).kind == "batch":
-        with shown_notices(), ProgressBar() as bar:
-            items = interpolate_videos(inputs, output, progress=bar.show, **keywords)
+        with shown_notices(), start_job(interpolate_videos, inputs, output, **keywords) as batch:
+            items = follow(batch)
         print_table(items)
         report = {"version": REPORT_VERSION, "items": [item.to_json() for item in items]}
         errors = [item.error for item in items if item.error]
         status = 0 if not errors else BAD_INPUT if all(isinstance(error, InputError) for error in errors) else FAILURE
     else:
-        with shown_notices(), ProgressBar() as bar:
-            result = interpolate_video(inputs, output, progress=bar.show, **keywords)
+        with shown_notices(), start_job(interpolate_video, inputs, output, **keywords) as job:
+            result = follow(job)
         print_summary(result)
         report, status = result.to_json(), 0
     if arguments.json:

@@ -1,6 +1,7 @@
 """Many videos with one model."""
 
 import contextlib
+import functools
 import logging
 import os
 from collections.abc import Callable, Sequence
@@ -9,19 +10,29 @@ from typing import TYPE_CHECKING, Unpack
 
 from dain.errors import DainError, InputError
 from dain.media.containers import BY_SUFFIX
-from dain.notices import Notices
-from dain.options import Options, check_options
+from dain.options import Options, Settings, check_options
 
+from .monitor import Monitor, current_monitor
 from .planning.batch_names import BatchNames
 from .planning.destination import write_failures
+from .planning.existing import check_is_done
 from .planning.inputs import Inputs, Name, find_inputs, listed_names
 from .results import BatchItem, Progress
-from .single import open_ends
+from .single import open_input_and_output
 
 if TYPE_CHECKING:
     import torch
 
     from dain.models import Interpolator
+
+    from .engines.local import Engine
+
+
+class _StoppedByCaller(BaseException):
+    """Carries what the `progress` callback raised past the handling of a file's own failures."""
+
+    def __init__(self, error: Exception) -> None:
+        self.error = error
 
 
 def interpolate_videos(
@@ -37,10 +48,10 @@ def interpolate_videos(
 ) -> list[BatchItem]:
     """Runs `interpolate_video` on each video, or on each in a folder, into `output_folder` or else beside itself.
 
-    Outputs that exist are skipped unless `overwrite` is set, and outputs of an earlier run are not taken for inputs.
-    A file that fails has its error in its item, and the rest go on.
+    Each video is the input or the output of an item. One whose output is already there is skipped, unless `overwrite`
+    is set. One that fails, in whatever way, has its error in its item, and the rest go on.
     """
-    settings, found = check_options(options), find_inputs(inputs)
+    settings, found, monitor = check_options(options), find_inputs(inputs), current_monitor()
     if found.kind not in ("video", "batch"):
         raise InputError(f"a batch is made of video files, not of {'images' if found.kind == 'images' else 'a pipe'}")
     folder = None if output_folder is None else Path(output_folder)
@@ -48,27 +59,74 @@ def interpolate_videos(
         raise InputError(f"the output for several videos must be a folder, not {folder}")
     with write_failures(folder or "the outputs"):
         names = BatchNames(found.files, set(map(Path, listed_names(inputs))), folder, settings)
-    read = [*names.protected, *([Path(weights)] if weights else [])]
+    monitor.enter("loading")
     from .engines import start_engine
-    from .running import Run
 
-    items = []
     with contextlib.closing(start_engine(model, weights, device, ray)) as engine:
         if folder:
             with write_failures(folder):
                 folder.mkdir(parents=True, exist_ok=True)
-        for path in names.rows:
-            output = names.outputs.get(path, path)
-            is_done = os.path.isfile(output) and not settings.overwrite and not names.is_input(output)
-            if is_done or path in names.earlier_outputs:
-                items.append(BatchItem(path, output))
-                continue
-            try:
-                notices = Notices(prefix=f"{path}: ")
-                ends = open_ends(Inputs("video", str(path), path, [path]), output, settings, notices, read)
-                items.append(BatchItem(path, output, Run(*ends, settings, engine, notices, progress).execute()))
-            except DainError as error:
-                logging.getLogger("dain").error("%s", error)
-                # A copy, because the traceback would keep the failed job's frames alive.
-                items.append(BatchItem(path, output, error=type(error)(*error.args)))
-    return items
+        protected = [*names.protected, *([Path(weights)] if weights else [])]
+        callback = progress and functools.partial(_call_back, progress)
+        try:
+            return list(map(_Batch(names, protected, settings, engine, monitor, callback).item, names.rows))
+        except _StoppedByCaller as stop:
+            raise stop.error from None
+
+
+def _call_back(callback: Callable[[Progress], None], progress: Progress) -> None:
+    try:
+        callback(progress)
+    except DainError:  # A caller's way to give up on one file.
+        raise
+    except Exception as error:
+        raise _StoppedByCaller(error) from None
+
+
+class _Batch:
+    def __init__(
+        self,
+        names: BatchNames,
+        protected: list[Path],
+        settings: Settings,
+        engine: "Engine",
+        monitor: Monitor,
+        progress: Callable[[Progress], None] | None,
+    ) -> None:
+        self._names = names
+        self._protected = protected
+        self._settings = settings
+        self._engine = engine
+        self._monitor = monitor
+        self._progress = progress
+
+    def item(self, path: Path) -> BatchItem:
+        if reason := self._names.passed_over.get(path):
+            return BatchItem(path, path, reason=reason)
+        output = self._names.outputs[path]
+        try:
+            return self._interpolate(path, output)
+        except Exception as error:
+            failure = _as_dain_error(path, error)
+            logging.getLogger("dain").error("%s", failure, exc_info=not isinstance(error, DainError))
+            return BatchItem(path, output, error=failure)
+
+    def _interpolate(self, path: Path, output: Path) -> BatchItem:
+        from .running import Run
+
+        settings, inputs = self._settings, Inputs("video", str(path), path, [path])
+        notices = self._monitor.begin(inputs.name, prefix=f"{path}: ")
+        if os.path.isfile(output) and not settings.overwrite and not self._names.is_input(output):
+            check_is_done(inputs, output, settings, self._engine.model_labels())
+            return BatchItem(path, output, reason="its output is already there")
+        source, ownership = open_input_and_output(inputs, output, settings, notices, self._protected)
+        self._monitor.enter("loading")
+        run = Run(source, ownership, settings, self._engine, notices, self._monitor, self._progress)
+        return BatchItem(path, output, run.execute())
+
+
+def _as_dain_error(path: Path, error: Exception) -> DainError:
+    """A new error in any case, because the traceback would keep the failed job's frames alive."""
+    if isinstance(error, DainError):
+        return type(error)(*error.args)
+    return DainError(f"{path} failed with {type(error).__name__}{f': {error}' if str(error) else ''}")

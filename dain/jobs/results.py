@@ -10,14 +10,26 @@ from dain.errors import DainError
 
 REPORT_VERSION = 1
 
+Phase = Literal["starting", "scanning", "loading", "rendering", "joining", "checking", "publishing"]
+
 
 @dataclass(frozen=True)
 class Progress:
-    """Output frames so far. The total may be a frame or two off, and is None for a pipe."""
+    """How far the job on one input has come. `frames_total` may be a frame or two off, and is None for a pipe."""
 
     input: str
     frames_done: int
     frames_total: int | None
+    phase: Phase = "rendering"
+    seconds_left: float | None = None  # Of rendering. None until there is a speed to go by.
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Something that the job converted, dropped or passed over."""
+
+    input: str
+    text: str
 
 
 @dataclass
@@ -38,7 +50,7 @@ class Tally:
 @dataclass(frozen=True)
 class Result:
     input: str
-    output: Path | None  # None for standard output.
+    output: Path | None  # None for standard output, or a file object.
     frames_in: int
     frames_out: int
     frames_generated: int  # By the network. The rest are source frames, some of them held.
@@ -63,12 +75,13 @@ class Result:
 
 @dataclass(frozen=True)
 class BatchItem:
-    """One input of a batch. With neither a result nor an error, its output was already there."""
+    """One input of a batch. With neither a result nor an error, it was skipped."""
 
     input: Path
     output: Path
     result: Result | None = None
     error: DainError | None = None
+    reason: str | None = None  # Why it was skipped.
 
     @property
     def status(self) -> Literal["done", "skipped", "failed"]:
@@ -81,4 +94,5 @@ class BatchItem:
             "status": self.status,
             "result": self.result and self.result.to_json(),
             "error": self.error and str(self.error),
+            "reason": self.reason,
         }

@@ -1,16 +1,16 @@
 """One planned job, from the lock on its output to the result."""
 
 import contextlib
-import dataclasses
 import functools
-import hashlib
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from dain.cancellation import check_cancelled
 from dain.errors import DainError
 from dain.media.containers import GIF
 from dain.media.extent import Extent
+from dain.media.read.opening import read_failures
 from dain.media.source import Source
 from dain.media.write.file_muxers import open_muxer
 from dain.media.write.images.image_muxer import ImageMuxer
@@ -21,14 +21,16 @@ from dain.options import Settings
 
 from .engines.local import Engine
 from .folder.disk import stamp
-from .folder.inheriting import Continuation, Fault, inherit
+from .folder.migrations import old_finished_key
 from .folder.ownership import Ownership
 from .folder.segments import SegmentFolder
 from .folder.workspace import Workspace
+from .monitor import Monitor
 from .planning.destination import write_failures
-from .planning.identity import describe_job
 from .planning.plan import Job, plan_job
+from .planning.signing import json_hash, sign, stored_options
 from .results import Progress, Result, Tally
+from .resuming import begin, resume
 from .verifying import check_output
 from .worker import render_whole
 
@@ -41,84 +43,78 @@ class Run:
         settings: Settings,
         engine: Engine,
         notices: Notices,
+        monitor: Monitor,
         progress: Callable[[Progress], None] | None,
     ) -> None:
         self._started = time.perf_counter()
-        cards = engine.cards if settings.hardware_codecs else ()
-        self._plan = functools.partial(plan_job, source, ownership.destination.container, cards=cards)
-        self._use(self._plan(settings, notices=notices))
-        self._planned_tracks: list[Extent] = []
         self._ownership, self._destination = ownership, ownership.destination
         self._workspace: Workspace | None = None
         self._engine = engine
         self._notices = notices
+        self._monitor = monitor
         self._progress = progress
+        self._planned_tracks: list[Extent] = []
         self._frames_done = 0
         self._segments, self._resumed = 1, 0
         self._device = engine.name
+        cards = engine.cards if settings.hardware_codecs else ()
+        self._plan = functools.partial(plan_job, source, ownership.destination.container, cards=cards)
+        self._use(self._plan(settings, notices=notices))
 
     def _use(self, job: Job) -> None:
         self._job, self._output = job, prove_output(job.source, job.encoding, job.part, job.settings)
+        self._frames_total = job.frames_total
+        if job.source.files:
+            with read_failures(job.source.name):
+                signature = sign(job.source.files[0], job.settings, self._engine.model_label)
+            self._signature = signature
 
     def execute(self) -> Result:
         with write_failures(self._destination):
             if self._destination.path is None:
                 return self._result(self._write(None, None))
-            with Workspace(self._ownership) as self._workspace:
+            with self._monitor.holding(Workspace(self._ownership)) as self._workspace:
                 return self._result(self._write_and_publish(self._workspace))
 
     def _write_and_publish(self, workspace: Workspace) -> Tally:
-        inherited = self._inherit(workspace)
-        job, publisher = self._job, workspace.publisher
+        publisher = workspace.publisher
         # Another run may have finished before the lock came free, and only now is the number of images known.
-        self._ownership.replaced(job.frames_total or 1)
-        description = inherited.description if inherited else describe_job(job, self._engine.model_identity)
-        key = self._key(description)
-        if (tally := publisher.approved(key, self._notices)) is None:
-            folder = self._segment_folder(workspace, description)
-            if folder and inherited and inherited.wrong_from is not None:
-                folder = folder.ending_with(inherited.wrong_from)
-            tally = self._write(workspace.unfinished_output, folder)
-            workspace.check_ours()
+        self._ownership.replaced(self._frames_total or 1)
+        if (tally := publisher.approved(self._keys_of_this_job(workspace), self._notices)) is None:
+            tally = self._write(workspace.unfinished_output, self._segment_folder(workspace))
+            self._monitor.enter("checking")
             publisher.keep(workspace.unfinished_output)
-            check_output(publisher.finished, job, tally, self._planned_tracks)
-            publisher.approve(key, tally, self._notices)
+            check_output(publisher.finished, self._job, tally, self._planned_tracks)
+            publisher.approve(self._key(self._engine.model_label), tally, self._notices)
+        self._monitor.enter("publishing")
         publisher.publish(self._notices)
         return tally
 
-    def _inherit(self, workspace: Workspace) -> Continuation | None:
-        """Takes over a job that release 0.1 began with this command, if there is one."""
-        if (begun := workspace.begun_by_release_0_1()) is None:
-            return None
-        plan = functools.partial(self._plan, notices=Notices(quiet=True))
-        outcome = inherit(begun, self._job, plan, self._engine.model_identity)
-        if isinstance(outcome, Fault):
-            self._notices.add(f"making the segments that release 0.1 left again, because {outcome.cause}")
-            workspace.set_aside()
-            return None
-        if outcome is None or not workspace.can_resume(outcome.description):
-            return None
-        if outcome.job.encoding.codec != self._job.encoding.codec:
-            self._notices.add(f"going on with {outcome.job.encoding.codec}, in which release 0.1 began this job")
-        if outcome.wrong_from is not None:
-            self._notices.add("release 0.1 would have held the last frame past --end, so its segment is made anew")
-        self._use(outcome.job)
-        return outcome
+    def _key(self, model: str) -> str | None:
+        """Equal for two runs only if they ask for the same output, with all its tracks. A pipe has none."""
+        source, options = self._job.source, stored_options(self._job.settings)
+        stamps = list(map(stamp, source.files))
+        return source.identity and json_hash(source.identity, stamps, options, model, self._destination.names)
 
-    def _key(self, description: dict[str, str]) -> str | None:
-        """Equal for two runs only if they would write the same output, with all its tracks. A pipe has none."""
-        source, settings = self._job.source, dataclasses.replace(self._job.settings, overwrite=False)
-        facts = (description, settings, self._destination.names, list(map(stamp, source.files)))
-        return source.identity and hashlib.sha256(ascii(facts).encode()).hexdigest()
+    def _keys_of_this_job(self, workspace: Workspace) -> Iterator[str | None]:
+        yield from map(self._key, self._engine.model_labels())
+        yield old_finished_key(workspace.path, self._job, self._engine.model_identity, self._destination.names)
 
-    def _segment_folder(self, workspace: Workspace, description: dict[str, str]) -> SegmentFolder | None:
+    def _segment_folder(self, workspace: Workspace) -> SegmentFolder | None:
         """None if the job is rendered in one piece."""
-        job = self._job
+        replan = functools.partial(self._plan, notices=Notices(quiet=True))
+        if resumed := resume(workspace, self._job, replan, self._engine, self._notices):
+            job, folder = resumed
+            if job is not self._job:
+                self._use(job)
+            return folder
         # Each frame of a GIF is stored as a change to the one before.
-        can_split = job.encoding.container != GIF and job.source.identity is not None
-        starts = job.segment_starts(self._engine.workers) if can_split else [job.source.first]
-        folder = workspace.segments(description, starts, job.settings.overwrite, self._notices)
-        return folder if len(folder.starts) > 1 or (can_split and not self._engine.is_local) else None
+        if self._job.encoding.container == GIF or self._job.source.identity is None:
+            return None
+        starts = self._job.segment_starts(self._engine.workers)
+        if len(starts) == 1 and self._engine.is_local:
+            return None
+        return begin(workspace, self._job, self._engine, starts)
 
     def _write(self, path: Path | None, folder: SegmentFolder | None) -> Tally:
         if folder:
@@ -126,17 +122,19 @@ class Run:
             with self._muxer(path):
                 pass
             tally = self._render_segments(folder)
+            self._monitor.enter("joining")
         with self._muxer(path) as muxer:
             if folder:
                 for packet in folder.joined(is_h264=muxer.context.codec.canonical_name == "h264"):
+                    check_cancelled()
                     muxer.write(packet)
             else:
                 tally = self._render_whole(muxer)
+                self._monitor.enter("joining")
             self._job.source.check_unchanged()
             if not tally.frames_out:
                 raise DainError(f"no frames of {self._job.source.name} could be read")
-            if self._workspace:
-                self._workspace.check_ours()
+            self._check_folder()
             muxer.finish()
             self._planned_tracks = muxer.planned
         return tally
@@ -144,8 +142,7 @@ class Run:
     @contextlib.contextmanager
     def _muxer(self, path: Path | None) -> Iterator[Muxer]:
         job, names = self._job, self._destination.names
-        if self._workspace:
-            self._workspace.check_ours()
+        self._check_folder()
         with contextlib.ExitStack() as stack:
             if feed := job.source.open_tracks():
                 stack.callback(feed.close)
@@ -173,7 +170,7 @@ class Run:
         self._advance(sum(folder.summary(index).tally.frames_out for index in finished))
         missing = [index for index in indices if index not in finished]
         self._engine.render(self._job, folder, missing, self._notices, self._advance)
-        tally = Tally()
+        self._device, tally = self._engine.name, Tally()
         for summary in map(folder.summary, indices):
             tally += summary.tally
             for topic, text in summary.notices.items():
@@ -181,11 +178,15 @@ class Run:
         return tally
 
     def _advance(self, frames: int) -> None:
+        self._frames_done += frames
+        progress = self._monitor.count(self._frames_done, self._frames_total)
+        self._check_folder()
+        if self._progress:
+            self._progress(progress)
+
+    def _check_folder(self) -> None:
         if self._workspace:
             self._workspace.check_ours()
-        self._frames_done += frames
-        if self._progress:
-            self._progress(Progress(self._job.source.name, self._frames_done, self._job.frames_total))
 
     def _result(self, tally: Tally) -> Result:
         job = self._job

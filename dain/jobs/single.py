@@ -4,7 +4,7 @@ import contextlib
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack
+from typing import TYPE_CHECKING, Unpack, cast
 
 from dain.errors import InputError
 from dain.media.source import Source
@@ -13,10 +13,12 @@ from dain.options import Options, Settings, check_options
 
 from .folder.moving import is_half_published
 from .folder.ownership import STANDARD_INPUT, Ownership
+from .monitor import current_monitor
 from .planning.destination import find_destination, write_failures
 from .planning.inputs import Inputs, Name, check_readable, find_inputs
 from .planning.plan import open_source
 from .results import Progress, Result
+from .streams import Stream, is_stream, run_through_files
 
 if TYPE_CHECKING:
     import torch
@@ -25,8 +27,8 @@ if TYPE_CHECKING:
 
 
 def interpolate_video(
-    input: Name | Sequence[Name],
-    output: Name | None = None,
+    input: Name | Sequence[Name] | Stream,
+    output: Name | Stream | None = None,
     *,
     model: "str | Interpolator" = "fast",
     weights: str | os.PathLike[str] | None = None,
@@ -38,23 +40,32 @@ def interpolate_video(
     """Writes `input` with more frames, and nothing else changed. The output appears only when it is complete.
 
     `input` is a video, a folder, pattern or list of images, or "-" for standard input. `output` is a video, a folder
-    or pattern for images, "-" for standard output, or None for a new name beside the input. `progress` is called in
-    this thread, and whatever it raises stops the job. Raises InputError for bad options or input, and DainError for
-    other failures.
+    or pattern for images, "-" for standard output, or None for a new name beside the input. Either may also be a
+    binary file object. `progress` is called in this thread, and whatever it raises stops the job. Raises InputError
+    for bad options or input, and DainError for other failures.
     """
-    settings, inputs, notices = check_options(options), find_inputs(input), Notices()
-    if inputs.kind == "batch":
-        raise InputError(f"{inputs.name} stands for a batch of videos, which is what interpolate_videos takes")
-    source, ownership = open_ends(inputs, output, settings, notices, [Path(weights)] if weights else [])
-    # Importing torch takes seconds, which a mistyped name should not have to wait for.
-    from .engines import start_engine
-    from .running import Run
+    monitor = current_monitor()
 
-    with contextlib.closing(start_engine(model, weights, device, ray)) as engine:
-        return Run(source, ownership, settings, engine, notices, progress).execute()
+    def run(input: Name | Sequence[Name], output: Name | None, settings: Settings, label: str | None = None) -> Result:
+        inputs = find_inputs(input)
+        if inputs.kind == "batch":
+            raise InputError(f"{inputs.name} stands for a batch of videos, which is what interpolate_videos takes")
+        notices = monitor.begin(label or inputs.name)
+        source, ownership = open_input_and_output(inputs, output, settings, notices, [Path(weights)] if weights else [])
+        monitor.enter("loading")
+        # Importing torch takes seconds, which a mistyped name should not have to wait for.
+        from .engines import start_engine
+        from .running import Run
+
+        with contextlib.closing(start_engine(model, weights, device, ray)) as engine:
+            return Run(source, ownership, settings, engine, notices, monitor, progress).execute()
+
+    if is_stream(input) or is_stream(output):
+        return run_through_files(input, output, check_options(options), run)
+    return run(cast("Name | Sequence[Name]", input), cast("Name | None", output), check_options(options))
 
 
-def open_ends(
+def open_input_and_output(
     inputs: Inputs, output: Name | None, settings: Settings, notices: Notices, also_read: Sequence[Path]
 ) -> tuple[Source, Ownership]:
     """Checks both names before it reads the input."""

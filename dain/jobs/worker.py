@@ -33,10 +33,10 @@ def job_pipeline(job: Job, placed: PlacedModel, notices: Notices) -> Pipeline[av
     source = job.source
     gpu = placed.device.index if placed.device.type == "cuda" and job.settings.hardware_codecs else None
     footage = footage_of(source, notices, gpu)
-    return Pipeline(footage, job.timeline, job.settings, placed, functools.partial(_frame_of, source.picture), notices)
+    return Pipeline(footage, job.timeline, job.settings, placed, functools.partial(frame_of, source.picture), notices)
 
 
-def _frame_of(picture: PictureFormat, planes: Sequence[np.ndarray]) -> av.VideoFrame:
+def frame_of(picture: PictureFormat, planes: Sequence[np.ndarray]) -> av.VideoFrame:
     """Source frames are copied too, so that no picture type or side data from the decoder sways the encoder."""
     frame = empty_frame(picture)
     copy_planes(plane_views(frame, picture.layout), planes)

@@ -40,21 +40,22 @@ def stop_after_a_frame(progress):
 
 
 @pytest.mark.parametrize(
-    ("name", "cause"),
+    "name",
     [
-        ("cropped.mkv", "size"),
-        ("tagged.mp4", "colours"),
-        ("fields.mp4", "wrong times"),
-        ("joined.mkv", "wrong times"),
-        ("reordered.mkv", "wrong times"),
-        ("still.y4m", "frame rate"),
-        ("fraction.mkv", "frame rate"),
-        ("start.mkv", "the part starts"),
+        "cropped.mkv",
+        "tagged.mp4",
+        "fields.mp4",
+        "joined.mkv",
+        "reordered.mkv",
+        "still.y4m",
+        "fraction.mkv",
+        "start.mkv",
+        "fields60.mkv",
     ],
 )
-def test_wrong_segments_are_made_again_with_the_cause(name, cause):
+def test_wrong_segments_are_made_again_with_a_notice(name):
     result = run(name)
-    assert result.segments_resumed == 0 and any("0.1" in notice and cause in notice for notice in result.notices)
+    assert result.segments_resumed == 0 and any("of the finished segments again" in notice for notice in result.notices)
     assert_is_as_a_new_job(name, most_difference=0)
 
 
@@ -63,20 +64,15 @@ def test_wrong_segments_stay_until_the_output_is_published():
     for _ in range(2):
         with pytest.raises(KeyboardInterrupt):
             run("cropped.mkv", progress=stop_after_a_frame)
-        assert contents(Path("cropped.mkv.dain-job/release-0.1")) == before
+        assert contents(Path("cropped.mkv.dain-job/set-aside")) == before
     run("cropped.mkv")
     assert_is_as_a_new_job("cropped.mkv", most_difference=0)
 
 
-@pytest.mark.parametrize(("name", "kept"), [("tagged.mkv", 2), ("end.mkv", 2)])
+@pytest.mark.parametrize(("name", "kept"), [("tagged.mkv", 2), ("end.mkv", 3)])
 def test_segments_that_are_right_stay(name, kept):
     assert run(name).segments_resumed == kept
     assert_is_as_a_new_job(name, most_difference=1)
-
-
-def test_fields_that_were_counted_as_frames_do_not_matter_at_a_given_rate():
-    result = run("fields60.mkv")
-    assert (result.segments_resumed, result.frames_out) == (2, 19)
 
 
 def test_a_job_goes_on_in_its_own_codec_where_the_default_is_another():

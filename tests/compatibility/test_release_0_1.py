@@ -79,23 +79,28 @@ def test_a_job_with_a_shipped_model_is_finished_by_that_model_alone(name, stored
     assert read_clip(result.output).times == [Fraction(index, 48) for index in range(20)]
 
 
+def test_a_job_keeps_its_segments_and_makes_the_rest_in_todays_way(stored):
+    options = {"model": Curved(), "lossless": True, "fps": 60}
+    with pytest.raises(dain.InputError, match="the scale changed"):
+        interpolate("in.mp4", "own.mkv", scale=0.5, **options)
+    assert interpolate("in.mp4", "own.mkv", **options).segments_resumed == 2
+    made, earlier = read_clip("own.mkv"), read_clip("own.whole.mkv")
+    today = read_clip(interpolate("in.mp4", "today.mkv", **options).output)
+    assert made.times == earlier.times == today.times
+    kept = sum(time < Fraction(5, 24) for time in made.times)
+    assert np.abs(made.samples - earlier.samples)[:kept].max() <= 1  # The double rounds in its own way.
+    assert np.array_equal(made.samples[kept:], today.samples[kept:])
+
+
 @pytest.mark.parametrize(
     ("source", "name", "options"),
-    [
-        ("in.mp4", "own", {"fps": 60}),
-        ("in.mp4", "own", {"fps": 60, "curves": False, "scale": 1}),
-        ("interlaced.mkv", "deinterlaced", {}),
-        ("paused.mkv", "slowed", {"slow": 2.5}),
-    ],
+    [("interlaced.mkv", "deinterlaced.mkv", {}), ("paused.mkv", "slowed.mkv", {"slow": 2.5})],
 )
-def test_a_job_goes_on_as_it_began(source, name, options, stored):
-    with pytest.raises(dain.InputError, match="the scale changed"):
-        interpolate(source, f"{name}.mkv", model=Curved(), lossless=True, **options | {"scale": 0.5})
-    result = interpolate(source, f"{name}.mkv", model=(model := Curved()), lossless=True, **options)
-    made, expected = read_clip(result.output), read_clip(f"{name}.whole.mkv")
-    assert (result.segments_resumed, made.times) == (2, expected.times)
-    assert [(options["scale"], options["curves"]) for options in model.opened] == [(1, False)]
-    assert np.abs(made.samples - expected.samples).max() <= 1  # The double rounds in its own way.
+def test_an_output_never_mixes_two_readings_of_its_input(source, name, options, stored):
+    """Release 0.1 deinterlaced whatever was marked so, and let a pause lower the frame rate."""
+    options = {"model": Curved(), "lossless": True, **options}
+    made, today = (read_clip(interpolate(source, output, **options).output) for output in (name, "today.mkv"))
+    assert made.times == today.times and np.array_equal(made.samples, today.samples)
 
 
 def assert_holds(report, earlier):

@@ -32,9 +32,7 @@ begin("in.mp4", "own.mkv", model=Curved(), fps=60, lossless=True, segment_second
 begin("interlaced.mkv", "deinterlaced.mkv", model=Curved(), lossless=True, segment_seconds=0.1)
 write_clip("paused.mkv", pan(10, 32, 24), times=[Fraction(tick, 25) for tick in (*range(8), 20, 21, 22)])
 begin("paused.mkv", "slowed.mkv", model=Curved(), slow=2.5, lossless=True, segment_seconds=0.1)
-dain.interpolate_video("paused.mkv", "slowed.whole.mkv", model=Curved(), slow=2.5, lossless=True)
 dain.interpolate_video("in.mp4", "own.whole.mkv", model=Curved(), fps=60, lossless=True)
-dain.interpolate_video("interlaced.mkv", "deinterlaced.whole.mkv", model=Curved(), lossless=True)
 for name, arguments in (("single", ["-o", "done.mp4"]), ("batch", ["missing.mp4", "-o", "done/"])):
     command = [sys.executable, "-m", "dain", "interpolate", "in.mp4", *arguments, "--json", "--device", "cpu"]
     Path(f"{name}.json").write_bytes(subprocess.run(command, stdout=subprocess.PIPE).stdout)

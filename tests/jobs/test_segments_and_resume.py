@@ -133,7 +133,7 @@ def test_a_job_outlives_new_weights_for_its_shipped_model(name, tmp_path, monkey
     source, output = film(tmp_path / "in.mp4"), tmp_path / "out.mp4"
     with monkeypatch.context() as earlier_release:
         earlier_release.setattr("dain.jobs.planning.identity.shipped_name", lambda _: name)
-        earlier_release.setattr("dain.jobs.planning.identity.__version__", "0.0.1")
+        earlier_release.setattr("dain.jobs.resuming.__version__", "0.0.1")
         run_until(2, source, output, **SEGMENTS)
     with pytest.raises(InputError, match="but the model changed"):
         interpolate(source, output, model="fast" if name == "fine" else "fine", **SEGMENTS)
@@ -164,7 +164,7 @@ def test_a_job_begun_without_the_bias_against_b_frames_is_finished(suffix, tmp_p
     assert min(map(psnr, resumed.arrays(), unbroken.arrays())) > 35
 
 
-@pytest.mark.parametrize("record", ["", "[]", '{"version": 1, "job": 3}', json.dumps({"version": 3})])
+@pytest.mark.parametrize("record", ["", "[]", '{"version": 1, "job": 3}', json.dumps({"version": 3}), '{"version": 4}'])
 def test_an_unreadable_record_is_refused(record, tmp_path):
     source, output = film(tmp_path / "in.mp4"), tmp_path / "out.mp4"
     run_until(1, source, output, **SEGMENTS)

@@ -271,3 +271,16 @@ def may_be_replaced(inputs, output, is_batch, existing):
         return {f"d/{name}" for name in numbered(4)}
     target = LINKS.get(output, os.path.normpath(output))
     return {name for name in existing if existing[name] == existing.get(target)}
+
+
+@pytest.mark.posix
+@pytest.mark.parametrize("mode", [0o600, 0o664])
+def test_overwriting_keeps_the_permissions(mode, folder):
+    fill(folder, ["out.mp4", "images/000001.png"])
+    for name in ("out.mp4", "images/000001.png"):
+        Path(name).chmod(mode)
+    seen = set()
+    interpolate("in.mp4", "out.mp4", overwrite=True, progress=lambda _: seen.add(os.stat("out.mp4.dain-job").st_mode))
+    interpolate("in.mp4", "images", overwrite=True)
+    assert {path.stat().st_mode & 0o777 for path in [Path("out.mp4"), *Path("images").iterdir()]} == {mode}
+    assert mode != 0o600 or [folder_mode & 0o777 for folder_mode in seen] == [0o700]

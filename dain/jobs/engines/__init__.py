@@ -16,6 +16,15 @@ from .processes import DevicesEngine
 def start_engine(
     model: str | Interpolator, weights: str | os.PathLike[str] | None, device: str | torch.device, ray: str | None
 ) -> Engine:
+    engine = _choose_engine(model, weights, device, ray)
+    if isinstance(model, str) and weights is None:
+        engine.model_name = model
+    return engine
+
+
+def _choose_engine(
+    model: str | Interpolator, weights: str | os.PathLike[str] | None, device: str | torch.device, ray: str | None
+) -> Engine:
     if ray is not None:
         if str(device) not in ("auto", "cpu", "cuda"):
             raise InputError("Ray picks the devices, so with --ray, --device must be auto, cpu or cuda")

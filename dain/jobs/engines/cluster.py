@@ -18,7 +18,7 @@ from dain.notices import Notices
 from dain.pipeline.device.placement import CPU, on_device
 
 from .local import Advance, Engine, render_alone
-from .tasks import SECONDS_BETWEEN_LOOKS, TaskProgress, plan_tasks
+from .tasks import POLL_SECONDS, TaskProgress, plan_tasks
 
 _RETRIES = 5
 _CONNECT_SECONDS = 5
@@ -84,11 +84,11 @@ class ClusterEngine(Engine):
         try:
             shared = (self._shared_model, self._task_device, ray.put(job), ray.put(folder))
             tasks = plan_tasks(job, folder, indices, self.workers)
-            progress = TaskProgress(folder, tasks, advance)
+            progress = TaskProgress(folder, tasks, notices, advance)
             waiting = [self._task.remote(*shared, task, self._threads) for task in tasks]
             while waiting:
-                done, waiting = ray.wait(waiting, timeout=SECONDS_BETWEEN_LOOKS)
-                progress.look(ray.get(done))
+                done, waiting = ray.wait(waiting, timeout=POLL_SECONDS)
+                progress.poll(ray.get(done))
         except ray.exceptions.RayError as error:
             cause = getattr(error, "cause", error)
             if isinstance(cause, DainError):

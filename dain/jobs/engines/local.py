@@ -2,18 +2,18 @@
 
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import torch
 
 from dain.jobs.folder.segments import SegmentFolder
 from dain.jobs.planning.destination import write_failures
-from dain.jobs.planning.identity import model_identity
+from dain.jobs.planning.identity import model_identity, shipped_name
 from dain.jobs.planning.plan import Job
 from dain.jobs.worker import render_segments
 from dain.models import Interpolator
 from dain.notices import Notices
-from dain.pipeline.device.placement import PlacedModel, place
+from dain.pipeline.device.placement import CPU, PlacedModel, place
 
 Advance = Callable[[int], None]
 
@@ -28,6 +28,7 @@ class Engine:
 
     workers = 1
     is_local = True
+    model_name = ""  # If the caller asked for a shipped model by its name.
 
     def __init__(self, model: Interpolator, device: torch.device) -> None:
         self._model = model
@@ -40,8 +41,27 @@ class Engine:
     def model_identity(self) -> str:
         return model_identity(self._model)
 
+    @property
+    def model_label(self) -> str:
+        """What an output records of the model. A name, unlike a hash, outlasts a release with new weights."""
+        return self.model_name or self.model_identity
+
+    def model_labels(self) -> Iterator[str]:
+        """Each label under which a run may have recorded this model."""
+        yield self.model_label
+        yield self.model_identity if self.model_name else shipped_name(self.model_identity)
+
+    @property
+    def unplaced_model(self) -> PlacedModel:
+        """For planning frames without rendering them."""
+        return PlacedModel(self._model, CPU)
+
     def local_worker(self, notices: Notices) -> PlacedModel:
-        self._worker = self._worker or place(self._model, self._device, notices)
+        """A device that had no room is tried again for the next piece of work, with a new notice if need be."""
+        if self._worker is None or self._worker.device != self._device:
+            self._worker = place(self._model, self._device, notices)
+        if self.is_local:
+            self.name = str(self._worker.device)
         return self._worker
 
     def render(

@@ -2,13 +2,14 @@
 
 import concurrent.futures
 import contextlib
-import multiprocessing
 import os
 import pickle
 import signal
 import threading
+import types
 from collections.abc import Iterator, Sequence
 from multiprocessing.connection import Connection
+from multiprocessing.context import SpawnContext, SpawnProcess
 from typing import Any
 
 import torch
@@ -21,12 +22,23 @@ from dain.notices import Notices
 from dain.pipeline.device.placement import CPU, on_device
 
 from .local import Advance, Engine, cards_of, render_alone
-from .tasks import SECONDS_BETWEEN_LOOKS, TaskProgress, plan_tasks
+from .tasks import POLL_SECONDS, TaskProgress, plan_tasks
 
-_engine_of_this_process: list[Engine] = []
+_this_worker = types.SimpleNamespace(device=None, engine=None)
 
 
-def _start_worker(model: bytes, devices: Any, lifeline: Connection) -> None:
+class _SpawnContext(SpawnContext):
+    """Remembers the processes that a pool starts, because a pool can only wait for them."""
+
+    def __init__(self) -> None:
+        self.processes: list[SpawnProcess] = []
+
+    def Process(self, *arguments: Any, **keywords: Any) -> SpawnProcess:  # type: ignore[override]
+        self.processes.append(SpawnProcess(*arguments, **keywords))
+        return self.processes[-1]
+
+
+def _start_worker(devices: Any, lifeline: Connection) -> None:
     def end_with_parent() -> None:
         with contextlib.suppress(EOFError, OSError):
             lifeline.recv()
@@ -37,11 +49,13 @@ def _start_worker(model: bytes, devices: Any, lifeline: Connection) -> None:
     device = devices.get()
     if device.type == "cuda":
         torch.cuda.set_device(device)
-    _engine_of_this_process.append(Engine(pickle.loads(model), device))
+    _this_worker.device = device
 
 
-def _render(job: Job, folder: SegmentFolder, task: range, threads: int) -> range:
-    return render_alone(_engine_of_this_process[0], job, folder, task, threads)
+def _render(model: bytes, job: Job, folder: SegmentFolder, task: range, threads: int) -> range:
+    """The model comes with the tasks. Starting a process with it would block until that has imported torch."""
+    _this_worker.engine = _this_worker.engine or Engine(pickle.loads(model), _this_worker.device)
+    return render_alone(_this_worker.engine, job, folder, task, threads)
 
 
 @contextlib.contextmanager
@@ -68,14 +82,13 @@ class DevicesEngine(Engine):
         self._pool: concurrent.futures.ProcessPoolExecutor | None = None
 
     def _start_pool(self) -> concurrent.futures.ProcessPoolExecutor:
-        context = multiprocessing.get_context("spawn")
+        self._context = context = _SpawnContext()
         unclaimed = context.SimpleQueue()
         for device in self._devices:
             unclaimed.put(device)
         # Workers end when this pipe closes, which it does even if this process is killed.
         watched, self._lifeline = context.Pipe(duplex=False)
-        arguments = (pickle.dumps(on_device(self._model, CPU)), unclaimed, watched)
-        return concurrent.futures.ProcessPoolExecutor(self.workers, context, _start_worker, arguments)
+        return concurrent.futures.ProcessPoolExecutor(self.workers, context, _start_worker, (unclaimed, watched))
 
     def render(
         self, job: Job, folder: SegmentFolder, indices: Sequence[int], notices: Notices, advance: Advance
@@ -83,12 +96,13 @@ class DevicesEngine(Engine):
         try:
             self._pool = pool = self._pool or self._start_pool()
             tasks = plan_tasks(job, folder, indices, self.workers)
-            progress = TaskProgress(folder, tasks, advance)
+            progress = TaskProgress(folder, tasks, notices, advance)
+            model, threads = pickle.dumps(on_device(self._model, CPU)), torch.get_num_threads()
             with _ctrl_c_held_back():
-                running = {pool.submit(_render, job, folder, task, torch.get_num_threads()) for task in tasks}
+                running = {pool.submit(_render, model, job, folder, task, threads) for task in tasks}
             while running:
-                done, running = concurrent.futures.wait(running, SECONDS_BETWEEN_LOOKS, "FIRST_COMPLETED")
-                progress.look([future.result() for future in done])
+                done, running = concurrent.futures.wait(running, POLL_SECONDS, "FIRST_COMPLETED")
+                progress.poll([future.result() for future in done])
         except BaseException as error:
             self.close()
             if isinstance(error, concurrent.futures.BrokenExecutor):
@@ -98,5 +112,7 @@ class DevicesEngine(Engine):
     def close(self) -> None:
         if self._pool:
             self._lifeline.close()
+            for process in filter(SpawnProcess.is_alive, self._context.processes):
+                process.kill()  # One that is still importing does not watch the pipe yet.
             self._pool.shutdown()
             self._pool = None

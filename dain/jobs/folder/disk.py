@@ -1,7 +1,6 @@
-"""Writing so that a kill or a power cut leaves either the old state or the new."""
+"""Flushing files to the disk, and telling whether they have changed."""
 
 import errno
-import json
 import os
 from pathlib import Path
 
@@ -20,14 +19,6 @@ def sync(path: Path) -> None:
             raise
     finally:
         os.close(descriptor)
-
-
-def write_record(path: Path, record: object) -> None:
-    scratch = path.with_name(f"{path.name}.partial")
-    scratch.write_text(json.dumps(record, indent=1), encoding="utf-8")
-    sync(scratch)
-    scratch.replace(path)
-    sync(path.parent)
 
 
 def stamp(path: Path) -> list[int] | None:

@@ -1,10 +1,13 @@
 """Gives finished work its name, all of it or none, and keeps it until then."""
 
+import contextlib
 import os
+import stat
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from dain.errors import DainError, InputError
-from dain.jobs.folder.disk import stamp, sync, write_record
+from dain.jobs.folder.disk import stamp, sync
 from dain.jobs.folder.moving import (
     FINISHED_IMAGES,
     FINISHED_RECORD,
@@ -19,36 +22,46 @@ from dain.jobs.results import Tally
 from dain.notices import Notices
 
 from .guard import guarded
+from .record import write_json
 
 
 class Publisher:
-    """Works in a job folder whose lock the caller holds."""
+    """Works in a job folder whose lock the caller holds. `check_lock` raises if it no longer does."""
 
-    def __init__(self, ownership: Ownership, work_folder: Path) -> None:
+    def __init__(self, ownership: Ownership, work_folder: Path, check_lock: Callable[[], None] = lambda: None) -> None:
         destination = ownership.destination
         assert destination.path
         self._ownership = ownership
         self._work = work_folder
+        self._check_lock = check_lock
         self._name, self._target = destination.path, Path(os.path.realpath(destination.path))
         self._names = destination.names
         self.finished = work_folder / (FINISHED_IMAGES if self._names else f"finished{destination.path.suffix.lower()}")
 
+    @property
+    def replaces_private_file(self) -> bool:
+        """If others may not read the old output, they may not read the new one's parts either."""
+        return self._target.is_file() and not self._target.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH)
+
     def keep(self, made: Path) -> None:
         """Puts a complete output where no failure deletes it."""
         for file in made.iterdir() if self._names else [made]:
+            self._check_lock()
             sync(file)
+        self._check_lock()
         remove_job_files(self._work, "finished")
         made.replace(self.finished)
 
     def approve(self, job_key: str | None, tally: Tally, notices: Notices) -> None:
         """Lets a later run of the same job publish what is kept, should this one not get to it."""
+        self._check_lock()
         record = {"version": FINISHED_VERSION, "job": job_key, "tally": vars(tally), "notices": notices.by_topic}
-        write_record(self._work / FINISHED_RECORD, record | {"files": self._stamps()})
+        write_json(self._work / FINISHED_RECORD, record | {"files": self._stamps()})
 
-    def approved(self, job_key: str | None, notices: Notices) -> Tally | None:
+    def approved(self, job_keys: Iterable[str | None], notices: Notices) -> Tally | None:
         """The counts of this job's finished work, if an earlier run left it here and nothing has touched it."""
         record = read_finished_record(self._work)
-        if job_key is None or record.get("job") != job_key or record["files"] != self._stamps():
+        if not record.get("job") or record["files"] != self._stamps() or record["job"] not in job_keys:
             return None
         for topic, text in record["notices"].items():
             notices.add(text, topic)
@@ -61,6 +74,10 @@ class Publisher:
         except InputError as error:
             cause = f"something appeared while the job ran, and was left alone: {error}"
             raise DainError(f"{cause}. The finished output is kept as {self.finished}") from error
+        # An image beyond the old ones takes after the first of them.
+        old_of_name = {old.name: old for old in replaced}
+        for new in (images or [self.finished]) if replaced else ():
+            _copy_permissions(old_of_name.get(new.name, replaced[0]), new)
         if self._names and self._target.is_dir():
             with guarded(self._work, self._target, notices):
                 move_in(self._work, self._target, images, replaced)
@@ -83,3 +100,13 @@ class Publisher:
         if others:
             more = f" and {len(others) - 1} more" * (len(others) > 1)
             notices.add(f"{self._name} also holds {others[0]}{more}, which a reader may take for frames of the output")
+
+
+def _copy_permissions(old: Path, new: Path) -> None:
+    """As far as the file system has them, and this user may give them."""
+    with contextlib.suppress(OSError):
+        status = old.stat()
+        new.chmod(status.st_mode & 0o777)
+        if hasattr(os, "chown"):
+            os.chown(new, -1, status.st_gid)
+            os.chown(new, status.st_uid, -1)

@@ -4,7 +4,6 @@ import collections
 import contextlib
 import json
 import os
-import secrets
 import struct
 import zlib
 from collections.abc import Iterator
@@ -20,8 +19,7 @@ from dain.errors import DainError
 from dain.jobs.results import Tally
 from dain.media.write.video.idr import has_idr, renumber_idr
 from dain.notices import Notices
-
-from .disk import sync
+from dain_ops.runtime.files import atomic_write
 
 SEGMENT_VERSION = 1
 
@@ -58,38 +56,26 @@ class SegmentWriter:
 
 @dataclass(frozen=True)
 class SegmentFolder:
-    """Each segment carries its job's `fingerprint`, so that one from a stray worker of another job is never used."""
+    """Each segment carries its job's id, so that one from a stray worker of another job is never used."""
 
     path: Path
-    fingerprint: str
+    job_id: str
     starts: list[Fraction]
-    is_shortened: bool = False
 
-    def ending_with(self, last_frame: Fraction) -> "SegmentFolder":
-        """For the same job with an earlier end. A last segment that was made for the later one no longer counts."""
-        return SegmentFolder(self.path, self.fingerprint, [start for start in self.starts if start <= last_frame], True)
-
-    def _file(self, index: int) -> Path:
+    def file(self, index: int) -> Path:
         return self.path / f"{index:06}.segment"
 
     def _labels(self, index: int) -> dict[str, object]:
-        ending = " shortened" if self.is_shortened and index == len(self.starts) - 1 else ""
-        return {"version": SEGMENT_VERSION, "job": self.fingerprint + ending, "index": index}
+        return {"version": SEGMENT_VERSION, "job": self.job_id, "index": index}
 
     @contextlib.contextmanager
     def writer(self, index: int) -> Iterator[SegmentWriter]:
         """The segment gets its name only once it is whole and on the disk."""
-        scratch = self.path / f"{index:06}.{secrets.token_hex(4)}.partial"
-        try:
-            with scratch.open("xb") as file:
-                yield SegmentWriter(file, self._labels(index))
-            sync(scratch)
-            scratch.replace(self._file(index))
-        finally:
-            scratch.unlink(missing_ok=True)
+        with atomic_write(self.file(index), concurrent=True) as file:  # A retried task may overlap its first try.
+            yield SegmentWriter(file, self._labels(index))
 
     def summary(self, index: int) -> Summary:
-        with self._file(index).open("rb") as file:
+        with self.file(index).open("rb") as file:
             if file.seek(0, os.SEEK_END) >= _FOOTER.size:
                 end = file.seek(-_FOOTER.size, os.SEEK_END)
                 size, checksum = _FOOTER.unpack(file.read())
@@ -102,7 +88,7 @@ class SegmentFolder:
 
     def is_finished(self, index: int) -> bool:
         try:
-            collections.deque(self._packets(index), maxlen=0)
+            collections.deque(self.packets(index), maxlen=0)
         except (FileNotFoundError, DainError):
             return False
         return True
@@ -115,7 +101,7 @@ class SegmentFolder:
         is_first, follows_idr = True, False
         for index in indices:
             times += sorted(self.summary(index).ticks)
-            for position, packet in enumerate(self._packets(index)):
+            for position, packet in enumerate(self.packets(index)):
                 # A picture that got a new id differs from the next segment's first, so that one may keep its own.
                 clashes, follows_idr = follows_idr and not position, is_h264 and has_idr(packet)
                 if clashes and follows_idr:
@@ -126,9 +112,9 @@ class SegmentFolder:
                 packet.dts = times.popleft()
                 yield packet
 
-    def _packets(self, index: int) -> Iterator[av.Packet]:
+    def packets(self, index: int) -> Iterator[av.Packet]:
         ticks = self.summary(index).ticks
-        with self._file(index).open("rb") as file:
+        with self.file(index).open("rb") as file:
             limit = os.fstat(file.fileno()).st_size
             for expected in ticks:
                 header = file.read(_PACKET.size).ljust(_PACKET.size)
@@ -149,7 +135,7 @@ class SegmentFolder:
                 yield packet
 
     def _damaged(self, index: int) -> DainError:
-        return DainError(f"{self._file(index)} is damaged; run the same command again to redo it")
+        return DainError(f"{self.file(index)} is damaged; run the same command again to redo it")
 
 
 def _reordering(ticks: list[int]) -> int:

@@ -1,19 +1,21 @@
 """Which files of a batch are inputs, and what each one's output is called. A second run finds the same answers."""
 
 import collections
+import contextlib
 import functools
-import logging
 import os
 import re
 from pathlib import Path
 
 from dain.errors import InputError
-from dain.media.read.signed import signed_suffix
+from dain.media.read.signed import read_signature
 from dain.options import Settings
 
 from .destination import default_name
+from .signing import input_hash
 
 _LABELS = re.compile(r"(\.(ramp|slow[0-9.]+|[0-9.]+(x|fps)))+")
+_SUFFIXES_WITHOUT_TAGS = (".gif", ".webp", ".png", ".y4m")
 
 
 class BatchNames:
@@ -22,29 +24,43 @@ class BatchNames:
     def __init__(self, files: list[Path], named: set[Path], folder: Path | None, settings: Settings) -> None:
         self._folder = folder
         self._settings = settings
-        self._signed_suffix = functools.cache(lambda path: signed_suffix(path) if path.is_file() else None)
+        self._signature = functools.cache(read_signature)
         files = list({path.absolute(): path for path in files}.values())
-        self._stems = {(_real(path.parent), stem) for path in files for stem in (path.stem, path.name)}
-        self.earlier_outputs = {path for path in files if self._is_earlier_output(path, path in named)}
-        # Only what dain itself wrote, and the user did not list, may be written again.
-        unlisted = self.earlier_outputs - named
-        self.protected = [path for path in files if path not in unlisted or self._signed_suffix(path) is None]
-        self.rows = [path for path in files if path not in unlisted]
-        if unsigned := sorted(unlisted.intersection(self.protected)):
-            logging.getLogger("dain").warning("passed over %s, which is named like an output", unsigned[0])
-        self.outputs = self._name_outputs([path for path in files if path not in self.earlier_outputs])
+        self._files_of_stem = collections.defaultdict(list)
+        for path in files:
+            for stem in (path.stem, path.name):
+                self._files_of_stem[_real(path.parent), stem].append(path)
+        # Earlier outputs, each with how it was recognised.
+        self.passed_over = {path: why for path in files if (why := self._why_it_is_an_output(path, path in named))}
+        self.outputs = self._name_outputs([path for path in files if path not in self.passed_over])
         self._inputs = set(map(_real, self.outputs))
+        # Only what dain itself wrote, and the user did not list, may be written again.
+        replaceable = {path for path in self.passed_over if path not in named and self._signature(path)}
+        self.protected = [path for path in files if path not in replaceable]
+        # A file needs no row of its own if it is the output in another's.
+        written = set(map(_real, self.outputs.values()))
+        self.rows = [path for path in files if path not in replaceable or _real(path) not in written]
 
     def is_input(self, output: Path) -> bool:
         return _real(output) in self._inputs
 
-    def _is_earlier_output(self, path: Path, is_named: bool) -> bool:
-        dots = [dot.start() for dot in re.finditer(r"\.", path.stem)]
-        labels = [path.stem[dot:] for dot in dots if (_real(path.parent), path.stem[:dot]) in self._stems]
-        if labels and self._signed_suffix(path) is not None:
-            return True
-        # GIF and y4m have no place for a signature, and release 0.1 wrote none.
-        return not is_named and any(map(_LABELS.fullmatch, labels))
+    def _why_it_is_an_output(self, path: Path, is_named: bool) -> str | None:
+        """An output's name is that of another file of the batch, with more before its suffix."""
+        for dot in reversed([dot.start() for dot in re.finditer(r"\.", path.stem)]):
+            has_default_name = _LABELS.fullmatch(path.stem[dot:])
+            for source in self._files_of_stem.get((_real(path.parent), path.stem[:dot]), ()):
+                if signature := self._signature(path):
+                    if signature.input_hash and signature.input_hash == _hash_if_readable(source):
+                        return f"dain made it from {source.name}"
+                    if has_default_name or not signature.input_hash:
+                        return f"dain made it, and it is named after {source.name}"
+                elif has_default_name and not is_named and self._may_be_unsigned_output(path, source):
+                    return f"it is named like an output of {source.name}; list it by name to interpolate it"
+        return None
+
+    def _may_be_unsigned_output(self, path: Path, source: Path) -> bool:
+        own_names = (_real(self._output(source, keep_suffix)) for keep_suffix in (False, True))
+        return path.suffix.lower() in _SUFFIXES_WITHOUT_TAGS or _real(path) in own_names
 
     def _output(self, path: Path, keep_suffix: bool = False) -> Path:
         return (self._folder or path.parent) / default_name(path, self._settings, keep_suffix)
@@ -69,9 +85,15 @@ class BatchNames:
             return False
         if not plain.is_file():
             return len(rivals) == 1
-        if suffix := self._signed_suffix(plain):
-            return suffix == path.suffix.lower()
+        if (signature := self._signature(plain)) and signature.suffix:
+            return signature.suffix == path.suffix.lower()
         return path == min(unnamed, key=lambda rival: rival.stat().st_ctime_ns if rival.exists() else 0)
+
+
+def _hash_if_readable(path: Path) -> str | None:
+    with contextlib.suppress(OSError):
+        return input_hash(path) if path.is_file() else None
+    return None
 
 
 def _real(path: Path) -> str:

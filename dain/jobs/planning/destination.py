@@ -19,7 +19,7 @@ from dain.options import Settings
 from .inputs import Inputs, Name
 
 _FOLDER_NAMES = NumberedName("", 6, ".png")
-# MXF and .apng are not among them, because scripts for release 0.1 look for those outputs under .mkv.
+# A default output keeps these suffixes of its input. All others become .mkv.
 _KEPT_SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".gif", ".y4m", ".webp", ".png"}
 _ANIMATION_SUFFIXES = {".gif", ".webp", ".png", ".apng"}
 _LONGEST_NAME_BYTES = 200

@@ -3,16 +3,15 @@
 import contextlib
 from pathlib import Path
 
-from dain.errors import InputError
-from dain.media.signature import SIGNATURE
+from dain.media.signature import Signature
 
 from .opening import main_video, open_file
 
 
-def signed_suffix(path: Path) -> str | None:
-    """The suffix of the video that dain made this one from. None if it bears no signature."""
-    with contextlib.suppress(InputError), open_file(path) as container:
-        tags = {key.lower(): value for key, value in main_video(container, path).metadata.items()}
-        if found := SIGNATURE.fullmatch(tags.get("encoder", "")):
-            return found[1] or ""
+def read_signature(path: Path) -> Signature | None:
+    """None also for a file that cannot be read. Whoever goes on to use that file reports why."""
+    if path.is_file():
+        with contextlib.suppress(Exception), open_file(path) as container:
+            tags = {key.lower(): value for key, value in main_video(container, path).metadata.items()}
+            return Signature.parse(tags.get("encoder", ""))
     return None

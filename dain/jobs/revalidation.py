@@ -1,0 +1,112 @@
+"""Which stored segments still fit the plan, after an upgrade that may read, time or encode the input differently.
+
+A segment fits if it has today's stream format, today's frame times, and today's source frames. The frames between
+those are not compared, so new weights or a new cut detector cost no finished work.
+"""
+
+import bisect
+import dataclasses
+import itertools
+from collections.abc import Iterable, Iterator
+from fractions import Fraction
+
+import av
+import numpy as np
+
+from dain.cancellation import check_cancelled
+from dain.media.write.video import codecs
+from dain.media.write.video.encoder import Encoder
+from dain.notices import Notices
+from dain.pipeline.device.placement import PlacedModel
+from dain.pipeline.steps import Step
+
+from .folder.segments import SegmentFolder
+from .planning.identity import Plan, describe_plan
+from .planning.plan import Job
+from .worker import frame_of, job_pipeline
+
+_CODECS_WITHOUT_COLOUR_TAGS = ("ffv1", "rawvideo")
+_SOFTWARE_DECODERS = {"av1": "libdav1d"}
+_FRAMES_COMPARED = 8  # In each segment, at most. Each needs an encoder of its own.
+_NEARLY_A_SOURCE_FRAME = 0.02  # At some rates, hardly an output frame lies exactly on one.
+# Two lossy encodings of one picture agree better than this, and a picture that was read wrongly does not.
+_LEAST_LOSSY_PSNR, _LEAST_LOSSLESS_PSNR = 27, 45
+
+
+def has_same_format(stored: Plan, job: Job) -> bool:
+    """Whether packets that were encoded by the stored plan can go into this job's stream."""
+    today = describe_plan(job)
+    return (
+        (stored["codec"], stored["pixel_format"]) == (today["codec"], today["pixel_format"])
+        and (stored["size"], stored["header"]) == (today["size"], today["header"])
+        and (stored["colour"] == today["colour"] or today["codec"] in _CODECS_WITHOUT_COLOUR_TAGS)
+    )
+
+
+def fitting_segments(job: Job, placed: PlacedModel, folder: SegmentFolder) -> set[int]:
+    """Reads the source as far as the finished segments reach. It does not run the model."""
+    starts = folder.starts
+    finished = set(filter(folder.is_finished, range(len(starts))))
+    if not finished:
+        return set()
+    # Cuts and curves change neither times nor source frames.
+    settings = dataclasses.replace(job.settings, cuts=False, curves=False)
+    pipeline = job_pipeline(dataclasses.replace(job, settings=settings), placed, Notices(quiet=True))
+    until = next(iter(starts[max(finished) + 1 :]), None)
+    steps = pipeline.steps(pipeline.spans(pipeline.source_frames(starts[0])), starts[0], until)
+    fitting = {index for index in finished if not folder.summary(index).ticks}  # Unless they turn out to have frames.
+    with_frames = (step for step in steps if step.slot)
+    for index, group in itertools.groupby(with_frames, lambda step: bisect.bisect_right(starts, step.span.start) - 1):
+        fitting.discard(index)
+        if index in finished and _fits(job, folder, index, group):
+            fitting.add(index)
+    return fitting
+
+
+def _fits(job: Job, folder: SegmentFolder, index: int, steps: Iterable[Step]) -> bool:
+    summary, tick_seconds = folder.summary(index), job.encoding.pacing.time_base
+    ticks, seconds = sorted(summary.ticks), Fraction(0)
+    stored_frames = enumerate(_decoded(job, folder.packets(index)))
+    spacing, next_compared = len(ticks) / _FRAMES_COMPARED, 0.0
+    try:
+        for position, (tick, step) in enumerate(itertools.zip_longest(ticks, steps)):
+            check_cancelled()
+            if tick is None or not step or not step.slot or abs(tick * tick_seconds - step.slot.time) > tick_seconds:
+                return False
+            seconds += step.slot.duration
+            if position >= next_compared and _shows_source_frame(step):
+                next_compared = position + spacing
+                stored = next((frame for number, frame in stored_frames if number == position), None)
+                if stored is None or not _is_same_picture(job, stored, step):
+                    return False
+    except av.FFmpegError:
+        return False
+    return abs(seconds - summary.tally.duration_seconds) <= tick_seconds
+
+
+def _shows_source_frame(step: Step) -> bool:
+    """Second fields are left out, because release 0.1 interpolated there, which is not wrong."""
+    return len(step.moments) == 1 and step.moments[0].t <= _NEARLY_A_SOURCE_FRAME and step.span.frame.frames_read > 0
+
+
+def _is_same_picture(job: Job, stored: av.VideoFrame, step: Step) -> bool:
+    """The source frame goes through the encoder too, so that both have had the same conversions."""
+    assert step.slot
+    picture, encoding = job.source.picture, job.encoding
+    encoder = Encoder(encoding, picture, encoding.new_context(), Notices(quiet=True))
+    frame = frame_of(picture, step.moments[0].window.first.picture.arrays)
+    (expected,) = _decoded(job, [*encoder.encode(frame, step.slot), *encoder.flush()])
+    first, second = (frame.to_ndarray(format="rgb24").astype(np.float32) for frame in (stored, expected))
+    is_exact = (job.settings.lossless or codecs.rules(encoding.codec).always_lossless) and not step.is_generated
+    least_psnr = _LEAST_LOSSLESS_PSNR if is_exact else _LEAST_LOSSY_PSNR
+    return bool(np.mean((first - second) ** 2) <= 255**2 / 10 ** (least_psnr / 10))
+
+
+def _decoded(job: Job, packets: Iterable[av.Packet]) -> Iterator[av.VideoFrame]:
+    encoding = job.encoding
+    name = av.Codec(encoding.codec, "w").canonical_name
+    decoder = av.Codec(_SOFTWARE_DECODERS.get(name, name), "r").create("video")
+    decoder.width, decoder.height = encoding.picture.width, encoding.picture.height
+    decoder.pix_fmt, decoder.extradata = encoding.pixel_format, encoding.header or None
+    for packet in itertools.chain(packets, [None]):
+        yield from decoder.decode(packet)
