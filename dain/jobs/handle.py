@@ -116,6 +116,8 @@ def start_job(
 
 def has_live_threads() -> bool:
     """Whether any job's thread still runs, as that of a cancelled job does until its current call returns."""
+    for job in list(_with_live_thread):
+        job._thread.join(_SECONDS_BETWEEN_EVENTS)  # One that has just reported its end needs a moment to return.
     return bool(_with_live_thread)
 
 
