@@ -28,7 +28,7 @@ from dain.analysis import cadence, thumbnails  # noqa: E402
 from dain.analysis.repeats import mark_repeats  # noqa: E402
 from dain.timing.spans import SourceFrame  # noqa: E402
 from tests.pipeline.doubles import psnr  # noqa: E402
-from tests.retiming.test_fields import NTSC, pulled_down, woven  # noqa: E402
+from tests.retiming.test_fields import NTSC, dithered, pulled_down, with_scanlines, woven  # noqa: E402
 from tests.retiming.test_ramps import played_by  # noqa: E402
 from tests.retiming.test_shutter import exposed  # noqa: E402
 
@@ -168,6 +168,12 @@ def measure_guesses(_: dain.Interpolator, footage: Path) -> None:
         top_first = number % 2 == 0
         counts["progressive, read as having fields"].add(readings(shot, None), itertools.repeat(cadence.READINGS[0]))
         counts["progressive, lost to --dedup"].add(repeats(shot), itertools.repeat(False))
+        for name, frames in (
+            ("scanlines", with_scanlines(shot, 0.5, roll=0)),
+            ("rolling scanlines", with_scanlines(shot, 0.9, roll=1)),
+            ("dither", dithered(shot, 36)),
+        ):
+            counts[f"{name}, read as having fields"].add(readings(frames, None), itertools.repeat(cadence.READINGS[0]))
         for name, frames, kinds in (
             ("interlaced", noisy(woven(shot, top_first)), [cadence.Kind.INTERLACED]),
             ("telecined", noisy(pulled_down(shot, top_first)), list(cadence.Kind)[:5]),

@@ -1,7 +1,8 @@
 """Tells from the pictures how a frame's two fields lie in time, since flags are often missing or wrong.
 
 Two fields of different moments comb when they are woven. Each way of reading a frame expects combing in some pairs of
-fields and none in others. A frame gets the reading that fits it and its neighbours best, with few changes of reading.
+fields and none in others. A frame gets the reading that fits it and its neighbours best, with few changes of reading
+(a Viterbi search). Video that is not flagged as interlaced must first prove that it has fields.
 """
 
 import enum
@@ -17,12 +18,16 @@ PAIRS_EACH_WAY = 6
 LEAST_MOTION = 10  # In levels of 8 bits.
 
 _COLUMNS = 160  # MOST_COLUMNS in the kernel that stands in for measure_combing.
-_DOUBT_OF_OTHER_ORDER = 0.03
-_FEWEST_PAIRS = 3
-_NEARLY_COMBED = -0.1
-_SURE_AREA, _SURE_SAMPLES = 0.004, 200
+_MOST_NOISE = 4  # A sample that changes by no more levels than this stands still.
 _COMB_FLOOR = 0.25  # Below this many levels, a measure is noise.
-_CHANGE_OF_READING, _PLAIN_MISFIT = 1.2, 0.8
+_SURE_AREA, _SURE_SAMPLES = 0.004, 200  # A pair counts in full once this much of it moves.
+_FEWEST_PAIRS = 3  # That must prove interlacing.
+_MOVING_TO_STILL_COMBING = 2  # Fields comb at least this many times more where they move.
+_MOST_LOPSIDED = 3  # How many times more a field's lines may stand out on one side, bright or dark, than on the other.
+
+# The rest are costs and thresholds in natural logarithms of a ratio between two measures.
+_COST_OF_OTHER_ORDER, _COST_OF_CHANGE = 0.03, 1.2
+_NEARLY_COMBED, _PLAIN_MISFIT = -0.1, 0.8
 _PLAINLY_REPEATED, _PLAINLY_COMBED, _PLAINLY_ORDERED = 0.7, 0.35, 0.06
 
 
@@ -60,7 +65,7 @@ def _by_kind(progressive: float, interlaced: float, pulldown: float) -> np.ndarr
 
 
 # What each reading costs for one frame before the pictures are looked at. That decides where nothing moves.
-_DOUBTS_IF_FLAGGED, _DOUBTS_IF_NOT, _ONLY_PULLDOWN = (
+_PRIORS_IF_FLAGGED, _PRIORS_IF_NOT, _ONLY_PULLDOWN = (
     _by_kind(0.03, 0, 0.03),
     _by_kind(0, 0.2, 0.05),
     _by_kind(np.inf, np.inf, 0),
@@ -111,10 +116,31 @@ def _outlying(above: np.ndarray, lines: np.ndarray, below: np.ndarray) -> np.nda
     return cv2.add(cv2.subtract(lines, cv2.max(above, below)), cv2.subtract(cv2.min(above, below), lines))
 
 
+def _combing_follows_motion(first: Fields, second: Fields) -> bool:
+    """Dither and drawn scanlines comb too. But they do so in still areas as well, or they darken one whole field."""
+    change = cv2.absdiff(first.woven, second.woven)
+    change = cv2.max(change[1:-1], cv2.min(change[:-2], change[2:]))
+    combs = [_outlying(frame.woven[:-2], frame.woven[1:-1], frame.woven[2:]) for frame in (first, second)]
+    moving, still = (
+        sum(cv2.mean(comb, where.view(np.uint8))[0] for comb in combs)
+        for where in (change > LEAST_MOTION, change <= _MOST_NOISE)
+    )
+    return moving > _MOVING_TO_STILL_COMBING * still and not (_is_lopsided(first) and _is_lopsided(second))
+
+
+def _is_lopsided(frame: Fields) -> bool:
+    """Motion makes a field brighter than the other in some places, and darker in about as many."""
+    above, lines, below = frame.top[:-1], frame.bottom[:-1], frame.top[1:]
+    brighter = cv2.sumElems(cv2.subtract(lines, cv2.max(above, below)))[0]
+    darker = cv2.sumElems(cv2.subtract(cv2.min(above, below), lines))[0]
+    return max(brighter, darker) > _MOST_LOPSIDED * min(brighter, darker)
+
+
 class Evidence:
     """What two neighbouring frames show. Each array has an entry for each of READINGS, and most video needs neither."""
 
-    def __init__(self, combing: Combing, samples: int) -> None:
+    def __init__(self, first: Fields, second: Fields, combing: Combing) -> None:
+        self._frames, samples = (first, second), first.top[1:-1].size
         self._confidence = min(1, combing.moving / max(_SURE_AREA * samples, _SURE_SAMPLES))
         logs = [math.log(total / max(combing.near_motion, 1) + _COMB_FLOOR) for total in combing[2:]]
         self._own, self._next_own, if_top_first, if_bottom_first, self._detail, self._next_detail, top, bottom = logs
@@ -132,7 +158,13 @@ class Evidence:
     @functools.cached_property
     def proof(self) -> np.ndarray:
         """How plainly the frames comb in the way that is peculiar to that reading."""
-        return self._confidence * np.array(list(map(self._proof, READINGS)))
+        proof = self._confidence * np.array(list(map(self._proof, READINGS)))
+        return proof * (proof.max() > _PLAINLY_ORDERED and _combing_follows_motion(*self._frames))
+
+    @property
+    def repeats_a_field(self) -> bool:
+        """Pulldown does so twice in five frames."""
+        return self._confidence * abs(self._top_repeats) > _PLAINLY_REPEATED / 2
 
     def fits(self, reading: Reading) -> bool:
         return bool(self.misfit[READINGS.index(reading)] < _PLAIN_MISFIT)
@@ -162,7 +194,7 @@ class Evidence:
 
 
 def examine(first: Fields, second: Fields, measure: Callable[[Fields, Fields], Combing] = measure_combing) -> Evidence:
-    return Evidence(measure(first, second), first.top[1:-1].size)
+    return Evidence(first, second, measure(first, second))
 
 
 def choose_reading(
@@ -173,30 +205,30 @@ def choose_reading(
     `top_first` is the order of fields that the file states, or None if it calls the frame progressive.
     """
     if only_pulldown:
-        doubts = _ONLY_PULLDOWN
+        priors = _ONLY_PULLDOWN
     elif top_first is None:
         if not any(pair.may_prove for pair in (*before, *after)):
             return READINGS[0]
-        doubts = _doubts_without_flag(before, after)
+        priors = _priors_without_flag(before, after)
     else:
-        doubts = _DOUBTS_IF_FLAGGED + _DOUBT_OF_OTHER_ORDER * (top_first != _TOP_FIRST) * _by_kind(0, 1, 1)
-    if np.isinf(doubts[1:]).all():
+        priors = _PRIORS_IF_FLAGGED + _COST_OF_OTHER_ORDER * (top_first != _TOP_FIRST) * _by_kind(0, 1, 1)
+    if np.isinf(priors[1:]).all():
         return READINGS[0]
     past, future = np.zeros(len(READINGS)), np.zeros(len(READINGS))
     for pair in before:
-        past = np.minimum((past + doubts + pair.misfit)[_PREVIOUS], (past + doubts).min() + _CHANGE_OF_READING)
+        past = np.minimum((past + priors + pair.misfit)[_PREVIOUS], (past + priors).min() + _COST_OF_CHANGE)
     for pair in reversed(after):
-        future = np.minimum((future + doubts)[_NEXT] + pair.misfit, (future + doubts).min() + _CHANGE_OF_READING)
-    return READINGS[int(np.argmin(past + doubts + future))]
+        future = np.minimum((future + priors)[_NEXT] + pair.misfit, (future + priors).min() + _COST_OF_CHANGE)
+    return READINGS[int(np.argmin(past + priors + future))]
 
 
-def _doubts_without_flag(before: Sequence[Evidence], after: Sequence[Evidence]) -> np.ndarray:
+def _priors_without_flag(before: Sequence[Evidence], after: Sequence[Evidence]) -> np.ndarray:
     """Video that does not claim to have fields is left alone, unless it plainly combs on one side of this frame."""
-    doubts = _by_kind(0, np.inf, np.inf)
+    priors = _by_kind(0, np.inf, np.inf)
     for side in filter(None, (before, after)):
         proofs = np.array([pair.proof for pair in side])
         is_ordered = (proofs[:, _INTERLACED] > _PLAINLY_ORDERED).sum(axis=0) >= max(_FEWEST_PAIRS, len(side) / 2)
-        doubts[_INTERLACED][is_ordered] = _DOUBTS_IF_NOT[_INTERLACED][is_ordered]
-        if proofs[:, _PULLDOWN].max() > _PLAINLY_COMBED:
-            doubts[_PULLDOWN] = _DOUBTS_IF_NOT[_PULLDOWN]
-    return doubts
+        priors[_INTERLACED][is_ordered] = _PRIORS_IF_NOT[_INTERLACED][is_ordered]
+        if proofs[:, _PULLDOWN].max() > _PLAINLY_COMBED and any(pair.repeats_a_field for pair in (*before, *after)):
+            priors[_PULLDOWN] = _PRIORS_IF_NOT[_PULLDOWN]
+    return priors

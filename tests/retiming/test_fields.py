@@ -145,11 +145,22 @@ def generated(name):
     return [graph.pull().to_ndarray(format="gray") for _ in range(30)]
 
 
-def scanlines():
-    pictures = [texture(200, 90)[:, 3 * index : 3 * index + 160, 0].copy() for index in range(12)]
-    for picture in pictures:
-        picture[::2] //= 2
-    return pictures
+def with_scanlines(pictures, brightness, roll):
+    lined = [picture.copy() for picture in pictures]
+    for index, picture in enumerate(lined):
+        picture[index * roll % 2 :: 2] = picture[index * roll % 2 :: 2] * brightness
+    return lined
+
+
+def dithered(pictures, step):
+    height, width = pictures[0].shape[:2]
+    bayer = np.array([[0, 8, 2, 10], [12, 4, 14, 6], [3, 11, 1, 9], [15, 7, 13, 5]]) / 16
+    thresholds = np.tile(bayer, (height, width // 4 + 1))[:height, :width]
+    return [(np.floor(picture.T / step + thresholds.T).T * step).clip(0, 255).astype(np.uint8) for picture in pictures]
+
+
+def diagonal_pan():
+    return [texture(400, 140)[n : n + 90, 3 * n : 3 * n + 320, 0] for n in range(14)]
 
 
 def credits(speed):
@@ -160,7 +171,11 @@ def credits(speed):
 
 
 LOOK_ALIKES = {
-    "scanlines": scanlines,
+    "scanlines": lambda: with_scanlines([view(3 * index) for index in range(12)], 0.5, roll=0),
+    "scanlines over a diagonal pan": lambda: with_scanlines(diagonal_pan(), 0.7, roll=0),
+    "rolling scanlines": lambda: with_scanlines(diagonal_pan(), 0.5, roll=1),
+    "faint rolling scanlines": lambda: with_scanlines(generated("testsrc2"), 0.9, roll=1),
+    "dither": lambda: dithered(diagonal_pan(), 64),
     "credits by one line": lambda: credits(1),
     "credits by three lines": lambda: credits(3),
     "noise": lambda: list(np.random.default_rng(0).integers(0, 256, (30, 16, 16), np.uint8)),
