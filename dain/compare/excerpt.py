@@ -11,10 +11,10 @@ import numpy as np
 from dain.errors import InputError
 from dain.jobs.planning.inputs import find_inputs
 from dain.jobs.planning.plan import open_source
+from dain.jobs.planning.reading import footage_of
 from dain.media.source import Frames, Source
 from dain.notices import Notices, clock_time
 from dain.options import Settings
-from dain.pipeline.colour.linear import planes_of
 from dain.pipeline.device.placement import PlacedModel
 from dain.pipeline.footage import Footage
 from dain.pipeline.looping import loop_end
@@ -51,8 +51,8 @@ class Excerpt:
 
     @property
     def footage(self) -> Footage:
-        picture = self.source.picture
-        return Footage(picture, self.source.clock.moving_rate, self.start, self.end, self.frames, planes_of(picture))
+        whole = footage_of(self.source, self.notices)
+        return dataclasses.replace(whole, first=self.start, end=self.end, read=self.frames)
 
     def pipeline(
         self, settings: Settings, placed: PlacedModel, keep: Callable[[Sequence[np.ndarray]], Frame]

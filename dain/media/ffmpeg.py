@@ -2,7 +2,7 @@
 
 import contextlib
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
 from typing import Any
@@ -14,25 +14,62 @@ from av.stream import Disposition
 # Tags need not be UTF-8, and their bytes pass through unchanged. From PyAV 19 on, they do so unasked.
 TAG_OPTIONS: dict[str, Any] = {"metadata_errors": "surrogateescape"} if av.__version__.startswith("18.") else {}
 
-_log_lock = threading.RLock()
+LogLine = tuple[int, str, str]  # The level, who speaks, and the text.
+
+
+class Log:
+    """One thread's lines up to a level. FFmpeg has one level for the whole process, which another thread may raise."""
+
+    def __init__(self, lines: list[LogLine], level: int) -> None:
+        self._lines, self._level = lines, level
+
+    def __iter__(self) -> Iterator[LogLine]:
+        return (line for line in self._lines if line[0] <= self._level)
+
+    def take(self) -> list[LogLine]:
+        """The lines since the last call."""
+        lines = list(self) if self._lines else []
+        self._lines.clear()
+        return lines
+
+
+class _SharedLogLevel:
+    """Keeps FFmpeg's log as detailed as any thread needs it, and restores the program's settings after the last."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._wanted: list[int] = []
+
+    @contextlib.contextmanager
+    def at_least(self, level: int) -> Iterator[None]:
+        with self._lock:
+            if not self._wanted:
+                self._own_level, self._skips_repeats = av.logging.get_level(), av.logging.get_skip_repeated()
+            self._wanted.append(level)
+            self._apply()
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._wanted.remove(level)
+                self._apply()
+
+    def _apply(self) -> None:
+        av.logging.set_level(max(self._wanted, default=self._own_level))
+        av.logging.set_skip_repeated(self._skips_repeats and not self._wanted)
+
+
+_log_level = _SharedLogLevel()
 
 
 @contextlib.contextmanager
-def captured_log(level: int = av.logging.ERROR) -> Iterator[list[tuple[int, str, str]]]:
+def captured_log(level: int = av.logging.ERROR) -> Iterator[Log]:
     """What FFmpeg logs in this thread. Some damage, and some properties of frames, show nowhere else."""
-    with _log_lock:
-        level_before, skipped_before = av.logging.get_level(), av.logging.get_skip_repeated()
-        av.logging.set_level(level)
-        av.logging.set_skip_repeated(False)
-        try:
-            with av.logging.Capture() as log:
-                yield log
-        finally:
-            av.logging.set_level(level_before)
-            av.logging.set_skip_repeated(skipped_before)
+    with av.logging.Capture() as lines, _log_level.at_least(level):
+        yield Log(lines, level)
 
 
-def complaint(log: list[tuple[int, str, str]], error: Exception) -> str:
+def complaint(log: Iterable[LogLine], error: Exception) -> str:
     """The cause of an error. FFmpeg's first line says more than its error code, and may introduce a list."""
     lines = [text.strip() for _, _, text in log]
     if lines and lines[0].endswith(":"):
@@ -47,6 +84,28 @@ def file_url(path: Path) -> str:
 
 def is_cover(stream: av.stream.Stream) -> bool:
     return Disposition.attached_pic in stream.disposition
+
+
+def alpha_stream(video: av.VideoStream) -> av.VideoStream | None:
+    """AVIF and HEIF keep a picture's alpha as a grey video beside it."""
+
+    def shape(stream: av.VideoStream) -> tuple[int, int, int]:
+        return stream.frames, stream.codec_context.width, stream.codec_context.height
+
+    others = (other for other in _heif_streams(video) if other.index > video.index and shape(other) == shape(video))
+    greys = (other for other in others if str(other.codec_context.pix_fmt).startswith("gray"))
+    return next((grey for grey in greys if video.frames > 1 or grey.metadata.get("title") == "Alpha"), None)
+
+
+def companions(video: av.VideoStream) -> set[int]:
+    """The streams that are part of this video: its alpha, and an animated AVIF's or HEIF's stills of itself."""
+    stills = {other.index for other in _heif_streams(video) if other.frames == 1 < video.frames}
+    return stills | ({alpha.index} if (alpha := alpha_stream(video)) else set())
+
+
+def _heif_streams(video: av.VideoStream) -> list[av.VideoStream]:
+    is_heif = any(brand in video.container.metadata.get("compatible_brands", "") for brand in ("mif1", "msf1"))
+    return [stream for stream in video.container.streams.video if stream.codec_context] if is_heif else []
 
 
 def is_timecode_track(stream: av.stream.Stream) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 RGB_MATRIX, BT709, UNSPECIFIED, JPEG_MATRIX, BT601, BT2020 = 0, 1, 2, 5, 6, 9
 LIMITED_RANGE, FULL_RANGE = 1, 2
 LINEAR_TRANSFER, SRGB_TRANSFER = 8, 13
-HDR_TRANSFERS = (16, 18)  # PQ and HLG
+HDR_TRANSFERS = PQ, HLG = 16, 18
 
 CHROMA_NAMES = {(0, 0): "444", (1, 0): "422", (1, 1): "420", (0, 1): "440", (2, 0): "411", (2, 2): "410"}
 
@@ -63,6 +63,11 @@ class PictureFormat:
         across, down = self.layout.chroma_shift
         full, chroma = (self.height, self.width), (-(-self.height >> down), -(-self.width >> across))
         return [full, *[chroma] * (0 if self.layout.family == "gray" else 2), *[full] * self.layout.alpha]
+
+    @property
+    def aspect(self) -> Fraction:
+        """Of the picture as it shows, before any rotation."""
+        return Fraction(self.width, self.height) * (self.pixel_aspect or 1)
 
     @property
     def is_linear(self) -> bool:

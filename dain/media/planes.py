@@ -137,9 +137,9 @@ def _inspect(frame: av.VideoFrame) -> tuple[str, dict[str, bytes]]:
     )
 
 
-def scaling(source: PictureFormat, target: PictureFormat, format_name: str) -> list[Filter]:
+def scaling(source: PictureFormat, target: PictureFormat, format_name: str, by_field: bool = False) -> list[Filter]:
     """Filters that convert with every assumption spelled out. Left to itself, the scaler takes all for BT.601."""
-    settings = [f"w={target.width}", f"h={target.height}", f"flags={_EXACT_SCALING}"]
+    settings = [f"w={target.width}", f"h={target.height}", f"flags={_EXACT_SCALING}", *["interl=1"] * by_field]
     for side, picture in (("in", source), ("out", target)):
         settings.append(f"{side}_range={FULL_RANGE if picture.full_range else LIMITED_RANGE}")
         if picture.layout.family != "rgb":

@@ -46,6 +46,8 @@ class Source(ABC):
     timecode: Timecode | None = None  # Of the chosen part's first frame.
     reel: str | None = None
     image_header: Mapping[str, Any] = {}  # What EXR or DPX images say of the whole shot, in their own terms.
+    may_have_fields: bool = True  # False for formats that know no interlacing.
+    master_format: str | None = None  # FFmpeg's name for the container, if the video in it is a lossless master.
     plays: int = 0  # How often an animation shows. 0 is for ever.
 
     def __init__(self, name: str, files: list[Path]) -> None:

@@ -144,8 +144,9 @@ class FieldReader:
 
     def _examined(self, frames: Iterable[RawFrame]) -> Iterator[_Seen]:
         picture, last = self._footage.picture, None
+        may_lack_flag = self._footage.may_have_fields and picture.height <= _MOST_LINES
         for frame in frames:
-            is_suspect = frame.top_first is not None or picture.height <= _MOST_LINES or self._mode == "telecine"
+            is_suspect = frame.top_first is not None or may_lack_flag or self._mode == "telecine"
             fields = Fields(frame.picture[0], picture.layout.peak) if is_suspect and not picture.is_linear else None
             arrival = examine(last, fields, measure_combing) if last and fields else None
             yield _Seen(frame, arrival, ntsc_fields(frame.end - frame.time))

@@ -61,3 +61,4 @@ class Footage:
     end: Fraction | None  # None for a pipe, which gives its frames only once, and may keep its reader waiting.
     read: Callable[[Fraction], Iterable[RawFrame]]
     planes: type[Planes] = Planes  # What holds the pictures that it reads.
+    may_have_fields: bool = True  # If not, its pictures are never examined for them.

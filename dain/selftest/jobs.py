@@ -10,7 +10,7 @@ import av
 import numpy as np
 import torch
 
-from dain.errors import DainError
+from dain.errors import DainError, InputError
 from dain.jobs.results import Result
 from dain.jobs.single import interpolate_video
 from dain.media.read.video.nvdec import probe_nvdec
@@ -83,9 +83,10 @@ class SelfTest:
         return self._compare(frames, "fast", _LEAST_ENCODED_DECIBELS)
 
     def _check_nvenc(self, device: str, codec: str) -> str:
-        result, frames = self._run("nvenc.mp4", device=device, codec=codec, **_IN_SEGMENTS)
-        if not result.codec.endswith("_nvenc"):
-            raise NotAvailable(f"jobs use {result.codec}")
+        try:
+            frames = self._run("nvenc.mp4", device=device, codec=f"{codec}_nvenc", **_IN_SEGMENTS)[1]
+        except InputError as refusal:  # It does not open, which a job finds out before its first frame.
+            raise NotAvailable(f"jobs encode in software ({refusal})") from refusal
         return self._compare(frames, "fast", _LEAST_ENCODED_DECIBELS)
 
     def _check_nvdec(self, index: int) -> str:

@@ -3,18 +3,22 @@ import types
 import weakref
 
 import av
+import av.logging
 import numpy as np
 import pytest
 import torch
 
+from dain import InputError
 from dain.jobs.planning.inputs import find_inputs
 from dain.jobs.planning.plan import open_source, plan_job
 from dain.media.containers import MATROSKA, MP4
-from dain.media.read.video import file_source
+from dain.media.planes import layout_of
+from dain.media.read.video import file_source, nvdec
 from dain.media.read.video.nvdec import probe_nvdec
 from dain.media.write.video.encoding import Encoding
 from dain.notices import Notices
 from dain.options import Settings, check_options
+from dain.selftest.jobs import NotAvailable, SelfTest
 from tests.pipeline.doubles import pan, psnr
 from tests.video.clips import interpolate, planes_of, read_clip, write_clip
 
@@ -63,10 +67,25 @@ def test_nvdec_is_given_to_a_decoder_that_can_use_it(codec, native, tmp_path, mo
     assert av.Codec(native, "r").hardware_configs
 
 
-class Card:
-    """Stands in for NVENC where a job is planned. It allows so many sessions at once."""
+def test_a_failing_nvdec_is_given_only_the_start_of_the_file(tmp_path, monkeypatch):
+    path, given = write_clip(tmp_path / "in.mp4", pan(1, 32, 32) * 100), []
 
-    def __init__(self, monkeypatch, sessions=8, encodes=True):
+    def decodes_nothing(container, stream, packets, *_, hardware, **__):
+        given.extend(packets if hardware else [])
+        return iter(())
+
+    monkeypatch.setattr(nvdec, "decode", decodes_nothing)
+    assert probe_nvdec(path, 0) is None and 0 < len(given) <= 8
+
+
+class Card:
+    """Stands in for NVENC where a job is planned, as NVIDIA's support matrix and FFmpeg's messages describe it.
+
+    It allows so many sessions at once. Like cards before the RTX 50, it takes no 4:2:2, and no H.264 beyond 8 bits.
+    """
+
+    def __init__(self, monkeypatch, sessions=8, encodes=True, errors=()):
+        self.errors = errors
         self.open_sessions, self.limit, self.encodes = weakref.WeakSet(), sessions, encodes
         self.used = []
         real = Encoding.new_context
@@ -80,12 +99,20 @@ class Session:
 
     def __init__(self, card, context):
         self.card, self.name, self.options = card, context.name, context.options
+        self.layout = layout_of(context.pix_fmt)
+        self.known = {option.name for option in context.supported_options.private}
 
     def open(self):
+        for error in self.card.errors:
+            av.logging.log(av.logging.ERROR, self.name, error)
+        is_too_deep = self.name == "h264_nvenc" and self.layout.depth > 8
+        if self.card.errors or is_too_deep or self.layout.chroma_shift == (1, 0):
+            raise av.FFmpegError(38, "Function not implemented")
         if len(self.card.open_sessions) >= self.card.limit:
             raise av.FFmpegError(12, "out of sessions")
         self.card.open_sessions.add(self)
         self.card.used.append(self.options.get("gpu"))
+        self.options = {key: value for key, value in self.options.items() if key not in self.known}
 
     def encode(self, frame):
         if not self.card.encodes:
@@ -137,6 +164,50 @@ def test_nvenc_is_tried_on_each_workers_card_at_once(card, codec, notice, tmp_pa
     encoding, notices = planned(write_clip(tmp_path / "in.mp4", 2), cards=(1, 0, 1))
     assert (encoding.codec, card.used[:2], notice in notices, bool(notices)) == (codec, ["1", "0"], True, bool(notice))
     assert "gpu" not in encoding.options
+
+
+@pytest.mark.parametrize(
+    ("codec", "pix_fmt", "expected", "notice"),
+    [
+        ("hevc_nvenc", "yuv422p", "yuv444p", "4:2:2 to 4:4:4"),
+        ("h264_nvenc", "yuv420p10le", "yuv420p", "10 bits to 8"),
+        ("h264_nvenc", "yuv422p10le", "yuv444p", "10 bits to 8"),
+    ],
+)
+def test_a_named_nvenc_gets_the_nearest_format_that_the_card_takes(
+    codec, pix_fmt, expected, notice, tmp_path, monkeypatch
+):
+    Card(monkeypatch)
+    encoding, notices = planned(write_clip(tmp_path / "in.mkv", 2, "ffv1", pix_fmt), codec=codec)
+    assert (encoding.codec, encoding.pixel_format, notice in notices) == (codec, expected, True)
+
+
+def test_nvenc_aims_at_the_quality_that_is_asked_for(tmp_path, monkeypatch):
+    Card(monkeypatch)
+    source, asked = write_clip(tmp_path / "in.mp4", 2), {"codec": "h264_nvenc", "encoder_options": {"cq": "25"}}
+    options = planned(source, **asked)[0].options
+    assert (options["rc"], options["cq"], "qp" in options) == ("vbr", "25", False)
+    with pytest.raises(InputError, match="overrules cq"):
+        planned(source, crf=20, **asked)
+
+
+OLD_DRIVER = (
+    "Driver does not support the required nvenc API version. Required: 13.0 Found: 12.2",
+    "The minimum required Nvidia driver for nvenc is 570.0 or newer",
+)
+
+
+@pytest.mark.parametrize(("errors", "is_told"), [(OLD_DRIVER, True), (("No capable devices found",), False)])
+def test_a_driver_that_is_too_old_for_nvenc_is_named(errors, is_told, tmp_path, monkeypatch):
+    Card(monkeypatch, errors=errors)
+    encoding, notices = planned(write_clip(tmp_path / "in.mp4", 2))
+    assert (encoding.codec, "570.0 or newer" in notices, bool(notices)) == ("libx264", is_told, is_told)
+
+
+def test_the_doctor_tries_nvenc_and_says_why_it_fails(tmp_path, monkeypatch):
+    Card(monkeypatch, errors=OLD_DRIVER)
+    with pytest.raises(NotAvailable, match=r"hevc_nvenc: .*570\.0 or newer"):
+        SelfTest(tmp_path)._check_nvenc("cpu", "hevc")
 
 
 def test_a_segmented_job_holds_no_idle_encoder(tmp_path):

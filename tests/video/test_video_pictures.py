@@ -222,7 +222,8 @@ def test_hlg_stays_hlg_in_hevc_that_apple_plays(tmp_path):
 @pytest.mark.parametrize("size", [(1, 1), (2, 2), (3, 7), (65, 47)])
 def test_odd_and_tiny_sizes_come_out_the_same(size, suffix, tmp_path):
     source = write_clip(tmp_path / "in.mkv", pan(3, *size, step=1), "ffv1", rate=10, options={"level": "1"})
-    result = interpolate(source, tmp_path / f"out.{suffix}", model="fast", cuts=False)
+    lossy = {"crf": 15} if suffix == "mkv" else {}
+    result = interpolate(source, tmp_path / f"out.{suffix}", model="fast", cuts=False, **lossy)
     frames = read_clip(result.output).frames
     assert [(frame.width, frame.height) for frame in frames] == [size] * 6
     if suffix in ("mp4", "mkv"):
@@ -317,7 +318,7 @@ def test_a_change_of_size_is_followed_or_refused_with_its_time(tmp_path):
             with opened(part) as container:
                 joined.writelines(map(bytes, container.demux()))
     result = interpolate(source, tmp_path / "out.mp4")
-    assert [(frame.width, frame.height) for frame in read_clip(result.output).frames] == [(64, 48)] * 20
+    assert [(frame.width, frame.height) for frame in read_clip(result.output).frames] == [(96, 64)] * 20
     assert ["to 96x64 yuv420p BT.601 at 0:00:00.200" in notice for notice in result.notices] == [True]
     with pytest.raises(InputError, match=r"at 0:00:00\.200"):
         interpolate(source, tmp_path / "exact.mp4", lossless=True)

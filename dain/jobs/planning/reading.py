@@ -18,7 +18,8 @@ def footage_of(source: Source, notices: Notices, gpu: int | None = None) -> Foot
         with read_failures(source.name):
             yield from source.frames(since, notices, gpu)
 
-    return Footage(source.picture, source.clock.moving_rate, source.first, source.end, read, planes_of(source.picture))
+    picture, rate = source.picture, source.clock.moving_rate
+    return Footage(picture, rate, source.first, source.end, read, planes_of(picture), source.may_have_fields)
 
 
 def prepare_source(source: Source, settings: Settings, notices: Notices) -> None:

@@ -3,9 +3,11 @@
 import concurrent.futures
 import contextlib
 import functools
+import io
 import os
+import re
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +17,8 @@ from av.container import InputContainer
 from av.stream import Disposition
 
 from dain.errors import InputError
-from dain.media.ffmpeg import TAG_OPTIONS, captured_log, file_url, is_cover
+from dain.media.ffmpeg import TAG_OPTIONS, Log, LogLine, captured_log, complaint, file_url, is_cover
+from dain.media.formats import gif
 from dain.options import MAX_SIDE, check_size
 
 # Formats that name other files or hosts, and those that would draw any text file as a video.
@@ -23,6 +26,11 @@ _REFUSED_FORMATS = {
     *("hls", "dash", "concat", "imf", "sdp", "vobsub", "webm_dash_manifest", "avisynth", "vapoursynth"),
     *("tty", "bin", "xbin", "adf", "idf"),
 }
+_APNG_AS_IN_BROWSERS = {"max_fps": "99", "default_fps": "10"}  # A frame of 10 ms or less shows for 100.
+_LARGEST_GIF_GIB = 2
+_MOST_BYTES_READ_AHEAD = 256 << 20
+# A pipe cannot be opened twice. FFmpeg stops reading ahead as soon as it knows the format of every listed stream.
+_WAIT_FOR_LATE_SOUND = {"analyzeduration": str(30 * av.time_base), "probesize": str(_MOST_BYTES_READ_AHEAD)}
 
 
 @contextlib.contextmanager
@@ -34,40 +42,63 @@ def read_failures(name: object) -> Iterator[None]:
 
 
 @functools.cache
-def _safe_options() -> dict[str, str]:
+def _usual_options() -> dict[str, str]:
     formats = (av.ContainerFormat(name) for name in av.formats_available if name not in _REFUSED_FORMATS)
     allowed = sorted(format.name for format in formats if format.is_input and not format.no_file)
-    return {"format_whitelist": ",".join(allowed), "protocol_whitelist": "file"}
+    return {"format_whitelist": ",".join(allowed), "protocol_whitelist": "file", **_APNG_AS_IN_BROWSERS}
 
 
-def _open(source: Any, name: object, log: list[tuple[int, str, str]], format: str | None = None) -> InputContainer:
+def _open(
+    source: Any, name: object, log: Iterable[LogLine], options: dict[str, str], format: str | None = None
+) -> InputContainer:
     try:
         return av.open(
             source,
             "r",
             format,
-            container_options=_safe_options(),
+            container_options=_usual_options() | options,
             options={"max_pixels": str(MAX_SIDE**2)},
             **TAG_OPTIONS,
         )
     except av.FFmpegError as error:
-        cause = log[0][2].strip() if log else error.strerror
-        if "whitelist" in str(cause):
+        cause = complaint(log, error)
+        if "whitelist" in cause:
             raise InputError(f"{name} is a playlist or a text, not a video; name the video file itself") from error
-        if "Picture size" in str(cause):
+        if "Picture size" in cause:
             raise InputError(f"{name}: {cause}; the limit is {MAX_SIDE} pixels a side") from error
         raise InputError(f"{name} is not a video, or is truncated or damaged ({cause})") from error
 
 
-def open_file(path: Path) -> InputContainer:
+def open_file(path: Path, options: dict[str, str] | None = None) -> InputContainer:
     with captured_log() as log:
-        return open_logged(path, log)
+        return open_logged(path, log, options)
 
 
-def open_logged(path: Path, log: list[tuple[int, str, str]]) -> InputContainer:
+def open_logged(path: Path, log: Log, options: dict[str, str] | None = None) -> InputContainer:
     """For a caller that is already capturing FFmpeg's log."""
+    if retimed := _retimed_gif(path):
+        return _open(io.BytesIO(retimed), path, log, {})
     # Left to guess, FFmpeg takes a name such as 100%d.png for a pattern of stills.
-    return _open(file_url(path), path, log, "apng" if path.suffix.lower() == ".png" else None)
+    return _open(file_url(path), path, log, options or {}, "apng" if path.suffix.lower() == ".png" else None)
+
+
+def _retimed_gif(path: Path) -> bytes | None:
+    with contextlib.suppress(OSError), path.open("rb") as file:  # FFmpeg will report a file that cannot be read.
+        if file.read(len(gif.SIGNATURE)) == gif.SIGNATURE:
+            status = path.stat()
+            _check_gif_size(status.st_size, path)
+            return _read_retimed_gif(path, (status.st_ino, status.st_size, status.st_mtime_ns))
+    return None
+
+
+@functools.lru_cache(maxsize=1)  # A job opens its input several times.
+def _read_retimed_gif(path: Path, _version: object) -> bytes | None:
+    return gif.with_browser_delays(path.read_bytes())
+
+
+def _check_gif_size(size: int, name: object) -> None:
+    if size > _LARGEST_GIF_GIB << 30:
+        raise InputError(f"{name} is too large: the limit for a GIF is {_LARGEST_GIF_GIB} GiB")
 
 
 class PipeReader:
@@ -75,10 +106,17 @@ class PipeReader:
 
     def __init__(self, descriptor: int) -> None:
         self._descriptor = descriptor
+        self._peeked = b""
         self.count = 0
 
+    def starts_with(self, prefix: bytes) -> bool:
+        while len(self._peeked) < len(prefix) and (more := os.read(self._descriptor, len(prefix) - len(self._peeked))):
+            self._peeked += more
+        return self._peeked.startswith(prefix)
+
     def read(self, size: int) -> bytes:
-        content = os.read(self._descriptor, size)
+        content = self._peeked[:size] or os.read(self._descriptor, size)
+        self._peeked = self._peeked[size:]
         self.count += len(content)
         return content
 
@@ -98,7 +136,39 @@ def interruptible(function: Any, *arguments: Any) -> Any:
 
 
 def open_pipe(reader: PipeReader, name: str) -> InputContainer:
-    return _open(reader, name, [])
+    if not reader.starts_with(gif.SIGNATURE):
+        return _open(reader, name, [], _WAIT_FOR_LATE_SOUND)
+    pieces = []
+    while piece := reader.read(io.DEFAULT_BUFFER_SIZE):
+        _check_gif_size(reader.count, name)
+        pieces.append(piece)
+    content = b"".join(pieces)
+    return _open(io.BytesIO(gif.with_browser_delays(content) or content), name, [], {})
+
+
+def demux(container: InputContainer, *streams: av.stream.Stream) -> Iterator[av.Packet]:
+    """`container.demux`, which fails after the last packet if a stream has appeared since the container was opened."""
+    with contextlib.suppress(IndexError):
+        yield from container.demux(*streams)
+
+
+def count_new_streams(container: InputContainer) -> int:
+    """Those that have appeared since it was opened. PyAV shows them only in FFmpeg's description."""
+    if container.format.name not in ("mpegts", "mpeg", "flv"):
+        return 0
+    return len(set(re.findall(r"^ +Stream #0:(\d+)", description(container), re.MULTILINE))) - len(container.streams)
+
+
+def options_for_late_streams(container: InputContainer) -> dict[str, str]:
+    """With these, opening reads on until it knows every stream of this file."""
+    options = {"analyzeduration": str(2**62), "scan_all_pmts": "1", "probesize": str(_MOST_BYTES_READ_AHEAD)}
+    # MPEG's readers go back to the start afterwards, so they need not keep the packets that they passed.
+    return options | ({"probesize": str(2**62), "fflags": "+nobuffer"} if "mpeg" in container.format.name else {})
+
+
+def description(container: InputContainer) -> str:
+    with captured_log(av.logging.INFO):
+        return str(container.dumps_format())  # type: ignore[attr-defined]
 
 
 def main_video(container: InputContainer, name: object) -> av.VideoStream:

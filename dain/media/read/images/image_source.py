@@ -59,6 +59,7 @@ class ImageSource(Source):
             digest.update(ascii((path.name, path.stat().st_size, path.stat().st_mtime_ns)).encode())
         self.identity = digest.hexdigest()
         self._survey(notices)
+        self.may_have_fields = self.codec_name == "dpx"
 
     def _stated_rate(self, path: Path) -> float | None:
         return None
@@ -110,8 +111,8 @@ class ImageSource(Source):
         return frames[0]
 
     def _reader(self, notices: Notices) -> Reader:
-        conformer = Conformer(self.picture, self.name, notices, lossless=False)
-        return lambda index: conformer.planes(self._decode(index), None)
+        conformer = Conformer(self.picture)
+        return lambda index: conformer.planes(self._decode(index))
 
     def frames(self, since: Fraction, notices: Notices, gpu: int | None = None) -> Frames:
         read, rate = self._reader(notices), self.clock.rate

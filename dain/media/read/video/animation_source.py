@@ -56,6 +56,7 @@ class AnimationSource(ContainerSource):
         self.codec_name, self.identity = "webp", hashlib.sha256(path.read_bytes()).hexdigest()
         with path.open("rb") as file:
             self.profile = "lossless" if all(is_lossless for _, is_lossless in webp.frames(file)) else None
+        self.may_have_fields = False
         self.zero, self.plays = Fraction(0), count_plays(path)
         self._indices = self._choose_part(self._times.__getitem__, len(ticks))
         self.frame_count = len(self._indices)

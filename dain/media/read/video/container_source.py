@@ -2,6 +2,7 @@
 
 import bisect
 import dataclasses
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -11,21 +12,25 @@ from av.container import InputContainer
 
 from dain.errors import InputError
 from dain.media.ffmpeg import exact
+from dain.media.picture import PictureFormat
 from dain.media.planes import describe, layout_of, unkept_side_data
 from dain.media.source import Frames, Source
 from dain.notices import Notices, clock_time
 from dain.options import Settings, check_size
 from dain.timing.spans import SourceFrame
 
-from .conform import Conformer, Decoded
+from .conform import Conformer, Decoded, format_name, looks_alike
 from .crop import Crop, read_crop
 from .decoder import Ticked
+from .format_changes import FormatChange, common_format
 from .labels import find_tag, read_timecode, stored_count
 
 # A cut moves on to the next frame, unless that is more than so many ordinary frames or seconds away.
 _CUT_SLACK_FRAMES, _CUT_SLACK_SECONDS = Fraction(3, 2), Fraction(1)
 # A stray time is passed over, but no more than one frame in so many, after the first few.
 _FRAMES_PER_STRAY, _FIRST_STRAYS = 20, 3
+_ANIMATION_CODECS = ("gif", "apng")
+_PROGRESSIVE_CODECS = (*_ANIMATION_CODECS, "vp8", "vp9", "av1", "theora")
 
 
 class ContainerSource(Source):
@@ -34,6 +39,10 @@ class ContainerSource(Source):
         if settings.input_fps is not None:
             raise InputError(f"--input-fps is for images, and {name} has its own times; --slow changes its speed")
         self._settings = settings
+
+    def _format_changes(self) -> list[FormatChange]:
+        """The stream's first format and its changes, as far as they are known. It may be empty if there are none."""
+        return []
 
     def _find_zero(self, container: InputContainer, first_frame: Fraction) -> None:
         self._video_start = first_frame
@@ -85,7 +94,10 @@ class ContainerSource(Source):
         self._start_at(time)
         self.codec_name = stream.codec_context.codec.canonical_name
         self._read_labels(container, stream, notices)
+        self.may_have_fields = self.codec_name not in _PROGRESSIVE_CODECS and not frame.format.has_palette
+        self.master_format = container.format.name if self._is_master(container, stream) else None
         self._coded = describe(frame, exact(stream.sample_aspect_ratio))
+        self._choose_format(notices)
         self._crop = read_crop(container, stream, self._coded)
         self.picture = self._crop.shown(self._coded)
         if self._crop != Crop():
@@ -97,6 +109,42 @@ class ContainerSource(Source):
             if self._settings.lossless:
                 raise InputError(f"{self.name} holds {frame.format.name} samples, and --lossless keeps at most 16 bits")
             notices.add(f"converted {frame.format.name} samples to 16 bits")
+
+    def _is_master(self, container: InputContainer, stream: av.VideoStream) -> bool:
+        """Whether its codec is always lossless. Animations are made for viewing, and raw streams only carry frames."""
+        codec = stream.codec_context.codec
+        is_raw_stream = container.format.name == "yuv4mpegpipe" or (codec.name == "rawvideo" and not self.files)
+        return codec.lossless and not codec.lossy and not is_raw_stream and self.codec_name not in _ANIMATION_CODECS
+
+    def _choose_format(self, notices: Notices) -> None:
+        """One for the whole chosen part. A pipe's later formats are not known yet, so it keeps its first."""
+        if not (first := self._format_at(self._first_frame)):
+            return
+        timed = ((self.clock.seconds(tick), picture) for tick, picture in self._format_changes()[1:])
+        end = self._first_frame if self.end is None else self.end
+        starts = [(self._first_frame, first), *(item for item in timed if self._first_frame < item[0] < end)]
+        ends = [*(time for time, _ in starts[1:]), end]
+        runs = [(picture, until - time) for (time, picture), until in zip(starts, ends, strict=True)]
+        self._coded = common_format(self._coded, runs)
+        for (_, before), (time, after) in itertools.pairwise(starts):
+            self._report_change(before, after, time, notices)
+
+    def _format_at(self, time: Fraction) -> PictureFormat | None:
+        if not (changes := self._format_changes()):
+            return None
+        passed = bisect.bisect_right(changes, time, lo=1, key=lambda change: self.clock.seconds(change.tick))
+        return changes[passed - 1].picture
+
+    def _report_change(self, before: PictureFormat, after: PictureFormat, time: Fraction, notices: Notices) -> None:
+        if looks_alike(before, after):
+            return
+        at = clock_time(time - self.zero)
+        check_size(after.width, after.height, f"{self.name} at {at}")
+        change = f"{self.name} changes from {format_name(before, after)} to {format_name(after, before)} at {at}"
+        if self._settings.lossless:
+            raise InputError(f"{change}, which one lossless stream cannot hold; take each part with --start and --end")
+        chosen = format_name(self._coded, after if looks_alike(before, self._coded) else before)
+        notices.add(f"{change}; frames of another format were converted to {chosen}", topic="format change")
 
     def _read_labels(self, container: InputContainer, stream: av.VideoStream, notices: Notices) -> None:
         self.profile, self.reel = stream.profile, find_tag(container, stream, "reel_name")
@@ -117,6 +165,11 @@ class ContainerSource(Source):
             light_level=told.light_level,
         )
         self.picture = self._crop.shown(self._coded)
+
+    def _report_late_streams(self, count: int, notices: Notices) -> None:
+        if count:
+            cure = "" if self.files else "; name the file instead of piping it"
+            notices.add(f"dropped {count} of the tracks of {self.name}, which begin too late to be found{cure}")
 
     def _no_frames(self) -> InputError:
         if self._settings.start or self._settings.start_frame or self._settings.end:
@@ -146,7 +199,7 @@ class ContainerSource(Source):
                 self._report_damage(last, "its times run backwards", notices)
 
     def _planes(self, decoded: Iterable[Decoded], notices: Notices) -> Frames:
-        conformer = Conformer(self._coded, self.name, notices, self._settings.lossless)
+        conformer = Conformer(self._coded)
         held: SourceFrame | None = None
         for time, frame in decoded:
             if time < self._first_frame:
@@ -156,7 +209,10 @@ class ContainerSource(Source):
                 return
             if held:
                 yield dataclasses.replace(held, end=time)
-            planes = self._crop.apply(conformer.planes(frame, time - self.zero), self.picture)
+            before, planes = conformer.found, conformer.planes(frame, self._format_at(time))
+            if conformer.found is not before and held:
+                self._report_change(before, conformer.found, time, notices)
+            planes = self._crop.apply(planes, self.picture)
             held = SourceFrame(max(time, self.first), self._own_end(time, frame), planes, conformer.top_first(frame))
         if held:
             yield held

@@ -6,12 +6,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import av
-import av.logging
 import numpy as np
 from av.container import InputContainer
 
-from dain.media.ffmpeg import captured_log
 from dain.media.picture import PictureFormat
+from dain.media.read.opening import description
 
 
 class Crop(NamedTuple):
@@ -34,9 +33,7 @@ class Crop(NamedTuple):
 
 def read_crop(container: InputContainer, stream: av.VideoStream, coded: PictureFormat) -> Crop:
     """PyAV 18 shows it only in FFmpeg's description of the file. Like FFmpeg, this ignores one that leaves nothing."""
-    with captured_log(av.logging.INFO):
-        description = container.dumps_format()  # type: ignore[attr-defined]
     about_stream = rf"^ +Stream #0:{stream.index}\b.*\n(?: {{4}}.*\n)*?"
-    found = re.search(about_stream + r" +Frame cropping: (\d+)/(\d+)/(\d+)/(\d+)$", description, re.I | re.M)
+    found = re.search(about_stream + r" +Frame cropping: (\d+)/(\d+)/(\d+)/(\d+)$", description(container), re.I | re.M)
     crop = Crop(*map(int, found.groups())) if found else Crop()
     return crop if min(crop.shown(coded).width, crop.shown(coded).height) > 0 else Crop()

@@ -1,16 +1,20 @@
 """Decodes a video stream into frames with rising times, and notices damage on the way."""
 
+import contextlib
+import itertools
 from collections.abc import Callable, Iterable, Iterator
+from fractions import Fraction
 from typing import cast
 
 import av
 from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
 
+from dain.media.ffmpeg import exact
 from dain.media.picture import UNSPECIFIED
 from dain.options import MAX_SIDE
 
-from .frame_times import lacks_display_times, stated_step
+from .frame_times import WITHOUT_HEADERS, lacks_display_times, stated_step, time_early_frames
 
 Ticked = tuple[int, av.VideoFrame]
 
@@ -21,6 +25,8 @@ _UNTAGGED = {
     "color_primaries": (0, UNSPECIFIED),
     "color_trc": (0, UNSPECIFIED),
 }
+# These codecs cannot state the tags, and their decoders give every frame the same ones.
+_ASSUMED_TAGS = {"vp8": ("colorspace", "color_range"), "mjpeg": ("colorspace",), "speedhq": ("colorspace",)}
 
 
 def has_side_alpha(stream: av.VideoStream) -> bool:
@@ -29,10 +35,35 @@ def has_side_alpha(stream: av.VideoStream) -> bool:
     return tags.get("alpha_mode") == "1" and stream.codec_context.name in _ALPHA_DECODERS
 
 
-def _stated_colour(stream: av.VideoStream) -> dict[str, int]:
-    """The container's tags. Some decoders wipe them out with the silence of their own headers."""
-    tags = {tag: getattr(stream.codec_context, tag) for tag in _UNTAGGED}
+def has_container_tags(container: InputContainer) -> bool:
+    """Elsewhere, FFmpeg fills a stream's tags from whichever frame it looked at last while opening."""
+    return container.format.name == "mxf" or container.format.name not in WITHOUT_HEADERS
+
+
+def _stated_colour(container: InputContainer, stream: av.VideoStream) -> dict[str, int]:
+    """The container's tags. A decoder may wipe them out where the stream has none, or put its own guess there."""
+    tags = {tag: getattr(stream.codec_context, tag) for tag in _UNTAGGED if has_container_tags(container)}
     return {tag: value for tag, value in tags.items() if value and value not in _UNTAGGED[tag]}
+
+
+def _tag(frame: av.VideoFrame, stated_colour: dict[str, int], assumed: tuple[str, ...]) -> None:
+    for tag, value in stated_colour.items():
+        if tag in assumed or getattr(frame, tag) in _UNTAGGED[tag]:
+            setattr(frame, tag, value)
+
+
+def decode_alone(
+    container: InputContainer, stream: av.VideoStream, keyframe: av.Packet
+) -> tuple[av.VideoFrame, Fraction | None] | None:
+    """A keyframe's picture and pixel aspect, from a decoder that has seen nothing else. None if it does not decode."""
+    context = stream.codec_context.codec.create("video")
+    context.extradata, context.thread_count = stream.codec_context.extradata, 1
+    context.options = {"max_pixels": str(MAX_SIDE**2), "flags2": "+showall"}
+    with contextlib.suppress(av.FFmpegError):
+        for frame in (*context.decode(keyframe), *context.decode(None)):
+            _tag(frame, _stated_colour(container, stream), _ASSUMED_TAGS.get(context.codec.canonical_name, ()))
+            return frame, exact(context.sample_aspect_ratio)
+    return None
 
 
 def _open_decoder(stream: av.VideoStream, threaded: bool, hardware: HWAccel | None) -> av.VideoCodecContext:
@@ -60,14 +91,18 @@ def decode(
     hardware: HWAccel | None = None,
 ) -> Iterator[Ticked]:
     """Errors before the first picture are no damage: a recording, or a seek, may start between keyframes."""
-    stated_colour = _stated_colour(stream)
+    stated_colour = _stated_colour(container, stream)
     context = _open_decoder(stream, threaded, hardware)
+    assumed = _ASSUMED_TAGS.get(context.codec.canonical_name, ())
+    if context.codec.canonical_name in ("h264", "hevc") and not has_container_tags(container):
+        context.colorspace = context.color_primaries = context.color_trc = UNSPECIFIED
+    early_ticks, packets = time_early_frames(container, stream, (packet for packet in packets if packet.size))
     in_decoding_order = lacks_display_times(container, stream)
     step = stated_step(stream)
     first_packet_tick: int | None = None
     delay: int | None = None
     last: int | None = None
-    for packet in _then_flush(packets):
+    for packet in itertools.chain(packets, [None]):
         if packet is not None and first_packet_tick is None:
             first_packet_tick = packet.dts
         try:
@@ -82,17 +117,12 @@ def decode(
                 # Frames leave the decoder in display order, a fixed number of packets late.
                 delay = tick - (first_packet_tick or 0) if delay is None else delay
                 tick -= delay
+            if tick is None and early_ticks:
+                tick = early_ticks.pop(0)
             if tick is None:
                 tick = (first_packet_tick or 0) if last is None else last + step
             if frame.is_corrupt:
                 on_damage(tick, "a frame decodes with errors")
-            for tag, value in stated_colour.items():
-                if getattr(frame, tag) in _UNTAGGED[tag]:
-                    setattr(frame, tag, value)
+            _tag(frame, stated_colour, assumed)
             last = tick
             yield tick, frame
-
-
-def _then_flush(packets: Iterable[av.Packet]) -> Iterator[av.Packet | None]:
-    yield from (packet for packet in packets if packet.size)
-    yield None

@@ -3,7 +3,7 @@
 import bisect
 import contextlib
 import itertools
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from fractions import Fraction
 from pathlib import Path
 
@@ -12,15 +12,18 @@ from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
 
 from dain.errors import InputError
-from dain.media.read.opening import main_video, open_file
+from dain.media.ffmpeg import alpha_stream
+from dain.media.read.opening import demux, main_video, open_file
 from dain.media.source import Frames, TrackReader
 from dain.notices import Notices, clock_time
 from dain.options import Settings
 
+from .alpha import with_alpha
 from .animation_source import count_plays
 from .conform import Decoded
 from .container_source import ContainerSource
 from .decoder import Ticked, decode, has_side_alpha
+from .format_changes import FormatChange
 from .frame_times import Keyframe
 from .joins import shifted_video
 from .labels import dnxhd_profile
@@ -51,6 +54,7 @@ class FileSource(ContainerSource):
             if scan.gap is not None and scan.gap < self.end:
                 at = clock_time(scan.gap - self.zero)
                 notices.add(f"{self.name} skips frames, first after {at}; the gaps were bridged")
+            self._report_late_streams(scan.unreachable_streams, notices)
             with contextlib.closing(self._decode(first, Notices(quiet=True), threaded=False)) as decoded:
                 time, frame = next(((time, frame) for time, frame in decoded if time >= scan.time(first)), (None, None))
             if time is None or frame is None or time >= self.end:
@@ -69,6 +73,13 @@ class FileSource(ContainerSource):
     def frames(self, since: Fraction, notices: Notices, gpu: int | None = None) -> Frames:
         index = max(0, self._scan.index(max(since, self._first_frame)) - _RUN_IN)
         return self._planes(self._count_missing(self._decode_anyhow(index, notices, gpu), notices), notices)
+
+    def frame_time(self, number: int) -> Fraction:
+        """Of the chosen part's frames, counted from 0."""
+        return self._scan.time(self._scan.index(self._first_frame) + number)
+
+    def _format_changes(self) -> list[FormatChange]:
+        return self._scan.formats
 
     def open_tracks(self) -> TrackReader:
         return FileTrackReader(self._path, self._scan)
@@ -117,9 +128,18 @@ class FileSource(ContainerSource):
                 decoded = self._retimed(decoded) if scan.in_decoding_order else decoded
                 head = next(decoded, None)
                 if head and (head[0] <= wanted or keyframe is None):
-                    frames = itertools.dropwhile(lambda item: item[0] < wanted, itertools.chain([head], decoded))
+                    frames: Iterator[Ticked] = itertools.chain([head], decoded)
+                    frames = itertools.dropwhile(lambda item: item[0] < wanted, frames)
+                    if alpha_stream(stream):
+                        frames = with_alpha(frames, self._alpha(on_damage), self.name)
                     yield from self._in_order(frames, notices)
                     return
+
+    def _alpha(self, on_damage: Callable[[int, str], None]) -> Iterator[Ticked]:
+        with open_file(self._path) as container:
+            stream = alpha_stream(main_video(container, self.name))
+            assert stream
+            yield from decode(container, stream, demux(container, stream), on_damage, threaded=False)
 
     def _retimed(self, decoded: Iterator[Ticked]) -> Iterator[Ticked]:
         """Deals the times out to the frames in the order in which they show."""
@@ -138,7 +158,7 @@ class FileSource(ContainerSource):
                 container.seek(keyframe.byte or 0, unsupported_byte_offset=True)
             elif keyframe:
                 container.seek(keyframe.seek_tick, stream=stream)
-            packets = shifted_video(container.demux(stream), shifts) if shifts else container.demux(stream)
+            packets = shifted_video(demux(container, stream), shifts) if shifts else demux(container, stream)
             if keyframe:
                 shown = keyframe.tick
                 packets = itertools.dropwhile(lambda p: not p.is_keyframe or p.pts is None or p.pts < shown, packets)

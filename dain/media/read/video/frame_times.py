@@ -2,6 +2,8 @@
 
 import array
 import hashlib
+import itertools
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -12,8 +14,9 @@ from av.container import InputContainer
 from dain.media.ffmpeg import exact
 from dain.timing.clock import Clock, fit_clock, plausible_rates
 
-_WITHOUT_HEADERS = ("mpegts", "mpeg", "h264", "hevc", "mxf")
+WITHOUT_HEADERS = ("mpegts", "mpeg", "h264", "hevc", "mxf")
 _CODECS_OF_FFMPEG_9 = (63,)
+_MOST_REORDERED = 32  # No frame is stored more packets than this after one that shows later.
 
 
 class Keyframe(NamedTuple):
@@ -28,7 +31,25 @@ def stated_rates(stream: av.VideoStream) -> list[Fraction]:
 
 def stated_step(stream: av.VideoStream) -> int:
     """The ticks from one frame to the next, for frames that have no time."""
-    return max(1, round(1 / ([*stated_rates(stream), Fraction(25)][0] * (exact(stream.time_base) or 1))))
+    return max(1, round(_exact_step(stream)))
+
+
+def _exact_step(stream: av.VideoStream) -> Fraction:
+    return 1 / ([*stated_rates(stream), Fraction(25)][0] * (exact(stream.time_base) or 1))
+
+
+def time_early_frames(
+    container: InputContainer, video: av.VideoStream, packets: Iterator[av.Packet]
+) -> tuple[list[int], Iterator[av.Packet]]:
+    """FFmpeg gives no time to Matroska's frames from before 0. Returns their rising ticks, and all the packets."""
+    ahead = list(itertools.islice(packets, 1))
+    known: list[int] = []
+    if ahead and ahead[0].pts is None and container.format.name.startswith("matroska"):
+        while len(known) < _MOST_REORDERED and (packet := next(packets, None)) is not None:
+            ahead.append(packet)
+            known += [] if packet.pts is None else [packet.pts]
+    step, count = max(Fraction(1), _exact_step(video)), len(ahead) - len(known) if known else 0
+    return [min(known) - round(back * step) for back in range(count, 0, -1)], itertools.chain(iter(ahead), packets)
 
 
 def lacks_display_times(container: InputContainer, stream: av.VideoStream) -> bool:
@@ -42,7 +63,7 @@ def header_to_hash(container: InputContainer, video: av.VideoStream) -> bytes:
     header = video.codec_context.extradata or b""
     # AVI may or may not store a header. One that was gathered keeps a zero before the next start code.
     kind, has_start_codes = container.format.name, video.codec_context.name in ("h264", "hevc")
-    is_gathered = kind in _WITHOUT_HEADERS or (kind == "avi" and b"\0\0\0\0\1" in header)
+    is_gathered = kind in WITHOUT_HEADERS or (kind == "avi" and b"\0\0\0\0\1" in header)
     if is_gathered and has_start_codes and av.library_versions["libavcodec"] >= _CODECS_OF_FFMPEG_9:
         return header.replace(b"\0\0\0\1", b"\0\0\1")
     return header
@@ -56,8 +77,13 @@ def _field_ticks(video: av.VideoStream) -> float | None:
 class FrameTimes:
     """Takes the video's packets in the order of the file."""
 
-    def __init__(self, container: InputContainer, video: av.VideoStream, may_split_fields: bool) -> None:
+    def __init__(
+        self, container: InputContainer, video: av.VideoStream, may_split_fields: bool, early_ticks: list[int]
+    ) -> None:
         self._video = video
+        self._early_ticks = iter(early_ticks)
+        self._earliest: int | None = None  # Hidden frames count too, here and in the sum.
+        self._sum_of_durations = 0
         self._time_base = exact(video.time_base) or Fraction(1)
         self._trusts_duration = container.format.name.startswith("mov")
         self._in_decoding_order = lacks_display_times(container, video)
@@ -88,12 +114,15 @@ class FrameTimes:
         if not packet.is_discard:
             is_first = self.is_empty
             self._counted_on = stand_in + self.step if is_first else max(self._counted_on, stand_in + self.step)
+        self._earliest = stand_in if self._earliest is None else min(self._earliest, stand_in)
+        self._sum_of_durations += packet.duration or 0
         if self._is_second_field(packet):
             return
         if tick is not None and packet.is_keyframe and not self._in_decoding_order:
             self.keyframes.append(Keyframe(tick, tick if packet.dts is None else min(tick, packet.dts), packet.pos))
         if packet.is_discard:  # An edit list hides it.
             return
+        tick = next(self._early_ticks, None) if tick is None else tick
         if tick is None and self._arrived:
             self._untimed += 1
             return
@@ -141,6 +170,9 @@ class FrameTimes:
         if self._trusts_duration and video.duration and is_whole:
             # With reordered frames, MP4 gives each packet the duration of another.
             stated_end = (video.start_time or 0) + video.duration
+            if self._earliest is not None and self._earliest < (video.start_time or 0):
+                # An edit list may ask for more than the frames that follow its start.
+                stated_end = min(stated_end, max(self._earliest + self._sum_of_durations, end_tick or 0))
             end_tick = stated_end if stated_end > last else end_tick
         end_tick = end_tick if end_tick is not None and end_tick > last else None
         clock = fit_clock(ticks, end_tick, self._time_base, stated_rates(video))

@@ -10,11 +10,13 @@ from av.codec.hwaccel import HWAccel
 
 from dain.errors import InputError
 from dain.media.planes import plane_views, working_layout
-from dain.media.read.opening import main_video, open_file
+from dain.media.read.opening import demux, main_video, open_file
 
 from .decoder import decode, has_side_alpha
 
 _TRIAL_FRAMES = 3
+# A decoder that fails gives no frame, so the packets are counted too. A recording may start between keyframes.
+_TRIAL_PACKETS, _PACKETS_BEFORE_A_KEYFRAME = 8, 600
 # Their standards fix every decoded sample, so it does not matter which decoder a segment got.
 _EXACT_CODECS = ("h264", "hevc", "vp9", "av1")
 _LIGHT_H264_PIXELS = 1920 * 1088
@@ -23,7 +25,9 @@ _LIGHT_H264_PIXELS = 1920 * 1088
 def _first_pictures(path: Path, hardware: HWAccel | None) -> list[np.ndarray]:
     with open_file(path) as container:
         stream = main_video(container, path)
-        decoded = decode(container, stream, container.demux(stream), lambda *_: None, threaded=False, hardware=hardware)
+        start = itertools.islice(demux(container, stream), _PACKETS_BEFORE_A_KEYFRAME)
+        packets = itertools.islice(itertools.dropwhile(lambda packet: not packet.is_keyframe, start), _TRIAL_PACKETS)
+        decoded = decode(container, stream, packets, lambda *_: None, threaded=False, hardware=hardware)
         planes = []
         for _, frame in itertools.islice(decoded, _TRIAL_FRAMES):
             layout = working_layout(frame.format.name)

@@ -11,7 +11,7 @@ from av.container import InputContainer
 
 from dain.errors import InputError
 from dain.media.ffmpeg import exact
-from dain.media.read.opening import PipeReader, interruptible, main_video, open_pipe
+from dain.media.read.opening import PipeReader, count_new_streams, demux, interruptible, main_video, open_pipe
 from dain.media.source import Frames, TrackReader
 from dain.notices import Notices
 from dain.options import Settings
@@ -20,6 +20,7 @@ from dain.timing.clock import Clock
 from .conform import Decoded
 from .container_source import ContainerSource
 from .decoder import decode
+from .format_changes import FormatChange, FormatSurvey
 from .frame_times import stated_rates
 from .joins import Joins
 from .track_packets import PipeTrackReader, SampleTrackReader
@@ -46,6 +47,7 @@ class PipeSource(ContainerSource):
         container = open_pipe(self._reader, self.name)
         stream = main_video(container, self.name)
         self._tracks = PipeTrackReader(container, stream.index)
+        self._formats = FormatSurvey(container, stream)
         self.zero, rate = Fraction(0), [*stated_rates(stream), Fraction(25)][0]
         self.clock = Clock(exact(stream.time_base) or Fraction(1), 0, rate, snaps=False, constant=False)
         packets = self._packets(container, stream)
@@ -80,10 +82,11 @@ class PipeSource(ContainerSource):
     def _packets(self, container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
         audit, cause = Audit(container, stream), None
         try:
-            for packet in Joins(container, stream.index).mend(container.demux()):
+            for packet in Joins(container, stream.index).mend(demux(container)):
                 if packet.size:
                     audit.see(packet)
                     if packet.stream_index == stream.index:
+                        self._formats.add(packet)
                         yield packet
                     else:
                         self._tracks.waiting.append(packet)
@@ -91,6 +94,10 @@ class PipeSource(ContainerSource):
             cause = error.strerror
         if cause := cause or audit.shortfall(self._reader.count):
             self._report_damage(audit.video_end, cause, self._notices)
+        self._report_late_streams(count_new_streams(container), self._notices)
+
+    def _format_changes(self) -> list[FormatChange]:
+        return self._formats.changes()
 
     def frames(self, since: Fraction, notices: Notices, gpu: int | None = None) -> Frames:
         return self._planes(self._decoded, notices)

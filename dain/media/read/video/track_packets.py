@@ -12,7 +12,7 @@ from av.container import InputContainer
 from av.stream import Discard
 
 from dain.media.ffmpeg import copy_packet, is_cover
-from dain.media.read.opening import main_video, open_file
+from dain.media.read.opening import demux, main_video, open_file
 from dain.media.source import TrackReader
 
 from .joins import Joins
@@ -26,16 +26,16 @@ class FileTrackReader(TrackReader):
     """Reads the file a second time, so that it does not matter how the file is interleaved or who decodes its video."""
 
     def __init__(self, path: Path, scan: Scan) -> None:
-        self.container = open_file(path)
+        self.container = open_file(path, scan.open_options)
         self.sounds = scan.sounds
         video = main_video(self.container, path)
         self.video_index = video.index
         others = [stream for stream in self.container.streams if stream.index != video.index]
         if scan.first_join is None:
             video.discard = Discard.all
-            self._packets = self.container.demux(others) if others else iter(())
+            self._packets = demux(self.container, *others) if others else iter(())
         else:
-            joined = Joins(self.container, video.index).mend(self.container.demux())
+            joined = Joins(self.container, video.index).mend(demux(self.container))
             self._packets = (packet for packet in joined if packet.stream_index != video.index)
         self._held: av.Packet | None = None
 

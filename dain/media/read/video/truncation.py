@@ -23,6 +23,7 @@ class Audit:
         self._counts = [0] * len(container.streams)
         self._end_ticks: dict[int, int] = {}
         self._last_byte = 0
+        self._first_tick = video.start_time or 0
         self._longest_frame = 1 / min(stated_rates(video), default=Fraction(1))
 
     def see(self, packet: av.Packet) -> None:
@@ -30,6 +31,8 @@ class Audit:
         self._counts[index] += 1
         if (tick := packet.dts if packet.pts is None else packet.pts) is not None:
             self._end_ticks[index] = max(self._end_ticks.get(index, tick), tick + (packet.duration or 0))
+            if index == self._video.index and self._counts[index] == 1:
+                self._first_tick = min(self._first_tick, tick)
         if index == self._video.index:
             self._longest_frame = max(self._longest_frame, (packet.duration or 0) * packet.time_base)
         self._last_byte = max(self._last_byte, (packet.pos or 0) + packet.size)
@@ -58,7 +61,8 @@ class Audit:
             return f"it should last until {clock_time(video.frames * (video.time_base or 0))}"
         end = stated = self.video_end
         if kind == "mov":
-            stated = ((video.start_time or 0) + (video.duration or 0)) * (video.time_base or Fraction(0))
+            # From the first frame, hidden or not: an edit list may ask for more than the frames after its start.
+            stated = (self._first_tick + (video.duration or 0)) * (video.time_base or Fraction(0))
         elif kind in ("matroska", "flv"):
             end, stated = max(map(self._end, container.streams)), Fraction(container.duration or 0, av.time_base)
         if end < stated - _DURATION_SLACK - self._longest_frame:

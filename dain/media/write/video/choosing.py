@@ -8,23 +8,25 @@ from typing import NamedTuple
 import av
 
 from dain.errors import InputError
-from dain.media.containers import EXR, MXF, WEBP, Container
+from dain.media.colour_conversion import as_rgb16
+from dain.media.containers import EXR, MATROSKA, MOV, MXF, WEBP, Container
 from dain.media.ffmpeg import captured_log, complaint
-from dain.media.picture import (
-    HDR_TRANSFERS,
-    PictureFormat,
-)
+from dain.media.picture import HDR_TRANSFERS, PictureFormat
+from dain.media.planes import layout_of
 from dain.media.source import Source
 from dain.notices import Notices
 from dain.options import Settings
 
 from . import codecs, profiles
-from .conversion import Mismatch, conversion, for_playback, for_screens, mismatch_of
+from .conversion import Mismatch, conversion, for_playback, for_screens, mismatch_of, viewing_colour_space
 from .encoding import Encoding, Pacing
+from .linear_light import exr_gamut
 from .losses import loses_siting, report_light, report_losses, report_lost_profile
 from .priority import same_priority
 
 _MXF_ENCODERS = ("dnxhd", "prores_ks", "prores_aw", "libx264", "mpeg2video", "ffv1")
+_QUICKTIME_MASTERS = ("v210", "r210", "r10k", "qtrle", "png", "ffv1")  # Editors that read one may not read another.
+_OLD_DRIVER = "minimum required Nvidia driver"  # A card with no NVENC is no news, but this can be cured.
 
 
 class _Choice(NamedTuple):
@@ -48,32 +50,72 @@ def choose_encoding(
     notices: Notices,
 ) -> Encoding:
     """The best encoding that opens. That also checks the user's options. `cards` has each worker's, for NVENC."""
-    source, settings = clip.picture, _for_animation(clip, container, settings)
+    if not settings.lossless and _stays_lossless(clip, container, settings):
+        own = clip.codec_name if container == MOV and clip.codec_name in _QUICKTIME_MASTERS else None
+        try:
+            return _choose(clip, container, pacing, settings, (), notices, own, lossless=True)
+        except InputError:
+            notices.add(
+                f"converted lossless {clip.codec_name} to a lossy codec, as {container.label} has no other for it"
+            )
+    keeps_codec = not (settings.codec or settings.lossless) and profiles.stays_in_its_codec(clip, container, settings)
+    own = clip.codec_name if keeps_codec else None
+    return _choose(clip, container, pacing, settings, cards, notices, own, settings.lossless)
+
+
+def _stays_lossless(clip: Source, container: Container, settings: Settings) -> bool:
+    """A master does in Matroska and in its own container. So does an animation in WebP, which would smear its edges."""
+    if settings.encoder_options or settings.crf is not None:
+        return False
+    if container == WEBP:
+        return clip.codec_name in ("gif", "apng") or (clip.codec_name, clip.profile) == ("webp", "lossless")
+    if settings.codec or not clip.master_format:
+        return False
+    return container == MATROSKA or (container in (MOV, MXF) and clip.master_format.startswith(str(container.muxer)))
+
+
+def _choose(
+    clip: Source,
+    container: Container,
+    pacing: Pacing,
+    settings: Settings,
+    cards: tuple[int, ...],
+    notices: Notices,
+    own_codec: str | None,
+    lossless: bool,
+) -> Encoding:
+    """`own_codec` is the source's, if it is to be tried first."""
+    source, gamut = clip.picture, None
     if source.is_linear and container != EXR:
         if settings.lossless:
             raise InputError(f"{container.label} cannot hold linear light losslessly; write .exr images")
-        source = for_screens(source)
+        source, gamut = for_screens(source), exr_gamut(clip.image_header)
+    colour_space = None if settings.lossless else viewing_colour_space(source, container)
+    squares_pixels = container.is_animation and not settings.lossless and clip.codec_name not in ("gif", "apng")
+    settings = dataclasses.replace(settings, lossless=lossless)
     profile = _wanted_profile(clip, container, settings)
-    candidates = _candidates(source, container, settings, try_nvenc=bool(cards))
-    keeps_codec = not (settings.codec or settings.lossless) and profiles.stays_in_its_codec(clip, container, settings)
-    own = codecs.encoder_name(clip.codec_name) if keeps_codec else None
+    own = codecs.encoder_name(own_codec) if own_codec else None
+    candidates = dict.fromkeys(filter(None, [own, *_candidates(source, container, settings, try_nvenc=bool(cards))]))
     choices = [
-        choice
-        for codec in dict.fromkeys(filter(None, [own, *candidates]))
-        if (choice := _best_format(codec, source, container, settings, profile))
+        choice for codec in candidates for choice in _formats_to_try(codec, source, container, settings, profile)
     ]
     failures: list[str] = []
     # The sort is stable, so encoders that lose the same stay in their order of preference.
     for codec, name, *_ in sorted(choices, key=lambda choice: (choice.codec != own, choice.losses)):
-        picture, filters = conversion(source, container, name, codecs.rules(codec).matrices)
+        rule, given = codecs.rules(codec), as_rgb16(source, colour_space) if colour_space else source
+        picture, filters = conversion(given, container, name, rule.matrices, squares_pixels)
         options = codecs.encoder_options(codec, picture, settings, pacing.constant)
         if profile and profile.encoder == codec:
             options |= {key: value for key, value in profile.options.items() if key not in settings.encoder_options}
-        encoding = Encoding(container, codec, name, picture, filters, options, pacing, card=next(iter(cards), None))
+        encoding = Encoding(container, codec, name, picture, filters, options, pacing, colour_space, gamut)
+        encoding = encoding.on_card(next(iter(cards), None))
         context = encoding.new_context()
         failure = _failure_to_open(context, settings)
-        if not failure and codecs.rules(codec).is_nvenc and (failure := _failure_at_work(encoding, context, cards)):
-            notices.add(f"did not use {failure}")
+        if rule.is_nvenc:
+            is_news = not failure or _OLD_DRIVER in failure
+            failure = failure or _failure_at_work(encoding, context, cards)
+            if failure and is_news and not settings.codec:
+                notices.add(f"did not use {failure}")
         if not failure:
             report_light(clip, encoding, notices)
             report_losses(source, encoding, notices)
@@ -89,36 +131,28 @@ def choose_encoding(
     raise InputError(f"{holder} cannot hold {what}{hint}")
 
 
-def _for_animation(clip: Source, container: Container, settings: Settings) -> Settings:
-    """An animation that was stored without loss stays so. Lossy WebP would smear its colours' hard edges."""
-    is_exact = clip.codec_name in ("gif", "apng") or (clip.codec_name, clip.profile) == ("webp", "lossless")
-    if container == WEBP and is_exact and not settings.encoder_options and settings.crf is None:
-        return dataclasses.replace(settings, lossless=True)
-    return settings
-
-
 def _wanted_profile(clip: Source, container: Container, settings: Settings) -> profiles.Profile | None:
     if {"profile", "pix_fmt"} & set(settings.encoder_options):
         return profiles.chosen_profile(settings)
     return profiles.source_profile(clip, container, settings)
 
 
-def _best_format(
+def _formats_to_try(
     codec: str, source: PictureFormat, container: Container, settings: Settings, profile: profiles.Profile | None
-) -> _Choice | None:
+) -> list[_Choice]:
+    """The nearest pixel format. NVENC lists what the newest cards take, so if the user names it, the others follow."""
     rule, profile = codecs.rules(codec), profile if profile and profile.encoder == codec else None
     exact = settings.lossless or rule.always_lossless or container.holds_images or profile
     wanted = source.layout if exact else for_playback(source.layout)
     names = _pixel_formats(codec, container, source, settings)
     names = [name for name in names if not profile or name in profile.pixel_formats]
-    if not names:
-        return None
-    name = min(names, key=lambda name: mismatch_of(wanted, name))
-    mismatch = mismatch_of(wanted, name)
-    if settings.lossless and not container.holds_images and mismatch.changes_samples:
-        return None
+    names.sort(key=lambda name: mismatch_of(wanted, name))
+    others = [name for name in names[1:] if rule.is_nvenc and settings.codec and layout_of(name).family == "yuv"]
     loses_hdr10 = bool(source.mastering_display or source.light_level) and not rule.hdr10
-    return _Choice(codec, name, mismatch, loses_hdr10 or loses_siting(codec, source, container))
+    loses_tags = loses_hdr10 or loses_siting(codec, source, container)
+    choices = [_Choice(codec, name, mismatch_of(wanted, name), loses_tags) for name in (*names[:1], *others)]
+    keeps_samples = settings.lossless and not container.holds_images
+    return [choice for choice in choices if not (keeps_samples and choice.mismatch.changes_samples)]
 
 
 def _candidates(source: PictureFormat, container: Container, settings: Settings, try_nvenc: bool) -> list[str]:
@@ -171,7 +205,8 @@ def _failure_to_open(context: av.VideoCodecContext, settings: Settings) -> str |
         try:
             context.open()
         except (av.FFmpegError, OverflowError) as error:
-            return f"{context.name}: {complaint(log, error)}"
+            cure = "".join(f"; {text.strip()}" for _, _, text in list(log)[1:] if _OLD_DRIVER in text)
+            return f"{context.name}: {complaint(log, error)}{cure}"
     if unknown := sorted(set(context.options) & set(settings.encoder_options)):
         raise InputError(f"{context.name} has no option {unknown[0]!r}")
     # Encoders only warn about what they do not understand in their own parameter strings.

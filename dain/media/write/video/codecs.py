@@ -137,7 +137,10 @@ _RULES = {
     "exr": Rules({"compression": "zip16", "format": "half"}, always_lossless=True, deepest=32),
     "png": Rules({"compression_level": "3", "pred": "paeth"}, always_lossless=True),
     "tiff": Rules({"compression_algo": "deflate"}, always_lossless=True),
-    **dict.fromkeys(("qtrle", "rawvideo", "bmp", "dpx", "ffvhuff", "huffyuv", "utvideo"), Rules(always_lossless=True)),
+    **dict.fromkeys(
+        ("qtrle", "rawvideo", "bmp", "dpx", "ffvhuff", "huffyuv", "utvideo", "v210", "r210", "r10k"),
+        Rules(always_lossless=True),
+    ),
     **dict.fromkeys(("mjpeg", "mpeg4", "mpeg2video"), Rules({"qmin": "1", "qmax": "2"})),
 }
 _ALIASES = {
@@ -213,7 +216,9 @@ def encoder_options(codec: str, picture: PictureFormat, settings: Settings, cons
         options |= rule.lossless_options or {}
     else:
         options |= rule.lossy_options
-        if rule.crf and (settings.crf is not None or not {"b", "qp"} & set(chosen)):
+        if rule.is_nvenc and "cq" in chosen:
+            options["rc"] = "vbr"  # NVENC aims at a quality only in this mode.
+        elif rule.crf and (settings.crf is not None or not {"b", "qp"} & set(chosen)):
             options[rule.crf.option] = (
                 f"{(rule.crf.default if settings.crf is None else settings.crf) * rule.crf.scale:g}"
             )
@@ -238,6 +243,10 @@ def _check_choices(codec: str, crf: float | None, chosen: EncoderOptions) -> Non
             raise InputError(f"--crf does not apply to {codec}")
         if crf > rule.crf.highest:
             raise InputError(f"--crf for {codec} must be from 0 to {rule.crf.highest}")
+        if rule.is_nvenc and (overruled := sorted({"b", "cq"} & set(chosen))):
+            raise InputError(
+                f"--crf sets a constant quantiser for {codec}, which overrules {overruled[0]}; give only one"
+            )
     if rule.presets and "preset" in chosen and chosen["preset"] not in rule.presets:
         raise InputError(f"{codec} has no preset={chosen['preset']}; choose from {', '.join(rule.presets)}")
 

@@ -4,11 +4,13 @@ import dataclasses
 import math
 from typing import NamedTuple
 
+from dain.media.colour_conversion import WIDE_PRIMARIES, ColourSpace
 from dain.media.containers import DPX, EXR, Y4M, Container
 from dain.media.picture import (
     BT709,
     BT2020,
     FULL_RANGE,
+    HDR_TRANSFERS,
     JPEG_MATRIX,
     LIMITED_RANGE,
     LINEAR_TRANSFER,
@@ -19,6 +21,7 @@ from dain.media.picture import (
     PictureFormat,
 )
 from dain.media.planes import Filter, layout_of, scaling
+from dain.options import check_size
 
 # By the signs of the display matrix's upper left 2x2.
 _TURNS: dict[tuple[int, ...], list[Filter]] = {
@@ -74,11 +77,29 @@ def for_screens(linear: PictureFormat) -> PictureFormat:
     return dataclasses.replace(linear, layout=dataclasses.replace(linear.layout, depth=16), transfer=SRGB_TRANSFER)
 
 
+def viewing_colour_space(source: PictureFormat, container: Container) -> ColourSpace | None:
+    """What HDR or a wide gamut must become in a format that is only looked at, and is shown as sRGB."""
+    is_for_viewing = container.is_animation or container.encoders[0] in ("mjpeg", "bmp", "libwebp")
+    is_beyond_srgb = source.transfer in HDR_TRANSFERS or source.primaries in WIDE_PRIMARIES
+    return ColourSpace(BT709, SRGB_TRANSFER) if is_for_viewing and is_beyond_srgb else None
+
+
+def _with_square_pixels(picture: PictureFormat) -> PictureFormat:
+    """One side grows, so that no detail is lost."""
+    aspect = picture.pixel_aspect or 1
+    width, height = round(picture.width * max(1, aspect)), round(picture.height / min(1, aspect))
+    check_size(width, height, "the picture with square pixels")
+    return dataclasses.replace(picture, width=width, height=height, pixel_aspect=None)
+
+
 def conversion(
-    source: PictureFormat, container: Container, name: str, matrices: tuple[int, ...]
+    source: PictureFormat, container: Container, name: str, matrices: tuple[int, ...] = (), squares_pixels: bool = False
 ) -> tuple[PictureFormat, tuple[Filter, ...]]:
+    """The picture as it is encoded in the pixel format `name`, and the filters that lead to it."""
     layout = layout_of(name)
     picture = dataclasses.replace(source, layout=layout)
+    is_stretched = squares_pixels and source.pixel_aspect not in (None, 1)
+    picture = _with_square_pixels(picture) if is_stretched else picture
     if layout.family == "rgb":
         picture = dataclasses.replace(picture, matrix=RGB_MATRIX)
     if container == EXR:  # The filters lead to 16 bits, and the encoder goes on from there.
@@ -97,13 +118,14 @@ def conversion(
     changes_matrix = bool(matrices) and layout.family == "yuv" and picture.likely_matrix not in matrices
     picture = dataclasses.replace(picture, matrix=matrices[0]) if changes_matrix else picture
     filters: list[Filter] = []
-    if name != source.layout.name or picture.full_range != source.full_range or changes_matrix:
+    if name != source.layout.name or picture.full_range != source.full_range or changes_matrix or is_stretched:
         filters = scaling(source, picture, "bgra" if name == "pal8" else name)
     if source.display_matrix and not container.tags_rotation:
         a, b, _, c, d, *_ = source.display_matrix
         turn = _TURNS.get(tuple(round(value / (math.hypot(a, b) or 1)) for value in (a, b, c, d)), [])
-        size = (source.height, source.width) if turn and turn[0][0] == "transpose" else (source.width, source.height)
-        aspect = source.pixel_aspect and (1 / source.pixel_aspect if size[0] != source.width else source.pixel_aspect)
-        picture = dataclasses.replace(picture, width=size[0], height=size[1], display_matrix=None, pixel_aspect=aspect)
+        picture = dataclasses.replace(picture, display_matrix=None)
+        if turn and turn[0][0] == "transpose":
+            aspect = picture.pixel_aspect and 1 / picture.pixel_aspect
+            picture = dataclasses.replace(picture, width=picture.height, height=picture.width, pixel_aspect=aspect)
         filters += [*turn, ("format", "bgra" if name == "pal8" else name)]
     return picture, tuple(filters)

@@ -9,6 +9,7 @@ import av
 from PIL import Image
 
 from dain.errors import DainError
+from dain.media.colour_conversion import ColourConverter
 from dain.media.ffmpeg import complaint, padded_packet
 from dain.media.picture import BT2020, PictureFormat
 from dain.media.planes import FilterChain, copy_tags, plane_views
@@ -32,6 +33,7 @@ class Encoder:
         self._source = source
         self._context = context
         self._notices = notices
+        self._colour = ColourConverter(source, encoding.colour_space) if encoding.colour_space else None
         self._chain: FilterChain | None = None
         self._durations: dict[int, int] = {}
         self._last_tick: int | None = None
@@ -51,7 +53,11 @@ class Encoder:
         frame.pts = self._last_tick = tick if self._last_tick is None else max(tick, self._last_tick + 1)
         self._durations[frame.pts] = max(1, self._tick(slot.time + slot.duration) - frame.pts)
         if self._source.is_linear and not self._encoding.picture.is_linear:
-            frame = linear_light.to_screen(frame, self._source, self._encoding.picture.layout.alpha)
+            frame = linear_light.to_screen(
+                frame, self._source, self._encoding.picture.layout.alpha, self._encoding.gamut
+            )
+        if self._colour:
+            frame = self._colour.convert(frame)
         if self._encoding.filters and not self._chain:
             self._chain = FilterChain(frame, self._encoding.filters, palette=self._encoding.pixel_format == "pal8")
         for ready in self._chain.process(frame) if self._chain else [frame]:

@@ -8,10 +8,9 @@ from typing import NamedTuple
 
 import av
 
+from dain.media.colour_conversion import Chromaticities, ColourSpace
 from dain.media.containers import Container
-from dain.media.picture import (
-    PictureFormat,
-)
+from dain.media.picture import PictureFormat
 from dain.media.planes import Filter, copy_tags
 
 from . import codecs
@@ -34,6 +33,8 @@ class Encoding:
     filters: tuple[Filter, ...]  # From the working format to that.
     options: dict[str, str]
     pacing: Pacing
+    colour_space: ColourSpace | None = None  # To which frames are converted before the filters.
+    gamut: Chromaticities | None = None  # Of linear light that is converted to BT.709's on its way to a screen.
     header: bytes = b""  # What the encoder puts before the first frame. Segments join only if theirs are equal.
     card: int | None = None  # Where NVENC runs. It is no part of the job's identity.
 

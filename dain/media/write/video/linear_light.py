@@ -1,24 +1,44 @@
 """Between EXR's pixels, which are light multiplied by alpha, and those of all other formats."""
 
+import contextlib
 import dataclasses
+import struct
+from collections.abc import Mapping
+from typing import Any
 
 import av
 import numpy as np
 import torch
 
-from dain.media.picture import PictureFormat
+from dain.media.colour_conversion import CHROMATICITIES, Chromaticities, apply_matrix, gamut_matrix
+from dain.media.picture import BT709, PictureFormat
 from dain.media.planes import new_frame, plane_views
 from dain.media.transfer_functions import SRGB, curve_of
 
 from .conversion import for_screens
 
 _WORD_PEAK = 65535
+_LARGEST_HALF = 65504
 
 
-def to_screen(frame: av.VideoFrame, source: PictureFormat, keeps_alpha: bool) -> av.VideoFrame:
+def exr_gamut(header: Mapping[str, Any]) -> Chromaticities | None:
+    """The chromaticities that an EXR states, such as those of ACES. None for BT.709's, or if they make no sense."""
+    with contextlib.suppress(KeyError, struct.error, np.linalg.LinAlgError), np.errstate(all="ignore"):
+        _, content = header["chromaticities"]
+        points = struct.unpack("<8f", content)
+        matrix = gamut_matrix(points, CHROMATICITIES[BT709])
+        return points if matrix.isfinite().all() and not matrix.allclose(torch.eye(3), atol=1e-3) else None
+    return None
+
+
+def to_screen(
+    frame: av.VideoFrame, source: PictureFormat, keeps_alpha: bool, gamut: Chromaticities | None
+) -> av.VideoFrame:
     """As `for_screens` describes it. Where alpha will be dropped, the picture stays as it looks over black."""
     planes = torch.from_numpy(np.stack(plane_views(frame, source.layout))).nan_to_num(0)
     light, alpha = planes[:3], planes[3:].clamp(0, 1)
+    if gamut and source.layout.family == "rgb":
+        light = apply_matrix(gamut_matrix(gamut, CHROMATICITIES[BT709]), light.clamp(-_LARGEST_HALF, _LARGEST_HALF))
     if keeps_alpha and len(alpha):
         light = light / alpha.where(alpha > 0, 1)
     values = torch.cat([SRGB.from_light(light.clamp(0, 1)), alpha])

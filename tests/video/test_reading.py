@@ -1,0 +1,195 @@
+"""Files as other programs save them, of which a plain reading would lose or change something."""
+
+import struct
+import threading
+from fractions import Fraction
+
+import av
+import av.logging
+import numpy as np
+import pytest
+from PIL import Image, features
+
+from dain.media.ffmpeg import captured_log
+from tests.pipeline.doubles import pan, psnr
+from tests.retiming.pans import view
+from tests.retiming.test_fields import woven
+from tests.video.clips import (
+    add_sound,
+    codec_and_profile,
+    interpolate,
+    opened,
+    planes_of,
+    read_clip,
+    read_sound,
+    write_clip,
+)
+from tests.video.pipes import piped
+from tests.video.test_animations import play, save, sprite
+
+
+@pytest.mark.parametrize("duration", [0, 10])
+@pytest.mark.parametrize(("suffix", "way"), [("gif", "file"), ("gif", "pipe"), ("apng", "file")])
+def test_a_frame_with_no_delay_or_a_tiny_one_shows_for_100_ms(suffix, duration, way, tmp_path):
+    pictures = np.random.default_rng(0).integers(0, 256, (6, 48, 64, 3), np.uint8)
+    source = save(tmp_path / f"in.{suffix}", pictures, duration, optimize=False)
+    assert (suffix, duration) != ("gif", 0) or b"\x21\xf9\x04" not in source.read_bytes()
+    result = interpolate(piped(source) if way == "pipe" else source, tmp_path / "out.apng")
+    frames, durations, _ = play(result.output)
+    assert durations == [50] * 12
+    with Image.open(source) as image:
+        assert all(np.array_equal(image.seek(n) or image.convert("RGBA"), frames[2 * n]) for n in range(6))
+
+
+@pytest.mark.parametrize("name", ["in.gif", "in.apng", "in.webp", "in.webm"])
+def test_formats_that_know_no_fields_are_not_examined_for_them(name, tmp_path):
+    combed, source = woven([view(3 * index) for index in range(20)]), tmp_path / name
+    if name == "in.webm":
+        write_clip(source, combed, "libvpx-vp9", options={"lossless": "1"})
+    else:
+        save(source, combed, 40)
+    assert interpolate(source, tmp_path / "auto.mp4", cuts=False).frames_generated == 9
+    assert interpolate(source, tmp_path / "forced.mp4", fields="tff").frames_generated == 0
+
+
+def test_a_palette_outlasts_a_seek(tmp_path):
+    source, palette = tmp_path / "in.avi", np.random.default_rng(0).integers(0, 256, (256, 4), np.uint8)
+    palette[:, 0] = 255
+    frames = [av.VideoFrame.from_ndarray((picture[..., 0].copy(), palette), "pal8") for picture in pan(8)]
+    write_clip(source, frames, "msrle", "pal8", 10, options={"g": "1"})
+    made = interpolate(source, tmp_path / "out.apng", start=0.5, factor=1).output
+    assert np.array_equal(play(made)[0][..., :3], [palette[picture[..., 0], 1:] for picture in pan(8)[5:]])
+
+
+@pytest.mark.skipif("avif" not in features.get_supported_modules(), reason="needs a Pillow that writes AVIF")
+@pytest.mark.parametrize("part", [{}, {"start": 0.2, "segment_seconds": 0.1}], ids=str)
+def test_avif_keeps_its_alpha(part, tmp_path):
+    source = save(tmp_path / "in.avif", sprite(4), 100, quality=100, speed=10)
+    result = interpolate(source, tmp_path / "out.apng", **part)
+    expected = play(source)[0][2 if part else 0 :]
+    made = play(result.output)[0][::2]
+    assert np.array_equal(made[..., 3], expected[..., 3]) and psnr(made, expected) > 30
+    assert not any("dropped" in notice for notice in result.notices)
+
+
+@pytest.mark.parametrize(("codec", "pix_fmt", "suffix"), [("libvpx", "yuv420p", "webm"), ("mjpeg", "yuvj420p", "mkv")])
+def test_the_container_names_the_matrix_for_a_codec_that_cannot(codec, pix_fmt, suffix, tmp_path):
+    source = write_clip(tmp_path / f"in.{suffix}", 3, codec, pix_fmt, colorspace=1)
+    assert read_clip(interpolate(source, tmp_path / "out.mp4").output).frames[0].colorspace == 1
+
+
+def with_late_sound(path, is_announced):
+    """Sound from 9 s on. If it is not announced, the table of programs lists it only from then on."""
+    pictures = pan(1, 32, 32) * 50
+    write_clip(path, pictures, rate=5, tracks=lambda container: add_sound(container, "mp2", start=9))
+    if not is_announced:
+        content = path.read_bytes()
+        silent = write_clip(path.with_name("silent.ts"), pictures, rate=5).read_bytes()
+        packets = [content[at : at + 188] for at in range(0, len(content), 188)]
+        first_sound = next(index for index, packet in enumerate(packets) if packet[1:3] == b"\x41\x01")
+        old_table = next(silent[at : at + 188] for at in range(0, len(silent), 188) if silent[at + 1] == 0x50)
+        for index, packet in enumerate(packets[:first_sound]):
+            packets[index] = packet[:4] + old_table[4:] if packet[1] == 0x50 else packet
+        path.write_bytes(b"".join(packets))
+    return path
+
+
+@pytest.mark.parametrize(("is_announced", "way"), [(True, "file"), (False, "file"), (True, "pipe")])
+def test_sound_that_begins_late_is_kept(is_announced, way, tmp_path):
+    source = with_late_sound(tmp_path / "in.ts", is_announced)
+    result = interpolate(piped(source) if way == "pipe" else source, tmp_path / "out.mkv")
+    assert (result.frames_in, result.notices) == (50, ())
+    assert read_sound(result.output).onset == pytest.approx(9, abs=0.03)
+
+
+def test_a_pipe_says_that_it_missed_a_new_track(tmp_path):
+    result = interpolate(piped(with_late_sound(tmp_path / "in.ts", is_announced=False)), tmp_path / "out.mkv")
+    assert (result.frames_in, ["begin too late" in notice for notice in result.notices]) == (50, [True])
+
+
+@pytest.mark.parametrize("hidden", [1, 3, 6])
+def test_an_edit_list_may_ask_for_more_than_there_is(hidden, tmp_path):
+    source = write_clip(tmp_path / "in.mp4", 9, rate=10)
+    whole, content = read_clip(source).samples, bytearray(source.read_bytes())
+    with opened(source) as container:
+        frame_ticks = int(1 / (10 * container.streams[0].time_base))
+    media_time = content.index(b"elst") + 16
+    struct.pack_into(">i", content, media_time, struct.unpack_from(">i", content, media_time)[0] + hidden * frame_ticks)
+    source.write_bytes(content)
+    made = read_clip(interpolate(source, tmp_path / "out.mkv", lossless=True).output)
+    assert np.array_equal(made.samples[::2], whole[hidden:]) and made.end == Fraction(9 - hidden, 10)
+
+
+@pytest.mark.parametrize("way", ["whole", "segments", "pipe"])
+@pytest.mark.parametrize(("codec", "early"), [("libx264", 3), ("libx264", 7), ("libx265", 5), ("ffv1", 5)])
+def test_matroska_may_start_before_zero(codec, early, way, tmp_path):
+    whole, source = write_clip(tmp_path / "whole.mkv", 12, codec, rate=10, options={"g": "6"}), tmp_path / "in.mkv"
+    with opened(whole) as container, av.open(source, "w", options={"avoid_negative_ts": "disabled"}) as output:
+        stream = output.add_stream_from_template(container.streams[0])
+        for index, packet in enumerate(packet for packet in container.demux() if packet.size):
+            packet.stream, packet.pts, packet.dts = stream, packet.pts - 100 * early, 100 * (index - early - 4)
+            output.mux(packet)
+    options = {"segment_seconds": 0.3} if way == "segments" else {}
+    result = interpolate(piped(source) if way == "pipe" else source, tmp_path / "out.mkv", lossless=True, **options)
+    made = read_clip(result.output)
+    assert (made.times, result.notices) == ([Fraction(n, 20) for n in range(24)], ())
+    assert np.array_equal(made.samples[::2], read_clip(whole).samples)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "pix_fmt", "output", "expected"),
+    [
+        ("in.mkv", "ffv1", "yuv420p", "out.mkv", "ffv1"),
+        ("in.avi", "utvideo", "yuv422p", "out.mkv", "ffv1"),
+        ("in.avi", "magicyuv", "gbrp", "out.mkv", "ffv1"),
+        ("in.mov", "v210", "yuv422p10le", "out.mov", "v210"),
+        ("in.mov", "qtrle", "argb", "out.mov", "qtrle"),
+        ("in.mov", "r210", "gbrp10le", "out.mov", "r210"),
+        ("in.mov", "rawvideo", "uyvy422", "out.mov", "h264"),
+    ],
+)
+def test_a_lossless_master_stays_lossless(name, codec, pix_fmt, output, expected, tmp_path):
+    source = write_clip(tmp_path / name, 4, codec, pix_fmt)
+    result = interpolate(source, tmp_path / output, segment_seconds=0.1)
+    assert (codec_and_profile(result.output)[0], result.notices) == (expected, ())
+    held = read_clip(result.output).frames[0].format.name
+    made, given = (
+        [planes_of(it.reformat(format=held)) for it in read_clip(path).frames] for path in (result.output, source)
+    )
+    np.testing.assert_equal(made[::2], given)
+
+
+@pytest.mark.parametrize(
+    ("codec", "name", "output", "options"),
+    [
+        ("ffv1", "in.mkv", "out.mkv", {"crf": 20}),
+        ("ffv1", "in.mkv", "out.mkv", {"codec": "h264"}),
+        ("ffv1", "in.mkv", "out.mp4", {}),
+        ("rawvideo", "in.y4m", "out.mkv", {}),
+    ],
+)
+def test_other_jobs_on_lossless_video_are_lossy(codec, name, output, options, tmp_path):
+    made = interpolate(write_clip(tmp_path / name, 3, codec), tmp_path / output, **options).output
+    assert codec_and_profile(made) == ("h264", "High")
+
+
+def test_threads_capture_ffmpegs_log_side_by_side():
+    before, heard = av.logging.get_level(), []
+
+    def capture_details():
+        with captured_log(av.logging.INFO) as details:
+            av.logging.log(av.logging.INFO, "other", "detail")
+            heard.extend(details)
+            both_capture.wait(10)
+            both_capture.wait(10)
+
+    both_capture, other = threading.Barrier(2), threading.Thread(target=capture_details)
+    with captured_log() as errors:
+        other.start()
+        both_capture.wait(10)
+        for level in (av.logging.INFO, av.logging.ERROR):
+            av.logging.log(level, "own", "line")
+    both_capture.wait(10)
+    other.join()
+    assert (list(errors), heard) == ([(av.logging.ERROR, "own", "line")], [(av.logging.INFO, "other", "detail")])
+    assert av.logging.get_level() == before
