@@ -1,15 +1,20 @@
 """Finding, reading, splitting and streaming footage."""
 
+import subprocess
+import sys
+from dataclasses import replace
+
 import cv2
 import numpy as np
 import pytest
 import torch
 
 from dain.errors import InputError
-from dain.training.data.clips import read_shots, read_triplets
+from dain.training.data.clips import read_frames, read_image, read_shots, read_triplets
 from dain.training.data.discovery import find_clips
 from dain.training.data.pool import FramePool, plan_shards
 from dain.training.data.split import split_clips
+from tests.video.clips import interpolate, write_clip
 
 
 @pytest.fixture
@@ -104,3 +109,24 @@ def test_footage_larger_than_the_pool_streams_through_it(triplets):
             seen.add(pool.pixels[middle : middle + height * width].numpy().tobytes())
     pool.close()
     assert seen == {triplet.middle.tobytes() for clip in clips for triplet in read_triplets(clip)}
+
+
+def test_a_video_has_the_colours_and_the_rotation_that_a_job_gives_it(tmp_path):
+    def upright(container):
+        container.streams.video[0].set_display_rotation(90)
+        return []
+
+    video = write_clip(tmp_path / "in.mp4", 5, tracks=upright, colorspace=1)
+    (clip,) = find_clips([video], "train")
+    images = sorted(interpolate(video, tmp_path / "images", factor=1).output.iterdir())
+    assert (clip.width, clip.height) == (48, 64)
+    assert np.array_equal(read_frames(replace(clip, start=2)), [read_image(image) for image in images[2:]])
+
+
+def test_images_are_read_without_pyav(triplets):
+    program = (
+        "import sys, pathlib; sys.modules['av'] = None\n"
+        "from dain.training.data import clips, discovery\n"
+        "assert len(clips.read_frames(discovery.find_clips([pathlib.Path(sys.argv[1])], 'train')[0])) == 3"
+    )
+    subprocess.run([sys.executable, "-c", program, triplets], check=True)

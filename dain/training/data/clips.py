@@ -1,7 +1,6 @@
 """Runs of frames on disk, and the triplets in them."""
 
 import itertools
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -61,14 +60,6 @@ class Shot(NamedTuple):
     frames: list[Frame]
 
 
-def open_video(path: Path) -> cv2.VideoCapture:
-    # An absolute path cannot be taken for a protocol such as `take1:`.
-    capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
-    if not capture.isOpened():
-        raise InputError(f"{path} is not a video that OpenCV can read")
-    return capture
-
-
 def read_image(path: Path, holder: str = "triplet") -> Frame:
     try:
         content = np.fromfile(path, np.uint8)
@@ -82,7 +73,9 @@ def read_image(path: Path, holder: str = "triplet") -> Frame:
 
 def read_frames(clip: Clip) -> list[Frame]:
     if not clip.images:
-        return _decode(clip)
+        from .videos import open_video  # Here, because images need no PyAV.
+
+        return open_video(clip.path).frames(clip.start, clip.stop)
     frames = []
     for name in clip.images[clip.start : clip.stop]:
         frames.append(read_image(clip.path / name))
@@ -92,24 +85,6 @@ def read_frames(clip: Clip) -> list[Frame]:
                 f"broken triplet {clip.path}: {name} is {width}x{height}, "
                 f"but {clip.images[0]} is {clip.width}x{clip.height}"
             )
-    return frames
-
-
-def _decode(clip: Clip) -> list[Frame]:
-    capture = open_video(clip.path)
-    if clip.start:
-        capture.set(cv2.CAP_PROP_POS_FRAMES, clip.start)
-    frames = []
-    for number in range(clip.start, clip.stop):
-        found, image = capture.read()
-        if not found:
-            warnings.warn(
-                f"{clip.path}: frames {number} to {clip.stop - 1} cannot be read, and are left out", stacklevel=2
-            )
-            break
-        if image.shape[:2] != (clip.height, clip.width):
-            raise InputError(f"{clip.path} changes size at frame {number}")
-        frames.append(np.asarray(cv2.cvtColor(image, cv2.COLOR_BGR2RGB), np.uint8))
     return frames
 
 

@@ -7,12 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Literal
 
-import cv2
 import imageio.v3 as iio
 
 from dain.errors import InputError
 from dain.media.naming import natural_key
-from dain.training.data.clips import Clip, open_video, read_image
+from dain.training.data.clips import Clip, read_image
 
 _IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".tif", ".tiff", ".webp", ".ppm"}
 _VIDEO_SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts", ".mpg", ".y4m", ".gif"}
@@ -125,12 +124,9 @@ def _image_clip(folder: Path, group: Path) -> Clip:
 
 
 def _video_clip(path: Path) -> Clip:
-    capture = open_video(path)
-    found, image = capture.read()
-    frames = int(capture.get(cv2.CAP_PROP_FRAME_COUNT))
-    # Some containers only estimate the count. It is trusted if the last frame is where it says.
-    if not (frames > 1 and capture.set(cv2.CAP_PROP_POS_FRAMES, frames - 1) and capture.grab() and not capture.grab()):
-        frames = sum(1 for _ in iter(open_video(path).grab, False))
-    if not found or frames < 3:
-        raise InputError(f"{path} has {frames} readable frames, and a triplet needs 3")
-    return Clip(path, 0, frames, image.shape[1], image.shape[0], path)
+    from .videos import open_video  # Here, because images need no PyAV.
+
+    video = open_video(path)
+    if video.frame_count < 3:
+        raise InputError(f"{path} has {video.frame_count} readable frames, and a triplet needs 3")
+    return Clip(path, 0, video.frame_count, video.width, video.height, path)
