@@ -113,6 +113,11 @@ def is_timecode_track(stream: av.stream.Stream) -> bool:
     return stream.type == "data" and "timecode" in stream.metadata and stream.frames == 1
 
 
+def is_caption_track(stream: av.stream.Stream) -> bool:
+    """QuickTime may keep closed captions in a track of their own."""
+    return stream.type == "subtitle" and bool(stream.codec_context) and stream.codec_context.name == "cc_dec"
+
+
 def exact(rational: Any) -> Fraction | None:
     """A rate, an aspect or a time base, or None if it is not set. PyAV 19 has a class of its own for these."""
     return Fraction(rational.numerator, rational.denominator) if rational else None
@@ -125,9 +130,12 @@ def padded_packet(content: Any) -> av.Packet:
     return packet
 
 
-def copy_packet(packet: av.Packet) -> av.Packet:
-    copy = padded_packet(packet)
-    copy.stream, copy.time_base, copy.is_keyframe = packet.stream, packet.time_base, packet.is_keyframe
+def copy_packet(packet: av.Packet, content: bytes | None = None) -> av.Packet:
+    """With other `content`, it is for a packet that has no stream yet."""
+    copy = padded_packet(packet if content is None else content)
+    if content is None:
+        copy.stream, copy.time_base = packet.stream, packet.time_base
+    copy.is_keyframe = packet.is_keyframe
     copy.pts, copy.dts, copy.duration = packet.pts, packet.dts, packet.duration or 0
     for side_data in packet.iter_sidedata():
         copy.set_sidedata(side_data)

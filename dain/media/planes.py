@@ -20,14 +20,6 @@ Filter = tuple[str, str]
 _EXACT_SCALING = "bicubic+accurate_rnd+full_chroma_int+full_chroma_inp"
 _SCALER_MATRICES = {1: "bt709", 4: "fcc", 5: "bt601", 6: "bt601", 7: "smpte240m"}
 _IDENTITY_MATRIX = (1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
-_UNKEPT_SIDE_DATA = {
-    "A53_CC": "the closed captions inside the video stream",
-    "ICC_PROFILE": "the ICC colour profile",
-    "DOVI_METADATA": "the Dolby Vision metadata",
-    "DYNAMIC_HDR_PLUS": "the HDR10+ metadata",
-    "STEREO3D": "the stereo 3D tag",
-    "SPHERICAL": "the 360° projection tag",
-}
 
 
 @functools.cache
@@ -119,8 +111,9 @@ def colour_coding(frame: av.VideoFrame) -> tuple[int, int]:
     return frame.colorspace or UNSPECIFIED, FULL_RANGE if frame.format.name.startswith("yuvj") else frame.color_range
 
 
-def unkept_side_data(frame: av.VideoFrame) -> list[str]:
-    return [_UNKEPT_SIDE_DATA[kind] for kind in _inspect(frame)[1] if kind in _UNKEPT_SIDE_DATA]
+def side_data_of(frame: av.VideoFrame) -> dict[str, bytes]:
+    """By kind. An ICC profile is only listed, with no content."""
+    return _inspect(frame)[1]
 
 
 def _inspect(frame: av.VideoFrame) -> tuple[str, dict[str, bytes]]:

@@ -14,6 +14,8 @@ from dain.notices import Notices
 from dain.timing.clock import Clock
 from dain.timing.spans import SourceFrame
 
+from .captions import CaptionLog
+from .metadata import Metadata
 from .picture import PictureFormat
 from .sound_survey import SoundSurvey
 from .timecode import Timecode
@@ -48,11 +50,13 @@ class Source(ABC):
     image_header: Mapping[str, Any] = {}  # What EXR or DPX images say of the whole shot, in their own terms.
     may_have_fields: bool = True  # False for formats that know no interlacing.
     master_format: str | None = None  # FFmpeg's name for the container, if the video in it is a lossless master.
+    metadata: Metadata = Metadata()
     plays: int = 0  # How often an animation shows. 0 is for ever.
 
     def __init__(self, name: str, files: list[Path]) -> None:
         self.name = name
         self.files = [path.absolute() for path in files]
+        self.captions = CaptionLog()
         self._versions = list(map(_version, self.files))
 
     def check_unchanged(self) -> None:

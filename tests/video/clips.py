@@ -1,6 +1,9 @@
 """Writes small clips and reads results back, with PyAV alone."""
 
 import contextlib
+import os
+import struct
+import subprocess
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -133,6 +136,26 @@ def write_clip(
                 packet.duration = ticks[ticks.index(packet.pts) + 1] - packet.pts
         container.mux(sorted(packets, key=lambda packet: (packet.dts or 0) * (packet.time_base or 1)))
     return path
+
+
+def with_video_boxes(path, boxes, before=b"avcC"):
+    """Adds to the video's sample entry, in an MP4 or MOV whose header is at its end."""
+    content = path.read_bytes()
+    at, start = content.rindex(before) - 4, content.rindex(b"moov")
+    grown = bytearray(content[:at] + boxes + content[at:])
+    for name in (b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd", None):
+        start = grown.index(name, start) if name else start + 16
+        struct.pack_into(">I", grown, start - 4, struct.unpack_from(">I", grown, start - 4)[0] + len(boxes))
+    path.write_bytes(grown)
+    return path
+
+
+@contextlib.contextmanager
+def piped(source):
+    """A named pipe that gives this file's bytes."""
+    os.mkfifo(pipe := source.with_name("pipe"))
+    with subprocess.Popen(["cp", source, pipe]):
+        yield pipe
 
 
 def planes_of(frame):

@@ -99,13 +99,13 @@ def test_each_channel_comes_out_in_its_own_place(seed, tmp_path):
     ("layout", "suffix", "written"),
     [
         *(("5.0", "webm", "5.0"), ("6.1", "webm", "6.1"), ("2.1", "webm", "5.1"), ("4.0", "webm", "6.1")),
-        *(("2.1", "mp4", "5.1"), ("4.0", "mp4", "4.0"), ("hexadecagonal", "webm", "7.1")),
+        *(("2.1", "mp4", "5.1"), ("4.0", "mp4", "4.0"), ("hexadecagonal", "webm", "7.1"), ("6.1", "mp4", "7.1")),
     ],
 )
 def test_the_smallest_layout_that_has_every_speaker_is_chosen(layout, suffix, written, tmp_path):
     result = interpolate(write_tones(tmp_path / "in.mov", "pcm_s16le", layout), tmp_path / f"out.{suffix}")
     assert listen(result.output)[0].name == written
-    assert check_places(layout, result) == (layout == "hexadecagonal")
+    assert check_places(layout, result) == (written == "7.1")
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from PIL import Image
 
 from dain import InputError, interpolate_videos
 from tests.pipeline.doubles import CrossFade, pan
-from tests.video.clips import interpolate, opened, planes_of, read_clip, write_clip
+from tests.video.clips import interpolate, opened, planes_of, read_clip, with_video_boxes, write_clip
 
 HLG = {"color_primaries": 9, "color_trc": 18, "colorspace": 9}
 
@@ -58,16 +58,8 @@ def test_the_rotation_of_vp9_with_alpha_is_kept(tmp_path):
 
 
 def with_clean_aperture(path, width, height, right, down):
-    """Puts a `clap` box where the muxer left another of no importance. Its offsets are those of the centre."""
-    content = path.read_bytes()
-    clap = struct.pack(">I4s8i", 40, b"clap", width, 1, height, 1, right, 1, down, 1)
-    at, start = content.rindex(b"avcC") - 4, content.rindex(b"moov")
-    grown = bytearray(content[:at] + clap + content[at:])
-    for box in (b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd", b"avc1"):
-        start = grown.index(box, start)
-        struct.pack_into(">I", grown, start - 4, struct.unpack_from(">I", grown, start - 4)[0] + len(clap))
-    path.write_bytes(grown)
-    return path
+    """The offsets are those of the centre."""
+    return with_video_boxes(path, struct.pack(">I4s8i", 40, b"clap", width, 1, height, 1, right, 1, down, 1))
 
 
 @pytest.mark.parametrize("output", ["out.mov", "out.mkv", "out.y4m"])

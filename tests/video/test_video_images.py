@@ -128,9 +128,3 @@ def test_any_name_works(name, tmp_path, monkeypatch):
     assert interpolate(f"{name}.2x.mp4", f"{name}/").frames_out == 8
     assert interpolate(name, f"{name}.mkv").frames_out == 16
     assert names_in(tmp_path) == sorted([name, f"{name}.2x.mp4", f"{name}.mkv", f"{name}.mp4"])
-
-
-def test_a_colour_profile_is_dropped_with_a_notice(tmp_path):
-    for index, picture in enumerate(pan(2)):
-        Image.fromarray(picture).save(tmp_path / f"{index}.png", icc_profile=bytes(200))
-    assert interpolate(tmp_path / "*.png", tmp_path / "out").notices == ("dropped the ICC colour profile",)

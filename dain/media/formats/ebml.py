@@ -1,4 +1,4 @@
-"""Matroska's elements, as RFC 8794 and RFC 9559 define them, for the few things that PyAV cannot set."""
+"""Matroska's elements, as RFC 8794 and RFC 9559 define them, for the few things that PyAV cannot read or set."""
 
 from collections.abc import Iterator
 from enum import IntEnum
@@ -13,11 +13,18 @@ class Id(IntEnum):
     TRACK_ENTRY, TRACK_NUMBER, TRACK_TYPE, NAME, CODEC_ID = 0xAE, 0xD7, 0x83, 0x536E, 0x86
     VIDEO, PIXEL_WIDTH, PIXEL_HEIGHT = 0xE0, 0xB0, 0xBA
     DISPLAY_WIDTH, DISPLAY_HEIGHT, DISPLAY_UNIT = 0x54B0, 0x54BA, 0x54B2
+    PROJECTION, PROJECTION_TYPE, PROJECTION_PRIVATE = 0x7670, 0x7671, 0x7672
+    POSE_YAW, POSE_PITCH, POSE_ROLL = 0x7673, 0x7674, 0x7675
     COLOUR, MAX_CLL, MAX_FALL, MASTERING = 0x55B0, 0x55BC, 0x55BD, 0x55D0
+    LANGUAGE_BCP_47 = 0x22B59D
+    SEEK_HEAD, SEEK, SEEK_ID, SEEK_POSITION = 0x114D9B74, 0x4DBB, 0x53AB, 0x53AC
+    CHAPTERS, EDITION, EDITION_IS_DEFAULT, EDITION_IS_ORDERED = 0x1043A770, 0x45B9, 0x45DB, 0x45DD
+    CHAPTER, CHAPTER_UID, CHAPTER_START, CHAPTER_END = 0xB6, 0x73C4, 0x91, 0x92
+    CHAPTER_IS_HIDDEN, CHAPTER_IS_ENABLED, CHAPTER_DISPLAY, CHAPTER_TITLE = 0x98, 0x4598, 0x80, 0x85
 
 
 class Element(NamedTuple):
-    """Where one lies in a buffer, which may end before it does."""
+    """Where an element lies in a buffer. The buffer may end before the element does."""
 
     id: int
     start: int

@@ -1,8 +1,9 @@
 """The blocks of a GIF, as far as they say how long each frame shows."""
 
 SIGNATURE = b"GIF8"
+SCREEN_BYTES = 13  # The signature and the description of the screen.
 
-_HEADER_BYTES, _HEADER_FLAGS = 13, 10
+_HEADER_FLAGS = 10
 _EXTENSION, _IMAGE, _TRAILER = b"\x21", b"\x2c", b"\x3b"
 _IMAGE_HEADER_BYTES = 10
 _CONTROL, _CONTROL_DELAY = b"\x21\xf9\x04", 4  # A graphic control block, and where its delay lies.
@@ -17,7 +18,7 @@ def with_browser_delays(content: bytes) -> bytes | None:
     10 ms at its word, and loses frames that have no such block. Damage is left as it is, for the reader to report.
     """
     pieces, copied, has_control = list[bytes](), 0, False
-    position = _HEADER_BYTES + _palette_bytes(content, _HEADER_FLAGS)
+    position = header_bytes(content)
     while content.startswith((_EXTENSION, _IMAGE), position):
         if content.startswith(_IMAGE, position):
             if not has_control:
@@ -33,6 +34,11 @@ def with_browser_delays(content: bytes) -> bytes | None:
                 copied = delay + 2
         position = _after_sub_blocks(content, position + 2)
     return b"".join([*pieces, content[copied:]]) if pieces else None
+
+
+def header_bytes(start: bytes) -> int:
+    """Where the first block begins, after the global palette."""
+    return SCREEN_BYTES + _palette_bytes(start, _HEADER_FLAGS)
 
 
 def has_trailer(last_bytes: bytes) -> bool:

@@ -28,6 +28,7 @@ _REFUSED_FORMATS = {
 }
 _APNG_AS_IN_BROWSERS = {"max_fps": "99", "default_fps": "10"}  # A frame of 10 ms or less shows for 100.
 _LARGEST_GIF_GIB = 2
+_MOST_HEADER_BYTES = 64 << 20
 _MOST_BYTES_READ_AHEAD = 256 << 20
 # A pipe cannot be opened twice. FFmpeg stops reading ahead as soon as it knows the format of every listed stream.
 _WAIT_FOR_LATE_SOUND = {"analyzeduration": str(30 * av.time_base), "probesize": str(_MOST_BYTES_READ_AHEAD)}
@@ -78,8 +79,9 @@ def open_logged(path: Path, log: Log, options: dict[str, str] | None = None) -> 
     """For a caller that is already capturing FFmpeg's log."""
     if retimed := _retimed_gif(path):
         return _open(io.BytesIO(retimed), path, log, {})
-    # Left to guess, FFmpeg takes a name such as 100%d.png for a pattern of stills.
-    return _open(file_url(path), path, log, options or {}, "apng" if path.suffix.lower() == ".png" else None)
+    # Left to guess, FFmpeg takes a name such as 100%d.png for a pattern of stills, and an APNG with a long
+    # colour profile for one still.
+    return _open(file_url(path), path, log, options or {}, "apng" if path.suffix.lower() in (".png", ".apng") else None)
 
 
 def _retimed_gif(path: Path) -> bytes | None:
@@ -108,6 +110,7 @@ class PipeReader:
         self._descriptor = descriptor
         self._peeked = b""
         self.count = 0
+        self._header: list[bytes] | None = []
 
     def starts_with(self, prefix: bytes) -> bool:
         while len(self._peeked) < len(prefix) and (more := os.read(self._descriptor, len(prefix) - len(self._peeked))):
@@ -118,7 +121,14 @@ class PipeReader:
         content = self._peeked[:size] or os.read(self._descriptor, size)
         self._peeked = self._peeked[size:]
         self.count += len(content)
+        if self._header is not None and self.count <= _MOST_HEADER_BYTES:
+            self._header.append(content)
         return content
+
+    def take_header(self) -> bytes:
+        """What has been read so far. Later bytes are not kept."""
+        header, self._header = b"".join(self._header or ()), None
+        return header
 
 
 def interruptible(function: Any, *arguments: Any) -> Any:
@@ -169,6 +179,13 @@ def options_for_late_streams(container: InputContainer) -> dict[str, str]:
 def description(container: InputContainer) -> str:
     with captured_log(av.logging.INFO):
         return str(container.dumps_format())  # type: ignore[attr-defined]
+
+
+def stream_side_data(container: InputContainer, stream: av.VideoStream, name: str) -> str | None:
+    """The text about one kind of a stream's side data, which PyAV 18 shows only in FFmpeg's description of the file."""
+    list_start = rf"^ +Stream #0:{stream.index}\b.*\n(?: {{4}}.*\n)*? {{4}}Side data:\n"
+    found = re.search(rf"{list_start}(?: {{6}}.*\n)*? +{name}: (.*)$", description(container), re.I | re.M)
+    return found[1] if found else None
 
 
 def main_video(container: InputContainer, name: object) -> av.VideoStream:

@@ -1,6 +1,7 @@
 """Packets to an output, and to FFmpeg's containers in particular."""
 
 import contextlib
+import dataclasses
 import io
 from abc import ABC, abstractmethod
 from fractions import Fraction
@@ -10,17 +11,21 @@ from typing import NamedTuple
 import av
 
 from dain.errors import InputError
+from dain.media.captions import FIELD_1, FIELD_2
 from dain.media.containers import GIF, MOV, MXF, Y4M
 from dain.media.extent import Extent
-from dain.media.ffmpeg import TAG_OPTIONS, captured_log, complaint, is_timecode_track
+from dain.media.ffmpeg import TAG_OPTIONS, captured_log, complaint, copy_packet, is_caption_track, is_timecode_track
+from dain.media.formats.icc import embed_in_gif
 from dain.media.signature import signature
 from dain.media.source import Source, TrackReader
 from dain.notices import Notices
 
-from .headers.aspect import ROOM_IN_TITLE
 from .headers.hdr10 import tag_hdr10
+from .kept_metadata import drop_captions, kept_metadata
 from .remux import Remuxer
 from .sink import Sink
+from .text.captions import CaptionInserter, holds_captions
+from .text.chapters import place_chapters
 from .text.labels import output_labels, tags_whole_file
 from .track_methods import TrackMethod
 from .tracks import Part
@@ -60,7 +65,10 @@ class Muxer(ABC):
 
 
 class _TrackLength:
-    """MP4 adds up the steps of decoding. Where reordered frames differ in length, the last step makes it right."""
+    """An MP4 track lasts as long as its decoding steps add up to.
+
+    That sum is wrong where reordered frames differ in length, so the last packet's duration makes up the difference.
+    """
 
     def __init__(self) -> None:
         self._delay: int | None = None
@@ -82,7 +90,10 @@ class ContainerMuxer(Muxer):
     ) -> None:
         source, encoding, self._part, methods = plan
         container = encoding.container
+        self._plan, self._notices = plan, notices
         self._time_base = encoding.pacing.time_base
+        self._captions: CaptionInserter | None = None
+        self._drops_captions = False
         self._sink = Sink(file, encoding)
         self._track_length = _TrackLength() if container.is_mp4 else None
         self._held: av.Packet | None = None
@@ -95,16 +106,20 @@ class ContainerMuxer(Muxer):
         self._output = av.open(self._sink.target, "w", container.muxer, container_options=options, **TAG_OPTIONS)
         self._remuxer = reader and Remuxer(reader, self._output, container, self._part, notices)
         try:
+            metadata = kept_metadata(source, encoding, notices)
+            self._gif_profile = metadata.icc_profile if container == GIF else None
             self._add_video(encoding)
             for name, value in output_labels(source, encoding, notices).tags.items():
                 (self._output if name in tags_whole_file(encoding) else self._stream).metadata[name] = value
             if self._remuxer:
                 self._remuxer.add_streams(methods)
             self._stream.metadata["encoder"] = signature(next(iter(source.files), None))
-            if container.is_matroska and encoding.picture.pixel_aspect:
-                tags = self._stream.metadata
-                title = next((key for key in tags if key.lower() == "title"), "title")
-                tags[title] = tags.get(title, "") + ROOM_IN_TITLE
+            if metadata.stereo_mode and container.is_matroska:
+                self._stream.metadata["stereo_mode"] = metadata.stereo_mode
+            self._output.set_chapters(place_chapters(metadata.chapters, self._part))
+            self._add_captions()
+            languages = self._remuxer.by_output_stream(metadata.languages) if self._remuxer else {}
+            self._sink.reserve(self._output, dataclasses.replace(metadata, languages=languages))
             self._write_header(container.label)
         except BaseException:
             self.close()
@@ -119,6 +134,20 @@ class ContainerMuxer(Muxer):
             self.context.field_order = _PROGRESSIVE
         self._stream.set_display_matrix(encoding.picture.display_matrix)
 
+    def _add_captions(self) -> None:
+        source, encoding = self._plan.source, self._plan.encoding
+        remuxer, has_cea_608 = self._remuxer, bool(source.captions.types & {FIELD_1, FIELD_2})
+        wants_track = not holds_captions(encoding.codec) or (remuxer and remuxer.keeps_caption_track)
+        if remuxer and wants_track and has_cea_608 and encoding.container.subtitle_encoder:
+            remuxer.add_captions(source.captions, encoding.codec)
+        elif holds_captions(encoding.codec):
+            self._captions = CaptionInserter(
+                source.captions, encoding.codec, encoding.pacing, self._part, source.first, source.end
+            )
+        else:
+            self._drops_captions = True
+            drop_captions(source, encoding, self._notices)
+
     def _write_header(self, label: str) -> None:
         with captured_log() as log, same_priority():
             try:
@@ -131,6 +160,10 @@ class ContainerMuxer(Muxer):
         return self._remuxer.planned if self._remuxer else []
 
     def write(self, packet: av.Packet) -> None:
+        if self._captions:
+            packet = self._captions.insert(packet)
+        if self._gif_profile:
+            packet, self._gif_profile = copy_packet(packet, embed_in_gif(bytes(packet), self._gif_profile)), None
         if self._track_length:
             self._track_length.see(packet)
             held, self._held = self._held, packet
@@ -157,6 +190,8 @@ class ContainerMuxer(Muxer):
         self._remux(None)
         self._output.close()
         self._sink.finish()
+        if self._drops_captions:
+            drop_captions(self._plan.source, self._plan.encoding, self._notices)
 
     def close(self) -> None:
         with contextlib.suppress(av.FFmpegError):
@@ -177,7 +212,8 @@ def _gif_repeats(plays: int) -> int:
 def drop_tracks(reader: TrackReader | None, holder: str, notices: Notices) -> None:
     """For an output that holds nothing but pictures."""
     if reader:
-        kinds = {stream.type for stream in reader.container.streams if not is_timecode_track(stream)} - {"video"}
+        streams = (stream for stream in reader.container.streams if not is_timecode_track(stream))
+        kinds = {stream.type for stream in streams if not is_caption_track(stream)} - {"video"}
         if kinds:
             notices.add(f"dropped the {' and '.join(sorted(kinds))} tracks, which cannot go into {holder}")
         reader.close()  # A pipe's reader would gather packets that nobody takes.

@@ -1,6 +1,6 @@
-"""Carries everything but the pictures to the output: copied where it fits, else converted, else dropped with notice."""
+"""Remuxes the tracks beside the video: each is copied where it fits, else converted, else dropped with a notice."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from typing import Any
 
@@ -8,16 +8,19 @@ import av
 from av.container import OutputContainer
 from av.stream import Disposition
 
-from dain.media.containers import MATROSKA, MXF, Container
+from dain.media.captions import FIELD_1, FIELD_2, CaptionLog
+from dain.media.containers import MATROSKA, MOV, MXF, Container
 from dain.media.extent import Extent
-from dain.media.ffmpeg import exact, is_cover, is_timecode_track
+from dain.media.ffmpeg import is_caption_track, is_cover, is_timecode_track
 from dain.media.source import TrackReader
 from dain.notices import Notices
 
-from .text.tags import add_file_tags, live_tags
+from .text.captions import CaptionSubtitles, CaptionTrack
+from .text.tags import add_file_tags, lasting_tags
 from .track_methods import TrackMethod
 from .tracks import Part, Track, track_label
 
+_CAPTIONS = -1  # In place of a stream's index.
 _COVER_TYPES = {"mjpeg": ("jpg", "image/jpeg"), "png": ("png", "image/png")}
 
 
@@ -39,18 +42,41 @@ class Remuxer:
     def add_streams(self, methods: dict[int, TrackMethod]) -> None:
         for stream in self._reader.container.streams:
             if stream.index == self._reader.video_index:
-                self._copy_labels(stream, self._output.streams[0])
+                self._copy_tags(stream, self._output.streams[0])
             elif stream.index in methods:
                 self._add_track(stream, methods[stream.index])
             elif is_cover(stream):
                 self._add_cover(stream)
             elif stream.type == "attachment" and self._container == MATROSKA:
                 self._output.add_stream_from_template(stream)
-            elif not self._is_chapter_track(stream) and not is_timecode_track(stream):
+            elif not (self._is_chapter_track(stream) or is_timecode_track(stream) or is_caption_track(stream)):
                 self._drop(stream)
-        self._add_chapters()
-        tags = live_tags(self._reader.container.metadata, self._is_from_mxf)
+        tags = lasting_tags(self._reader.container.metadata, self._is_from_mxf)
         add_file_tags(tags, self._output, self._container, self._notices)
+
+    @property
+    def keeps_caption_track(self) -> bool:
+        return self._container == MOV and any(map(is_caption_track, self._reader.container.streams))
+
+    def add_captions(self, captions: CaptionLog, codec: str) -> None:
+        """As a track of their own, beside a video in `codec`."""
+        if self._container == MOV:
+            self._tracks[_CAPTIONS] = caption_track = CaptionTrack(captions, self._output, self._part)
+            for stream in filter(is_caption_track, self._reader.container.streams):
+                self._copy_tags(stream, caption_track.stream)
+            if captions.types - {FIELD_1, FIELD_2}:
+                self._notices.add("kept the closed captions as CEA-608, as MOV's caption track holds no CEA-708")
+            return
+        self._notices.add(f"converted the closed captions to a subtitle track, as {codec} has no place for them")
+        encoder = str(self._container.subtitle_encoder)
+        self._tracks[_CAPTIONS] = track = CaptionSubtitles(captions, self._output, self._part, encoder)
+        track.stream.metadata["title"] = "Closed captions"
+        track.stream.disposition = Disposition.hearing_impaired
+
+    def by_output_stream(self, languages: Mapping[int, str]) -> dict[int, str]:
+        """Takes them by the source's streams."""
+        indices = {self._reader.video_index: 0} | {index: track.stream.index for index, track in self._tracks.items()}
+        return {indices[index]: language for index, language in languages.items() if index in indices}
 
     def packets(self, until: Fraction | None) -> Iterator[av.Packet]:
         """Output packets up to about this time on the source's clock. None asks for all that remain."""
@@ -74,7 +100,7 @@ class Remuxer:
     def _add_track(self, stream: av.stream.Stream, method: TrackMethod) -> None:
         if method.make:
             self._tracks[stream.index] = track = method.make(stream, self._output, self._part)
-            self._copy_labels(stream, track.stream)
+            self._copy_tags(stream, track.stream)
         if method.notice:
             self._notices.add(method.notice)
 
@@ -102,21 +128,8 @@ class Remuxer:
         else:
             self._notices.add(f"dropped {track_label(stream)}")
 
-    def _add_chapters(self) -> None:
-        chapters: list[Any] = []
-        for chapter in self._reader.container.chapters():
-            start, end = (chapter[edge] * (exact(chapter["time_base"]) or Fraction(0)) for edge in ("start", "end"))
-            if not self._part.excludes(start, end):
-                first, last = (round(time * 1000) for time in self._part.place(start, end))
-                timing = {"id": len(chapters) + 1, "start": first, "end": last, "time_base": Fraction(1, 1000)}
-                chapters.append({**chapter, **timing})
-        if chapters and self._container.subtitle_encoder:
-            self._output.set_chapters(chapters)
-        elif chapters:
-            self._notices.add(f"dropped the chapters, which cannot go into {self._container.label}")
-
-    def _copy_labels(self, source: av.stream.Stream, target: av.stream.Stream) -> None:
-        tags = live_tags(source.metadata, self._is_from_mxf)
+    def _copy_tags(self, source: av.stream.Stream, target: av.stream.Stream) -> None:
+        tags = lasting_tags(source.metadata, self._is_from_mxf)
         if "name" in tags:  # MP4 writes a track's title under one key, and reads it back under another.
             tags.setdefault("title", tags.pop("name"))
         if self._container == MXF and "file_package_name" in tags:

@@ -13,7 +13,7 @@ from av.container import OutputContainer
 
 from dain.errors import InputError
 from dain.media.containers import MATROSKA, MOV, MP4, MXF, Container
-from dain.media.ffmpeg import TAG_OPTIONS, captured_log, complaint, copy_packet
+from dain.media.ffmpeg import TAG_OPTIONS, captured_log, complaint, copy_packet, is_caption_track
 from dain.media.sound_survey import SoundSurvey
 from dain.media.source import TrackReader
 from dain.options import Settings
@@ -65,6 +65,10 @@ class MethodChooser:
             if not methods[stream.index].make and not may_go and not self._settings.allow_damage:
                 cause = str(methods[stream.index].notice).removeprefix("dropped ")
                 raise InputError(f"cannot keep the sound of {self._name}: {cause}; --allow-damage goes on without it")
+        for data in streams.data if self._container.is_mp4 else ():
+            # Of all data tracks, FFmpeg's muxer can describe only GoPro's.
+            if "GoPro MET" in data.metadata.get("handler_name", "") and not self._failure(data, CopiedSubtitles):
+                methods[data.index] = TrackMethod(CopiedSubtitles)
         return methods | {stream.index: method for stream in streams.subtitles if (method := self._subtitles(stream))}
 
     def _is_empty(self, stream: av.stream.Stream) -> bool:
@@ -168,7 +172,7 @@ class MethodChooser:
         return "; ".join(changes) or None
 
     def _subtitles(self, stream: Any) -> TrackMethod | None:
-        if stream.codec_context is None or not self._container.subtitle_encoder:
+        if stream.codec_context is None or is_caption_track(stream) or not self._container.subtitle_encoder:
             return None
         if not self._failure(stream, CopiedSubtitles):
             return TrackMethod(CopiedSubtitles)

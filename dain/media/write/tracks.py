@@ -1,4 +1,4 @@
-"""What all tracks beside the video share: the chosen part, and the way from the source's packets to the output's."""
+"""What all tracks beside the video share: the chosen part, and the steps from source packets to output packets."""
 
 from collections.abc import Iterator
 from fractions import Fraction
@@ -48,14 +48,14 @@ class Track:
         yield packet
 
     def advance(self, time: Fraction) -> Iterator[av.Packet]:
-        """What is due, now that all the source's packets up to `time` have come."""
+        """The packets that are due, now that all the source's packets up to `time` have come."""
         yield from ()
 
     def flush(self) -> Iterator[av.Packet]:
         yield from ()
 
     def for_muxer(self, packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
-        """Takes what one of the three above gives. A packet that does not decode is lost, and the track goes on."""
+        """Wraps `convert`, `advance` or `flush`. A packet that does not decode is lost, and the track goes on."""
         try:
             for packet in packets:
                 packet.stream = self.stream

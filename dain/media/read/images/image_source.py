@@ -16,7 +16,8 @@ from PIL import Image
 from dain.errors import InputError
 from dain.media.ffmpeg import padded_packet
 from dain.media.picture import FULL_RANGE, RGB_MATRIX, UNSPECIFIED, Layout
-from dain.media.planes import describe, unkept_side_data, working_layout
+from dain.media.planes import describe, working_layout
+from dain.media.read.metadata.gathering import image_metadata
 from dain.media.read.video.conform import Conformer
 from dain.media.source import Frames, Source
 from dain.notices import Notices
@@ -38,7 +39,7 @@ class ImageHeader(NamedTuple):
     size: tuple[int, int]
     decoder: str
     has_alpha: bool
-    kind: str  # Equal for images of one layout.
+    kind: str  # Equal for images of one layout and one colour profile.
 
 
 class ImageSource(Source):
@@ -94,8 +95,9 @@ class ImageSource(Source):
             matrix=UNSPECIFIED if gray else RGB_MATRIX,
             chroma_location="unspecified",
         )
-        for what in unkept_side_data(frames[0]):
-            notices.add(f"dropped {what}")
+        self.metadata, *others = map(image_metadata, (self.files[index] for index in samples.values()), frames)
+        if any(other.icc_profile not in (None, self.metadata.icc_profile) for other in others):
+            notices.add("the images have different ICC colour profiles, and all are taken to have that of the first")
 
     def _decode(self, index: int) -> av.VideoFrame:
         path = self.files[index]
@@ -125,6 +127,7 @@ def _read_header(path: Path) -> ImageHeader:
         with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
             check_size(*image.size, path)
             kind = repr((image.format, image.mode, image.has_transparency_data, [tile[3] for tile in image.tile[:1]]))
+            kind += hashlib.sha256(image.info.get("icc_profile") or b"").hexdigest()
             return ImageHeader(image.size, _DECODERS[str(image.format)], image.has_transparency_data, kind)
     except Image.DecompressionBombError as error:
         raise InputError(

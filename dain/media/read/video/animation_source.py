@@ -12,6 +12,7 @@ from PIL import Image, ImageSequence
 
 from dain.errors import InputError
 from dain.media.formats import webp
+from dain.media.metadata import Metadata
 from dain.media.picture import FULL_RANGE, RGB_MATRIX, Layout, PictureFormat
 from dain.media.read.video.container_source import ContainerSource
 from dain.media.source import Frames
@@ -47,8 +48,7 @@ class AnimationSource(ContainerSource):
             check_size(*image.size, path)
             layout = Layout("rgb", alpha=image.has_transparency_data)
             self.picture = PictureFormat(*image.size, layout, RGB_MATRIX, FULL_RANGE)
-            if "icc_profile" in image.info:
-                notices.add("dropped the ICC colour profile")
+            self.metadata = Metadata(image.info.get("icc_profile") or None)
             delays = [_delay(frame) for frame in ImageSequence.Iterator(image)]
         *ticks, end_tick = itertools.accumulate(delays, initial=0)
         self.clock = fit_clock(np.array(ticks), end_tick, _MILLISECOND, [1 / (delays[0] * _MILLISECOND)])

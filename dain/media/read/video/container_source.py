@@ -13,7 +13,7 @@ from av.container import InputContainer
 from dain.errors import InputError
 from dain.media.ffmpeg import exact
 from dain.media.picture import PictureFormat
-from dain.media.planes import describe, layout_of, unkept_side_data
+from dain.media.planes import describe, layout_of
 from dain.media.source import Frames, Source
 from dain.notices import Notices, clock_time
 from dain.options import Settings, check_size
@@ -103,8 +103,6 @@ class ContainerSource(Source):
         if self._crop != Crop():
             size = f"{self.picture.width}x{self.picture.height}"
             notices.add(f"cropped the picture to the {size} that {self.name} says to show")
-        for what in unkept_side_data(frame):
-            notices.add(f"dropped {what}")
         if layout_of(frame.format.name).depth > 16:
             if self._settings.lossless:
                 raise InputError(f"{self.name} holds {frame.format.name} samples, and --lossless keeps at most 16 bits")

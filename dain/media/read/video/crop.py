@@ -10,7 +10,7 @@ import numpy as np
 from av.container import InputContainer
 
 from dain.media.picture import PictureFormat
-from dain.media.read.opening import description
+from dain.media.read.opening import stream_side_data
 
 
 class Crop(NamedTuple):
@@ -32,8 +32,7 @@ class Crop(NamedTuple):
 
 
 def read_crop(container: InputContainer, stream: av.VideoStream, coded: PictureFormat) -> Crop:
-    """PyAV 18 shows it only in FFmpeg's description of the file. Like FFmpeg, this ignores one that leaves nothing."""
-    about_stream = rf"^ +Stream #0:{stream.index}\b.*\n(?: {{4}}.*\n)*?"
-    found = re.search(about_stream + r" +Frame cropping: (\d+)/(\d+)/(\d+)/(\d+)$", description(container), re.I | re.M)
+    """Like FFmpeg, this ignores a crop that leaves nothing."""
+    found = re.fullmatch(r"(\d+)/(\d+)/(\d+)/(\d+)", stream_side_data(container, stream, "Frame cropping") or "")
     crop = Crop(*map(int, found.groups())) if found else Crop()
     return crop if min(crop.shown(coded).width, crop.shown(coded).height) > 0 else Crop()

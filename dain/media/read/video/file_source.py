@@ -1,6 +1,7 @@
 """A video file as the input."""
 
 import bisect
+import collections
 import contextlib
 import itertools
 from collections.abc import Callable, Generator, Iterator
@@ -13,6 +14,8 @@ from av.container import InputContainer
 
 from dain.errors import InputError
 from dain.media.ffmpeg import alpha_stream
+from dain.media.read.metadata.captions import logging_captions
+from dain.media.read.metadata.gathering import video_metadata
 from dain.media.read.opening import demux, main_video, open_file
 from dain.media.source import Frames, TrackReader
 from dain.notices import Notices, clock_time
@@ -63,12 +66,26 @@ class FileSource(ContainerSource):
                 notices.add(f"{self.name} starts with {skipped} frames that do not decode, and they were left out")
             self._begin(container, main_video(container, path), time, frame, notices)
             if has_side_alpha(video := main_video(container, path)):
-                self._add_side_data(next(container.decode(video), frame))
+                self._add_side_data(frame := next(container.decode(video), frame))
+            elif alpha_stream(video):  # The frame that has the alpha is a new one, with no side data.
+                frame = next(container.decode(video), frame)
+            with path.open("rb") as file:
+                self.metadata = video_metadata(container, video, frame, file, self.name, notices)
+            self._find_captions(video)
         self.frame_count = chosen.stop - scan.index(time)
         if self.profile == "DNXHD":
             self.profile = dnxhd_profile(path)
         if self.codec_name in ("gif", "apng"):
             self.plays = count_plays(path)
+
+    def _find_captions(self, video: av.VideoStream) -> None:
+        if self._scan.captions is not None:
+            self.captions = self._scan.captions
+            return
+        # Damage is for the job's own decoding to report.
+        with contextlib.suppress(InputError), contextlib.closing(self._decode(0, Notices(quiet=True))) as decoded:
+            chosen = itertools.takewhile(lambda item: self.end is None or item[0] < self.end, decoded)
+            collections.deque(logging_captions(chosen, video, self.captions), maxlen=0)
 
     def frames(self, since: Fraction, notices: Notices, gpu: int | None = None) -> Frames:
         index = max(0, self._scan.index(max(since, self._first_frame)) - _RUN_IN)

@@ -1,5 +1,6 @@
 """Standard input, or a named pipe, as the input. It is read once, as it comes."""
 
+import io
 import itertools
 import os
 from collections.abc import Iterator
@@ -10,7 +11,9 @@ import av
 from av.container import InputContainer
 
 from dain.errors import InputError
-from dain.media.ffmpeg import exact
+from dain.media.ffmpeg import exact, is_caption_track
+from dain.media.read.metadata.captions import logging_captions
+from dain.media.read.metadata.gathering import video_metadata
 from dain.media.read.opening import PipeReader, count_new_streams, demux, interruptible, main_video, open_pipe
 from dain.media.source import Frames, TrackReader
 from dain.notices import Notices
@@ -45,7 +48,7 @@ class PipeSource(ContainerSource):
         self._file = open(0 if path is None else path, "rb", buffering=0, closefd=path is not None)  # noqa: SIM115
         self._reader = PipeReader(self._file.fileno())
         container = open_pipe(self._reader, self.name)
-        stream = main_video(container, self.name)
+        stream, header = main_video(container, self.name), io.BytesIO(self._reader.take_header())
         self._tracks = PipeTrackReader(container, stream.index)
         self._formats = FormatSurvey(container, stream)
         self.zero, rate = Fraction(0), [*stated_rates(stream), Fraction(25)][0]
@@ -61,6 +64,7 @@ class PipeSource(ContainerSource):
         if self._settings.end:
             self.trimmed_end = self.zero + self._settings.end
         decoded = self._in_order(itertools.chain([head], ticked), self._notices)
+        decoded = logging_captions(decoded, stream, self.captions)
         start, chosen = self.zero + (self._settings.start or 0), list[Decoded]()
         for time, frame in decoded:
             if time >= start:
@@ -74,6 +78,9 @@ class PipeSource(ContainerSource):
         if not chosen or (self.trimmed_end is not None and chosen[0][0] >= self.trimmed_end):
             raise self._no_frames()
         self._begin(container, stream, *chosen[0], self._notices)
+        self.metadata = video_metadata(container, stream, chosen[0][1], header, self.name, self._notices)
+        if any(map(is_caption_track, container.streams)):
+            self._notices.add("dropped the closed caption track; name the file instead of piping it")
         self._decoded = itertools.chain(iter(chosen), decoded)
 
     def _on_damage(self, tick: int, cause: str) -> None:

@@ -14,8 +14,10 @@ import numpy as np
 from av.container import InputContainer
 
 from dain.errors import InputError
+from dain.media.captions import CaptionLog
 from dain.media.ffmpeg import Log, captured_log
 from dain.media.formats import gif
+from dain.media.read.metadata.captions import CaptionScan
 from dain.media.read.opening import (
     count_new_streams,
     demux,
@@ -29,7 +31,7 @@ from dain.timing.clock import Clock
 
 from .decoder import Ticked, decode
 from .format_changes import FormatChange, FormatSurvey
-from .frame_times import FrameTimes, Keyframe, time_early_frames
+from .frame_times import FrameTimes, Keyframe, lacks_display_times, time_early_frames
 from .joins import Joins, Shifts
 from .truncation import Audit
 
@@ -57,6 +59,7 @@ class Scan:
     first_join: Fraction | None
     video_shifts: Shifts
     sounds: dict[int, SoundSurvey]
+    captions: CaptionLog | None  # None if only decoding the video gives them.
     formats: list[FormatChange]  # Empty if the format never changes.
     open_options: dict[str, str] | None  # With which FFmpeg finds streams that begin late.
     unreachable_streams: int  # Those that begin too late even so.
@@ -76,10 +79,12 @@ def scan_file(path: Path, open_options: dict[str, str] | None = None) -> Scan:
         joins, formats = Joins(container, video.index), FormatSurvey(container, video)
         audit, finder = Audit(container, video), _DamageFinder(container, video, log)
         sounds = {stream.index: SoundSurvey(stream) for stream in container.streams.audio}
+        captions, has_display_times = CaptionScan(container, video), not lacks_display_times(container, video)
         for packet in joins.mend(finder.packets()):
             finder.see(packet, audit)
             if packet.size or packet.dts is not None:
                 audit.see(packet)
+            captions.see(packet)
             if packet.size and packet.stream_index == video.index:
                 frames.add(packet)
                 formats.add(packet)
@@ -118,6 +123,7 @@ def scan_file(path: Path, open_options: dict[str, str] | None = None) -> Scan:
         first_join=joins.first,
         video_shifts=joins.video_shifts,
         sounds=sounds,
+        captions=captions.log(clock, has_display_times and not in_decoding_order),
         formats=changes if len(changes) > 1 else [],
         open_options=open_options,
         unreachable_streams=new_streams,

@@ -7,9 +7,7 @@ would through FFmpeg's WebP muxer.
 import io
 import itertools
 import struct
-import zlib
 from abc import abstractmethod
-from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
 from typing import BinaryIO
@@ -17,8 +15,9 @@ from typing import BinaryIO
 import av
 
 from dain.errors import DainError
-from dain.media.formats import webp
+from dain.media.formats import icc, png, webp
 from dain.media.source import TrackReader
+from dain.media.write.kept_metadata import drop_captions, kept_metadata
 from dain.media.write.muxer import Muxer, OutputPlan, drop_tracks
 from dain.media.write.text.labels import output_labels
 from dain.notices import Notices
@@ -32,6 +31,8 @@ class _AnimationMuxer(Muxer):
         encoding = plan.encoding
         drop_tracks(reader, encoding.container.label, notices)
         output_labels(plan.source, encoding, notices)
+        drop_captions(plan.source, encoding, notices)
+        self._icc_profile = kept_metadata(plan.source, encoding, notices).icc_profile
         self.context = encoding.new_context()
         self.context.open()
         self._size = encoding.picture.width, encoding.picture.height
@@ -59,20 +60,17 @@ class _AnimationMuxer(Muxer):
 
 
 class WebpMuxer(_AnimationMuxer):
-    _IS_ANIMATED, _HAS_ALPHA, _DOES_NOT_BLEND = 0x02, 0x10, 0x02
+    _DOES_NOT_BLEND = 0x02
     _LARGEST_FILE = 2**32 - 2
 
     def _add_frame(self, still: bytes, seconds: Fraction) -> Fraction:
-        size = b"".join((side - 1).to_bytes(3, "little") for side in self._size)
         if not self._file.tell():
-            flags = self._IS_ANIMATED | self._HAS_ALPHA * self._has_alpha
-            self._file.write(b"RIFF\0\0\0\0WEBP" + webp.chunk(b"VP8X", struct.pack("<I", flags) + size))
+            self._file.write(b"RIFF\0\0\0\0WEBP")
+            self._file.write(webp.header_chunks(self._size, self._has_alpha, self._icc_profile, is_animated=True))
             self._file.write(webp.chunk(b"ANIM", struct.pack("<IH", 0, min(self._plays, _LARGEST_WORD))))
         ticks = round(seconds / webp.TICK)
-        header = bytes(6) + size + ticks.to_bytes(3, "little") + bytes([self._DOES_NOT_BLEND])
-        parts = webp.chunks(io.BytesIO(still[webp.FILE_HEADER_BYTES :]))
-        picture = b"".join(webp.chunk(name, body) for name, body in parts if name != b"VP8X")
-        self._file.write(webp.chunk(b"ANMF", header + picture))
+        header = bytes(6) + webp.size_fields(self._size) + ticks.to_bytes(3, "little") + bytes([self._DOES_NOT_BLEND])
+        self._file.write(webp.chunk(b"ANMF", header + webp.picture_chunks(still)))
         if self._file.tell() > self._LARGEST_FILE:
             raise DainError("a WebP holds at most 4 GiB; write a video, or a part with --start and --end")
         return ticks * webp.TICK
@@ -85,13 +83,14 @@ class WebpMuxer(_AnimationMuxer):
 
 
 class ApngMuxer(_AnimationMuxer):
-    _SIGNATURE = b"\x89PNG\r\n\x1a\n"
     _frames = _sequence = _control_at = 0
 
     def _add_frame(self, still: bytes, seconds: Fraction) -> Fraction:
-        chunks = list(self._chunks(still))
+        if self._icc_profile and not self._frames:
+            still = icc.embed_in_png(still, self._icc_profile)
+        chunks = list(png.chunks(still))
         if not self._frames:
-            self._file.write(self._SIGNATURE)
+            self._file.write(png.SIGNATURE)
             for name, body in itertools.takewhile(lambda chunk: chunk[0] != b"IDAT", chunks):
                 self._add(name, body)
             self._control_at = self._file.tell()
@@ -113,13 +112,6 @@ class ApngMuxer(_AnimationMuxer):
         self._add_control()
         self.close()
 
-    def _chunks(self, still: bytes) -> Iterator[tuple[bytes, bytes]]:
-        at = len(self._SIGNATURE)
-        while at < len(still):
-            size, name = struct.unpack_from(">I4s", still, at)
-            yield name, still[at + 8 : at + 8 + size]
-            at += size + 12
-
     def _add_control(self) -> None:
         self._add(b"acTL", struct.pack(">2I", self._frames, self._plays))
 
@@ -128,4 +120,4 @@ class ApngMuxer(_AnimationMuxer):
         self._sequence += 1
 
     def _add(self, name: bytes, body: bytes) -> None:
-        self._file.writelines([len(body).to_bytes(4), name, body, zlib.crc32(body, zlib.crc32(name)).to_bytes(4)])
+        self._file.write(png.chunk(name, body))

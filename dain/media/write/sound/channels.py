@@ -102,8 +102,12 @@ def choose_channels(source: av.AudioLayout, encoder: str, container: Container) 
     masked = [speaker for speaker in _MASK_SPEAKERS if speaker in speakers]
     if encoder == "flac" and container == MATROSKA and 0 < len(masked) <= _MOST_FLAC_CHANNELS:
         layouts.insert(0, av.AudioLayout("+".join(masked)).name)
-    maps = [map_channels(source, layout) for layout in layouts]
-    return min(maps, key=lambda found: ("LFE" in found.mixed, len(found.mixed), len(found.gains)))
+    return min((map_channels(source, layout) for layout in layouts), key=_cost)
+
+
+def _cost(channels: ChannelMap) -> tuple[bool, int, int, int]:
+    shared = sum(len(gains) > 1 for gains in channels.gains)
+    return "LFE" in channels.mixed, len(channels.mixed), shared, len(channels.gains)
 
 
 def map_channels(source: av.AudioLayout, layout: str) -> ChannelMap:

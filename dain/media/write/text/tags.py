@@ -8,11 +8,11 @@ from dain.media.containers import MOV, MXF, Container
 from dain.media.ffmpeg import is_cover
 from dain.notices import Notices
 
-# Tags that describe the old file's bytes, and would be false of the new one's. The last two are written anew.
+# Tags that describe the old file's bytes, and would be false of the new one's. The last three are written anew.
 _STALE_TAG = re.compile(
     r"(duration|bps|number_of_(frames|bytes)|_statistics_.*)(-\w+)?"
     r"|encoder|encoder_options|vendor_id|alpha_mode|major_brand|minor_version|compatible_brands"
-    r"|timecode|reel_name",
+    r"|timecode|reel_name|stereo_mode",
     re.IGNORECASE,
 )
 _STALE_IN_MXF = re.compile(
@@ -28,8 +28,8 @@ _MXF_TAGS = {"material_package_name", "file_package_name", "creation_time"}
 _MXF_COMMENT = "comment_"
 
 
-def live_tags(tags: dict[str, str], is_mxf: bool) -> dict[str, str]:
-    """`is_mxf` is of the source."""
+def lasting_tags(tags: dict[str, str], is_mxf: bool) -> dict[str, str]:
+    """The tags that are still true of the output. `is_mxf` says whether they come from an MXF."""
     tags = {key: value for key, value in tags.items() if not (is_mxf and _STALE_IN_MXF.fullmatch(key))}
     return {key: value for key, value in tags.items() if not _STALE_TAG.fullmatch(key)}
 
@@ -45,7 +45,8 @@ def add_file_tags(tags: dict[str, str], output: OutputContainer, container: Cont
     if others and container.is_mp4 and not has_cover:
         output.container_options["movflags"] += "+use_metadata_tags"  # That form has no place for a cover.
     elif others:
-        notices.add(f"dropped the tags {', '.join(others)}, which cannot go into {container.label}")
+        holder = container.label + " beside a cover picture" * container.is_mp4
+        notices.add(f"dropped the tags {', '.join(others)}, which cannot go into {holder}")
 
 
 def _mxf_name(key: str, tags: dict[str, str]) -> str:

@@ -1,0 +1,71 @@
+"""The boxes of MP4 and MOV, for the few things that FFmpeg neither reads nor writes."""
+
+import os
+from collections.abc import Iterator
+from typing import BinaryIO, NamedTuple
+
+HEADER_BYTES = 8
+MAX_MOVIE_BYTES = 2**30  # A day of video needs about a tenth of this.
+
+_HAS_LONG_SIZE = 1
+
+
+class Box(NamedTuple):
+    """Where a box lies in a buffer."""
+
+    name: bytes
+    start: int
+    end: int
+
+    @property
+    def body(self) -> int:
+        return self.start + HEADER_BYTES
+
+
+def box(name: bytes, *content: bytes) -> bytes:
+    body = b"".join(content)
+    return (HEADER_BYTES + len(body)).to_bytes(4) + name + body
+
+
+def full_box(name: bytes, *content: bytes) -> bytes:
+    """One that begins with a version and flags, here all zero."""
+    return box(name, bytes(4), *content)
+
+
+def children(buffer: bytes | bytearray, parent: Box, skip: int = 0) -> Iterator[Box]:
+    """`skip` is the length of the fields that come before them."""
+    start = parent.body + skip
+    while HEADER_BYTES <= (size := int.from_bytes(buffer[start : start + 4])) <= parent.end - start:
+        yield Box(bytes(buffer[start + 4 : start + HEADER_BYTES]), start, start + size)
+        start += size
+
+
+def descend(buffer: bytes | bytearray, parent: Box, *names: bytes) -> list[Box]:
+    """The box at each step of this path, or none at all if a step is missing."""
+    path = [parent]
+    for name in names:
+        if (found := next((child for child in children(buffer, path[-1]) if child.name == name), None)) is None:
+            return []
+        path.append(found)
+    return path[1:]
+
+
+def tracks(movie: bytes | bytearray) -> list[Box]:
+    return [child for child in children(movie, Box(b"moov", 0, len(movie))) if child.name == b"trak"]
+
+
+def read_movie(file: BinaryIO) -> tuple[int, bytes]:
+    """The offset and the bytes of the `moov` box, which are empty if there is none."""
+    start, file_end = 0, file.seek(0, os.SEEK_END)
+    while start + HEADER_BYTES <= file_end:
+        file.seek(start)
+        header = file.read(2 * HEADER_BYTES)
+        size = int.from_bytes(header[:4])
+        if header[4:HEADER_BYTES] == b"moov" and size <= min(MAX_MOVIE_BYTES, file_end - start):
+            file.seek(start)
+            return start, file.read(size)
+        size = int.from_bytes(header[HEADER_BYTES:]) if size == _HAS_LONG_SIZE else size
+        if size < HEADER_BYTES:
+            break
+        start += size
+    return 0, b""

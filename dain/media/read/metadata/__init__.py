@@ -1,0 +1,1 @@
+"""Reads what a source says about itself: side data, chapters, languages and closed captions."""

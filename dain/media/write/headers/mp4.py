@@ -1,0 +1,90 @@
+"""Adds the display width, the ICC profile, the 3D and 360° tags and BCP 47 languages to the tracks of MP4 and MOV.
+
+FFmpeg has no box for such languages, writes a profile only in place of the colour tags, and leaves the 3D and 360° tags
+out of MOV.
+"""
+
+import struct
+from typing import BinaryIO, NamedTuple
+
+from av.container import OutputContainer
+
+from dain.media.formats.mp4 import Box, box, children, descend, full_box, read_movie, tracks
+from dain.media.metadata import Metadata
+from dain.media.picture import PictureFormat
+
+from .padding import pad_tag
+
+STEREO_MODES = {"top_bottom": 1, "left_right": 2}
+
+_PROJECTION_BOXES = {"equirectangular": b"equi", "cubemap": b"cbmp"}
+_HANDLER_NAMES = {"video": "VideoHandler", "audio": "SoundHandler", "subtitle": "SubtitleHandler"}
+# The fields before the name in `hdlr`, before the entries in `stsd`, and before the boxes in a video's entry.
+_HANDLER_FIELDS, _DESCRIPTION_FIELDS, _VIDEO_FIELDS = 24, 8, 78
+
+
+class _Boxes(NamedTuple):
+    language: bytes
+    video: bytes
+
+
+class Mp4Additions:
+    """Made before FFmpeg writes the header. `metadata.languages` goes by the output's streams, the video's first."""
+
+    def __init__(self, output: OutputContainer, picture: PictureFormat, metadata: Metadata, is_mov: bool) -> None:
+        self._is_mov = is_mov
+        # The aspect has a box of its own, but some players of MP4 take the width to show from the track's header.
+        is_stretched = not is_mov and picture.pixel_aspect not in (None, 1)
+        self._fixed_point_width = round(picture.width * (picture.pixel_aspect or 1) * 2**16) if is_stretched else 0
+        self._by_padding: dict[bytes, _Boxes] = {}
+        for stream in output.streams:
+            tag = metadata.languages.get(stream.index)
+            language = full_box(b"elng", tag.encode(), b"\0") if tag else b""
+            boxes = _Boxes(language, _video_boxes(metadata) if stream.index == 0 else b"")
+            if length := sum(map(len, boxes)):
+                self._by_padding[pad_tag(stream, "handler_name", _HANDLER_NAMES[stream.type], length)] = boxes
+
+    def __bool__(self) -> bool:
+        return bool(self._by_padding or self._fixed_point_width)
+
+    def apply(self, file: BinaryIO) -> None:
+        offset, content = read_movie(file)
+        movie = bytearray(content)
+        if 0 < self._fixed_point_width < 2**32:
+            (header,) = descend(movie, tracks(movie)[0], b"tkhd")
+            struct.pack_into(">I", movie, header.end - 8, self._fixed_point_width)
+        for track in tracks(movie):
+            _, handler = descend(movie, track, b"mdia", b"hdlr")
+            name = bytes(movie[handler.body + _HANDLER_FIELDS : handler.end])
+            name = name[1:] if self._is_mov else name[:-1]  # MOV puts a length before it, and MP4 a zero after it.
+            for padding, boxes in self._by_padding.items():
+                if name.endswith(padding):
+                    self._rewrite(movie, track, name.removesuffix(padding), boxes)
+        file.seek(offset)
+        file.write(movie)
+
+    def _rewrite(self, movie: bytearray, track: Box, name: bytes, boxes: _Boxes) -> None:
+        """The boxes are exactly as long as the padding, so `mdia` and all around it keep their sizes."""
+        _, handler = descend(movie, track, b"mdia", b"hdlr")
+        if boxes.video:
+            _, *parents = descend(movie, track, b"mdia", b"minf", b"stbl", b"stsd")
+            entry = next(children(movie, parents[-1], _DESCRIPTION_FIELDS))
+            for parent in (*parents, entry):
+                struct.pack_into(">I", movie, parent.start, parent.end - parent.start + len(boxes.video))
+            # An entry of MOV may end with zeros that are no box.
+            at = max((found.end for found in children(movie, entry, _VIDEO_FIELDS)), default=entry.body + _VIDEO_FIELDS)
+            movie[at:at] = boxes.video
+        fields = bytes(movie[handler.body : handler.body + _HANDLER_FIELDS])
+        name = bytes([len(name) & 0xFF]) + name if self._is_mov else name + b"\0"
+        movie[handler.start : handler.end] = box(b"hdlr", fields, name) + boxes.language
+
+
+def _video_boxes(metadata: Metadata) -> bytes:
+    boxes = box(b"colr", b"prof", metadata.icc_profile) if metadata.icc_profile else b""
+    if metadata.stereo_mode:
+        boxes += full_box(b"st3d", bytes([STEREO_MODES[metadata.stereo_mode]]))
+    if projection := metadata.projection:
+        pose = full_box(b"prhd", struct.pack(">3i", *projection.pose))
+        shape = box(_PROJECTION_BOXES[projection.kind], projection.details)
+        boxes += box(b"sv3d", full_box(b"svhd", b"dain\0"), box(b"proj", pose, shape))
+    return boxes
