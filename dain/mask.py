@@ -1,6 +1,5 @@
 """The picture that --still-mask names."""
 
-import hashlib
 import os
 import warnings
 from dataclasses import dataclass
@@ -20,17 +19,12 @@ MAX_PIXELS = 178_000_000  # About what Pillow opens.
 MaskOption: TypeAlias = "str | os.PathLike[str] | np.ndarray | Tensor | Image.Image"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False)
 class Mask:
     """`white` is a bool (H,W) array. It travels with the job, so workers need not see the file."""
 
     white: np.ndarray
     path: Path | None = None
-
-    def __repr__(self) -> str:
-        """Equal masks read alike, which is how a job knows its own."""
-        height, width = self.white.shape
-        return f"{width}x{height} {hashlib.sha256(np.packbits(self.white).tobytes()).hexdigest()[:16]}"
 
 
 def read_mask(value: MaskOption, flag: str) -> Mask:

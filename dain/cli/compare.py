@@ -99,7 +99,7 @@ def run(arguments: argparse.Namespace) -> int:
             comparison = build_comparison(original, result, name, settings, placed, arguments.size, bar.update)
             workspace.check_ours()
             size = workspace.unfinished_output.write_bytes(render_page(comparison).encode())
-            workspace.publisher.keep(workspace.unfinished_output)
+            workspace.publisher.stage(workspace.unfinished_output)
             workspace.publisher.publish(notices)
     say("wrote", f"{destination} ({size / 1e6:.1f} MB)")
     return 0

@@ -34,7 +34,7 @@ def begin(workspace: Workspace, job: Job, engine: Engine, starts: list[Fraction]
     request = describe_request(job, engine.model_identity)
     record = Record(secrets.token_hex(16), __version__, request, describe_plan(job), starts)
     record.write(workspace.path)
-    return SegmentFolder(workspace.path, record.id, starts)
+    return record.segments_in(workspace.path)
 
 
 def resume(
@@ -57,7 +57,7 @@ def resume(
         workspace.check_ours()
         remove_job_files(workspace.path, "segment")
         return None
-    folder: SegmentFolder | None = SegmentFolder(workspace.path, record.id, record.starts)
+    folder: SegmentFolder | None = record.segments_in(workspace.path)
     if (record.release, record.plan) != (__version__, describe_plan(continued)):
         folder = _revalidate(workspace, record, continued, engine, notices)
     if folder is None:
@@ -98,13 +98,14 @@ def _revalidate(
     later_starts = [start for start in record.starts[1:] if end is not None and start < end]
     folder = SegmentFolder(workspace.path, record.id, [first, *later_starts])
     is_joinable = has_same_format(record.plan, job) and all(first < start for start in later_starts)
-    kept = [*map(folder.file, fitting_segments(job, engine.unplaced_model, folder))] if is_joinable else []
-    if stale := sorted(set(job_files(workspace.path, "segment")).difference(kept)):
+    kept = fitting_segments(job, engine.unplaced_model, folder, notices) if is_joinable else set()
+    if stale := sorted(set(job_files(workspace.path, "segment")).difference(map(folder.file, kept))):
         how = "reads or times the input" if is_joinable else "reads or encodes the pictures"
         notices.add(f"making {len(stale)} of the finished segments again, because this release {how} differently")
         workspace.set_aside(stale)
     if not kept:
         return None
     workspace.check_ours()
-    record._replace(release=__version__, plan=describe_plan(job), starts=folder.starts).write(workspace.path)
-    return folder
+    record = Record(record.id, __version__, record.request, describe_plan(job), folder.starts, frozenset(kept))
+    record.write(workspace.path)
+    return record.segments_in(workspace.path)

@@ -43,7 +43,7 @@ def has_same_format(stored: Plan, job: Job) -> bool:
     )
 
 
-def fitting_segments(job: Job, placed: PlacedModel, folder: SegmentFolder) -> set[int]:
+def fitting_segments(job: Job, placed: PlacedModel, folder: SegmentFolder, notices: Notices) -> set[int]:
     """Reads the source as far as the finished segments reach. It does not run the model."""
     starts = folder.starts
     finished = set(filter(folder.is_finished, range(len(starts))))
@@ -51,7 +51,7 @@ def fitting_segments(job: Job, placed: PlacedModel, folder: SegmentFolder) -> se
         return set()
     # Cuts and curves change neither times nor source frames.
     settings = dataclasses.replace(job.settings, cuts=False, curves=False)
-    pipeline = job_pipeline(dataclasses.replace(job, settings=settings), placed, Notices(quiet=True))
+    pipeline = job_pipeline(dataclasses.replace(job, settings=settings), placed, notices)
     until = next(iter(starts[max(finished) + 1 :]), None)
     steps = pipeline.steps(pipeline.spans(pipeline.source_frames(starts[0])), starts[0], until)
     fitting = {index for index in finished if not folder.summary(index).ticks}  # Unless they turn out to have frames.

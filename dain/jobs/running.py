@@ -67,7 +67,7 @@ class Run:
         if job.source.files:
             with read_failures(job.source.name):
                 signature = sign(job.source.files[0], job.settings, self._engine.model_label)
-            self._signature = signature
+            self._output = self._output._replace(signature=signature)
 
     def execute(self) -> Result:
         with write_failures(self._destination):
@@ -80,12 +80,12 @@ class Run:
         publisher = workspace.publisher
         # Another run may have finished before the lock came free, and only now is the number of images known.
         self._ownership.replaced(self._frames_total or 1)
-        if (tally := publisher.approved(self._keys_of_this_job(workspace), self._notices)) is None:
+        if (tally := publisher.verified_tally(self._keys_of_this_job(workspace), self._notices)) is None:
             tally = self._write(workspace.unfinished_output, self._segment_folder(workspace))
             self._monitor.enter("checking")
-            publisher.keep(workspace.unfinished_output)
+            publisher.stage(workspace.unfinished_output)
             check_output(publisher.finished, self._job, tally, self._planned_tracks)
-            publisher.approve(self._key(self._engine.model_label), tally, self._notices)
+            publisher.mark_verified(self._key(self._engine.model_label), tally, self._notices)
         self._monitor.enter("publishing")
         publisher.publish(self._notices)
         return tally

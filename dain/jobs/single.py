@@ -77,7 +77,7 @@ def open_input_and_output(
     with write_failures(output or "the output"):
         ownership = Ownership(find_destination(output, inputs, settings), read, settings.overwrite)
         ownership.check_place()
-        # Images that a killed run left behind are taken back under the lock, and checked then.
+        # Images that a killed run left behind are rolled back under the lock, and checked then.
         if ownership.destination.path and not is_half_published(ownership.destination.work_folder):
             ownership.replaced()
     source = open_source(inputs, settings, notices)

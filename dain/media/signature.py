@@ -1,7 +1,6 @@
 """The encoder tag by which a batch recognises its earlier outputs."""
 
 import re
-from pathlib import Path
 from typing import NamedTuple
 
 from dain import __version__
@@ -27,7 +26,3 @@ class Signature(NamedTuple):
     def __str__(self) -> str:
         suffix = self.suffix if re.fullmatch(_SUFFIX, self.suffix) else ""
         return " ".join(filter(None, ["dain", __version__, suffix, self.input_hash + self.options_hash]))
-
-
-def signature(source: Path | None) -> str:
-    return str(Signature(source.suffix.lower() if source else ""))

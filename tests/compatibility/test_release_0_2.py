@@ -45,6 +45,7 @@ def test_a_job_keeps_its_segments_and_finishes(name):
     made, expected = read(result.output), read(fresh.output)
     assert (result.segments_resumed, made.times, made.end) == (2, expected.times, expected.end)
     assert psnr(made.samples, expected.samples) > 33
+    assert set(fresh.notices) == {notice for notice in result.notices if "that release's weights" not in notice}
     assert not Path(f"{name}.dain-job").exists()
 
 

@@ -38,7 +38,7 @@ with filelock.FileLock(destination.work_folder / "lock"):
 
 
 def run_until_killed(program, moment, folder):
-    """The guard shares standard error, so this returns when the guard has ended too."""
+    """The watchdog shares standard error, so this returns when the watchdog has ended too."""
     run = subprocess.run(
         [sys.executable, "-c", DIES + program, str(moment)],
         cwd=folder,
@@ -71,7 +71,7 @@ def test_a_killed_run_leaves_the_folder_as_it_was_and_the_same_command_finishes(
     assert contents(out) == before | contents(interpolate(source, tmp_path / "whole", factor=8).output)
 
 
-def test_images_arrive_with_a_notice_where_no_guard_can_start(tmp_path, monkeypatch):
+def test_images_arrive_with_a_notice_where_no_watchdog_can_start(tmp_path, monkeypatch):
     source = write_clip(tmp_path / "in.mp4", pan(2, 16, 16))
     for name, python in (("usual", sys.executable), ("embedded", str(tmp_path / "missing"))):
         monkeypatch.setattr(sys, "executable", python)

@@ -48,7 +48,7 @@ class Stopped(BaseException):
 
 @contextlib.contextmanager
 def stopped_at(moment, killed):
-    """Stops a run before that many changes to names on the disk. A killed one makes no more, and has no guard."""
+    """Stops a run before that many changes to names on the disk. A killed one makes no more, and has no watchdog."""
     count = 0
 
     def counted(function):
@@ -64,7 +64,7 @@ def stopped_at(moment, killed):
     with pytest.MonkeyPatch.context() as patch, contextlib.suppress(Stopped):
         for name in ("replace", "rename", "unlink", "rmdir", "mkdir"):
             patch.setattr(os, name, counted(getattr(os, name)))
-        patch.setattr(publishing, "guarded", lambda *_: contextlib.nullcontext())
+        patch.setattr(publishing, "watched", lambda *_: contextlib.nullcontext())
         yield
 
 

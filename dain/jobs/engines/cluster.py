@@ -17,7 +17,7 @@ from dain.models import Interpolator
 from dain.notices import Notices
 from dain.pipeline.device.placement import CPU, on_device
 
-from .local import Advance, Engine, render_alone
+from .local import Advance, Engine, run_task
 from .tasks import POLL_SECONDS, TaskProgress, plan_tasks
 
 _RETRIES = 5
@@ -28,7 +28,7 @@ def _render(model: Interpolator, device: str, job: Job, folder: SegmentFolder, t
     for path in (job.source.files[0], folder.path):
         if not path.exists():
             raise InputError(f"{socket.gethostname()} cannot see {path}; every node needs it under that same path")
-    return render_alone(Engine(model, resolve_device(device)), job, folder, task, threads)
+    return run_task(Engine(model, resolve_device(device)), job, folder, task, threads)
 
 
 def _connect(ray: Any, address: str) -> None:

@@ -75,7 +75,7 @@ class Engine:
         """Stops any workers."""
 
 
-def render_alone(engine: Engine, job: Job, folder: SegmentFolder, task: range, threads: int) -> range:
+def run_task(engine: Engine, job: Job, folder: SegmentFolder, task: range, threads: int) -> range:
     """What a worker in another process does with one task, which it returns. Notices travel in the segments' files."""
     torch.set_num_threads(threads)  # On a CPU, a convolution's last bits depend on it.
     with write_failures(folder.path):

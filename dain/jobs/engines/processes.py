@@ -21,7 +21,7 @@ from dain.models import Interpolator
 from dain.notices import Notices
 from dain.pipeline.device.placement import CPU, on_device
 
-from .local import Advance, Engine, cards_of, render_alone
+from .local import Advance, Engine, cards_of, run_task
 from .tasks import POLL_SECONDS, TaskProgress, plan_tasks
 
 _this_worker = types.SimpleNamespace(device=None, engine=None)
@@ -55,12 +55,12 @@ def _start_worker(devices: Any, lifeline: Connection) -> None:
 def _render(model: bytes, job: Job, folder: SegmentFolder, task: range, threads: int) -> range:
     """The model comes with the tasks. Starting a process with it would block until that has imported torch."""
     _this_worker.engine = _this_worker.engine or Engine(pickle.loads(model), _this_worker.device)
-    return render_alone(_this_worker.engine, job, folder, task, threads)
+    return run_task(_this_worker.engine, job, folder, task, threads)
 
 
 @contextlib.contextmanager
-def _ctrl_c_held_back() -> Iterator[None]:
-    """Processes that start in this block inherit that, and so print no traceback while they import."""
+def _sigint_blocked() -> Iterator[None]:
+    """Processes that start in this block inherit the signal mask, so Ctrl-C prints no traceback while they import."""
     if not hasattr(signal, "pthread_sigmask"):
         yield
         return
@@ -98,7 +98,7 @@ class DevicesEngine(Engine):
             tasks = plan_tasks(job, folder, indices, self.workers)
             progress = TaskProgress(folder, tasks, notices, advance)
             model, threads = pickle.dumps(on_device(self._model, CPU)), torch.get_num_threads()
-            with _ctrl_c_held_back():
+            with _sigint_blocked():
                 running = {pool.submit(_render, model, job, folder, task, threads) for task in tasks}
             while running:
                 done, running = concurrent.futures.wait(running, POLL_SECONDS, "FIRST_COMPLETED")

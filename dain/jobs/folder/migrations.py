@@ -16,13 +16,12 @@ from typing import Any
 
 import av
 
-from dain.cancellation import check_cancelled
 from dain.errors import InputError
 from dain.jobs.planning.identity import Plan, Request, describe_request, differences, options_of_topic
 from dain.jobs.planning.plan import Job
 from dain.jobs.planning.signing import stored_options
 from dain.media.naming import NumberedName
-from dain.media.read.opening import main_video, open_file
+from dain.media.read.opening import demux, main_video, open_file
 from dain.media.read.video.frame_times import header_to_hash, lacks_display_times, stated_step
 from dain.media.read.video.scan import scan_file
 
@@ -67,9 +66,14 @@ def migrate(stored: Mapping[str, Any], job: Job) -> Record:
     old, starts = stored["job"], list(map(parse_fraction, stored["segment_starts"]))
     plan = _plan(old)
     job_id = hashlib.sha256(ascii((old, starts)).encode()).hexdigest()
-    return Record.from_json(
-        {**stored, "id": job_id, "release": None, "request": _request(old, plan, job), "plan": plan}
-    )
+    added: dict[str, Any] = {
+        "id": job_id,
+        "release": None,
+        "request": _request(old, plan, job),
+        "plan": plan,
+        "inherited": [],
+    }
+    return Record.from_json({**stored, **added})
 
 
 def old_finished_key(folder: Path, job: Job, model: str, names: NumberedName | None) -> str | None:
@@ -180,8 +184,7 @@ def _digest_of_stated_times(files: list[Path]) -> str | None:
         digest = hashlib.sha256(header_to_hash(container, video))
         step, by_decoding, latest = stated_step(video), lacks_display_times(container, video), None
         with contextlib.suppress(av.FFmpegError):
-            for packet in (packet for packet in container.demux(video) if packet.size):
-                check_cancelled()
+            for packet in (packet for packet in demux(container, video) if packet.size):
                 tick = packet.dts if by_decoding else packet.pts
                 if tick is None:
                     tick = 0 if latest is None else latest + step

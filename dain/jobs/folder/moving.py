@@ -1,4 +1,4 @@
-"""Moves finished images into a folder that exists, and takes back a move that was cut short.
+"""Moves finished images into a folder that exists, and rolls back a move that was cut short.
 
 Swapping in a whole new folder would be one step. But it cannot carry subfolders or be done to a mount point, it loses
 what other programs write meanwhile, and it strands every shell and window that has the folder open.
@@ -49,12 +49,12 @@ def move_in(work_folder: Path, target: Path, images: list[Path], replaced: list[
             image.replace(target / image.name)
         _close_move(work_folder, target)
     except BaseException:
-        take_back(work_folder, target)
+        roll_back(work_folder, target)
         raise
 
 
-def take_back(work_folder: Path, target: Path) -> None:
-    """Does nothing unless a move is open. It may itself be cut short, and done again."""
+def roll_back(work_folder: Path, target: Path) -> None:
+    """Puts the old images back, if a move was interrupted. It is safe to interrupt this too, and to call it again."""
     if not is_half_published(work_folder):
         return
     finished = work_folder / FINISHED_IMAGES

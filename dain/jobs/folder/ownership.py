@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING
 
 from dain.errors import InputError
 
-if TYPE_CHECKING:  # The guard imports this file, and must not wait for PyAV.
+if TYPE_CHECKING:  # The watchdog imports this file, and must not wait for PyAV.
     from dain.jobs.planning.destination import Destination
 
 STANDARD_INPUT, STANDARD_OUTPUT = 0, 1

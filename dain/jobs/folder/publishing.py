@@ -1,4 +1,4 @@
-"""Gives finished work its name, all of it or none, and keeps it until then."""
+"""Moves a finished output to its final name atomically, and keeps it in the job folder until then."""
 
 import contextlib
 import os
@@ -15,14 +15,14 @@ from dain.jobs.folder.moving import (
     in_order,
     move_in,
     read_finished_record,
-    take_back,
+    roll_back,
 )
 from dain.jobs.folder.ownership import Ownership, remove_job_files
 from dain.jobs.results import Tally
 from dain.notices import Notices
 
-from .guard import guarded
 from .record import write_json
+from .watchdog import watched
 
 
 class Publisher:
@@ -43,7 +43,7 @@ class Publisher:
         """If others may not read the old output, they may not read the new one's parts either."""
         return self._target.is_file() and not self._target.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH)
 
-    def keep(self, made: Path) -> None:
+    def stage(self, made: Path) -> None:
         """Puts a complete output where no failure deletes it."""
         for file in made.iterdir() if self._names else [made]:
             self._check_lock()
@@ -52,13 +52,13 @@ class Publisher:
         remove_job_files(self._work, "finished")
         made.replace(self.finished)
 
-    def approve(self, job_key: str | None, tally: Tally, notices: Notices) -> None:
-        """Lets a later run of the same job publish what is kept, should this one not get to it."""
+    def mark_verified(self, job_key: str | None, tally: Tally, notices: Notices) -> None:
+        """Lets a later run of the same job publish the staged output, if this run stops before it does."""
         self._check_lock()
         record = {"version": FINISHED_VERSION, "job": job_key, "tally": vars(tally), "notices": notices.by_topic}
         write_json(self._work / FINISHED_RECORD, record | {"files": self._stamps()})
 
-    def approved(self, job_keys: Iterable[str | None], notices: Notices) -> Tally | None:
+    def verified_tally(self, job_keys: Iterable[str | None], notices: Notices) -> Tally | None:
         """The counts of this job's finished work, if an earlier run left it here and nothing has touched it."""
         record = read_finished_record(self._work)
         if not record.get("job") or record["files"] != self._stamps() or record["job"] not in job_keys:
@@ -79,22 +79,22 @@ class Publisher:
         for new in (images or [self.finished]) if replaced else ():
             _copy_permissions(old_of_name.get(new.name, replaced[0]), new)
         if self._names and self._target.is_dir():
-            with guarded(self._work, self._target, notices):
+            with watched(self._work, self._target, notices):
                 move_in(self._work, self._target, images, replaced)
-            self._report_strangers({image.name for image in images}, notices)
+            self._report_other_images({image.name for image in images}, notices)
         else:
             self.finished.replace(self._target)
             sync(self._target.parent)
 
-    def undo(self) -> None:
-        """Takes back a move whose run and guard both died, as in a power cut."""
-        take_back(self._work, self._target)
+    def roll_back(self) -> None:
+        """Rolls back a move whose run and watchdog both died, as in a power cut."""
+        roll_back(self._work, self._target)
 
     def _stamps(self) -> dict[str, list[int] | None]:
         files = self.finished.iterdir() if self.finished.is_dir() else [self.finished]
         return {file.name: stamp(file) for file in in_order(files)}
 
-    def _report_strangers(self, written: set[str], notices: Notices) -> None:
+    def _report_other_images(self, written: set[str], notices: Notices) -> None:
         assert self._names
         others = sorted(name for name in os.listdir(self._target) if self._names.matches(name) and name not in written)
         if others:

@@ -10,6 +10,7 @@ from dain.jobs.planning.identity import Plan, Request
 from dain_ops.runtime.files import atomic_write
 
 from .disk import sync
+from .segments import SegmentFolder
 
 RECORD_NAME, RECORD_VERSION = "job.json", 3
 
@@ -20,6 +21,7 @@ class Record(NamedTuple):
     request: Request
     plan: Plan
     starts: list[Fraction]  # Of the segments, in the source's time.
+    inherited: frozenset[int] = frozenset()  # The segments that were kept from another release.
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> "Record":
@@ -27,12 +29,16 @@ class Record(NamedTuple):
         is_whole = stored["request"].keys() >= Request.__required_keys__
         if not (is_whole and stored["plan"].keys() >= Plan.__required_keys__ and starts == sorted(set(starts)) != []):
             raise ValueError("the record is damaged")
-        return cls(stored["id"], stored["release"], stored["request"], stored["plan"], starts)
+        inherited = frozenset(stored["inherited"])
+        return cls(stored["id"], stored["release"], stored["request"], stored["plan"], starts, inherited)
+
+    def segments_in(self, folder: Path) -> SegmentFolder:
+        return SegmentFolder(folder, self.id, self.starts, self.inherited)
 
     def write(self, folder: Path) -> None:
         content = {"id": self.id, "release": self.release, "request": self.request, "plan": self.plan}
-        starts = list(map(str, self.starts))
-        write_json(folder / RECORD_NAME, {"version": RECORD_VERSION, **content, "segment_starts": starts})
+        segments = {"segment_starts": list(map(str, self.starts)), "inherited": sorted(self.inherited)}
+        write_json(folder / RECORD_NAME, {"version": RECORD_VERSION, **content, **segments})
 
 
 def parse_fraction(text: str) -> Fraction:

@@ -61,6 +61,7 @@ class SegmentFolder:
     path: Path
     job_id: str
     starts: list[Fraction]
+    inherited: frozenset[int] = frozenset()  # Made by another release, whose notices may no longer be true.
 
     def file(self, index: int) -> Path:
         return self.path / f"{index:06}.segment"
@@ -83,7 +84,8 @@ class SegmentFolder:
                 if size and zlib.crc32(content := file.read(size)) == checksum:
                     record = json.loads(content)
                     if self._labels(index).items() <= record.items():
-                        return Summary(Tally(**record["tally"]), record["notices"], record["ticks"])
+                        notices = {} if index in self.inherited else record["notices"]
+                        return Summary(Tally(**record["tally"]), notices, record["ticks"])
         raise self._damaged(index)
 
     def is_finished(self, index: int) -> bool:
@@ -94,7 +96,7 @@ class SegmentFolder:
         return True
 
     def joined(self, is_h264: bool) -> Iterator[av.Packet]:
-        """Every packet, with decoding times that run on across the edges: display times, a few frames late."""
+        """Every packet, with a DTS that rises across the segments: the sorted PTS, delayed by a few frames."""
         indices = range(len(self.starts))
         delay = max(_reordering(self.summary(index).ticks) for index in indices)
         times: collections.deque[int] = collections.deque()
@@ -102,7 +104,7 @@ class SegmentFolder:
         for index in indices:
             times += sorted(self.summary(index).ticks)
             for position, packet in enumerate(self.packets(index)):
-                # A picture that got a new id differs from the next segment's first, so that one may keep its own.
+                # H.264 forbids two IDR pictures in a row with one idr_pic_id. Changing every second one is enough.
                 clashes, follows_idr = follows_idr and not position, is_h264 and has_idr(packet)
                 if clashes and follows_idr:
                     packet, follows_idr = renumber_idr(packet), False

@@ -41,7 +41,7 @@ class Workspace:
         try:
             self._lock_status = (self.path / LOCK).stat()
             remove_job_files(self.path, "scratch")
-            self.publisher.undo()
+            self.publisher.roll_back()
         except BaseException:
             self._lock.release()
             raise

@@ -87,9 +87,9 @@ def _expand(path: Path) -> list[Path]:
     if path.is_dir():
         suffixes = (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES)
         files = visible_files(path, lambda name: name.lower().endswith(suffixes))
-        # EXR and DPX count only where the folder has nothing else to interpolate. One thumbnail is no sequence.
+        # EXR and DPX win over a few thumbnails. Beside videos, or as many other images, they are render passes.
         film, others = list(filter(is_film, files)), [file for file in files if not is_film(file)]
-        files = film if film and len(others) < 2 and all(map(is_still, others)) else others
+        files = film if film and len(others) < max(2, len(film)) and all(map(is_still, others)) else others
         stills = set(filter(is_still, files))
         images, videos = [file for file in files if file in stills], [file for file in files if file not in stills]
         if images and videos:

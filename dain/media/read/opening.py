@@ -16,6 +16,7 @@ import av.logging
 from av.container import InputContainer
 from av.stream import Disposition
 
+from dain.cancellation import check_cancelled
 from dain.errors import InputError
 from dain.media.ffmpeg import TAG_OPTIONS, Log, LogLine, captured_log, complaint, file_url, is_cover
 from dain.media.formats import gif
@@ -159,7 +160,9 @@ def open_pipe(reader: PipeReader, name: str) -> InputContainer:
 def demux(container: InputContainer, *streams: av.stream.Stream) -> Iterator[av.Packet]:
     """`container.demux`, which fails after the last packet if a stream has appeared since the container was opened."""
     with contextlib.suppress(IndexError):
-        yield from container.demux(*streams)
+        for packet in container.demux(*streams):
+            check_cancelled()
+            yield packet
 
 
 def count_new_streams(container: InputContainer) -> int:

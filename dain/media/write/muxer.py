@@ -10,13 +10,14 @@ from typing import NamedTuple
 
 import av
 
+from dain.cancellation import check_cancelled
 from dain.errors import InputError
 from dain.media.captions import FIELD_1, FIELD_2
 from dain.media.containers import GIF, MOV, MXF, Y4M
 from dain.media.extent import Extent
 from dain.media.ffmpeg import TAG_OPTIONS, captured_log, complaint, copy_packet, is_caption_track, is_timecode_track
 from dain.media.formats.icc import embed_in_gif
-from dain.media.signature import signature
+from dain.media.signature import Signature
 from dain.media.source import Source, TrackReader
 from dain.notices import Notices
 
@@ -40,6 +41,7 @@ class OutputPlan(NamedTuple):
     encoding: Encoding
     part: Part
     methods: dict[int, TrackMethod]  # By the source's stream.
+    signature: Signature = Signature()
 
 
 class Muxer(ABC):
@@ -88,7 +90,7 @@ class ContainerMuxer(Muxer):
     def __init__(
         self, file: Path | io.BytesIO | None, plan: OutputPlan, reader: TrackReader | None, notices: Notices
     ) -> None:
-        source, encoding, self._part, methods = plan
+        source, encoding, methods, self._part = plan.source, plan.encoding, plan.methods, plan.part
         container = encoding.container
         self._plan, self._notices = plan, notices
         self._time_base = encoding.pacing.time_base
@@ -113,7 +115,7 @@ class ContainerMuxer(Muxer):
                 (self._output if name in tags_whole_file(encoding) else self._stream).metadata[name] = value
             if self._remuxer:
                 self._remuxer.add_streams(methods)
-            self._stream.metadata["encoder"] = signature(next(iter(source.files), None))
+            self._stream.metadata["encoder"] = str(plan.signature)
             if metadata.stereo_mode and container.is_matroska:
                 self._stream.metadata["stereo_mode"] = metadata.stereo_mode
             self._output.set_chapters(place_chapters(metadata.chapters, self._part))
@@ -189,6 +191,7 @@ class ContainerMuxer(Muxer):
             self._remux(self._part.time_map.source_time(self._end_tick * self._time_base))
         self._remux(None)
         self._output.close()
+        check_cancelled()  # The sink opens the file by its name, which may be another run's by now.
         self._sink.finish()
         if self._drops_captions:
             drop_captions(self._plan.source, self._plan.encoding, self._notices)

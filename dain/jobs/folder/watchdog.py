@@ -1,4 +1,4 @@
-"""A small process that outlives a killed run, and takes back the images that the run had moved so far."""
+"""A small process that outlives a killed run, and rolls back the images that the run had moved so far."""
 
 import contextlib
 import os
@@ -11,54 +11,54 @@ from typing import Any
 
 import filelock
 
-from dain.jobs.folder.moving import LOCK, is_half_published, take_back
+from dain.jobs.folder.moving import LOCK, is_half_published, roll_back
 from dain.notices import Notices
 
 _READY, _DISMISSED = b"ready\n", b"dismissed\n"
-# A large process takes a while to die. If the lock stays taken, a new run has it, and takes the move back itself.
+# A large process takes a while to die. If the lock stays taken, a new run has it, and rolls the move back itself.
 _SECONDS_FOR_THE_LOCK = 30
 
 
 @contextlib.contextmanager
-def guarded(work_folder: Path, target: Path, notices: Notices) -> Iterator[None]:
-    """For the holder of the job folder's lock. The guard acts only if this process dies inside the block."""
+def watched(work_folder: Path, target: Path, notices: Notices) -> Iterator[None]:
+    """For the holder of the job folder's lock. The watchdog acts only if this process dies inside the block."""
     with contextlib.ExitStack() as stack:
-        guard = None
+        watchdog = None
         # In a frozen program, sys.executable would start the whole program again.
         if sys.executable and not getattr(sys, "frozen", False):
             with contextlib.suppress(OSError):
-                guard = stack.enter_context(_start(work_folder, target))
-                stack.callback(guard.communicate, _DISMISSED)
-        if not (guard and guard.stdout and _READY in guard.stdout):
+                watchdog = stack.enter_context(_start(work_folder, target))
+                stack.callback(watchdog.communicate, _DISMISSED)
+        if not (watchdog and watchdog.stdout and _READY in watchdog.stdout):
             notices.add(f"could not start a second Python, so a kill would have left {target} partial until a rerun")
         yield
 
 
 def _start(work_folder: Path, target: Path) -> "subprocess.Popen[bytes]":
-    apart: dict[str, Any] = {"start_new_session": True}
+    detached: dict[str, Any] = {"start_new_session": True}
     if sys.platform == "win32":
-        apart = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
+        detached = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.CREATE_NO_WINDOW}
     # It imports dain from where this process did, and nothing from the working folder.
-    places = [str(Path(__file__).parents[3]), *filter(None, map(str, sys.path))]
+    import_paths = [str(Path(__file__).parents[3]), *filter(None, map(str, sys.path))]
     return subprocess.Popen(
         [sys.executable, "-P", "-m", __name__, work_folder, target],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        env=os.environ | {"PYTHONPATH": os.pathsep.join(places)},
-        **apart,
+        env=os.environ | {"PYTHONPATH": os.pathsep.join(import_paths)},
+        **detached,
     )
 
 
-def _stand_guard(work_folder: Path, target: Path) -> None:
+def _watch(work_folder: Path, target: Path) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)  # It ends by itself, as soon as the run does.
     if hasattr(os, "fork") and os.fork():
-        os._exit(0)  # An orphan is spared by whatever kills the run with all its children.
+        os._exit(0)  # Once orphaned, it survives a kill of the run's whole process tree.
     os.write(sys.stdout.fileno(), _READY)
     if sys.stdin.buffer.readline() != _DISMISSED and is_half_published(work_folder):
         lock = filelock.FileLock(work_folder / LOCK)
         with contextlib.suppress(filelock.Timeout), lock.acquire(_SECONDS_FOR_THE_LOCK, poll_interval=0.002):
-            take_back(work_folder, target)
+            roll_back(work_folder, target)
 
 
 if __name__ == "__main__":
-    _stand_guard(*map(Path, sys.argv[1:]))
+    _watch(*map(Path, sys.argv[1:]))
