@@ -102,6 +102,20 @@ def test_pcm_becomes_a_codec_that_players_know_in_mp4(codec, lossless, expected,
     assert result.notices[0].startswith(f"converted audio track 1 ({codec}) to {expected}, because few players")
 
 
+@pytest.mark.parametrize("drift", [0.002, -0.002])
+def test_a_clock_that_drifts_is_followed_without_a_click(drift, tmp_path):
+    def drifting(container):
+        packets = add_pieces(container, "pcm_s16le", range(0, 20 * SAMPLE_RATE, 2400), 2400, beep_at=0)
+        for packet in packets:
+            packet.pts = packet.dts = round(packet.pts * (1 + drift))
+        return packets
+
+    source = write_clip(tmp_path / "in.mkv", 20, rate=1, tracks=drifting)
+    samples = read_sound(interpolate(source, tmp_path / "out.mov").output).samples
+    assert len(samples) / SAMPLE_RATE == pytest.approx(20 * (1 + drift), abs=0.012)
+    assert np.abs(np.diff(samples[:-100], 2)).max() < 0.01
+
+
 def test_a_gap_is_filled_piece_by_piece(tmp_path, monkeypatch):
     starts, lengths, append = [0, 30 * SAMPLE_RATE], [], EncodedSound._append
     monkeypatch.setattr(

@@ -12,16 +12,17 @@ import av
 from av.container import OutputContainer
 
 from dain.errors import InputError
-from dain.media.containers import MATROSKA, MOV, MP4, MXF, Container
+from dain.media.containers import MOV, MP4, MXF, Container
 from dain.media.ffmpeg import TAG_OPTIONS, captured_log, complaint, copy_packet, is_caption_track
 from dain.media.sound_survey import SoundSurvey
 from dain.media.source import TrackReader
 from dain.options import Settings
 
-from .sound.channels import choose_channels, is_ambisonic, names_speakers, same_speakers
-from .sound.copied import CopiedSound, is_plain_pcm
-from .sound.encoded import EncodedSound, SoundEncoding
-from .sound.mxf import MXF_SAMPLE_RATE, MxfSound
+from .sound.channels import same_speakers
+from .sound.conversion import SoundConversion
+from .sound.copied import CopiedSound
+from .sound.encoded import EncodedSound
+from .sound.mxf import MxfSound
 from .text.subtitles import ConvertedSubtitles, CopiedSubtitles, SequentialSubtitles
 from .tracks import Part, Track, track_label
 
@@ -93,11 +94,11 @@ class MethodChooser:
             return TrackMethod(CopiedSound)
         if not decodes and self._packets_of(stream):
             return TrackMethod(None, f"dropped {label}, which does not decode")
-        layout, failure = (survey and survey.widest_layout()) or context.layout, None
-        for encoding in self._sound_encodings(stream, layout, survey):
+        conversion, failure = SoundConversion(stream, survey, self._container, self._settings.lossless), None
+        for encoding in conversion.encodings():
             make = functools.partial(MxfSound if self._container == MXF else EncodedSound, encoding=encoding)
             if self._container == MXF or not (failure := self._failure(stream, make, must_decode=decodes)):
-                return TrackMethod(make, self._conversion_notice(stream, layout, encoding, obstacle))
+                return TrackMethod(make, conversion.notice(encoding, self._part.time_map.slow != 1, obstacle))
         return TrackMethod(None, f"dropped {label}, which cannot go into {self._container.label} ({failure})")
 
     def _obstacle_to_copying(self, context: av.AudioCodecContext, survey: SoundSurvey | None) -> str | None:
@@ -111,65 +112,6 @@ class MethodChooser:
         if self._container == MOV and survey and survey.is_uneven_pcm:
             return "it has gaps, and MOV only counts its samples"
         return None
-
-    def _sound_encodings(
-        self, stream: av.AudioStream, layout: av.AudioLayout, survey: SoundSurvey | None
-    ) -> list[SoundEncoding]:
-        """The best first: those that give each channel a place, and then those that can name the places."""
-        encodings, rate = [], stream.codec_context.sample_rate
-        for encoder in self._sound_encoders(stream, layout):
-            rates = [MXF_SAMPLE_RATE] if self._container == MXF else av.Codec(encoder, "w").audio_rates or [rate]
-            channels = choose_channels(layout, encoder, self._container)
-            encodings.append(SoundEncoding(encoder, rate if rate in rates else 48000, channels, survey))
-        return sorted(encodings, key=lambda found: (bool(found.channels.mixed), self._loses_names(layout, found)))
-
-    def _sound_encoders(self, stream: av.AudioStream, layout: av.AudioLayout) -> list[str]:
-        context, usual = stream.codec_context, str(self._container.audio_encoder)
-        same = [context.name] if is_plain_pcm(stream) else []
-        if self._container == MXF:
-            return [_nearest_pcm(context)]
-        if self._container == MOV:
-            is_pcm = self._settings.lossless or context.name.startswith(("pcm_", "s302m"))
-            return [*same, _nearest_pcm(context), usual] if is_pcm else [usual, _nearest_pcm(context)]
-        if self._container == MATROSKA:
-            is_lossless = self._settings.lossless or not context.codec.lossy
-            return [*same, "flac", _nearest_pcm(context)] if is_lossless else [usual, "flac", "libopus"]
-        if self._container == MP4:
-            return ["flac"] * self._settings.lossless + [usual] + ["libopus"] * is_ambisonic(layout)
-        return [usual]
-
-    def _loses_names(self, source: av.AudioLayout, encoding: SoundEncoding) -> bool:
-        """Whether players could no longer tell which channel is which."""
-        if is_ambisonic(source):
-            return encoding.encoder != "libopus"
-        if not names_speakers(source) or not encoding.encoder.startswith("pcm_") or self._container == MOV:
-            return False
-        written = av.AudioLayout(encoding.channels.layout)
-        if self._container == MXF:
-            return written.nb_channels > 2
-        return not same_speakers(written, av.AudioLayout(f"{written.nb_channels} channels"))
-
-    def _conversion_notice(
-        self, stream: av.AudioStream, layout: av.AudioLayout, encoding: SoundEncoding, obstacle: str | None
-    ) -> str | None:
-        label, context, encoder = track_label(stream), stream.codec_context, encoding.encoder
-        is_same = is_plain_pcm(stream) and context.name.replace("be", "le") == encoder.replace("be", "le")
-        is_same = is_same and context.sample_rate == encoding.rate
-        target, changes = encoder + " at 48 kHz" * (self._container == MXF), []
-        if self._part.time_map.slow != 1:
-            changes.append(f"stretched {label} at the same pitch" + f", and converted it to {target}" * (not is_same))
-        elif obstacle and self._container != MXF:
-            changes.append(f"converted {label} to {target}, because {obstacle}")
-        elif not is_same:
-            changes.append(f"converted {label} to {target} for {self._container.label}")
-        channels = encoding.channels
-        if channels.mixed:
-            changes.append(f"mixed {', '.join(channels.mixed)} into the other channels of {channels.layout}")
-        elif len(channels.gains) > layout.nb_channels:
-            changes.append(f"its {layout.name} became {channels.layout}, whose other channels are silent")
-        if self._loses_names(layout, encoding):
-            changes.append(f"dropped the speaker positions of {label}; its channels keep their order")
-        return "; ".join(changes) or None
 
     def _subtitles(self, stream: Any) -> TrackMethod | None:
         if stream.codec_context is None or is_caption_track(stream) or not self._container.subtitle_encoder:
@@ -207,10 +149,6 @@ class MethodChooser:
             except (av.FFmpegError, ValueError) as error:
                 return complaint(log, error)
         return None
-
-
-def _nearest_pcm(context: av.AudioCodecContext) -> str:
-    return "pcm_s16le" if context.format and context.format.bits <= 16 else "pcm_s24le"
 
 
 def _decodes(decoder: av.AudioCodecContext | None, packets: list[av.Packet]) -> bool:

@@ -17,7 +17,7 @@ from dain.media.sound_survey import SoundSurvey
 from dain.media.write.tracks import Part, Track
 
 from .channels import ChannelMap, ChannelMixer, opus_mapping_family
-from .jitter import JitterFilter, Timed, frame_length
+from .jitter import DRIFT_STEP, JitterFilter, Timed, frame_length
 from .stretch import Stretcher
 
 _BITS_PER_CHANNEL = 96_000
@@ -142,7 +142,8 @@ class EncodedSound(Track):
             if start != self._next:
                 if self._end_of_input <= self._next:
                     continue
-                yield from self._silence(start)
+                if start - self._next > DRIFT_STEP:
+                    yield from self._silence(start)
                 self._next = start  # Where frames overlap, the resampler drops the samples that came twice.
             yield from self._append(frame)
 
@@ -170,8 +171,11 @@ class EncodedSound(Track):
         placed = round(part.time_map.output_time(start) * self._rate)
         self._position = max(placed, self._position) if self._graph else placed
         limits = [f"start={float(start):.6f}", *([f"end={float(part.end):.6f}"] if part.end is not None else [])]
-        # The resampler pads or trims to the frames' times. After it, counting samples keeps the time.
-        filters = [("aresample", f"{self._rate}:async=1:min_hard_comp=0.002"), ("atrim", ":".join(limits))]
+        # The resampler trims overlaps, and follows drift by up to 1 %. After it, counting samples keeps the time.
+        filters = [
+            ("aresample", f"{self._rate}:async={self._rate // 100}:min_hard_comp=0.009"),
+            ("atrim", ":".join(limits)),
+        ]
         self._mixer = None if frame.layout == target.layout else ChannelMixer(frame.layout, target.layout.name)
         if self._mixer and self._mixer.channels.mixed:
             # A limiter keeps the sums from clipping. Lower gains would make the whole track quieter.

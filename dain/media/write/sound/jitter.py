@@ -11,6 +11,7 @@ _SMALLEST_SHIFT = Fraction(1, 100)
 _WIDEST_JITTER = Fraction(1, 10)
 _CERTAIN_SHIFT = Fraction(1, 4)
 _LOOKAHEAD = 3
+DRIFT_STEP = Fraction(3, 1000)  # A shift that grows by less than this in a frame is the drift of a recorder's clock.
 
 Timed = tuple[av.AudioFrame, Fraction | None]
 
@@ -22,7 +23,8 @@ def frame_length(frame: av.AudioFrame) -> Fraction:
 class JitterFilter:
     """Passes frames on in order. One keeps its time only if it does not directly follow the frame before it.
 
-    Shifted frames are held back. If the timestamps return to the count of samples, the shift was jitter.
+    Shifted frames are held back. If the timestamps return to the count of samples, the shift was jitter. Drift is
+    spread over the held frames, in steps that a resampler can follow.
     """
 
     def __init__(self) -> None:
@@ -30,7 +32,8 @@ class JitterFilter:
         self._held_length = Fraction(0)
         self._counted: Fraction | None = None  # Where the frames that were passed on end.
         self._tolerance = _SMALLEST_SHIFT
-        self._widest_held = Fraction(0)
+        self._widest_held = self._last_shift = Fraction(0)
+        self._is_drifting = False
 
     @property
     def has_started(self) -> bool:
@@ -44,12 +47,16 @@ class JitterFilter:
             yield frame, time
             return
         shift = None if time is None else abs(time - self._counted - self._held_length)
+        if shift is not None:
+            is_gradual, self._last_shift = abs(shift - self._last_shift) < DRIFT_STEP, shift
+            self._is_drifting = is_gradual and (self._is_drifting or not self._held)
         self._held.append((frame, time))
         self._held_length += frame_length(frame)
         if shift is None and len(self._held) == 1:
             yield self._release(None)
         elif shift is not None and shift <= self._tolerance:
-            self._tolerance = max(self._tolerance, min(self._widest_held + _SMALLEST_SHIFT, _WIDEST_JITTER))
+            if not self._is_drifting:
+                self._tolerance = max(self._tolerance, min(self._widest_held + _SMALLEST_SHIFT, _WIDEST_JITTER))
             while self._held:
                 yield self._release(None)
         elif (shift or 0) > _CERTAIN_SHIFT or self._held_length > _LOOKAHEAD:
@@ -59,10 +66,23 @@ class JitterFilter:
 
     def flush(self) -> Iterator[Timed]:
         """Takes the shifts of the held frames to be real."""
+        step = self._drift_in_each_frame()
         while self._held:
             assert self._counted is not None
             time = self._held[0][1]
-            yield self._release(time if time is not None and abs(time - self._counted) > self._tolerance else None)
+            if step:
+                yield self._release(self._counted + step)
+            else:
+                yield self._release(time if time is not None and abs(time - self._counted) > self._tolerance else None)
+            self._last_shift = Fraction(0)
+
+    def _drift_in_each_frame(self) -> Fraction:
+        if not self._is_drifting or not self._held or self._counted is None:
+            return Fraction(0)
+        frame, time = self._held[-1]
+        shift = Fraction(0) if time is None else time + frame_length(frame) - self._counted - self._held_length
+        # Rounded to microseconds, so that the sum of many steps keeps a small denominator.
+        return round(shift / len(self._held), 6)
 
     def _release(self, time: Fraction | None) -> Timed:
         assert self._counted is not None
