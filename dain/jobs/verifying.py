@@ -9,7 +9,7 @@ from dain.errors import DainError
 from dain.jobs.planning.plan import Job
 from dain.jobs.results import Tally
 from dain.media.extent import Extent, differences, read_extents
-from dain.media.write.text.labels import timecode_fault
+from dain.media.write.text.timecode_tags import timecode_fault
 
 _ROUNDING_SECONDS = 0.025  # GIF counts in hundredths.
 

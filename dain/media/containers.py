@@ -39,7 +39,7 @@ class Container:
         return self.muxer is None or self.is_animation
 
     @property
-    def is_steady(self) -> bool:
+    def has_constant_rate(self) -> bool:
         """Whether it has one frame rate in place of each frame's time."""
         return self.muxer in ("yuv4mpegpipe", "mxf")
 

@@ -10,7 +10,7 @@ import pytest
 from dain import DainError, InputError
 from dain.media.timecode import Timecode
 from dain.media.write import muxer
-from dain.media.write.text.labels import Labels
+from dain.media.write.text.timecode_tags import TimecodeTags
 from tests.pipeline.doubles import CrossFade, pan, psnr
 from tests.video.clips import (
     NTSC_FILM,
@@ -186,7 +186,7 @@ def test_a_timecode_that_cannot_be_kept_is_reported(output, options, notice, tmp
 @pytest.mark.parametrize(("right_ones", "message"), [(0, "cannot write prores_ks in MOV"), (1, "not as planned")])
 def test_a_wrong_timecode_fails_the_trial_or_is_not_published(right_ones, message, tmp_path, monkeypatch):
     codes = iter([*["01:00:00:00"] * right_ones, "00:00:00:00"])
-    monkeypatch.setattr(muxer, "output_labels", lambda *_: Labels(Timecode.parse(next(codes), 50), None))
+    monkeypatch.setattr(muxer, "timecode_tags", lambda *_: TimecodeTags(Timecode.parse(next(codes), 50), None))
     with pytest.raises(DainError, match=f"{message}: its timecode is 00:00:00:00, not 01:00:00:00"):
         interpolate(export(tmp_path / "in.mov", "422"), tmp_path / "out.mov")
     assert not (tmp_path / "out.mov").exists()

@@ -107,7 +107,7 @@ def _plan_timeline(source: Source, container: Container, settings: Settings, not
         rates = ", ".join(f"{float(rate):.5g}" for rate in sorted(container.rates))
         cure = f"write .mov, or give --fps one of {rates}"
         raise InputError(f"{container.label} cannot hold {asked} frames a second; {cure}")
-    if container.is_steady:
+    if container.has_constant_rate:
         if timeline.parts and not clock.snaps and not clock.constant:
             notices.add(f"converted the varying frame rate to {asked} a second, as {container.label} has no times")
         return dataclasses.replace(timeline, parts=None)
@@ -129,7 +129,7 @@ def plan_job(source: Source, container: Container, settings: Settings, cards: tu
     if settings.loop and source.end is not None:
         timeline = timeline.looping_at(source.end)
     constant = timeline.parts is None or source.clock.constant
-    time_base = 1 / timeline.rate if container.is_steady else _time_base(source, timeline, constant)
+    time_base = 1 / timeline.rate if container.has_constant_rate else _time_base(source, timeline, constant)
     timeline = dataclasses.replace(timeline, longest=container.longest_frame(time_base))
     pacing = Pacing(timeline.rate, time_base, constant)
     encoding = choose_encoding(source, container, pacing, settings, cards, notices)

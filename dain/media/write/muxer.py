@@ -27,7 +27,7 @@ from .remux import Remuxer
 from .sink import Sink
 from .text.captions import CaptionInserter, holds_captions
 from .text.chapters import place_chapters
-from .text.labels import output_labels, tags_whole_file
+from .text.timecode_tags import tags_whole_file, timecode_tags
 from .track_methods import TrackMethod
 from .tracks import Part
 from .video.encoding import Encoding
@@ -111,7 +111,7 @@ class ContainerMuxer(Muxer):
             metadata = kept_metadata(source, encoding, notices)
             self._gif_profile = metadata.icc_profile if container == GIF else None
             self._add_video(encoding)
-            for name, value in output_labels(source, encoding, notices).tags.items():
+            for name, value in timecode_tags(source, encoding, notices).tags.items():
                 (self._output if name in tags_whole_file(encoding) else self._stream).metadata[name] = value
             if self._remuxer:
                 self._remuxer.add_streams(methods)

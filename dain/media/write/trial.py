@@ -17,7 +17,7 @@ from dain.timing.timeline import Slot
 
 from .file_muxers import open_muxer
 from .muxer import OutputPlan
-from .text.labels import timecode_fault
+from .text.timecode_tags import timecode_fault
 from .track_methods import MethodChooser, trial_part
 from .tracks import Part
 from .video.encoder import Encoder

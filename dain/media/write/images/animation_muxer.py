@@ -19,7 +19,7 @@ from dain.media.formats import icc, png, webp
 from dain.media.source import TrackReader
 from dain.media.write.kept_metadata import drop_captions, kept_metadata
 from dain.media.write.muxer import Muxer, OutputPlan, drop_tracks
-from dain.media.write.text.labels import output_labels
+from dain.media.write.text.timecode_tags import timecode_tags
 from dain.notices import Notices
 
 _SHORTEST_DELAY = Fraction(11, 1000)
@@ -30,7 +30,7 @@ class _AnimationMuxer(Muxer):
     def __init__(self, file: Path | io.BytesIO, plan: OutputPlan, reader: TrackReader | None, notices: Notices) -> None:
         encoding = plan.encoding
         drop_tracks(reader, encoding.container.label, notices)
-        output_labels(plan.source, encoding, notices)
+        timecode_tags(plan.source, encoding, notices)
         drop_captions(plan.source, encoding, notices)
         self._icc_profile = kept_metadata(plan.source, encoding, notices).icc_profile
         self.context = encoding.new_context()

@@ -11,7 +11,7 @@ from dain.media.naming import NumberedName
 from dain.media.source import TrackReader
 from dain.media.write.kept_metadata import drop_captions, kept_metadata
 from dain.media.write.muxer import Muxer, OutputPlan, drop_tracks
-from dain.media.write.text.labels import output_labels
+from dain.media.write.text.timecode_tags import timecode_tags
 from dain.notices import Notices
 
 from .image_headers import complete_dpx, complete_exr
@@ -43,14 +43,14 @@ class ImageMuxer(Muxer):
         self.context.open()
         folder.mkdir(exist_ok=True)
         drop_tracks(reader, "images", notices)
-        self._labels = output_labels(plan.source, plan.encoding, notices)
+        self._timecode_tags = timecode_tags(plan.source, plan.encoding, notices)
         self._icc_profile = kept_metadata(plan.source, plan.encoding, notices).icc_profile
         drop_captions(plan.source, plan.encoding, notices)
         if not plan.encoding.pacing.constant:
             notices.add("the frame rate varies, and images hold no times; --fps spaces them evenly")
 
     def write(self, packet: av.Packet) -> None:
-        image, (timecode, reel) = bytes(packet), self._labels
+        image, (timecode, reel) = bytes(packet), self._timecode_tags
         if complete := _COMPLETERS.get(self._plan.encoding.container):
             timecode = timecode and dataclasses.replace(timecode, frames=timecode.frames + self._written)
             image = complete(image, self._plan, timecode, reel)
