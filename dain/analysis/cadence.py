@@ -212,6 +212,8 @@ def choose_reading(
         priors = _priors_without_flag(before, after)
     else:
         priors = _PRIORS_IF_FLAGGED + _COST_OF_OTHER_ORDER * (top_first != _TOP_FIRST) * _by_kind(0, 1, 1)
+    if not only_pulldown and not any(pair.repeats_a_field for pair in (*before, *after)):
+        priors = priors + _by_kind(0, 0, np.inf)
     if np.isinf(priors[1:]).all():
         return READINGS[0]
     past, future = np.zeros(len(READINGS)), np.zeros(len(READINGS))
@@ -229,6 +231,6 @@ def _priors_without_flag(before: Sequence[Evidence], after: Sequence[Evidence]) 
         proofs = np.array([pair.proof for pair in side])
         is_ordered = (proofs[:, _INTERLACED] > _PLAINLY_ORDERED).sum(axis=0) >= max(_FEWEST_PAIRS, len(side) / 2)
         priors[_INTERLACED][is_ordered] = _PRIORS_IF_NOT[_INTERLACED][is_ordered]
-        if proofs[:, _PULLDOWN].max() > _PLAINLY_COMBED and any(pair.repeats_a_field for pair in (*before, *after)):
+        if proofs[:, _PULLDOWN].max() > _PLAINLY_COMBED:
             priors[_PULLDOWN] = _PRIORS_IF_NOT[_PULLDOWN]
     return priors

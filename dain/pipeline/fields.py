@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 Item = TypeVar("Item")
 
 
-REACH_FRAMES = PAIRS_EACH_WAY + 6  # How far back the frames lie that can sway a picture, in ordinary frames.
+REACH_FRAMES = PAIRS_EACH_WAY + 6  # A picture depends on at most this many frames before it.
 _SMALLEST_SIDE, _MOST_LINES = 8, 1200  # Taller video is never interlaced unless it says so.
 _LARGEST_SIDE = 2880  # No larger format has fields or pulldown, and looking for them holds 14 frames in memory.
 _LONGEST_FRAME = Fraction(3, 2)  # In ordinary frames. A longer one is held after its fields.
@@ -34,19 +34,19 @@ _FILM_TIME = {Kind.AA: 0, Kind.BB: 0.5, Kind.BC: -1.5, Kind.CD: -1, Kind.DD: -0.
 _FILM_STEP = Fraction(5, 2)
 
 
-class _Read(NamedTuple):
+class _Classified(NamedTuple):
     frame: RawFrame
     reading: Reading
     soft_fields: int = 0  # 2 or 3 for a whole frame of film that the file's times show for so many fields.
-    goes_on: bool = True  # False where an edit parts two fields of one picture, though it keeps the cadence.
+    continues: bool = True  # False where an edit parts two fields of one picture, though it keeps the cadence.
 
-    def leads_to(self, following: "_Read") -> bool:
-        return self.reading.next == following.reading and self.goes_on
+    def leads_to(self, following: "_Classified") -> bool:
+        return self.reading.next == following.reading and self.continues
 
 
-class _Seen(NamedTuple):
+class _Measured(NamedTuple):
     frame: RawFrame
-    arrival: Evidence | None  # What it and the frame before it show.
+    evidence: Evidence | None  # What it and the frame before it show.
     ntsc_fields: int | None
 
 
@@ -56,7 +56,7 @@ class _Picture(NamedTuple):
     is_film: bool = False
 
 
-def _around(items: Iterable[Item], count: int) -> Iterator[tuple[list[Item], Item, list[Item]]]:
+def _with_neighbours(items: Iterable[Item], count: int) -> Iterator[tuple[list[Item], Item, list[Item]]]:
     """Each item with up to `count` that come before it, and up to `count` after."""
     before, ahead = collections.deque[Item](maxlen=count), collections.deque[Item]()
     rest = iter(items)
@@ -84,7 +84,7 @@ class FieldReader:
             return
         held: RawFrame | None = None
         frames_read, end, field = 0, self._footage.first, Fraction(0)
-        for before, read, after in _around(self._readings(frames), 1):
+        for before, read, after in _with_neighbours(self._readings(frames), 1):
             frame, end = read.frame, read.frame.end
             if frame.time == self._footage.first:
                 self._lead = self._lead_of(read)
@@ -104,7 +104,7 @@ class FieldReader:
         if held:
             yield dataclasses.replace(held, end=end, frames_read=held.frames_read + frames_read)
 
-    def _stored(self, read: _Read) -> tuple[Fraction, Fraction]:
+    def _stored(self, read: _Classified) -> tuple[Fraction, Fraction]:
         """Soft pulldown stands for frames of two fields each."""
         first = self._footage.first
         return (first, first + 2 * NTSC_FIELD) if read.soft_fields else (read.frame.time, read.frame.end)
@@ -115,7 +115,7 @@ class FieldReader:
             self._lead = self._lead_of(next(self._readings(self._footage.read(self._footage.first))))
         return self._lead
 
-    def _lead_of(self, first: _Read) -> Fraction:
+    def _lead_of(self, first: _Classified) -> Fraction:
         if first.soft_fields:
             return (first.soft_fields - 2) * NTSC_FIELD / 2
         return Fraction(_FILM_TIME.get(first.reading.kind, 0)) * self._field(first.frame)
@@ -123,36 +123,38 @@ class FieldReader:
     def _field(self, frame: RawFrame) -> Fraction:
         return min(frame.end - frame.time, self._longest_frame) / 2
 
-    def _readings(self, frames: Iterable[RawFrame]) -> Iterator[_Read]:
+    def _readings(self, frames: Iterable[RawFrame]) -> Iterator[_Classified]:
         mode, near = self._mode, (PAIRS_EACH_WAY + 1) / self._footage.rate
         if mode in ("tff", "bff"):
-            yield from (_Read(frame, Reading(Kind.INTERLACED, mode == "tff")) for frame in frames)
+            yield from (_Classified(frame, Reading(Kind.INTERLACED, mode == "tff")) for frame in frames)
             return
-        for before, seen, after in _around(self._examined(frames), PAIRS_EACH_WAY):
+        for before, seen, after in _with_neighbours(self._examined(frames), PAIRS_EACH_WAY):
             frame = seen.frame
             if soft := _soft_fields(before[-3:], seen, after[:3]):
-                yield _Read(frame, _PROGRESSIVE, soft)
+                yield _Classified(frame, _PROGRESSIVE, soft)
                 continue
             since, until, past = frame.time - near, frame.time + near, [*before[1:], seen]
             while past[0].frame.time <= since:
                 del past[0]
             while after and after[-1].frame.time >= until:
                 del after[-1]
-            earlier, later = ([other.arrival for other in side if other.arrival] for side in (past, after))
+            earlier, later = ([other.evidence for other in side if other.evidence] for side in (past, after))
             reading = choose_reading(earlier, later, frame.top_first, only_pulldown=mode == "telecine")
-            yield _Read(frame, reading, goes_on=reading.kind != Kind.BC or not later or later[0].fits(reading))
+            yield _Classified(frame, reading, continues=reading.kind != Kind.BC or not later or later[0].fits(reading))
 
-    def _examined(self, frames: Iterable[RawFrame]) -> Iterator[_Seen]:
+    def _examined(self, frames: Iterable[RawFrame]) -> Iterator[_Measured]:
         picture, last = self._footage.picture, None
         may_lack_flag = self._footage.may_have_fields and picture.height <= _MOST_LINES
         for frame in frames:
-            is_suspect = frame.top_first is not None or may_lack_flag or self._mode == "telecine"
-            fields = Fields(frame.picture[0], picture.layout.peak) if is_suspect and not picture.is_linear else None
-            arrival = examine(last, fields, measure_combing) if last and fields else None
-            yield _Seen(frame, arrival, ntsc_fields(frame.end - frame.time))
+            may_have_fields = frame.top_first is not None or may_lack_flag or self._mode == "telecine"
+            fields = (
+                Fields(frame.picture[0], picture.layout.peak) if may_have_fields and not picture.is_linear else None
+            )
+            evidence = examine(last, fields, measure_combing) if last and fields else None
+            yield _Measured(frame, evidence, ntsc_fields(frame.end - frame.time))
             last = fields
 
-    def _split(self, before: _Read | None, read: _Read, after: _Read | None) -> Iterator[_Picture]:
+    def _split(self, before: _Classified | None, read: _Classified, after: _Classified | None) -> Iterator[_Picture]:
         """The pictures that begin in this frame. A film's field whose other half was cut off is deinterlaced."""
         frame, (kind, top_first) = read.frame, read.reading
         if read.soft_fields:
@@ -202,7 +204,7 @@ class FieldReader:
         return Deinterlacer(self._footage.picture)
 
 
-def _soft_fields(before: Sequence[_Seen], frame: _Seen, after: Sequence[_Seen]) -> int:
+def _soft_fields(before: Sequence[_Measured], frame: _Measured, after: Sequence[_Measured]) -> int:
     """For how many fields a frame shows, if it is one of four that last two and three by turns. Otherwise 0."""
     lengths = [other.ntsc_fields for other in (*before, frame, *after)]
     if not after and lengths[-4:-1] in ([2, 3, 2], [3, 2, 3]):  # The last frame's length is a guess.

@@ -161,6 +161,15 @@ def test_light_becomes_srgb_and_comes_back(tmp_path):
     assert load(back.output)[0, 0, :2] == pytest.approx(pixels[:2], abs=2e-4)
 
 
+def test_stated_primaries_become_those_of_srgb(tmp_path):
+    """sRGB's red and a grey, as the ACES documents give them in AP1."""
+    pixels = np.float32([[0.6131, 0.0702, 0.0206], [0.18, 0.18, 0.18]])
+    source = save(tmp_path / "in", [pixels[None]] * 2, {"chromaticities": AP1})
+    interpolate(source, tmp_path / "png" / "%04d.png")
+    shown = cv2.imread(str(tmp_path / "png" / "1001.png"), cv2.IMREAD_UNCHANGED)[0, :, ::-1] / 65535
+    assert shown == pytest.approx(np.array([[1, 0, 0], [0.4614] * 3]), abs=0.005)
+
+
 def test_hdr_video_keeps_its_highlights_as_exr(tmp_path):
     """In PQ, 75.2 % is 1,000 cd/m², and white is 203."""
     tags = {"colorspace": 9, "color_primaries": 9, "color_trc": 16}

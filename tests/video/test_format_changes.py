@@ -65,6 +65,18 @@ def test_each_aspect_shows_in_its_own_shape(codec, way, tmp_path):
     assert ["(16:9) yuv420p BT.601 at 0:00:00.200" in notice for notice in result.notices] == [True]
 
 
+def test_a_dv_tape_may_change_its_aspect(tmp_path):
+    source = tmp_path / "in.dv"
+    for count, aspect in ((3, Fraction(16, 15)), (4, Fraction(64, 45))):
+        piece = write_clip(
+            tmp_path / "piece.avi", white(count, 720, 576), "dvvideo", rate=25, sample_aspect_ratio=aspect
+        )
+        with av.open(piece) as container, source.open("ab") as tape:
+            tape.writelines(map(bytes, container.demux()))
+    made = interpolate(source, tmp_path / "out.mp4", factor=1).output
+    assert shapes(made) == pytest.approx([4 / 3] * 3 + [16 / 9] * 4, rel=0.01)
+
+
 def test_a_chosen_part_has_its_own_format_and_can_be_lossless(tmp_path):
     parts = [(white(5, 128, 96), {"sample_aspect_ratio": aspect}) for aspect in (Fraction(1), Fraction(4, 3))]
     source = joined(tmp_path / "in.ts", *parts)
@@ -130,7 +142,8 @@ def test_primaries_are_converted(tmp_path):
 @pytest.mark.parametrize("output", ["out.gif", "out.webp", "out.apng", "out/%d.jpg"])
 def test_hdr_is_tone_mapped_for_formats_that_are_shown_as_srgb(output, tmp_path):
     source = write_clip(tmp_path / "in.mkv", flat(2, PQ_WHITE), "libx264", "yuv420p10le", **PQ)
-    interpolate(source, tmp_path / output)
+    notices = interpolate(source, tmp_path / output).notices
+    assert [notice.startswith("tone-mapped") for notice in notices if "HDR" in notice] == [True]
     with Image.open(tmp_path / output.replace("%d", "1")) as image:
         assert np.mean(image.convert("RGB")) == pytest.approx(255 * 0.75 ** (1 / 2.4), abs=3)
 

@@ -69,7 +69,7 @@ def test_avif_keeps_its_alpha(part, tmp_path):
     expected = play(source)[0][2 if part else 0 :]
     made = play(result.output)[0][::2]
     assert np.array_equal(made[..., 3], expected[..., 3]) and psnr(made, expected) > 30
-    assert not any("dropped" in notice for notice in result.notices)
+    assert interpolate(source, tmp_path / "out.mkv", **part).notices == ()
 
 
 @pytest.mark.parametrize(("codec", "pix_fmt", "suffix"), [("libvpx", "yuv420p", "webm"), ("mjpeg", "yuvj420p", "mkv")])
@@ -152,7 +152,7 @@ def test_a_lossless_master_stays_lossless(name, codec, pix_fmt, output, expected
     source = write_clip(tmp_path / name, 4, codec, pix_fmt)
     result = interpolate(source, tmp_path / output, segment_seconds=0.1)
     assert (codec_and_profile(result.output)[0], result.notices) == (expected, ())
-    held = read_clip(result.output).frames[0].format.name
+    held = "yuv422p" if pix_fmt == "uyvy422" else pix_fmt
     made, given = (
         [planes_of(it.reformat(format=held)) for it in read_clip(path).frames] for path in (result.output, source)
     )

@@ -24,6 +24,8 @@ def kept_metadata(source: Source, encoding: Encoding, notices: Notices) -> Metad
         notices.add(f"dropped {what}, which cannot go into {container.label}")
         metadata = dataclasses.replace(metadata, **emptied)  # type: ignore[arg-type]
 
+    if encoding.colour_space:  # The pictures are converted, so the profile no longer describes them.
+        metadata = dataclasses.replace(metadata, icc_profile=None)
     if profile := metadata.icc_profile:
         space, wanted = icc.colour_space(profile), "GRAY" if encoding.picture.layout.family == "gray" else "RGB"
         if container in _WITHOUT_ICC:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
-from typing import Any
+from typing import Any, cast
 
 import av
 from av.container import OutputContainer
@@ -11,7 +11,7 @@ from av.stream import Disposition
 from dain.media.captions import FIELD_1, FIELD_2, CaptionLog
 from dain.media.containers import MATROSKA, MOV, MXF, Container
 from dain.media.extent import Extent
-from dain.media.ffmpeg import is_caption_track, is_cover, is_timecode_track
+from dain.media.ffmpeg import companions, is_caption_track, is_cover, is_timecode_track
 from dain.media.source import TrackReader
 from dain.notices import Notices
 
@@ -40,7 +40,9 @@ class Remuxer:
         self._is_from_mxf = reader.container.format.name == "mxf"
 
     def add_streams(self, methods: dict[int, TrackMethod]) -> None:
-        for stream in self._reader.container.streams:
+        streams = self._reader.container.streams
+        in_the_video = companions(cast(av.VideoStream, streams[self._reader.video_index]))
+        for stream in (stream for stream in streams if stream.index not in in_the_video):
             if stream.index == self._reader.video_index:
                 self._copy_tags(stream, self._output.streams[0])
             elif stream.index in methods:

@@ -37,7 +37,7 @@ def has_side_alpha(stream: av.VideoStream) -> bool:
 
 def has_container_tags(container: InputContainer) -> bool:
     """Elsewhere, FFmpeg fills a stream's tags from whichever frame it looked at last while opening."""
-    return container.format.name == "mxf" or container.format.name not in WITHOUT_HEADERS
+    return container.format.name == "mxf" or container.format.name not in (*WITHOUT_HEADERS, "dv")
 
 
 def _stated_colour(container: InputContainer, stream: av.VideoStream) -> dict[str, int]:

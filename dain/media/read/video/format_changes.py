@@ -107,8 +107,10 @@ class FormatSurvey:
         frame, aspect = decoded
         if not self._changes:
             self._first_aspect = aspect
-        if aspect == self._first_aspect and has_container_tags(self._container):
-            aspect = exact(self._video.sample_aspect_ratio)  # The container overrules the stream that it describes.
+        # Where the container has no aspect of its own, FFmpeg gives that of some frame that it saw while opening.
+        stated, seen = exact(self._video.sample_aspect_ratio), exact(self._video.codec_context.sample_aspect_ratio)
+        if aspect == self._first_aspect and (stated != seen or aspect is None) and has_container_tags(self._container):
+            aspect = stated  # The container overrules the stream that it describes.
         return describe(frame, aspect)
 
 

@@ -3,6 +3,7 @@
 import array
 import hashlib
 import itertools
+import math
 from collections.abc import Iterator
 from fractions import Fraction
 from typing import NamedTuple
@@ -48,8 +49,12 @@ def time_early_frames(
         while len(known) < _MOST_REORDERED and (packet := next(packets, None)) is not None:
             ahead.append(packet)
             known += [] if packet.pts is None else [packet.pts]
-    step, count = max(Fraction(1), _exact_step(video)), len(ahead) - len(known) if known else 0
-    return [min(known) - round(back * step) for back in range(count, 0, -1)], itertools.chain(iter(ahead), packets)
+    step, early = float(max(Fraction(1), _exact_step(video))), range(len(ahead) - len(known) if known else 0, 0, -1)
+    # The known times are rounded to ticks. Together they tell more exactly where the first of them lies.
+    first = min(known, default=0)
+    errors = [error for tick in known if abs(error := math.remainder(tick - first, step)) <= 1]
+    start = first + (max(errors, default=0) + min(errors, default=0)) / 2
+    return [round(start - back * step) for back in early], itertools.chain(iter(ahead), packets)
 
 
 def lacks_display_times(container: InputContainer, stream: av.VideoStream) -> bool:

@@ -44,8 +44,7 @@ def report_lost_profile(
 
 def report_light(clip: Source, encoding: Encoding, notices: Notices) -> None:
     if clip.picture.is_linear and not encoding.picture.is_linear:
-        gamut = ", and its primaries were not converted" * ("chromaticities" in clip.image_header)
-        notices.add(f"converted linear light to sRGB for {encoding.container.label}, which clips it at 1{gamut}")
+        notices.add(f"converted linear light to sRGB for {encoding.container.label}, which clips it at 1")
     elif encoding.picture.is_linear and not clip.picture.is_linear and clip.picture.transfer != LINEAR_TRANSFER:
         curve = "HDR" if clip.picture.transfer in HDR_TRANSFERS else "sRGB"
         notices.add(f"converted the pictures to linear light for EXR, through the {curve} curve")
@@ -68,14 +67,19 @@ def report_losses(source: PictureFormat, encoding: Encoding, notices: Notices) -
     if loses_siting(encoding.codec, source, encoding.container) and any(held.chroma_shift):
         notices.add(f"dropped the chroma siting ({source.chroma_location}), which {holder} cannot hold")
     is_tagged = encoding.container.tags_rotation and hdr10.can_tag(encoding.codec)
-    if (source.mastering_display or source.light_level) and not codecs.rules(encoding.codec).hdr10 and not is_tagged:
+    has_hdr10 = source.mastering_display or source.light_level
+    if encoding.colour_space:
+        what = "tone-mapped the HDR video" if source.transfer in HDR_TRANSFERS else "converted the wide gamut"
+        notices.add(f"{what} to sRGB for {label}")
+    elif has_hdr10 and not codecs.rules(encoding.codec).hdr10 and not is_tagged:
         notices.add(f"dropped the HDR10 mastering data, which {holder} cannot hold")
     if not encoding.container.tags_geometry:
-        if source.transfer in HDR_TRANSFERS and encoding.container != EXR:
-            notices.add(f"the video is HDR and was not tone-mapped, so as {label} it may look washed out")
+        if encoding.picture.transfer in HDR_TRANSFERS:
+            notices.add(f"kept the HDR values, which most viewers of {label} show washed out; .jpg is tone-mapped")
         guess = dataclasses.replace(encoding.picture, matrix=UNSPECIFIED).likely_matrix
         matrix = encoding.picture.likely_matrix
         if encoding.container == Y4M and held.family == "yuv" and guess != (BT601 if matrix == JPEG_MATRIX else matrix):
             notices.add("dropped the colour matrix tag, which y4m cannot hold; its reader will guess another")
-        if source.pixel_aspect not in (None, 1) and encoding.container not in (Y4M, EXR, DPX):
-            notices.add(f"the pixels are {source.pixel_aspect} as wide as high, but {label} viewers show them square")
+        if encoding.picture.pixel_aspect not in (None, 1) and encoding.container not in (Y4M, EXR, DPX):
+            aspect = encoding.picture.pixel_aspect
+            notices.add(f"the pixels are {aspect} as wide as high, but {label} viewers show them square")
