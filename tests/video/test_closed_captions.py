@@ -130,7 +130,7 @@ def test_they_follow_every_timing_option(source, as_text, options, expected, tmp
     result = interpolate(source, tmp_path / "out.mkv", lossless=as_text, **options)
     if as_text:
         found = [(start / 1000, end / 1000, words(text)) for start, end, text in read_cues(result.output)]
-        assert "converted the closed captions to a subtitle track, as ffv1 has no place for them" in result.notices
+        assert "converted the closed captions to a subtitle track for ffv1" in result.notices
     else:
         found = read_captions(result.output)
     assert found == near(expected, slack=float(Fraction(101, 100) / result.output_fps))

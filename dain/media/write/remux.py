@@ -69,7 +69,7 @@ class Remuxer:
             if captions.types - {FIELD_1, FIELD_2}:
                 self._notices.add("kept the closed captions as CEA-608, as MOV's caption track holds no CEA-708")
             return
-        self._notices.add(f"converted the closed captions to a subtitle track, as {codec} has no place for them")
+        self._notices.add(f"converted the closed captions to a subtitle track for {codec}")
         encoder = str(self._container.subtitle_encoder)
         self._tracks[_CAPTIONS] = track = CaptionSubtitles(captions, self._output, self._part, encoder)
         track.stream.metadata["title"] = "Closed captions"
