@@ -56,9 +56,15 @@ def test_a_palette_outlasts_a_seek(tmp_path):
     source, palette = tmp_path / "in.avi", np.random.default_rng(0).integers(0, 256, (256, 4), np.uint8)
     palette[:, 0] = 255
     frames = [av.VideoFrame.from_ndarray((picture[..., 0].copy(), palette), "pal8") for picture in pan(8)]
-    write_clip(source, frames, "msrle", "pal8", 10, options={"g": "1"})
+    write_clip(source, frames, "rawvideo", "pal8", 10)
+    # As AVI stores uncompressed frames: with no codec tag, and with the palette after the bitmap's header.
+    content = bytearray(source.read_bytes().replace(b"PAL\x08", bytes(4)))
+    at = content.index(b"strf") + 48
+    content[at : at + palette.size] = palette[:, ::-1].tobytes()
+    source.write_bytes(content)
     made = interpolate(source, tmp_path / "out.apng", start=0.5, factor=1).output
-    assert np.array_equal(play(made)[0][..., :3], [palette[picture[..., 0], 1:] for picture in pan(8)[5:]])
+    expected = read_clip(source).arrays()[5:]
+    assert np.array_equal(play(made)[0][..., :3], expected) and expected.std() > 50
 
 
 @pytest.mark.skipif("avif" not in features.get_supported_modules(), reason="needs a Pillow that writes AVIF")
