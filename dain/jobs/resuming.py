@@ -100,8 +100,8 @@ def _revalidate(
     is_joinable = has_same_format(record.plan, job) and all(first < start for start in later_starts)
     kept = fitting_segments(job, engine.unplaced_model, folder, notices) if is_joinable else set()
     if stale := sorted(set(job_files(workspace.path, "segment")).difference(map(folder.file, kept))):
-        how = "reads or times the input" if is_joinable else "reads or encodes the pictures"
-        notices.add(f"making {len(stale)} of the finished segments again, because this release {how} differently")
+        cause = "this release reads, times or encodes them differently"
+        notices.add(f"making {len(stale)} of the finished segments again, because {cause}")
         workspace.set_aside(stale)
     if not kept:
         return None

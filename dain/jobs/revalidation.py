@@ -11,10 +11,11 @@ from collections.abc import Iterable, Iterator
 from fractions import Fraction
 
 import av
-import numpy as np
+import cv2
 
 from dain.cancellation import check_cancelled
-from dain.media.write.video import codecs
+from dain.media.picture import Layout
+from dain.media.planes import plane_views
 from dain.media.write.video.encoder import Encoder
 from dain.notices import Notices
 from dain.pipeline.device.placement import PlacedModel
@@ -27,10 +28,12 @@ from .worker import frame_of, job_pipeline
 
 _CODECS_WITHOUT_COLOUR_TAGS = ("ffv1", "rawvideo")
 _SOFTWARE_DECODERS = {"av1": "libdav1d"}
+_COMPARED = Layout("yuv", chroma_shift=(1, 1))
 _FRAMES_COMPARED = 8  # In each segment, at most. Each needs an encoder of its own.
 _NEARLY_A_SOURCE_FRAME = 0.02  # At some rates, hardly an output frame lies exactly on one.
-# Two lossy encodings of one picture agree better than this, and a picture that was read wrongly does not.
-_LEAST_LOSSY_PSNR, _LEAST_LOSSLESS_PSNR = 27, 45
+# In dB. A stored frame may be this much further from today's than the encoder's own loss, and never needs more than the
+# highest PSNR. The lowest applies where that loss cannot be measured, or the frame is not quite a source frame.
+_MARGIN, _HIGHEST_PSNR, _LOWEST_PSNR = 10, 45, 27
 
 
 def has_same_format(stored: Plan, job: Job) -> bool:
@@ -96,10 +99,17 @@ def _is_same_picture(job: Job, stored: av.VideoFrame, step: Step) -> bool:
     encoder = Encoder(encoding, picture, encoding.new_context(), Notices(quiet=True))
     frame = frame_of(picture, step.moments[0].window.first.picture.arrays)
     (expected,) = _decoded(job, [*encoder.encode(frame, step.slot), *encoder.flush()])
-    first, second = (frame.to_ndarray(format="rgb24").astype(np.float32) for frame in (stored, expected))
-    is_exact = (job.settings.lossless or codecs.rules(encoding.codec).always_lossless) and not step.is_generated
-    least_psnr = _LEAST_LOSSLESS_PSNR if is_exact else _LEAST_LOSSY_PSNR
-    return bool(np.mean((first - second) ** 2) <= 255**2 / 10 ** (least_psnr / 10))
+    if step.is_generated or (frame.width, frame.height) != (expected.width, expected.height):
+        return _psnr(stored, expected) >= _LOWEST_PSNR
+    least_psnr = min(_psnr(frame, expected) - _MARGIN, _HIGHEST_PSNR)
+    is_converted = encoding.filters or picture.is_linear  # Then the loss includes the conversion, and says too little.
+    return _psnr(stored, expected) >= (max(least_psnr, _LOWEST_PSNR) if is_converted else least_psnr)
+
+
+def _psnr(first: av.VideoFrame, second: av.VideoFrame) -> float:
+    """In the layout that most video has already, as a conversion to RGB adds errors of its own."""
+    planes = (plane_views(frame.reformat(format=_COMPARED.name), _COMPARED) for frame in (first, second))
+    return min(map(cv2.PSNR, *planes))
 
 
 def _decoded(job: Job, packets: Iterable[av.Packet]) -> Iterator[av.VideoFrame]:

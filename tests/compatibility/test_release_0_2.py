@@ -17,6 +17,8 @@ from tests.video.test_output_safety import contents
 
 STORED = Path(__file__).parent / "written_by_0_2"
 JOBS = json.loads((STORED / "jobs.json").read_text())
+# Release 0.2 took dark lines for fields, and showed a frame of 10 ms for 10 ms, where browsers take 100.
+MISREAD = ("scanlines.mkv", "scanlines.mp4", "quick.mkv")
 
 
 @pytest.fixture(autouse=True)
@@ -39,7 +41,7 @@ def read(path):
     return read_clip(path / "%06d.png" if path.is_dir() else path)
 
 
-@pytest.mark.parametrize("name", sorted(JOBS["unfinished"].keys() - {"scanlines.mkv", "master.mkv"}))
+@pytest.mark.parametrize("name", sorted(JOBS["unfinished"].keys() - {*MISREAD, "master.mkv"}))
 def test_a_job_keeps_its_segments_and_finishes(name):
     result, fresh = run(name), run(name, f"fresh-{name}", segment_seconds=0.1)
     made, expected = read(result.output), read(fresh.output)
@@ -60,11 +62,12 @@ def test_a_migrated_job_can_be_stopped_and_resumed_again():
     assert run("fields.mkv").segments_resumed == 3
 
 
-def test_segments_with_wrong_pictures_at_the_right_times_are_made_again():
-    """Release 0.2 took these dark lines for fields."""
-    result = run("scanlines.mkv")
-    assert result.segments_resumed == 0 and "making 2 of the finished segments again" in result.notices[0]
-    assert np.array_equal(read_clip("scanlines.mkv").samples[::2], read_clip("lines.mkv").samples)
+@pytest.mark.parametrize("name", MISREAD)
+def test_segments_with_wrong_pictures_or_times_are_made_again(name):
+    result = run(name)
+    assert result.segments_resumed == 0 and "making 2 of the finished segments again" in "".join(result.notices)
+    made, expected = read_clip(name), read_clip(run(name, f"fresh-{name}").output)
+    assert made.times == expected.times and np.array_equal(made.samples, expected.samples)
 
 
 def test_a_job_goes_on_in_the_codec_that_was_the_default():

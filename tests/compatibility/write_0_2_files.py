@@ -27,6 +27,8 @@ UNFINISHED = {
     "images": ("in.mp4", {}),
     "fields.mkv": ("interlaced.mkv", {"lossless": True}),
     "scanlines.mkv": ("lines.mkv", {"lossless": True}),
+    "scanlines.mp4": ("lines.mkv", {}),
+    "quick.mkv": ("quick.gif", {"segment_seconds": 0.02}),
     "master.mkv": ("ffv1.mkv", {}),
 }
 # Complete and checked, but stopped before they got their names.
@@ -52,9 +54,11 @@ write_clip("interlaced.mkv", pan(10, 32, 24), options={"x264-params": "tff=1"})
 write_clip("ffv1.mkv", pan(10, 32, 24), "ffv1")
 lines = "testsrc2=128x72:r=24,geq=lum='lum(X,Y)*(1-0.3*mod(Y,2))':cb=128:cr=128"
 subprocess.run(["ffmpeg", "-v", "error", "-f", "lavfi", "-i", lines, "-frames:v", "10", "lines.mkv"], check=True)
+first, *rest = map(Image.fromarray, pan(6, 16, 16))
+first.save("quick.gif", save_all=True, append_images=rest, duration=10)
 Image.fromarray(np.tri(24, 32, dtype=bool)).save("mask.png")
 for output, (source, options) in UNFINISHED.items():
-    run(output, source, options | {"segment_seconds": 0.1}, stop_at="000001.segment")
+    run(output, source, {"segment_seconds": 0.1} | options, stop_at="000001.segment")
 for output, (source, options) in FINISHED.items():
     run(output, source, options, stop_at="finished.json")
 Path("jobs.json").write_text(json.dumps({"unfinished": UNFINISHED, "finished": FINISHED}) + "\n")

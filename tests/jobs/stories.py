@@ -5,8 +5,9 @@ from fractions import Fraction
 
 import numpy as np
 
-from tests.pipeline.doubles import pan
-from tests.video.clips import NTSC_FILM, add_sound, read_clip, read_sound, sound_packets, write_clip
+import dain
+from tests.pipeline.doubles import CrossFade, pan
+from tests.video.clips import NTSC_FILM, add_sound, interpolate, read_clip, read_sound, sound_packets, write_clip
 
 OPEN_GOPS = {"x264-params": "keyint=9:min-keyint=9:scenecut=0:open-gop=1:bframes=3:b-adapt=0", "crf": "10"}
 
@@ -40,3 +41,13 @@ def assert_same_video(path, expected_path):
     assert np.array_equal(made.samples, expected.samples)
     assert sound_packets(path) == sound_packets(expected_path)
     assert read_sound(path).onset == read_sound(expected_path).onset
+
+
+def assert_cancels_and_resumes(folder, **engine):
+    source, output, options = film(folder / "in.mp4"), folder / "out.mkv", {"lossless": True, "segment_seconds": 0.1}
+    with dain.start_job(dain.interpolate_video, source, output, model=CrossFade(0.2), **options, **engine) as job:
+        next(event for event in job.events() if isinstance(event, dain.Progress) and event.frames_done)
+    assert (job.status, output.exists()) == ("cancelled", False)
+    assert interpolate(source, output, **options).segments_resumed > 0
+    assert_same_video(output, interpolate(source, folder / "unbroken.mkv", lossless=True).output)
+    job._thread.join()

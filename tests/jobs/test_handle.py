@@ -9,6 +9,7 @@ from dain.jobs.folder.publishing import Publisher
 from dain.jobs.folder.segments import SegmentFolder
 from dain.jobs.monitor import TimeLeft
 from dain.media.read.video.frame_times import FrameTimes
+from tests.jobs.stories import assert_cancels_and_resumes
 from tests.pipeline.doubles import CrossFade
 from tests.video.clips import interpolate, names_in, read_clip, write_clip
 
@@ -108,6 +109,11 @@ def test_leaving_the_block_cancels_a_batch_and_keeps_what_is_done():
     with dain.start_job(dain.interpolate_videos, ["in.mp4", "long.mp4"], model=CrossFade(0.02)) as job:
         next(event for event in job.events() if event.input == "long.mp4")
     assert (job.status, names_in(Path())) == ("cancelled", ["in.2x.mp4", "in.mp4", "long.mp4"])
+
+
+@pytest.mark.slow
+def test_a_job_on_several_devices_is_cancelled_and_keeps_its_segments(tmp_path):
+    assert_cancels_and_resumes(tmp_path, device="cpu,cpu")
 
 
 def test_the_time_left_ignores_a_slow_start_and_follows_the_speed():

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from dain import InputError
-from tests.jobs.stories import assert_same_video, film, varying
+from tests.jobs.stories import assert_cancels_and_resumes, assert_same_video, film, varying
 from tests.pipeline.doubles import DiesOnce
 from tests.video.clips import interpolate, names_in
 
@@ -47,6 +47,10 @@ def test_a_job_that_loses_a_worker_equals_an_unbroken_one(address, tmp_path):
     assert (result.segments, result.cuts, result.device) == (4, (1.001,), "cpu on Ray")
     assert_same_video(result.output, interpolate(source, tmp_path / "unbroken.mkv", **options).output)
     assert names_in(tmp_path) == ["died", "in.mp4", "out.mkv", "unbroken.mkv"]
+
+
+def test_a_cancelled_job_keeps_its_segments(address, tmp_path):
+    assert_cancels_and_resumes(tmp_path, ray=address)
 
 
 def test_the_real_model_gives_the_same_frames_on_ray(address, tmp_path):

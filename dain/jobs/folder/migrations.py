@@ -20,10 +20,12 @@ from dain.errors import InputError
 from dain.jobs.planning.identity import Plan, Request, describe_request, differences, options_of_topic
 from dain.jobs.planning.plan import Job
 from dain.jobs.planning.signing import stored_options
+from dain.media.ffmpeg import file_url
 from dain.media.naming import NumberedName
 from dain.media.read.opening import demux, main_video, open_file
 from dain.media.read.video.frame_times import header_to_hash, lacks_display_times, stated_step
 from dain.media.read.video.scan import scan_file
+from dain.media.source import Source
 
 from .disk import stamp
 from .record import RECORD_NAME, RECORD_VERSION, Record, parse_fraction
@@ -55,7 +57,7 @@ _SETTINGS_OF_RELEASE_0_2 = (
     "start_frame end_frame input_fps codec crf lossless encoder_options pipe_format hardware_codecs allow_damage "
     "overwrite segment_seconds"
 )
-_UNKNOWN = "unknown"  # Stands for an option's earlier value, and differs from any real one.
+_UNKNOWN = "unknown"  # Stands for an earlier value, and differs from any real one.
 _MOST_SECONDS_DROPPED_AT_THE_START = 1
 
 
@@ -64,16 +66,14 @@ def migrate(stored: Mapping[str, Any], job: Job) -> Record:
     if stored["version"] == RECORD_VERSION:
         return Record.from_json(stored)
     old, starts = stored["job"], list(map(parse_fraction, stored["segment_starts"]))
-    plan = _plan(old)
-    job_id = hashlib.sha256(ascii((old, starts)).encode()).hexdigest()
-    added: dict[str, Any] = {
-        "id": job_id,
-        "release": None,
-        "request": _request(old, plan, job),
-        "plan": plan,
-        "inherited": [],
-    }
-    return Record.from_json({**stored, **added})
+    plan, digest = _plan(old), old["input"].split()[0]
+    is_retimed = digest != job.source.identity and digest == _digest_of_stated_times(job.source)
+    if is_retimed:  # The same file, read as other frames. No segment can stay.
+        plan["header"] = _UNKNOWN
+    request, job_id = _request(old, plan, job, is_retimed), hashlib.sha256(ascii((old, starts)).encode()).hexdigest()
+    return Record.from_json(
+        {**stored, "id": job_id, "release": None, "request": request, "plan": plan, "inherited": []}
+    )
 
 
 def old_finished_key(folder: Path, job: Job, model: str, names: NumberedName | None) -> str | None:
@@ -109,14 +109,13 @@ def _plan(old: Mapping[str, str]) -> Plan:
     }
 
 
-def _request(old: Mapping[str, str], plan: Plan, job: Job) -> Request:
+def _request(old: Mapping[str, str], plan: Plan, job: Job, is_retimed: bool) -> Request:
     options = {name.replace(" ", "_"): old[name] for name in _PLAIN_OPTIONS if name in old}
     options |= {name: old[name] for name, default in (("cuts", "True"), ("dedup", "False")) if old[name] != default}
     if "ramp" in old:
         points = (map(int, point) for point in _RAMP_POINT.findall(old["ramp"]))
         options["ramp"] = ",".join(f"{Fraction(a, b)}={Fraction(c, d)}" for a, b, c, d in points)
-    digest, asked = old["input"].split()[0], stored_options(job.settings)
-    is_retimed = digest != job.source.identity and digest == _digest_of_stated_times(job.source.files)
+    asked = stored_options(job.settings)
     unchanged = {
         "frame rate": _could_give_rate(job, old),
         "part": is_retimed or _could_give_part(job, old),
@@ -126,7 +125,7 @@ def _request(old: Mapping[str, str], plan: Plan, job: Job) -> Request:
         names = options_of_topic(topic)
         options |= {name: asked[name] for name in names if name in asked} if is_unchanged else {names[0]: _UNKNOWN}
     return {
-        "input": job.source.identity if is_retimed else digest,
+        "input": job.source.identity if is_retimed else old["input"].split()[0],
         "model": old["model"],
         "shipped_model": old.get("shipped model", _SHIPPED_IN_VERSION_1.get(old["model"], "")),
         "options": options,
@@ -175,12 +174,17 @@ def _could_give_encoder(job: Job, plan: Plan) -> bool:
     )
 
 
-def _digest_of_stated_times(files: list[Path]) -> str | None:
+def _digest_of_stated_times(source: Source) -> str | None:
     """A video's identity with each packet at the time that it states. Later releases mend some of those times."""
-    if len(files) != 1:
+    if len(source.files) != 1:
         return None
-    with contextlib.suppress(InputError), open_file(files[0]) as container:
-        video = main_video(container, files[0])
+    path, codec = source.files[0], source.codec_name
+    with (
+        contextlib.suppress(InputError, av.FFmpegError),
+        # open_file would mend an animation's delays.
+        av.open(file_url(path), "r", codec) if codec in ("gif", "apng") else open_file(path) as container,
+    ):
+        video = main_video(container, path)
         digest = hashlib.sha256(header_to_hash(container, video))
         step, by_decoding, latest = stated_step(video), lacks_display_times(container, video), None
         with contextlib.suppress(av.FFmpegError):
