@@ -15,8 +15,8 @@ from typing import Any
 import dain
 from dain.jobs.handle import has_live_threads
 
-PHASES = ("scanning", "loading", "rendering", "joining", "checking")
-SECONDS_INTO_PHASE = {"loading": 0.5, "rendering": 3}
+PHASES = ("starting", "scanning", "loading", "rendering", "joining", "checking")
+SECONDS_INTO_PHASE = {"starting": 0.3, "rendering": 3}
 
 
 def measure(video: Path, output: Path, phase: str, **options: Any) -> str:

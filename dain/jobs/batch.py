@@ -5,6 +5,7 @@ import functools
 import logging
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
@@ -15,7 +16,6 @@ from dain.options import Options, Settings, check_options
 from .monitor import Monitor, current_monitor
 from .planning.batch_names import BatchNames
 from .planning.destination import write_failures
-from .planning.existing import check_is_done
 from .planning.inputs import Inputs, Name, find_inputs, listed_names
 from .results import BatchItem, Progress
 from .single import open_input_and_output
@@ -83,27 +83,19 @@ def _call_back(callback: Callable[[Progress], None], progress: Progress) -> None
         raise _StoppedByCaller(error) from None
 
 
+@dataclass(frozen=True)
 class _Batch:
-    def __init__(
-        self,
-        names: BatchNames,
-        protected: list[Path],
-        settings: Settings,
-        engine: "Engine",
-        monitor: Monitor,
-        progress: Callable[[Progress], None] | None,
-    ) -> None:
-        self._names = names
-        self._protected = protected
-        self._settings = settings
-        self._engine = engine
-        self._monitor = monitor
-        self._progress = progress
+    names: BatchNames
+    protected: list[Path]
+    settings: Settings
+    engine: "Engine"
+    monitor: Monitor
+    progress: Callable[[Progress], None] | None
 
     def item(self, path: Path) -> BatchItem:
-        if reason := self._names.passed_over.get(path):
+        if reason := self.names.passed_over.get(path):
             return BatchItem(path, path, reason=reason)
-        output = self._names.outputs[path]
+        output = self.names.outputs[path]
         try:
             return self._interpolate(path, output)
         except Exception as error:
@@ -112,16 +104,17 @@ class _Batch:
             return BatchItem(path, output, error=failure)
 
     def _interpolate(self, path: Path, output: Path) -> BatchItem:
+        from .planning.existing import check_is_done
         from .running import Run
 
-        settings, inputs = self._settings, Inputs("video", str(path), path, [path])
-        notices = self._monitor.begin(inputs.name, prefix=f"{path}: ")
-        if os.path.isfile(output) and not settings.overwrite and not self._names.is_input(output):
-            check_is_done(inputs, output, settings, self._engine.model_labels())
+        settings, inputs = self.settings, Inputs("video", str(path), path, [path])
+        notices = self.monitor.begin(inputs.name, prefix=f"{path}: ")
+        if os.path.isfile(output) and not settings.overwrite and not self.names.is_input(output):
+            check_is_done(inputs, output, settings, self.engine.model_labels())
             return BatchItem(path, output, reason="its output is already there")
-        source, ownership = open_input_and_output(inputs, output, settings, notices, self._protected)
-        self._monitor.enter("loading")
-        run = Run(source, ownership, settings, self._engine, notices, self._monitor, self._progress)
+        source, ownership = open_input_and_output(inputs, output, settings, notices, self.protected)
+        self.monitor.enter("loading")
+        run = Run(source, ownership, settings, self.engine, notices, self.monitor, self.progress)
         return BatchItem(path, output, run.execute())
 
 

@@ -20,7 +20,7 @@ Outcome = TypeVar("Outcome")
 _SECONDS_BETWEEN_EVENTS = 0.1
 # A cancelled job gets this long to stop by itself. It may be inside a call that nothing can interrupt: an import, a
 # compiler, one large frame, an encoder's flush or a stalled pipe. Its output is then freed without it.
-_SECONDS_TO_STOP = 0.4
+_SECONDS_TO_STOP = 0.25
 # Python may abort if it shuts down while a thread is inside PyTorch.
 _SECONDS_TO_STOP_AT_EXIT = 30
 

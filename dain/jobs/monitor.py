@@ -50,7 +50,7 @@ class Monitor:
     def begin(self, name: str, prefix: str = "") -> Notices:
         """Starts on an input. Returns the place for its notices."""
         check_cancelled()
-        self.progress, self._time_left = Progress(name, 0, None, "scanning"), TimeLeft()
+        self.progress, self._time_left = Progress(name, 0, None, "starting"), TimeLeft()
         return Notices(prefix=prefix, listener=lambda text: self.notices.append(Notice(name, text)))
 
     def enter(self, phase: Phase) -> None:

@@ -16,7 +16,6 @@ from .folder.ownership import STANDARD_INPUT, Ownership
 from .monitor import current_monitor
 from .planning.destination import find_destination, write_failures
 from .planning.inputs import Inputs, Name, check_readable, find_inputs
-from .planning.plan import open_source
 from .results import Progress, Result
 from .streams import Stream, is_stream, run_through_files
 
@@ -53,7 +52,6 @@ def interpolate_video(
         notices = monitor.begin(label or inputs.name)
         source, ownership = open_input_and_output(inputs, output, settings, notices, [Path(weights)] if weights else [])
         monitor.enter("loading")
-        # Importing torch takes seconds, which a mistyped name should not have to wait for.
         from .engines import start_engine
         from .running import Run
 
@@ -80,6 +78,10 @@ def open_input_and_output(
         # Images that a killed run left behind are rolled back under the lock, and checked then.
         if ownership.destination.path and not is_half_published(ownership.destination.work_folder):
             ownership.replaced()
+    # Here, because it imports torch. That takes seconds, which a mistyped name should not have to wait for.
+    from .planning.plan import open_source
+
+    current_monitor().enter("scanning")
     source = open_source(inputs, settings, notices)
     if ownership.destination.path is None:
         ownership.destination = find_destination(output, inputs, settings, source.codec_name)

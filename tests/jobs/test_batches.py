@@ -6,7 +6,8 @@ import torch
 
 from dain import InputError, interpolate_video, interpolate_videos, load_model
 from dain.cli import main
-from dain.jobs import engines, single
+from dain.jobs import engines
+from dain.jobs.planning import plan
 from dain.pipeline.device import placement
 from tests.pipeline.doubles import CrossFade, pan
 from tests.video.clips import names_in, read_clip, write_clip
@@ -138,7 +139,7 @@ def test_a_shipped_model_is_the_same_by_name_and_loaded(races):
 @pytest.mark.parametrize("error", [IndexError("list index"), MemoryError(), RuntimeError("in a kernel")], ids=repr)
 @pytest.mark.parametrize("place", ["scan", "model"])
 def test_no_file_ends_a_batch_whatever_it_raises(place, error, races, monkeypatch):
-    owner, name = (single, "open_source") if place == "scan" else (CrossFade, "render")
+    owner, name = (plan, "open_source") if place == "scan" else (CrossFade, "render")
     function, errors = getattr(owner, name), [error]
 
     def fails_once(*arguments):

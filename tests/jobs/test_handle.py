@@ -4,10 +4,11 @@ from pathlib import Path
 import pytest
 
 import dain
-from dain.jobs import engines, running, single
+from dain.jobs import engines, running
 from dain.jobs.folder.publishing import Publisher
 from dain.jobs.folder.segments import SegmentFolder
 from dain.jobs.monitor import TimeLeft
+from dain.jobs.planning import plan
 from dain.media.read.video.frame_times import FrameTimes
 from tests.jobs.stories import assert_cancels_and_resumes
 from tests.pipeline.doubles import CrossFade
@@ -69,7 +70,7 @@ def test_a_failure_is_raised_by_result():
 @pytest.mark.parametrize(
     ("phase", "owner", "name", "segments_kept"),
     [
-        ("scanning", single, "open_source", 0),
+        ("scanning", plan, "open_source", 0),
         ("loading", engines, "get_model", 0),
         ("rendering", CrossFade, "render", 0),
         ("joining", SegmentFolder, "joined", 2),
