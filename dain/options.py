@@ -26,6 +26,8 @@ Precision = Literal["auto", "bfloat16", "float16", "float32"]
 PRECISIONS = get_args(Precision)
 FieldMode = Literal["auto", "progressive", "tff", "bff", "telecine"]
 FIELD_MODES = get_args(FieldMode)
+Last = Literal["hold", "stop"]
+LAST_MODES = get_args(Last)
 RampOption = str | Mapping[Any, Number] | Iterable[tuple[Number, Number]]
 
 
@@ -37,6 +39,7 @@ class Options(TypedDict, total=False):
     slow: Number | None
     ramp: RampOption | None
     loop: bool
+    last: Last | None
     shutter: Number | None
     fields: FieldMode | None
     cuts: bool
@@ -71,6 +74,7 @@ class Settings:
     slow: Fraction = Fraction(1)
     ramp: tuple[tuple[Fraction, Fraction], ...] | None = None  # Rising times of the input, each with its speed.
     loop: bool = False
+    last: Last = "hold"
     shutter: Fraction = Fraction(0)  # In degrees.
     fields: FieldMode = "auto"
     cuts: bool = True
@@ -110,6 +114,8 @@ def check_options(options: Options) -> Settings:
     settings = Settings(**given)
     if settings.factor * settings.slow > MAX_FACTOR:
         raise InputError(f"--factor times --slow must be at most {MAX_FACTOR}")
+    if settings.loop and settings.last == "stop":
+        raise InputError("give --loop or --last stop, not both: a loop goes on from its last frame to its first")
     if settings.lossless and settings.crf is not None:
         raise InputError("give --crf or --lossless, not both")
     if settings.end is not None and settings.end <= (settings.start or 0):
@@ -225,6 +231,12 @@ def _fields(value: str, flag: str) -> str:
     return value
 
 
+def _last(value: str, flag: str) -> str:
+    if value not in LAST_MODES:
+        raise InputError(f"{flag} must be hold or stop, not {value!r}")
+    return value
+
+
 def _encoder_options(value: Mapping[str, str], flag: str) -> dict[str, str]:
     if not isinstance(value, Mapping):
         raise InputError(f"encoder_options must be a dict, such as {{'preset': 'slow'}}, not {reprlib.repr(value)}")
@@ -241,6 +253,7 @@ _PARSERS: dict[str, Any] = {
     "factor": lambda value, flag: _number(value, flag, 1, MAX_FACTOR),
     "slow": _speed,
     "ramp": _ramp,
+    "last": _last,
     "fields": _fields,
     "shutter": lambda value, flag: _number(value, flag, 0, 360),
     "cut_sensitivity": lambda value, flag: float(_number(value, flag, 0.1, 10)),

@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import Any
 
 from dain.errors import InputError
-from dain.options import FIELD_MODES, MAX_FACTOR, PRECISIONS, Options
+from dain.options import FIELD_MODES, LAST_MODES, MAX_FACTOR, PRECISIONS, Options
 
 from . import BAD_INPUT, FAILURE
 from .reporting import follow, print_summary, print_table, shown_notices
@@ -28,6 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--slow", metavar="N", help="play N times as slowly, or faster if N is below 1; sound keeps its pitch")
     add("--ramp", metavar="TIME=SPEED,...", help="change the speed evenly between times, such as 0=1,2=1,2.5=0.25")
     add("--loop", action="store_true", help="lead the last frame into the first")
+    add("--last", choices=LAST_MODES, help="hold the last frame, which keeps the length (default), or stop on it")
     add("--shutter", metavar="DEGREES", help="add motion blur; 180 is half of each output frame's time")
     add("--start", metavar="TIME", help="begin at this time, such as 90 or 1:30")
     add("--end", metavar="TIME", help="stop before this time")

@@ -82,6 +82,11 @@ def file_url(path: Path) -> str:
     return f"file:{path.absolute()}"
 
 
+def is_after(packet: av.Packet, time: Fraction | None) -> bool:
+    tick = None if is_cover(packet.stream) else packet.dts
+    return time is not None and tick is not None and tick * packet.time_base > time
+
+
 def is_cover(stream: av.stream.Stream) -> bool:
     return Disposition.attached_pic in stream.disposition
 

@@ -40,6 +40,7 @@ class Timeline:
     step: Fraction = Fraction(0)  # but for so many seconds of the source, in which it moves to the second.
     exposure: Fraction = Fraction(0)  # Seconds of the output for which the shutter is open.
     stretch: Fraction = Fraction(1)  # Of the pictures against the time map, so that a loop has whole frames.
+    stops: bool = False  # The last picture gets one output frame, and is not held for the rest of its time.
 
     @functools.cached_property
     def _anchor(self) -> Fraction:
@@ -73,11 +74,16 @@ class Timeline:
             lowest, limit = math.ceil((start - anchor) / duration), (end - anchor) / duration
             # The last frame is there only if at least half of it fits, which ends the output nearest to the source.
             indices = range(lowest, max(1, math.floor(limit + Fraction(1, 2))) if span.is_last else math.ceil(limit))
+            if self.stops and span.is_last:
+                indices = range(lowest, lowest + 1)
         else:
             # It is the file's frames that are split, also where the pictures in their fields have other times.
             anchor, stored_end = map(self.output_time, span.frame.stored) if span.frame.stored else (start, end)
             duration = (stored_end - anchor) / self._parts_of(stored_end - anchor, self.parts)
             indices = range(*(math.ceil((edge - anchor) / duration - _ROUNDING) for edge in (start, end)))
+            if self.stops and span.is_last and indices:  # Where the rate varies, the last frame may be a long still.
+                yield Slot(anchor + indices[0] * duration, min(duration, 1 / self.rate), span.start)
+                return
         for index in indices:
             time = anchor + index * duration
             # Along a ramp, the way there and back may miss by a rounding error.
@@ -108,7 +114,8 @@ def plan_timeline(
     if rate > MAX_RATE:
         raise InputError(f"that is {float(rate):.0f} frames a second, and the limit is {MAX_RATE}")
     whole = settings.fps is None and time_map.slow is not None and multiple.denominator == 1
-    timeline = Timeline(time_map, first, rate, int(multiple) if whole else None, exposure=settings.shutter / 360 / rate)
+    parts, exposure = int(multiple) if whole else None, settings.shutter / 360 / rate
+    timeline = Timeline(time_map, first, rate, parts, exposure=exposure, stops=settings.last == "stop")
     if (blurred := 2 * timeline.exposure_reach * source_rate) > _MOST_BLURRED_FRAMES:
         raise InputError(
             f"--shutter would blur {round(blurred)} frames into one, and the limit is {_MOST_BLURRED_FRAMES}"

@@ -21,7 +21,7 @@ from dain.options import Settings
 from dain.timing.timeline import Timeline, plan_timeline
 
 from .inputs import Inputs
-from .reading import prepare_source
+from .reading import prepare_source, stop_time
 
 # Enough to make the extra keyframe and the encoder's restart negligible, and few enough to redo in minutes on a CPU.
 _FRAMES_PER_SEGMENT = 2000
@@ -39,21 +39,24 @@ class Job:
     settings: Settings
     timeline: Timeline
     encoding: Encoding
+    stop: Fraction | None = None  # The source time at which `--last stop` ends all tracks.
 
     @property
     def part(self) -> Part:
         source = self.source
         start = source.origin if source.origin != source.zero else None
-        return Part(self.timeline.time_map, start, source.trimmed_end)
+        end = min((time for time in (source.trimmed_end, self.stop) if time is not None), default=None)
+        return Part(self.timeline.time_map, start, end, ends_with_video=self.timeline.stops)
 
     @property
     def frames_total(self) -> int | None:
         source, timeline = self.source, self.timeline
         if source.end is None or source.frame_count is None:
             return None
-        if timeline.parts:
-            return source.frame_count * timeline.parts
-        return max(1, round(timeline.output_length(source.first, source.end) * timeline.rate))
+        if timeline.parts and not (timeline.stops and source.clock.constant):
+            return source.frame_count * timeline.parts - timeline.stops * (timeline.parts - 1)
+        end = source.end if self.stop is None else self.stop
+        return max(1, round(timeline.output_length(source.first, end) * timeline.rate))
 
     def segment_starts(self, workers: int) -> list[Fraction]:
         """Source times that split the job into equal parts, so that each worker gets as many as the next."""
@@ -133,7 +136,7 @@ def plan_job(source: Source, container: Container, settings: Settings, cards: tu
     timeline = dataclasses.replace(timeline, longest=container.longest_frame(time_base))
     pacing = Pacing(timeline.rate, time_base, constant)
     encoding = choose_encoding(source, container, pacing, settings, cards, notices)
-    return Job(source, settings, timeline, encoding)
+    return Job(source, settings, timeline, encoding, stop_time(source, timeline, settings))
 
 
 def _time_base(source: Source, timeline: Timeline, constant: bool) -> Fraction:

@@ -1,5 +1,7 @@
 """A job's source as the pipeline's footage."""
 
+import collections
+import itertools
 from collections.abc import Iterator
 from fractions import Fraction
 
@@ -8,9 +10,12 @@ from dain.media.source import Source
 from dain.notices import Notices
 from dain.options import Settings
 from dain.pipeline.colour.linear import planes_of
+from dain.pipeline.fields import REACH_FRAMES, FieldReader
 from dain.pipeline.footage import Footage, RawFrame
 from dain.pipeline.looping import loop_end
 from dain.pipeline.still_areas import StillAreas
+from dain.timing.spans import Span, Window
+from dain.timing.timeline import Timeline
 
 
 def footage_of(source: Source, notices: Notices, gpu: int | None = None) -> Footage:
@@ -20,6 +25,20 @@ def footage_of(source: Source, notices: Notices, gpu: int | None = None) -> Foot
 
     picture, rate = source.picture, source.clock.moving_rate
     return Footage(picture, rate, source.first, source.end, read, planes_of(picture), source.may_have_fields)
+
+
+def stop_time(source: Source, timeline: Timeline, settings: Settings) -> Fraction | None:
+    """The source time at which `--last stop` ends the output. A pipe's is not known beforehand."""
+    if not timeline.stops or source.end is None:
+        return None
+    step = 1 / source.clock.moving_rate
+    last = RawFrame(source.end - step, source.end, [])
+    if source.may_have_fields or not source.clock.constant:  # Then only decoding tells when the last picture begins.
+        quiet = Notices(quiet=True)
+        reader = FieldReader(footage_of(source, quiet), settings.fields, quiet)
+        last = collections.deque(itertools.chain([last], reader.pictures(source.end - REACH_FRAMES * step)), 1)[0]
+    slot = next(timeline.slots(Span(last, Window(last), ends_source=True)), None)
+    return timeline.source_time(slot.time + slot.duration) if slot else source.end
 
 
 def prepare_source(source: Source, settings: Settings, notices: Notices) -> None:

@@ -187,8 +187,11 @@ class ContainerMuxer(Muxer):
         if self._track_length and self._held is not None:
             self._held.duration = self._track_length.rest_after(self._held)
             self._mux(self._held)
+        end = self._part.time_map.source_time(self._end_tick * self._time_base)
+        if self._remuxer and self._part.ends_with_video and self._plan.source.end is None:
+            self._remuxer.end_at(end)
         if self._ends_with_pictures:
-            self._remux(self._part.time_map.source_time(self._end_tick * self._time_base))
+            self._remux(end)
         self._remux(None)
         self._output.close()
         check_cancelled()  # The sink opens the file by its name, which may be another run's by now.

@@ -11,7 +11,7 @@ from av.stream import Disposition
 from dain.media.captions import FIELD_1, FIELD_2, CaptionLog
 from dain.media.containers import MATROSKA, MOV, MXF, Container
 from dain.media.extent import Extent
-from dain.media.ffmpeg import companions, is_caption_track, is_cover, is_timecode_track
+from dain.media.ffmpeg import companions, is_after, is_caption_track, is_cover, is_timecode_track
 from dain.media.source import TrackReader
 from dain.notices import Notices
 
@@ -85,7 +85,9 @@ class Remuxer:
         early, self._early = self._early, []
         for packets in (early, self._reader.until(until)):
             for packet in packets:
-                if (track := self._tracks.get(packet.stream_index)) and packet.size:
+                if self._part.ends_with_video and is_after(packet, until):  # A pipe's packets come early.
+                    self._early.append(packet)
+                elif (track := self._tracks.get(packet.stream_index)) and packet.size:
                     yield from track.for_muxer(track.convert(packet))
         for track in self._tracks.values():
             yield from track.for_muxer(track.flush() if until is None else track.advance(until))
@@ -93,6 +95,10 @@ class Remuxer:
                 self._notices.add(f"dropped parts of {track.planned.label} that do not decode ({track.damage})")
             if track.notice:
                 self._notices.add(track.notice)
+
+    def end_at(self, time: Fraction) -> None:
+        for track in self._tracks.values():
+            track.end_at(time)
 
     @property
     def planned(self) -> list[Extent]:

@@ -18,6 +18,7 @@ class Part(NamedTuple):
     time_map: TimeMap
     start: Fraction | None
     end: Fraction | None
+    ends_with_video: bool = False  # Also where `end` cannot be known beforehand, as with a pipe.
 
     @property
     def origin(self) -> Fraction:
@@ -50,6 +51,10 @@ class Track:
     def advance(self, time: Fraction) -> Iterator[av.Packet]:
         """The packets that are due, now that all the source's packets up to `time` have come."""
         yield from ()
+
+    def end_at(self, time: Fraction) -> None:
+        """Cuts off what is still to come."""
+        self._part = self._part._replace(end=time)
 
     def flush(self) -> Iterator[av.Packet]:
         yield from ()

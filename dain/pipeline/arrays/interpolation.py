@@ -18,7 +18,7 @@ from dain.mask import MaskOption
 from dain.media.picture import PictureFormat
 from dain.models import Interpolator
 from dain.notices import Notices
-from dain.options import Number, Options, Precision, RampOption, Settings, check_options
+from dain.options import Last, Number, Options, Precision, RampOption, Settings, check_options
 from dain.pipeline.device.placement import PlacedModel, place_on_one
 from dain.pipeline.footage import Footage, RawFrame
 from dain.pipeline.looping import loop_end
@@ -49,6 +49,7 @@ def interpolate_frames(
     slow: Number | None = None,
     ramp: RampOption | None = None,
     loop: bool = False,
+    last: Last = "hold",
     shutter: Number | None = None,
     input_fps: Number | None = None,
     fields: Literal["auto", "progressive", "tff", "bff", "telecine"] = "progressive",
@@ -73,7 +74,7 @@ def interpolate_frames(
     if isinstance(frames, np.ndarray | torch.Tensor) and frames.shape[2:] in ((3,), (4,)):
         raise InputError(f"frames must be a (B,H,W,C) batch, but {tuple(frames.shape)} is a single picture")
     options = Options(factor=factor, fps=fps, slow=slow, ramp=ramp, loop=loop, shutter=shutter, input_fps=input_fps)
-    options |= Options(cuts=cuts, cut_sensitivity=cut_sensitivity, still_mask=still_mask, dedup=dedup)
+    options |= Options(cuts=cuts, cut_sensitivity=cut_sensitivity, still_mask=still_mask, dedup=dedup, last=last)
     settings = check_options(options | Options(fields=fields, curves=curves, scale=scale, precision=precision))
     placed = place_on_one(model, weights, device, settings)
     return _interpolate(frames, settings, placed, follows_frames=device == "auto")

@@ -11,7 +11,7 @@ import av
 from av.container import InputContainer
 from av.stream import Discard
 
-from dain.media.ffmpeg import copy_packet, is_cover
+from dain.media.ffmpeg import copy_packet, is_after, is_cover
 from dain.media.read.opening import demux, main_video, open_file
 from dain.media.source import TrackReader
 
@@ -41,8 +41,7 @@ class FileTrackReader(TrackReader):
 
     def until(self, time: Fraction | None) -> Iterator[av.Packet]:
         while (packet := self._next()) is not None:
-            tick = None if is_cover(packet.stream) else packet.dts
-            if time is not None and tick is not None and tick * packet.time_base > time:
+            if is_after(packet, time):
                 self._held = packet
                 return
             yield packet

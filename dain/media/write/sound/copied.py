@@ -89,6 +89,9 @@ class CopiedSound(Track):
         if packet.size:
             yield packet
 
+    def end_at(self, time: Fraction) -> None:
+        self._end = float(time)
+
     def _seconds(self, ticks: int) -> float:
         return ticks * self._numerator / self._denominator
 
