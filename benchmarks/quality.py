@@ -22,7 +22,6 @@ import cv2
 import numpy as np
 import peers
 import torch
-from lpips import Lpips
 from trained_rife import VERSIONS, trained_rife
 
 import dain
@@ -30,6 +29,7 @@ from dain.devices import resolve_device
 from dain.training.data.clips import Clip, Frame, Triplet, read_frames
 from dain.training.data.discovery import find_clips
 from dain.training.evaluation import Scores, mean_scores, score
+from dain.training.lpips import Lpips
 
 Method = Callable[[Sequence[Frame], range], list[Frame]]  # From a clip's inputs to the middles of these pairs.
 LONGEST_PIECE = 49  # frames

@@ -43,7 +43,7 @@ def to_frame(tensor: torch.Tensor) -> Frame:
 @torch.no_grad()
 def predict_middle(model: Interpolator, triplet: Triplet) -> Frame:
     device = next(model.parameters()).device
-    return to_frame(model(to_tensor(triplet.first, device), to_tensor(triplet.last, device), 0.5))
+    return to_frame(model(to_tensor(triplet.first, device), to_tensor(triplet.last, device), triplet.t))
 
 
 def psnr(result: Frame, truth: Frame) -> float:

@@ -40,9 +40,9 @@ class Clip:
     def is_triplet(self) -> bool:
         return len(self.images) == 3
 
-    def pieces(self, most_frames: int) -> Iterator["Clip"]:
-        """Shorter clips that overlap by two frames, so that no triplet is lost."""
-        for start in range(self.start, self.stop - 2, most_frames - 2):
+    def pieces(self, most_frames: int, overlap: int = 2) -> Iterator["Clip"]:
+        """Shorter clips that overlap, so that no triplet is lost."""
+        for start in range(self.start, self.stop - overlap, most_frames - overlap):
             yield replace(self, start=start, stop=min(start + most_frames, self.stop))
 
 
@@ -51,6 +51,7 @@ class Triplet(NamedTuple):
     first: Frame
     middle: Frame
     last: Frame
+    t: float = 0.5  # Where `middle` lies between the other two.
 
 
 class Shot(NamedTuple):
@@ -107,12 +108,13 @@ def read_shots(clip: Clip) -> list[Shot]:
     return [shot for shot in shots if len(shot.frames) >= 3]
 
 
-def read_triplets(clip: Clip) -> Iterator[Triplet]:
-    for numbers, frames in itertools.chain.from_iterable(map(read_shots, clip.pieces(48))):
-        for middle in range(1, len(frames) - 1):
-            name = str(clip.path) if clip.is_triplet else f"{clip.path} frame {numbers[middle]}"
-            yield Triplet(name, *frames[middle - 1 : middle + 2])
+def read_triplets(clip: Clip, factor: int = 2) -> Iterator[Triplet]:
+    """Every two frames of a shot that are `factor` apart, with each frame between them in turn."""
+    for numbers, frames in itertools.chain.from_iterable(map(read_shots, clip.pieces(48, overlap=factor))):
+        for first, step in itertools.product(range(len(frames) - factor), range(1, factor)):
+            name = str(clip.path) if clip.is_triplet else f"{clip.path} frame {numbers[first + step]}"
+            yield Triplet(name, frames[first], frames[first + step], frames[first + factor], step / factor)
 
 
-def read_all_triplets(clips: Iterable[Clip]) -> Iterator[Triplet]:
-    return itertools.chain.from_iterable(map(read_triplets, clips))
+def read_all_triplets(clips: Iterable[Clip], factor: int = 2) -> Iterator[Triplet]:
+    return (triplet for clip in clips for triplet in read_triplets(clip, factor))
