@@ -98,7 +98,7 @@ def time_stages(job: Job, model: dain.Interpolator, device: torch.device, period
     planned = pipeline.steps(pipeline.spans(frames), job.source.first, None)
     costs["cuts"] = cost_of(lambda: map(steps.append, planned), count / len(frames))
     steps = steps[: 2 * period]
-    rendered = [frame for _, frame in map(pipeline.kept, render(steps))]
+    rendered = [frame for _, frame in map(pipeline.copy_out, render(steps))]
     costs["network"] = cost_of(lambda: render(itertools.islice(itertools.cycle(steps), 2 * count)))
 
     def encode() -> Iterable[av.Packet]:

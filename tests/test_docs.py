@@ -75,6 +75,14 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
 
 
+@pytest.mark.parametrize("name", ["CONTRIBUTING.md", "docs/architecture.md"])
+def test_the_paths_that_guide_contributors_exist(name):
+    folders = "dain|dain_ops|models|tests|benchmarks|weights|.ci"
+    paths = re.findall(rf"`((?:{folders})/[\w/.]*)`", (ROOT / name).read_text(encoding="utf-8"))
+    assert paths
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
 def test_the_readmes_animation_can_be_made_again(tmp_path):
     command = [sys.executable, "benchmarks/before_after.py", "examples/bunny.mp4", tmp_path / "slow.webp"]
     subprocess.run([*command, "--start", "1", "--end", "1.125", "--factor", "2"], cwd=ROOT, check=True)

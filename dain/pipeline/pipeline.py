@@ -61,19 +61,19 @@ class Pipeline(Generic[Frame]):
         ahead = threads.ahead if threads else inline
         # The two lightest stages get threads only beside a GPU: a CPU gains nothing, and each thread holds two frames.
         light = inline if self.placed.device.type == "cpu" else ahead
-        frames = ahead("decode", self.source_frames(since - self._reach), self._depth, self.footage.end is None)
+        frames = ahead("decode", self.source_frames(since - self._lookback), self._depth, self.footage.end is None)
         if threads:
             frames = light("prepare", map(self._prepared, frames), self._depth)
         steps = ahead("cuts", self.steps(self.spans(frames), since, until), self._depth)
         rendered = ahead("network", self.generate(steps), self._depth)
-        return light("keep", lazy_map(self.kept, rendered), self._depth)
+        return light("copy out", lazy_map(self.copy_out, rendered), self._depth)
 
     def source_frames(self, since: Fraction) -> Iterator[SourceFrame[Planes]]:
         footage = self.footage
         if not self.settings.loop:
             return self._read(since)
         if footage.end is None:
-            return laps_of_pipe(self._read(since), self._reach)
+            return laps_of_pipe(self._read(since), self._lookback)
         return laps(self._read, since, footage.first, footage.end)
 
     def spans(
@@ -101,7 +101,7 @@ class Pipeline(Generic[Frame]):
         with contextlib.closing(self.renderer()) as renderer:
             yield from renderer.render(steps)
 
-    def kept(self, rendered: Rendered) -> tuple[Step, Frame | None]:
+    def copy_out(self, rendered: Rendered) -> tuple[Step, Frame | None]:
         step, planes = rendered
         if planes is None and step.slot:
             planes = step.moments[0].window.first.picture.arrays
@@ -164,7 +164,7 @@ class Pipeline(Generic[Frame]):
         return min(longest, self.timeline.still or longest)
 
     @property
-    def _reach(self) -> Fraction:
+    def _lookback(self) -> Fraction:
         """How many seconds back the frames lie that can affect an output frame."""
         runs_of_repeats = self.settings.dedup * (1 + self._curves)
         return self.timeline.exposure_reach + self._curves * self._longest_curved + runs_of_repeats * LONGEST_REPEAT
