@@ -18,9 +18,10 @@ compilers, files, platforms, sources = (
     importlib.import_module(f"kernel_runtime.{name}") for name in ("compiler", "files", "platforms", "sources")
 )
 
-FOLDER_OF_PACKAGE = {"dain.models": "models", "dain.weights": "weights"}
+FOLDER_OF_PACKAGE = {"dain.models": "models", "dain.weights": "weights", "dain.examples": "examples"}
 KERNEL_ROOTS = [Path(root) for root in ("dain_ops", "dain/pipeline", "dain/training", "models/network")]
 KERNEL_SOURCES = [f"**/*{suffix}" for suffix in sources.SOURCE_SUFFIXES]
+PAGE_FILES = [f"**/*{suffix}" for suffix in (".html", ".js", ".css", ".svg")]
 WHEEL_TAG = os.environ.get("DAIN_WHEEL_PLATFORM")
 TARGET = platforms.WHEEL_PLATFORMS[WHEEL_TAG] if WHEEL_TAG else platforms.this_platform()
 
@@ -77,7 +78,7 @@ setup(
     ],
     package_dir=FOLDER_OF_PACKAGE,
     include_package_data=False,
-    package_data={"": ["py.typed", "*.safetensors", "*.md", "*.html", "*.js", "*.css", *KERNEL_SOURCES]},
+    package_data={"": ["py.typed", "*.safetensors", "*.md", "bunny.mp4", *PAGE_FILES, *KERNEL_SOURCES]},
     distclass=PlatformDistribution,
     cmdclass={"build_ext": BuildKernels},
     # Not in pyproject.toml, which would fetch its 100 MB for those who have a compiler too.

@@ -8,11 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 
 class _CloneFinder:
-    """In a clone, models/ and weights/ lie beside this package. An install puts them inside it."""
+    """In a clone, models/, weights/ and examples/ lie beside this package. An install puts them inside it."""
 
     @staticmethod
     def find_spec(name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        is_beside = name in ("dain.models", "dain.weights")
+        is_beside = name in ("dain.models", "dain.weights", "dain.examples")
         return PathFinder.find_spec(name, [str(Path(__file__).parent.parent)]) if is_beside else None
 
 

@@ -1,6 +1,7 @@
 """Why an NVIDIA card cannot be used, and which build of torch would use it."""
 
 import csv
+import importlib.util
 import os
 import re
 import shutil
@@ -83,8 +84,13 @@ def _cure(capability: tuple[int, int], driver: int = _OLDEST_DRIVER_OF_CUDA_13) 
         build, needed = "cu126", _OLDEST_DRIVER_OF_CUDA_12
     else:
         build, needed = "cu130", _OLDEST_DRIVER_OF_CUDA_13
-    python = sys.executable
-    if " " in python:
-        python = f'& "{python}"' if os.name == "nt" else f'"{python}"'  # As PowerShell needs it.
-    command = f"{python} -m pip install --force-reinstall torch --index-url https://download.pytorch.org/whl/{build}"
+    command = f"{_installer()} --force-reinstall torch --index-url https://download.pytorch.org/whl/{build}"
     return f"{'update the driver, then ' if driver < needed else ''}run: {command}"
+
+
+def _installer() -> str:
+    """The command that installs a package into this Python. One that uv set up has no pip."""
+    python = f'"{sys.executable}"' if " " in sys.executable else sys.executable
+    if importlib.util.find_spec("pip") is None:
+        return f"uv pip install --python {python}"
+    return f"{'& ' if os.name == 'nt' and ' ' in python else ''}{python} -m pip install"  # PowerShell needs the &.

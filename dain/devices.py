@@ -15,7 +15,10 @@ def resolve_device(device: str | torch.device = "auto") -> torch.device:
     Any other name that cannot be used raises InputError.
     """
     if device == "auto":
-        return _best_device()
+        best, faults = best_device()
+        for cause in faults:
+            warnings.warn(f"running on {best}, because {cause}", RuntimeWarning, stacklevel=2)
+        return best
     try:
         chosen = torch.device(device)
     except RuntimeError:
@@ -40,7 +43,8 @@ def card_count() -> int:
     return torch.cuda.device_count() if torch.cuda.is_available() else 0
 
 
-def _best_device() -> torch.device:
+def best_device() -> tuple[torch.device, list[str]]:
+    """Also returns the cause and the cure for each card that was passed over."""
     faults = []
     chosen = torch.device("mps" if torch.backends.mps.is_available() else "cpu")
     if count := card_count():
@@ -53,6 +57,4 @@ def _best_device() -> torch.device:
             faults.append(fault)
     elif fault := cards.unseen_card():
         faults.append(fault)
-    for fault in faults:
-        warnings.warn(f"running on {chosen}, because {fault}", RuntimeWarning, stacklevel=3)
-    return chosen
+    return chosen, faults

@@ -115,6 +115,12 @@ def test_a_card_that_torch_cannot_see_is_named_with_its_cure(driver, listing, cu
         resolve_device("cuda")
 
 
+def test_the_cure_uses_uv_where_there_is_no_pip(driver, monkeypatch):
+    driver("NVIDIA GeForce RTX 4070, 8.9, 581.29", None)
+    monkeypatch.setitem(sys.modules, "pip", None)
+    assert re.search(r"run: uv pip install --python .* --force-reinstall torch", cards.unseen_card())
+
+
 def test_nothing_is_said_of_a_card_that_is_hidden_or_absent(driver, monkeypatch):
     driver("No devices were found", None)
     assert choose() == ("cpu", "")

@@ -48,7 +48,7 @@ def quick_builds(monkeypatch):
 def source(tmp_path, pytestconfig):
     """A copy of what a clone holds, so that building leaves nothing in the checkout."""
     root, copy = pytestconfig.rootpath, tmp_path / "source"
-    for folder in ("dain", "dain_ops", "models", "weights"):
+    for folder in ("dain", "dain_ops", "models", "weights", "examples"):
         shutil.copytree(root / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__", "_cpu_*"))
     for name in ("setup.py", "pyproject.toml", "README.md", "LICENSE", "NOTICE.md"):
         shutil.copy(root / name, copy)
@@ -100,11 +100,15 @@ def test_a_wheel_brings_its_kernels_and_weights(source, tmp_path, without_compil
     assert "warning" not in interpolate_with(tmp_path / "site", without_compiler, tmp_path)
 
 
-def test_in_a_clone_dain_takes_in_only_the_models_and_the_weights():
+def test_in_a_clone_dain_takes_in_only_models_weights_and_examples():
     beside = {path.stem for path in ROOT.iterdir() if path.stem.isidentifier()}
     own = {path.stem for path in (ROOT / "dain").iterdir()}
     assert {"setup", "tests"} <= beside - own
-    assert {name for name in beside - own if importlib.util.find_spec(f"dain.{name}")} == {"models", "weights"}
+    assert {name for name in beside - own if importlib.util.find_spec(f"dain.{name}")} == {
+        "models",
+        "weights",
+        "examples",
+    }
 
 
 def install_from_git(source, site, environment):

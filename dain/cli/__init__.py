@@ -6,6 +6,7 @@ import contextlib
 import importlib
 import io
 import os
+import re
 import signal
 import sys
 import threading
@@ -26,7 +27,7 @@ COMMANDS = {
 FAILURE, BAD_INPUT, INTERRUPTED, TERMINATED = 1, 2, 130, 143
 
 
-class _Parser(argparse.ArgumentParser):
+class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message} (see `{self.prog} --help`)")
 
@@ -43,8 +44,17 @@ def say(kind: str, message: object) -> None:
         tqdm.write(f"dain: {kind}: {one_line(message)}", file=sys.stderr)
 
 
+def _lacks_command(argv: Sequence[str]) -> bool:
+    """As `dain clip.mp4` does. A plain word that names no file or folder is more likely a mistyped command."""
+    if not argv or argv[0] in (*COMMANDS, "-h", "--help", "--version"):
+        return False
+    return os.path.exists(argv[0]) or not re.fullmatch(r"[A-Za-z]+", argv[0])
+
+
 def _run(argv: Sequence[str]) -> int:
-    parser = _Parser(prog="dain", description="Video frame interpolation.")
+    argv = ["interpolate", *argv] if _lacks_command(argv) else argv
+    epilog = "`dain clip.mp4` is short for `dain interpolate clip.mp4`."
+    parser = Parser(prog="dain", description="Video frame interpolation.", epilog=epilog)
     parser.add_argument("--version", action="version", version=f"dain {__version__}")
     subparsers = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     parsers = {name: subparsers.add_parser(name, help=text, description=text) for name, text in COMMANDS.items()}

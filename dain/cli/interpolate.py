@@ -94,6 +94,17 @@ def _encoder_options(pairs: list[str]) -> dict[str, str]:
     return dict(pair.split("=", 1) for pair in pairs)
 
 
+def job_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
+    """For `interpolate_video`."""
+    given = vars(arguments)
+    keywords = {name: given[name] for name in (*Options.__annotations__, "weights", "device", "ray") if name in given}
+    return keywords | {
+        "factor": _either(arguments.factor, "--factor", _factor_of_time_step(arguments.time_step), "--time_step"),
+        "model": _either(arguments.model, "--model", _MODEL_OF_NET_NAME.get(arguments.netName), "--netName") or "fast",
+        "encoder_options": _encoder_options(arguments.encoder_option),
+    }
+
+
 def run(arguments: argparse.Namespace) -> int:
     # Imported here, so that --help does not wait for PyAV.
     from dain.jobs.batch import interpolate_videos
@@ -102,18 +113,12 @@ def run(arguments: argparse.Namespace) -> int:
     from dain.jobs.results import REPORT_VERSION
     from dain.jobs.single import interpolate_video
 
-    given = vars(arguments)
     inputs = _either(arguments.inputs or None, "INPUT", arguments.frame_input_dir, "--frame_input_dir") or []
     frame_folder = arguments.frame_output_dir and f"{arguments.frame_output_dir}/"
     output = _either(arguments.output, "-o", frame_folder, "--frame_output_dir")
     if output == "-" and arguments.json:
         raise InputError("--json and `-o -` both need standard output")
-    keywords = {name: given[name] for name in (*Options.__annotations__, "weights", "device", "ray") if name in given}
-    keywords |= {
-        "factor": _either(arguments.factor, "--factor", _factor_of_time_step(arguments.time_step), "--time_step"),
-        "model": _either(arguments.model, "--model", _MODEL_OF_NET_NAME.get(arguments.netName), "--netName") or "fast",
-        "encoder_options": _encoder_options(arguments.encoder_option),
-    }
+    keywords = job_keywords(arguments)
     if find_inputs(inputs).kind == "batch":
         with shown_notices(), start_job(interpolate_videos, inputs, output, **keywords) as batch:
             items = follow(batch)

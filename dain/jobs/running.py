@@ -14,7 +14,7 @@ from dain.media.read.opening import read_failures
 from dain.media.source import Source
 from dain.media.write.file_muxers import open_muxer
 from dain.media.write.images.image_muxer import ImageMuxer
-from dain.media.write.muxer import Muxer
+from dain.media.write.muxer import Muxer, OutputPlan
 from dain.media.write.trial import prove_output
 from dain.notices import Notices
 from dain.options import Settings
@@ -26,13 +26,27 @@ from .folder.ownership import Ownership
 from .folder.segments import SegmentFolder
 from .folder.workspace import Workspace
 from .monitor import Monitor
-from .planning.destination import write_failures
+from .planning.destination import Destination, write_failures
 from .planning.plan import Job, plan_job
 from .planning.signing import json_hash, sign, stored_options
 from .results import Progress, Result, Tally
 from .resuming import begin, resume
 from .verifying import check_output
 from .worker import render_whole
+
+
+@contextlib.contextmanager
+def opened_muxer(path: Path | None, destination: Destination, output: OutputPlan, notices: Notices) -> Iterator[Muxer]:
+    """Writes to `path` what `destination` is to hold."""
+    with contextlib.ExitStack() as stack:
+        if feed := output.source.open_tracks():
+            stack.callback(feed.close)
+        if path and destination.names:
+            muxer: Muxer = ImageMuxer(path, destination.names, destination.first_number, output, feed, notices)
+        else:
+            muxer = open_muxer(path, output, feed, notices)
+        stack.callback(muxer.close)
+        yield muxer
 
 
 class Run:
@@ -139,21 +153,9 @@ class Run:
             self._planned_tracks = muxer.planned
         return tally
 
-    @contextlib.contextmanager
-    def _muxer(self, path: Path | None) -> Iterator[Muxer]:
-        job, names = self._job, self._destination.names
+    def _muxer(self, path: Path | None) -> contextlib.AbstractContextManager[Muxer]:
         self._check_folder()
-        with contextlib.ExitStack() as stack:
-            if feed := job.source.open_tracks():
-                stack.callback(feed.close)
-            if path and names:
-                muxer: Muxer = ImageMuxer(
-                    path, names, self._destination.first_number, self._output, feed, self._notices
-                )
-            else:
-                muxer = open_muxer(path, self._output, feed, self._notices)
-            stack.callback(muxer.close)
-            yield muxer
+        return opened_muxer(path, self._destination, self._output, self._notices)
 
     def _render_whole(self, muxer: Muxer) -> Tally:
         worker = self._engine.local_worker(self._notices)

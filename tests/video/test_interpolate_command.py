@@ -58,6 +58,13 @@ def test_the_summary_and_the_json_tell_what_happened(folder, capsys):
     assert "1 cut (0:00:00.120)" in err
 
 
+def test_the_command_may_be_left_out_but_a_mistyped_one_runs_nothing(folder, capsys):
+    assert main(["interpolat", "in.mp4"]) == 2
+    assert "invalid choice" in capsys.readouterr().err
+    assert main(["in.mp4"]) == main(["--factor", "3", "in.mp4"]) == 0
+    assert names_in(folder) == ["in.2x.mp4", "in.3x.mp4", "in.mp4"]
+
+
 def test_progress_counts_every_frame_and_may_stop_the_job(folder):
     seen = []
     interpolate("in.mp4", "out.mp4", progress=seen.append)

@@ -1,0 +1,1 @@
+"""The example clip, which the app finds through importlib.resources."""
