@@ -2,9 +2,9 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Unpack, cast
+from typing import TYPE_CHECKING, Any, Unpack, cast
 
 from dain.errors import InputError
 from dain.media.source import Source
@@ -15,6 +15,7 @@ from .folder.moving import is_half_published
 from .folder.ownership import STANDARD_INPUT, Ownership
 from .monitor import current_monitor
 from .planning.destination import find_destination, write_failures
+from .planning.given_frames import GivenFrames, names_or_frames
 from .planning.inputs import Inputs, Name, check_readable, find_inputs
 from .results import Progress, Result
 from .streams import Stream, is_stream, run_through_files
@@ -26,7 +27,7 @@ if TYPE_CHECKING:
 
 
 def interpolate_video(
-    input: Name | Sequence[Name] | Stream,
+    input: Name | Sequence[Name] | Stream | Iterable[Any],
     output: Name | Stream | None = None,
     *,
     model: "str | Interpolator" = "fast",
@@ -34,23 +35,32 @@ def interpolate_video(
     device: "str | torch.device" = "auto",
     ray: str | None = None,
     progress: Callable[[Progress], None] | None = None,
+    channels_first: bool | None = None,
     **options: Unpack[Options],
 ) -> Result:
     """Writes `input` with more frames, and nothing else changed. The output appears only when it is complete.
 
     `input` is a video, a folder, pattern or list of images, or "-" for standard input. `output` is a video, a folder
     or pattern for images, "-" for standard output, or None for a new name beside the input. Either may also be a
-    binary file object. `progress` is called in this thread, and whatever it raises stops the job. Raises InputError
-    for bad options or input, and DainError for other failures.
+    binary file object, and the input may be whatever `interpolate_frames` takes, with `channels_first`. `progress` is
+    called in this thread, and whatever it raises stops the job. Raises InputError for bad options or input, and
+    DainError for other failures.
     """
-    monitor = current_monitor()
+    monitor, settings = current_monitor(), check_options(options)
+    given = input if is_stream(input) else names_or_frames(input, channels_first)
+    frames = given if isinstance(given, GivenFrames) else None
+    if frames and output is None:
+        raise InputError("frames have no name to give the output; pass one")
+    if frames and frames.gpu and device == "auto":
+        device = frames.gpu
 
-    def run(input: Name | Sequence[Name], output: Name | None, settings: Settings, label: str | None = None) -> Result:
-        inputs = find_inputs(input)
+    def run(input: Any, output: Name | None, settings: Settings, label: str | None = None) -> Result:
+        inputs = frames.inputs if frames else find_inputs(input)
         if inputs.kind == "batch":
             raise InputError(f"{inputs.name} stands for a batch of videos, which is what interpolate_videos takes")
         notices = monitor.begin(label or inputs.name)
-        source, ownership = open_input_and_output(inputs, output, settings, notices, [Path(weights)] if weights else [])
+        also_read = [Path(weights)] if weights else []
+        source, ownership = open_input_and_output(inputs, output, settings, notices, also_read, frames)
         monitor.enter("loading")
         from .engines import start_engine
         from .running import Run
@@ -59,12 +69,17 @@ def interpolate_video(
             return Run(source, ownership, settings, engine, notices, monitor, progress).execute()
 
     if is_stream(input) or is_stream(output):
-        return run_through_files(input, output, check_options(options), run)
-    return run(cast("Name | Sequence[Name]", input), cast("Name | None", output), check_options(options))
+        return run_through_files(given, output, settings, run)
+    return run(given, cast("Name | None", output), settings)
 
 
 def open_input_and_output(
-    inputs: Inputs, output: Name | None, settings: Settings, notices: Notices, also_read: Sequence[Path]
+    inputs: Inputs,
+    output: Name | None,
+    settings: Settings,
+    notices: Notices,
+    also_read: Sequence[Path],
+    frames: GivenFrames | None = None,
 ) -> tuple[Source, Ownership]:
     """Checks both names before it reads the input."""
     if inputs.kind == "video":
@@ -79,10 +94,11 @@ def open_input_and_output(
         if ownership.destination.path and not is_half_published(ownership.destination.work_folder):
             ownership.replaced()
     # Here, because it imports torch. That takes seconds, which a mistyped name should not have to wait for.
+    from .planning.array_source import ArraySource
     from .planning.plan import open_source
 
     current_monitor().enter("scanning")
-    source = open_source(inputs, settings, notices)
+    source = ArraySource(frames, settings, notices) if frames else open_source(inputs, settings, notices)
     if ownership.destination.path is None:
         ownership.destination = find_destination(output, inputs, settings, source.codec_name)
     return source, ownership

@@ -20,6 +20,7 @@ from dain.options import Settings
 
 from .folder.ownership import file_id
 from .planning.destination import default_name, write_failures
+from .planning.given_frames import GivenFrames
 from .planning.inputs import Name, find_inputs
 from .results import Result
 
@@ -48,9 +49,9 @@ def run_through_files(
     input: Any,
     output: Any,
     settings: Settings,
-    run: Callable[[Name | Sequence[Name], Name | None, Settings, str | None], Result],
+    run: Callable[[Any, Name | None, Settings, str | None], Result],
 ) -> Result:
-    """`run` takes the input's and the output's names, the settings, and what to call a temporary input."""
+    """`run` takes the input, the output's name, the settings, and what to call a temporary input."""
     if is_stream(input):
         _check_stream(input, "input", "read", "rb")
         input = _path_of(input) or input
@@ -119,9 +120,9 @@ def _save(stream: Stream, folder: Path) -> Path:
     return path.rename(path.with_suffix(next(suffixes, "")))
 
 
-def _output_suffix(source: Name | Sequence[Name], output: Stream, settings: Settings) -> str:
+def _output_suffix(source: Name | Sequence[Name] | GivenFrames, output: Stream, settings: Settings) -> str:
     """`pipe_format` decides, or else the stream's name, or else the container that a default output would have."""
-    inputs = find_inputs(source)
+    inputs = source.inputs if isinstance(source, GivenFrames) else find_inputs(source)
     if (identity := _file_id_of(output)) and identity in map(file_id, inputs.files):
         raise InputError("the output is the input's own file, and inputs are never replaced")
     if settings.pipe_format:
@@ -131,7 +132,7 @@ def _output_suffix(source: Name | Sequence[Name], output: Stream, settings: Sett
         raise InputError(f"cannot write {suffix} files; give the stream another name, or pass pipe_format")
     if suffix not in BY_SUFFIX:
         suffix = Path(default_name(inputs.files[0], settings)).suffix.lower() if inputs.kind == "video" else ".mp4"
-        suffix = ".mkv" if inputs.kind == "pipe" else suffix
+        suffix = ".mkv" if inputs.kind == "pipe" and not isinstance(source, GivenFrames) else suffix
     if suffix != ".png" and not BY_SUFFIX[suffix].muxer:
         raise InputError(f"a stream holds one video, and {suffix} files hold one image each")
     return ".apng" if suffix == ".png" else suffix

@@ -194,9 +194,9 @@ def test_it_reads_only_a_little_ahead_and_survives_a_reused_array():
     [
         ([*pan(2), texture(32, 32)], "frame 2 is uint8 .32, 32, 3., unlike"),
         ([np.zeros((8, 8, 3), np.int32)], "uint8, uint16 or floats"),
-        ([np.zeros((3, 8, 8), np.uint8)], r"\(H,W,3\)"),
+        ([np.zeros((2, 8, 8), np.uint8)], r"\(H,W,3\)"),
         (torch.zeros(8, 8, 3), "single picture"),
-        (torch.zeros(2, 3, 8, 8), r"\(H,W,3\)"),
+        (torch.zeros(2, 5, 8, 8), r"\(H,W,3\)"),
         (torch.zeros(2, 8, 8, 3, dtype=torch.int16), "not int16"),
         (torch.full((2, 8, 8, 3), torch.nan).half(), r"floats in 0\.\.1"),
         ([np.full((8, 8, 3), 255, np.float32)], r"floats in 0\.\.1"),

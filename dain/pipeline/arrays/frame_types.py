@@ -17,6 +17,7 @@ from dain.pipeline.tensors import SAMPLE_TYPES, TensorPlanes
 
 Pixels = np.ndarray | Tensor | Image.Image
 
+CHANNEL_COUNTS = (1, 3, 4)
 _PLAIN_MODES = ("L", "I;16", "F", "RGB", "RGBA")
 _TYPES = ("uint8", "uint16", "float32")  # Other floats are converted to float32, and back.
 # Sharp resizing and VAEs overshoot 0..1 a little. Anything further out is on another scale, such as -1..1.
@@ -32,8 +33,38 @@ class FrameType(NamedTuple):
     planes: type[Planes] = Planes
 
 
-def frame_type_of(example: Pixels, on_host: bool) -> FrameType:
+def gpu_of(pixels: Pixels) -> torch.device | None:
+    return pixels.device if isinstance(pixels, Tensor) and (pixels.is_cuda or pixels.is_mps) else None
+
+
+def frame_type_of(example: Pixels, channels_first: bool | None, on_host: bool) -> FrameType:
     """`on_host` makes arrays of tensors too, for the steps that know nothing else."""
+    shape: Sequence[int] = getattr(example, "shape", ())
+    if channels_first is None:
+        channels_first = len(shape) == 3 and shape[0] in CHANNEL_COUNTS and shape[2] not in CHANNEL_COUNTS
+    if not channels_first or len(shape) < 3:  # PIL's images, and grey ones, have no such axis.
+        return _channels_last_type_of(example, on_host)
+    plain = _channels_last_type_of(_channels_to_end(example, 0), on_host)
+    return plain._replace(
+        split=lambda pixels, index: plain.split(_channels_to_end(pixels, index), index),
+        join=lambda planes: _channels_to_front(plain.join(planes)),
+    )
+
+
+def _channels_to_end(pixels: Any, index: int) -> Pixels:
+    shape = tuple(getattr(pixels, "shape", ()))
+    if len(shape) != 3 or shape[0] not in CHANNEL_COUNTS:
+        raise InputError(f"frame {index} must be (1,H,W), (3,H,W) or (4,H,W), not {shape or type(pixels).__name__}")
+    return pixels.permute(1, 2, 0) if isinstance(pixels, Tensor) else pixels.transpose(1, 2, 0)
+
+
+def _channels_to_front(pixels: Any) -> Pixels:
+    if isinstance(pixels, Tensor):
+        return pixels.permute(2, 0, 1).contiguous()
+    return np.ascontiguousarray(pixels.transpose(2, 0, 1))
+
+
+def _channels_last_type_of(example: Pixels, on_host: bool) -> FrameType:
     plain, has_overshoot = _unclipped_type_of(example, on_host), False
 
     def split(pixels: Pixels, index: int) -> Any:
