@@ -30,4 +30,6 @@ class Metadata:
     stereo_mode: str | None = None  # FFmpeg's name for Matroska's mode, such as `left_right`.
     projection: Projection | None = None
     languages: Mapping[int, str] = field(default_factory=dict)  # By stream: BCP 47 tags that say more than ISO 639-2.
+    ambisonics: Mapping[int, str] = field(default_factory=dict)  # By stream: layouts such as `ambisonic 1`.
+    webvtt_streams: frozenset[int] = frozenset()  # Those whose codec FFmpeg does not recognise.
     chapters: tuple[Chapter, ...] = ()  # Each parent comes before its children.

@@ -71,8 +71,9 @@ def fit_clock(ticks: np.ndarray, end_tick: int | None, time_base: Fraction, stat
     first = int(ticks[0])
     elapsed = (ticks - first) * float(time_base)
     last_length = None if end_tick is None else (end_tick - int(ticks[-1])) * time_base
-    if len(ticks) == 1 and (last_length is None or last_length <= _MILLISECOND):
-        stated = [rate for rate in stated if rate <= _FASTEST_PLAIN_RATE]  # FFmpeg's last guess is the time base.
+    if len(ticks) == 1:  # FFmpeg's last guess is the time base, so a high rate must agree with the frame's length.
+        length_allows = 2 / last_length if last_length and last_length > _MILLISECOND else 0
+        stated = [rate for rate in stated if rate <= max(_FASTEST_PLAIN_RATE, length_allows)]
     average = stated[0] if stated else Fraction(25)
     if len(ticks) > 1:
         average = (len(ticks) - 1) / ((int(ticks[-1]) - first) * time_base)

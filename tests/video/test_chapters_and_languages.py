@@ -5,7 +5,15 @@ import struct
 
 import pytest
 
-from tests.video.clips import add_subtitles, interpolate, opened, piped, read_chapters, read_cues, write_clip
+from tests.video.clips import (
+    add_subtitles,
+    interpolate,
+    opened,
+    piped,
+    read_chapters,
+    read_cues,
+    write_clip,
+)
 
 SEGMENT, SEEK_HEAD = bytes.fromhex("18538067"), bytes.fromhex("114d9b74")
 UNKNOWN_SIZE = b"\x01" + b"\xff" * 7
@@ -118,3 +126,16 @@ def test_what_ass_does_not_show_does_not_become_text(suffix, tmp_path):
     source = write_clip(tmp_path / "in.mkv", tracks=lambda c: add_subtitles(c, "ass", cues))
     found = read_cues(interpolate(source, tmp_path / f"out.{suffix}").output)
     assert [text.replace("\\h", "\xa0") for *_, text in found] == ["One\xa0two", "Sign"]
+
+
+@pytest.mark.parametrize("suffix", ["mkv", "webm", "mp4"])
+def test_webvtt_as_mkvmerge_writes_it_is_kept(suffix, tmp_path):
+    cues = [(100, 300, "One &amp; two")]
+    source = write_clip(tmp_path / "in.mkv", 12, tracks=lambda file: add_subtitles(file, "subrip", cues, title="abcd"))
+    content = source.read_bytes()
+    # The longer name of the codec takes its room from the title.
+    content = content.replace(b"\x86\x8bS_TEXT/UTF8", b"\x86\x8dS_TEXT/WEBVTT").replace(b"\x84abcd", b"\x82ab", 1)
+    source.write_bytes(content)
+    with opened(source) as container:
+        assert container.streams.subtitles[0].codec_context is None
+    assert read_cues(interpolate(source, tmp_path / f"out.{suffix}").output) == [(100, 300, "One & two")]

@@ -169,3 +169,18 @@ def test_prores_gets_a_caption_track_which_is_read_again(source, tmp_path):
     result = interpolate(again.output, tmp_path / "out.mp4")
     assert read_captions(result.output) == near([(0, 0.2, "ONE!"), (0.5, 1.5, "TWO!")])
     assert not any("caption" in notice for step in (master, again, result) for notice in step.notices)
+
+
+@pytest.mark.parametrize(("suffix", "read"), [("mp4", read_captions), ("webm", read_cues)])
+def test_a_job_that_was_interrupted_resumes_with_the_same_captions(suffix, read, tmp_path):
+    source, output = write_captioned(tmp_path / "in.ts"), tmp_path / f"out.{suffix}"
+
+    def interrupt(progress):
+        if progress.frames_done > FRAMES:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        interpolate(source, output, segment_seconds=0.5, progress=interrupt)
+    assert interpolate(source, output, segment_seconds=0.5).segments_resumed > 0
+    assert read(output) == read(interpolate(source, tmp_path / f"whole.{suffix}").output)
+    assert len(read(output)) == len(CUES)

@@ -10,7 +10,9 @@ import numpy as np
 import pytest
 from PIL import Image, features
 
-from dain.media.ffmpeg import captured_log
+from dain import InputError
+from dain.media.ffmpeg import captured_log, copy_packet
+from dain.media.read.video.scan import scan_file
 from tests.pipeline.doubles import pan, psnr
 from tests.retiming.pans import view
 from tests.retiming.test_fields import woven
@@ -27,9 +29,15 @@ from tests.video.clips import (
 from tests.video.pipes import piped
 from tests.video.test_animations import play, save, sprite
 
+LOSSLESS_OPTIONS = {
+    "libx264": {"qp": "0"},
+    "libx265": {"x265-params": "log-level=none:lossless=1"},
+    "libvpx-vp9": {"lossless": "1"},
+}
+
 
 @pytest.mark.parametrize("duration", [0, 10])
-@pytest.mark.parametrize(("suffix", "way"), [("gif", "file"), ("gif", "pipe"), ("apng", "file")])
+@pytest.mark.parametrize(("suffix", "way"), [("gif", "file"), ("gif", "pipe"), ("apng", "file"), ("apng", "pipe")])
 def test_a_frame_with_no_delay_or_a_tiny_one_shows_for_100_ms(suffix, duration, way, tmp_path):
     pictures = np.random.default_rng(0).integers(0, 256, (6, 48, 64, 3), np.uint8)
     source = save(tmp_path / f"in.{suffix}", pictures, duration, optimize=False)
@@ -152,10 +160,16 @@ def test_matroska_may_start_before_zero(codec, early, way, tmp_path):
         ("in.mov", "qtrle", "argb", "out.mov", "qtrle"),
         ("in.mov", "r210", "gbrp10le", "out.mov", "r210"),
         ("in.mov", "rawvideo", "uyvy422", "out.mov", "h264"),
+        ("in.mxf", "ffv1", "yuv422p10le", "out.mxf", "ffv1"),
+        ("in.mp4", "libx264", "yuv420p", "out.mp4", "h264"),
+        ("in.mkv", "libx264", "yuv444p", "out.mkv", "h264"),
+        ("in.mp4", "libx265", "yuv420p10le", "out.mp4", "hevc"),
+        ("in.ts", "libx265", "yuv420p", "out.mkv", "hevc"),
+        ("in.webm", "libvpx-vp9", "yuv420p", "out.webm", "vp9"),
     ],
 )
 def test_a_lossless_master_stays_lossless(name, codec, pix_fmt, output, expected, tmp_path):
-    source = write_clip(tmp_path / name, 4, codec, pix_fmt)
+    source = write_clip(tmp_path / name, 4, codec, pix_fmt, options=LOSSLESS_OPTIONS.get(codec))
     result = interpolate(source, tmp_path / output, segment_seconds=0.1)
     assert (codec_and_profile(result.output)[0], result.notices) == (expected, ())
     held = "yuv422p" if pix_fmt == "uyvy422" else pix_fmt
@@ -177,6 +191,105 @@ def test_a_lossless_master_stays_lossless(name, codec, pix_fmt, output, expected
 def test_other_jobs_on_lossless_video_are_lossy(codec, name, output, options, tmp_path):
     made = interpolate(write_clip(tmp_path / name, 3, codec), tmp_path / output, **options).output
     assert codec_and_profile(made) == ("h264", "High")
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "pix_fmt", "options"),
+    [
+        ("in.mp4", "libx264", "yuv444p", {}),
+        ("in.mp4", "libx265", "yuv420p", {}),
+        ("in.webm", "libvpx-vp9", "yuv420p", {"qmin": "0", "b": "20k"}),
+    ],
+)
+def test_lossy_video_is_not_taken_for_a_master(name, codec, pix_fmt, options, tmp_path):
+    source = write_clip(tmp_path / name, [np.zeros_like(pan(1)[0]), *pan(4)], codec, pix_fmt, options=options)
+    made = read_clip(interpolate(source, tmp_path / f"out{source.suffix}").output)
+    assert not np.array_equal(made.samples[::2], read_clip(source).samples)
+
+
+def test_a_lossless_master_stays_lossless_from_a_pipe(tmp_path):
+    source = write_clip(tmp_path / "in.mkv", 4, options=LOSSLESS_OPTIONS["libx264"])
+    made = read_clip(interpolate(piped(source), tmp_path / "out.mkv").output)
+    assert np.array_equal(made.samples[::2], read_clip(source).samples)
+
+
+@pytest.mark.skipif("avif" not in features.get_supported_modules(), reason="needs a Pillow that writes AVIF")
+def test_premultiplied_avif_keeps_the_colour_of_what_is_half_transparent(tmp_path):
+    pictures = np.full((3, 32, 32, 4), (200, 120, 40, 100), np.uint8)
+    pictures[1, ..., 3] = 160
+    source = save(tmp_path / "in.avif", pictures, 100, quality=100, speed=10, alpha_premultiplied=True)
+    assert b"prem" in source.read_bytes()
+    made = play(interpolate(source, tmp_path / "out.apng", factor=1).output)[0]
+    assert np.abs(made.astype(int) - pictures).max() <= 5
+
+
+@pytest.mark.parametrize("suffix", ["gif", "apng"])
+def test_an_animation_in_a_pipe_plays_as_often(suffix, tmp_path):
+    source = save(tmp_path / f"in.{suffix}", pan(3), 100, loop=3)
+    assert play(interpolate(piped(source), tmp_path / f"out.{suffix}").output)[2] == play(source)[2] == 3
+
+
+def test_a_row_of_pngs_in_a_pipe_is_no_apng(tmp_path):
+    with (source := tmp_path / "stills").open("wb") as file:
+        for picture in pan(3):
+            Image.fromarray(picture).save(file, "PNG")
+    assert interpolate(piped(source), tmp_path / "out.mp4").frames_in == 3
+
+
+def test_an_apng_of_one_frame_after_its_still_is_held(tmp_path):
+    result = interpolate(save(tmp_path / "in.png", pan(2), 1000, default_image=True), tmp_path / "out.mp4")
+    assert (result.frames_in, result.duration_seconds) == (1, 1)
+
+
+@pytest.mark.parametrize("place", ["first", "last"])
+def test_a_gif_keeps_its_comment_and_its_length(place, tmp_path):
+    source = save(tmp_path / "in.gif", pan(3), 100, **({"comment": "A note"} if place == "first" else {}))
+    if place == "last":
+        source.write_bytes(source.read_bytes()[:-1] + b"\x21\xfe\x06A note\0;")
+    result = interpolate(source, tmp_path / "out.gif")
+    assert (play(result.output)[1], result.notices) == ([50] * 6, ())
+    with Image.open(result.output) as image:
+        assert image.info["comment"] == b"A note"
+
+
+def test_fragmented_mp4_ends_with_its_last_frame(tmp_path):
+    whole, source = write_clip(tmp_path / "whole.mp4", 9, rate=10), tmp_path / "in.mp4"
+    with opened(whole) as container, av.open(source, "w", options={"movflags": "frag_keyframe+empty_moov"}) as output:
+        stream = output.add_stream_from_template(container.streams[0])
+        for packet in (packet for packet in container.demux() if packet.size):
+            packet.stream = stream
+            output.mux(packet)
+    assert read_clip(source).times[0] > 0
+    made = read_clip(interpolate(source, tmp_path / "out.mp4").output)
+    assert (made.times, made.end) == ([Fraction(n, 20) for n in range(18)], Fraction(9, 10))
+
+
+@pytest.mark.parametrize(("codec", "show_frame"), [("libvpx", 0x10), ("libvpx-vp9", 0x02)])
+def test_a_reference_picture_that_is_never_shown_is_no_frame(codec, show_frame, tmp_path):
+    plain, source = write_clip(tmp_path / "plain.webm", 6, codec, rate=10), tmp_path / "in.webm"
+    with opened(plain) as container, av.open(source, "w") as output:
+        stream = output.add_stream_from_template(container.streams[0], opaque=True)
+        for packet in (packet for packet in container.demux() if packet.size):
+            packet.stream = stream
+            hidden = copy_packet(packet) if packet.pts == 500 else None
+            output.mux(packet)
+        memoryview(hidden)[0] &= ~show_frame
+        hidden.pts = hidden.dts = 501
+        output.mux(hidden)
+    assert scan_file(source).ticks.tolist() == list(range(0, 600, 100))
+
+
+@pytest.mark.parametrize("way", ["file", "pipe"])
+def test_an_encrypted_video_is_refused_as_such(way, tmp_path):
+    plain, source = write_clip(tmp_path / "plain.mp4", 3), tmp_path / "in.mp4"
+    options = {"encryption_scheme": "cenc-aes-ctr", "encryption_key": "12" * 16, "encryption_kid": "34" * 16}
+    with opened(plain) as container, av.open(source, "w", options=options | {"movflags": "faststart"}) as output:
+        stream = output.add_stream_from_template(container.streams[0])
+        for packet in (packet for packet in container.demux() if packet.size):
+            packet.stream = stream
+            output.mux(packet)
+    with pytest.raises(InputError, match="is encrypted"):
+        interpolate(piped(source) if way == "pipe" else source, tmp_path / "out.mp4")
 
 
 def test_threads_capture_ffmpegs_log_side_by_side():

@@ -140,3 +140,21 @@ def test_dolby_vision_goes_on_as_its_base_layer(tmp_path):
 def test_dolby_vision_with_no_usual_base_layer_is_refused(tmp_path):
     with pytest.raises(InputError, match=r"Dolby Vision .* profile 5"):
         interpolate(dolby_vision(tmp_path / "in.mp4", 5, 0), tmp_path / "out.mp4")
+
+
+@pytest.mark.parametrize("first_profile", [SRGB, None], ids=["tagged", "untagged"])
+def test_images_with_another_profile_get_the_colours_of_the_first(first_profile, tmp_path):
+    red, blue = SRGB.index(b"rXYZ"), SRGB.index(b"bXYZ")
+    swapped = bytearray(SRGB)
+    swapped[red], swapped[blue] = swapped[blue], swapped[red]
+    picture = pan(1)[0]
+    Image.fromarray(picture).save(tmp_path / "0.png", icc_profile=first_profile)
+    Image.fromarray(picture[..., ::-1]).save(tmp_path / "1.png", icc_profile=bytes(swapped))
+    Image.fromarray(picture).save(tmp_path / "2.png", icc_profile=PROFILE)
+    result = interpolate(tmp_path / "*.png", tmp_path / "out" / "%d.png")
+    for path in result.output.iterdir():
+        with Image.open(path) as image:
+            assert np.abs(np.asarray(image).astype(int) - picture).max() <= 1
+    assert ["1.png has another ICC colour profile" in notice for notice in result.notices] == [True]
+    with pytest.raises(InputError, match="another ICC colour profile"):
+        interpolate(tmp_path / "*.png", tmp_path / "out.mkv", lossless=True)

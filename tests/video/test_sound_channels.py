@@ -2,13 +2,15 @@
 
 import contextlib
 import random
+import struct
 from fractions import Fraction
 
 import av
 import numpy as np
 import pytest
 
-from tests.video.clips import SAMPLE_RATE, interpolate, opened, write_clip
+from tests.pipeline.doubles import pan
+from tests.video.clips import SAMPLE_RATE, interpolate, opened, read_sound, write_clip
 
 LEVEL, LFE_HERTZ = 0.1, 100
 LAYOUTS = [
@@ -144,3 +146,68 @@ def test_a_broadcast_that_goes_from_stereo_to_surround_keeps_its_surround(codec,
     layout, samples = listen(interpolate(tmp_path / "in.ts", tmp_path / "out.webm").output, skip=0.45)
     assert layout.name == "5.1"
     assert levels(samples, tones_of("5.1")).argmax(axis=1).tolist() == list(range(6))
+
+
+def write_ambisonic_box(path, codec, layout):
+    """As 360° cameras do: an ordinary track, with an SA3D box."""
+    count = av.AudioLayout(layout).nb_channels
+    box = struct.pack(f">I4sxBI2xI{count}I", 20 + 4 * count, b"SA3D", 0x80 * (count == 6), 1, count, *range(count))
+    content = write_tones(path, codec, layout).read_bytes()
+    at = content.rindex(b"esds" if codec == "aac" else b"chan") - 4
+    grown = bytearray(content[:at] + box + content[at:])
+    starts = [content.rindex(name, 0, at) - 4 for name in (b"moov", b"trak", b"mdia", b"minf", b"stbl", b"stsd")]
+    for start in (*starts, starts[-1] + 16):
+        struct.pack_into(">I", grown, start, struct.unpack_from(">I", grown, start)[0] + len(box))
+    path.write_bytes(grown)
+    return path, box
+
+
+@pytest.mark.parametrize("slow", [1, 2])
+@pytest.mark.parametrize(
+    ("name", "codec", "layout"),
+    [("in.mp4", "aac", "4.0"), ("in.mov", "pcm_s16le", "quad"), ("in.mov", "pcm_s16le", "6.0")],
+)
+def test_ambisonics_that_only_a_box_marks_stay_ambisonics(name, codec, layout, slow, tmp_path):
+    source, box = write_ambisonic_box(tmp_path / name, codec, layout)
+    tones = tones_of(layout)
+    for suffix in ("mp4", "mov", "webm"):
+        result = interpolate(source, tmp_path / f"out.{suffix}", slow=slow)
+        written, samples = listen(result.output)
+        assert written.name.startswith("ambisonic 1") if suffix == "webm" else box in result.output.read_bytes()
+        assert levels(samples, tones).argmax(axis=1).tolist() == list(range(len(tones)))
+        assert not any("dropped" in notice for notice in result.notices)
+
+
+def mono_tracks(path, lengths):
+    """Each has the same noise, and a tone of its own that would steer its grains elsewhere."""
+    noise = np.random.default_rng(0).normal(0, 0.05, SAMPLE_RATE)
+
+    def tracks(container):
+        streams, packets = [container.add_stream("pcm_s16le", SAMPLE_RATE, layout="mono") for _ in lengths], []
+        for index, (stream, length) in enumerate(zip(streams, lengths, strict=True)):
+            samples = noise + 0.2 * np.sin(np.arange(SAMPLE_RATE) * (0.02 + 0.013 * index))
+            for start in range(0, round(length * SAMPLE_RATE), 2000):
+                frame = av.AudioFrame.from_ndarray(
+                    samples[None, start : start + 2000].astype(np.float32), "flt", "mono"
+                )
+                frame.sample_rate, frame.time_base, frame.pts = SAMPLE_RATE, Fraction(1, SAMPLE_RATE), start
+                packets += stream.encode(frame)
+        return packets
+
+    return write_clip(path, pan(24, 256, 128, step=1), tracks=tracks)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "lengths", "options"),
+    [("mov", (1, 1), {}), ("mxf", (1, 1, 1), {}), ("mkv", (1, 1), {"start": 0.25, "end": 0.75}), ("mov", (1, 0.5), {})],
+)
+def test_mono_tracks_of_one_mix_stay_in_phase(suffix, lengths, options, tmp_path):
+    result = interpolate(
+        mono_tracks(tmp_path / "in.mov", lengths), tmp_path / f"out.{suffix}", slow=2, factor=1, **options
+    )
+    tracks = [read_sound(result.output, index).samples for index in range(len(lengths))]
+    expected = [1] * 2 if options else [2 * length for length in lengths]
+    assert [len(track) / SAMPLE_RATE for track in tracks] == pytest.approx(expected, abs=0.002)
+    shared = len(tracks[-1]) - (0 if len(set(lengths)) == 1 else SAMPLE_RATE // 4)
+    first, last = (np.diff(track[:shared], 2) for track in (tracks[0], tracks[-1]))  # The treble is all noise.
+    assert min(np.corrcoef(first[part], last[part])[0, 1] for part in (slice(None), slice(-2000, None))) > 0.99

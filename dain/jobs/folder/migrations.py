@@ -167,7 +167,9 @@ def _could_give_part(job: Job, old: Mapping[str, str]) -> bool:
 
 def _could_give_encoder(job: Job, plan: Plan) -> bool:
     settings, encoding = job.settings, job.encoding
-    if plan["codec"] != encoding.codec:  # The default may have been another, unless the command names one.
+    is_master = job.source.master_format and "crf" not in encoding.options  # Those were lossy by default.
+    if plan["codec"] != encoding.codec or (is_master and not (settings.codec or settings.lossless)):
+        # The default may have been another, unless the command names one.
         return not settings.codec and not settings.lossless
     return all(
         plan["encoder_options"].get(key) == encoding.options.get(key) for key in ("crf", *settings.encoder_options)

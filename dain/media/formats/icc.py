@@ -13,8 +13,7 @@ _JPEG_PIECE_BYTES, _JPEG_MOST_PIECES = 65_519, 255
 MAX_PROFILE_BYTES = _JPEG_PIECE_BYTES * _JPEG_MOST_PIECES  # About 16 MB, which is all that JPEG can hold.
 
 _TIFF_TAG, _TIFF_UNDEFINED, _TIFF_ENTRY_BYTES = 34_675, 7, 12
-_GIF_EXTENSION, _GIF_BLOCK_BYTES = b"\x21\xff\x0bICCRGBG1012", 255
-_GIF_LOOP_EXTENSION = b"\x21\xff\x0bNETSCAPE2.0\x03\x01\0\0\0"
+_GIF_EXTENSION = b"\x21\xff\x0bICCRGBG1012"
 _BMP_FILE_HEADER, _BMP_V3_HEADER, _BMP_V5_HEADER = 14, 40, 124
 _BMP_V5_FIELDS = struct.Struct("<4s48xIII4x")  # After the masks: the kind of colour space, the intent, offset and size.
 _BMP_V5_FIELDS_AT = _BMP_FILE_HEADER + _BMP_V5_HEADER - _BMP_V5_FIELDS.size
@@ -55,14 +54,8 @@ def embed_in_webp(image: bytes, profile: bytes, size: tuple[int, int], has_alpha
     return webp.chunk(b"RIFF", b"WEBP" + content)
 
 
-def embed_in_gif(first_frame: bytes, profile: bytes) -> bytes:
-    """Takes the encoder's first packet, which begins with the file's header.
-
-    FFmpeg's muxer takes the first application extension for a loop count, and replaces it. So one is put there.
-    """
-    at = gif.header_bytes(first_frame)
-    blocks = (bytes([len(block)]) + block for block in _split(profile, _GIF_BLOCK_BYTES))
-    return b"".join([first_frame[:at], _GIF_LOOP_EXTENSION, _GIF_EXTENSION, *blocks, b"\0", first_frame[at:]])
+def gif_extension(profile: bytes) -> bytes:
+    return gif.extension(_GIF_EXTENSION, profile)
 
 
 def embed_in_bmp(image: bytes, profile: bytes) -> bytes:

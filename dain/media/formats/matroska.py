@@ -1,4 +1,4 @@
-"""Reads what FFmpeg's Matroska demuxer passes over: nested and hidden chapters, and BCP 47 languages."""
+"""Reads what FFmpeg's Matroska demuxer passes over: nested and hidden chapters, BCP 47 languages, and WebVTT."""
 
 import os
 from collections.abc import Iterator
@@ -51,11 +51,11 @@ class _Node(NamedTuple):
         return content.rstrip(b"\0").decode(errors="surrogateescape") if (content := self.content(id)) else None
 
 
-def read_languages(file: BinaryIO) -> dict[int, str]:
-    """By the index of FFmpeg's stream."""
+def read_track_texts(file: BinaryIO, id: int) -> dict[int, str]:
+    """One element of each track that has it, by the index of FFmpeg's stream."""
     entries = tracks.all(Id.TRACK_ENTRY) if (tracks := _find(file, Id.TRACKS)) else ()
     streams = (entry for entry in entries if entry.number(Id.TRACK_TYPE) in _TYPES_WITH_A_STREAM)
-    return {index: tag for index, entry in enumerate(streams) if (tag := entry.text(Id.LANGUAGE_BCP_47))}
+    return {index: text for index, entry in enumerate(streams) if (text := entry.text(id))}
 
 
 def read_edition(file: BinaryIO) -> Edition | None:

@@ -8,6 +8,8 @@ HEADER_BYTES = 8
 MAX_MOVIE_BYTES = 2**30  # A day of video needs about a tenth of this.
 
 _HAS_LONG_SIZE = 1
+_DESCRIPTION_FIELDS = 8  # Before the entries in `stsd`.
+_SOUND_FIELDS = {0: 28, 1: 44, 2: 64}  # By the version of the entry.
 
 
 class Box(NamedTuple):
@@ -52,6 +54,28 @@ def descend(buffer: bytes | bytearray, parent: Box, *names: bytes) -> list[Box]:
 
 def tracks(movie: bytes | bytearray) -> list[Box]:
     return [child for child in children(movie, Box(b"moov", 0, len(movie))) if child.name == b"trak"]
+
+
+def tracks_by_id(movie: bytes) -> dict[int, Box]:
+    found = {}
+    for track in tracks(movie):
+        for header in descend(movie, track, b"tkhd"):
+            fields = movie[header.body : header.end]
+            # Version 1 has longer dates.
+            found[int.from_bytes(fields[20:24] if fields.startswith(b"\1") else fields[12:16])] = track
+    return found
+
+
+def sample_entry(movie: bytes | bytearray, track: Box) -> list[Box]:
+    """The path from `mdia` to the entry that describes a track's codec, or none at all."""
+    path = descend(movie, track, b"mdia", b"minf", b"stbl", b"stsd")
+    entry = next(children(movie, path[-1], _DESCRIPTION_FIELDS), None) if path else None
+    return [*path, entry] if entry else []
+
+
+def sound_fields(movie: bytes | bytearray, entry: Box) -> int:
+    """The length of the fields that come before the boxes in a sound track's sample entry."""
+    return _SOUND_FIELDS.get(int.from_bytes(movie[entry.body + 8 : entry.body + 10]), _SOUND_FIELDS[0])
 
 
 def read_movie(file: BinaryIO) -> tuple[int, bytes]:

@@ -19,7 +19,7 @@ from av.stream import Disposition
 from dain.cancellation import check_cancelled
 from dain.errors import InputError
 from dain.media.ffmpeg import TAG_OPTIONS, Log, LogLine, captured_log, complaint, file_url, is_cover
-from dain.media.formats import gif
+from dain.media.formats import gif, png
 from dain.options import MAX_SIDE, check_size
 
 # Formats that name other files or hosts, and those that would draw any text file as a video.
@@ -28,7 +28,7 @@ _REFUSED_FORMATS = {
     *("tty", "bin", "xbin", "adf", "idf"),
 }
 _APNG_AS_IN_BROWSERS = {"max_fps": "99", "default_fps": "10"}  # A frame of 10 ms or less shows for 100.
-_LARGEST_GIF_GIB = 2
+_LARGEST_ANIMATION_GIB = 2  # For those that are read into memory.
 _MOST_HEADER_BYTES = 64 << 20
 _MOST_BYTES_READ_AHEAD = 256 << 20
 # A pipe cannot be opened twice. FFmpeg stops reading ahead as soon as it knows the format of every listed stream.
@@ -89,7 +89,7 @@ def _retimed_gif(path: Path) -> bytes | None:
     with contextlib.suppress(OSError), path.open("rb") as file:  # FFmpeg will report a file that cannot be read.
         if file.read(len(gif.SIGNATURE)) == gif.SIGNATURE:
             status = path.stat()
-            _check_gif_size(status.st_size, path)
+            _check_animation_size(status.st_size, path, "a GIF")
             return _read_retimed_gif(path, (status.st_ino, status.st_size, status.st_mtime_ns))
     return None
 
@@ -99,9 +99,9 @@ def _read_retimed_gif(path: Path, _version: object) -> bytes | None:
     return gif.with_browser_delays(path.read_bytes())
 
 
-def _check_gif_size(size: int, name: object) -> None:
-    if size > _LARGEST_GIF_GIB << 30:
-        raise InputError(f"{name} is too large: the limit for a GIF is {_LARGEST_GIF_GIB} GiB")
+def _check_animation_size(size: int, name: object, kind: str) -> None:
+    if size > _LARGEST_ANIMATION_GIB << 30:
+        raise InputError(f"{name} is too large: the limit for {kind} is {_LARGEST_ANIMATION_GIB} GiB")
 
 
 class PipeReader:
@@ -113,10 +113,12 @@ class PipeReader:
         self.count = 0
         self._header: list[bytes] | None = []
 
-    def starts_with(self, prefix: bytes) -> bool:
-        while len(self._peeked) < len(prefix) and (more := os.read(self._descriptor, len(prefix) - len(self._peeked))):
+    def peek(self, size: int) -> bytes:
+        """The next bytes, which `read` will give again. They are fewer only at the end, or beyond any header's size."""
+        size = min(size, _MOST_HEADER_BYTES)
+        while len(self._peeked) < size and (more := os.read(self._descriptor, size - len(self._peeked))):
             self._peeked += more
-        return self._peeked.startswith(prefix)
+        return self._peeked[:size]
 
     def read(self, size: int) -> bytes:
         content = self._peeked[:size] or os.read(self._descriptor, size)
@@ -147,14 +149,18 @@ def interruptible(function: Any, *arguments: Any) -> Any:
 
 
 def open_pipe(reader: PipeReader, name: str) -> InputContainer:
-    if not reader.starts_with(gif.SIGNATURE):
+    """GIF and APNG are read whole, as the one needs its delays mended, and FFmpeg seeks in the other."""
+    is_gif = reader.peek(len(gif.SIGNATURE)) == gif.SIGNATURE
+    if not is_gif and not png.is_animated(reader.peek):
         return _open(reader, name, [], _WAIT_FOR_LATE_SOUND)
     pieces = []
     while piece := reader.read(io.DEFAULT_BUFFER_SIZE):
-        _check_gif_size(reader.count, name)
+        _check_animation_size(reader.count, name, "an animation in a pipe")
         pieces.append(piece)
     content = b"".join(pieces)
-    return _open(io.BytesIO(gif.with_browser_delays(content) or content), name, [], {})
+    if is_gif:
+        return _open(io.BytesIO(gif.with_browser_delays(content) or content), name, [], {})
+    return _open(io.BytesIO(content), name, [], {}, "apng")
 
 
 def demux(container: InputContainer, *streams: av.stream.Stream) -> Iterator[av.Packet]:
@@ -163,6 +169,16 @@ def demux(container: InputContainer, *streams: av.stream.Stream) -> Iterator[av.
         for packet in container.demux(*streams):
             check_cancelled()
             yield packet
+
+
+def check_not_encrypted(packet: av.Packet, name: object) -> None:
+    """An encrypted video may begin with some seconds in the clear, so this takes each of its packets."""
+    if packet.has_sidedata("encryption_info"):
+        raise _encrypted(name)
+
+
+def _encrypted(name: object) -> InputError:
+    return InputError(f"{name} is encrypted (DRM), so its frames cannot be read")
 
 
 def count_new_streams(container: InputContainer) -> int:
@@ -200,5 +216,7 @@ def main_video(container: InputContainer, name: object) -> av.VideoStream:
     stream = next((stream for stream in videos if Disposition.default in stream.disposition), videos[0])
     if stream.codec_context is None or not stream.time_base:
         raise InputError(f"{name} is damaged, or its video is in a codec that cannot be decoded here")
+    if "enc_key_id" in stream.metadata:
+        raise _encrypted(name)
     check_size(stream.codec_context.width, stream.codec_context.height, name)
     return stream

@@ -16,7 +16,7 @@ from dain.media.captions import FIELD_1, FIELD_2
 from dain.media.containers import GIF, MOV, MXF, Y4M
 from dain.media.extent import Extent
 from dain.media.ffmpeg import TAG_OPTIONS, captured_log, complaint, copy_packet, is_caption_track, is_timecode_track
-from dain.media.formats.icc import embed_in_gif
+from dain.media.formats import gif, icc
 from dain.media.signature import Signature
 from dain.media.source import Source, TrackReader
 from dain.notices import Notices
@@ -109,7 +109,6 @@ class ContainerMuxer(Muxer):
         self._remuxer = reader and Remuxer(reader, self._output, container, self._part, notices)
         try:
             metadata = kept_metadata(source, encoding, notices)
-            self._gif_profile = metadata.icc_profile if container == GIF else None
             self._add_video(encoding)
             for name, value in timecode_tags(source, encoding, notices).tags.items():
                 (self._output if name in tags_whole_file(encoding) else self._stream).metadata[name] = value
@@ -120,8 +119,12 @@ class ContainerMuxer(Muxer):
                 self._stream.metadata["stereo_mode"] = metadata.stereo_mode
             self._output.set_chapters(place_chapters(metadata.chapters, self._part))
             self._add_captions()
-            languages = self._remuxer.by_output_stream(metadata.languages) if self._remuxer else {}
-            self._sink.reserve(self._output, dataclasses.replace(metadata, languages=languages))
+            languages, ambisonics = (
+                self._remuxer.by_output_stream(found) if self._remuxer else {}
+                for found in (metadata.languages, metadata.ambisonics)
+            )
+            self._sink.reserve(self._output, dataclasses.replace(metadata, languages=languages, ambisonics=ambisonics))
+            self._gif_extensions = self._tags_for_gif(metadata.icc_profile) if container == GIF else b""
             self._write_header(container.label)
         except BaseException:
             self.close()
@@ -150,6 +153,12 @@ class ContainerMuxer(Muxer):
             self._drops_captions = True
             drop_captions(source, encoding, self._notices)
 
+    def _tags_for_gif(self, profile: bytes | None) -> bytes:
+        comments = (
+            gif.comment_extension(text) for key, text in self._output.metadata.items() if key.lower() == "comment"
+        )
+        return b"".join([icc.gif_extension(profile) if profile else b"", *comments])
+
     def _write_header(self, label: str) -> None:
         with captured_log() as log, same_priority():
             try:
@@ -164,8 +173,9 @@ class ContainerMuxer(Muxer):
     def write(self, packet: av.Packet) -> None:
         if self._captions:
             packet = self._captions.insert(packet)
-        if self._gif_profile:
-            packet, self._gif_profile = copy_packet(packet, embed_in_gif(bytes(packet), self._gif_profile)), None
+        if self._gif_extensions:
+            packet = copy_packet(packet, gif.with_extensions(bytes(packet), self._gif_extensions))
+            self._gif_extensions = b""
         if self._track_length:
             self._track_length.see(packet)
             held, self._held = self._held, packet

@@ -15,6 +15,7 @@ from dain.media.ffmpeg import companions, is_after, is_caption_track, is_cover, 
 from dain.media.source import TrackReader
 from dain.notices import Notices
 
+from .sound.encoded import stretch_mixes_together
 from .text.captions import CaptionSubtitles, CaptionTrack
 from .text.tags import add_file_tags, lasting_tags
 from .track_methods import TrackMethod
@@ -53,6 +54,7 @@ class Remuxer:
                 self._output.add_stream_from_template(stream)
             elif not (self._is_chapter_track(stream) or is_timecode_track(stream) or is_caption_track(stream)):
                 self._drop(stream)
+        stretch_mixes_together(self._tracks.values(), self._part)
         tags = lasting_tags(self._reader.container.metadata, self._is_from_mxf)
         add_file_tags(tags, self._output, self._container, self._notices)
 
@@ -75,10 +77,9 @@ class Remuxer:
         track.stream.metadata["title"] = "Closed captions"
         track.stream.disposition = Disposition.hearing_impaired
 
-    def by_output_stream(self, languages: Mapping[int, str]) -> dict[int, str]:
-        """Takes them by the source's streams."""
+    def by_output_stream(self, by_source_stream: Mapping[int, str]) -> dict[int, str]:
         indices = {self._reader.video_index: 0} | {index: track.stream.index for index, track in self._tracks.items()}
-        return {indices[index]: language for index, language in languages.items() if index in indices}
+        return {indices[index]: value for index, value in by_source_stream.items() if index in indices}
 
     def packets(self, until: Fraction | None) -> Iterator[av.Packet]:
         """Output packets up to about this time on the source's clock. None asks for all that remain."""
@@ -89,6 +90,8 @@ class Remuxer:
                     self._early.append(packet)
                 elif (track := self._tracks.get(packet.stream_index)) and packet.size:
                     yield from track.for_muxer(track.convert(packet))
+        for track in self._tracks.values() if until is None else ():
+            yield from track.for_muxer(track.drain())
         for track in self._tracks.values():
             yield from track.for_muxer(track.flush() if until is None else track.advance(until))
             if track.damage:

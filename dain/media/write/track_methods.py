@@ -15,7 +15,7 @@ from dain.errors import InputError
 from dain.media.containers import MOV, MP4, MXF, Container
 from dain.media.ffmpeg import TAG_OPTIONS, captured_log, complaint, copy_packet, is_caption_track
 from dain.media.sound_survey import SoundSurvey
-from dain.media.source import TrackReader
+from dain.media.source import Source, TrackReader
 from dain.options import Settings
 
 from .sound.channels import same_speakers
@@ -23,7 +23,7 @@ from .sound.conversion import SoundConversion
 from .sound.copied import CopiedSound
 from .sound.encoded import EncodedSound
 from .sound.mxf import MxfSound
-from .text.subtitles import ConvertedSubtitles, CopiedSubtitles, SequentialSubtitles
+from .text.subtitles import ConvertedSubtitles, CopiedSubtitles, SequentialSubtitles, decoder_of
 from .tracks import Part, Track, track_label
 
 _TRIAL_SECONDS = Fraction(1, 4)
@@ -45,10 +45,14 @@ def trial_part(part: Part, packets: list[av.Packet]) -> Part:
 
 
 class MethodChooser:
-    def __init__(self, samples: TrackReader, name: str, container: Container, part: Part, settings: Settings) -> None:
+    def __init__(
+        self, samples: TrackReader, source: Source, container: Container, part: Part, settings: Settings
+    ) -> None:
         self._samples = samples
         self._packets = list(samples.until(None))
-        self._name = name
+        self._name = source.name
+        self._ambisonics = source.metadata.ambisonics
+        self._webvtt_streams = source.metadata.webvtt_streams
         self._container = container
         self._part = part
         self._settings = settings
@@ -90,11 +94,15 @@ class MethodChooser:
         survey, decodes = self._samples.sounds.get(stream.index), _decodes(context, self._packets_of(stream))
         obstacle = self._obstacle_to_copying(context, survey)
         may_copy = self._part.time_map.slow == 1 and not obstacle and self._container != MXF
+        ambisonics = self._ambisonics.get(stream.index)
+        # Outside MP4 and MOV, only Opus can say that it is ambisonics.
+        may_copy &= not ambisonics or self._container.is_mp4 or context.codec.canonical_name == "opus"
         if may_copy and not self._failure(stream, CopiedSound, must_decode=decodes):
             return TrackMethod(CopiedSound)
         if not decodes and self._packets_of(stream):
             return TrackMethod(None, f"dropped {label}, which does not decode")
-        conversion, failure = SoundConversion(stream, survey, self._container, self._settings.lossless), None
+        conversion = SoundConversion(stream, survey, ambisonics, self._container, self._settings.lossless)
+        failure = None
         for encoding in conversion.encodings():
             make = functools.partial(MxfSound if self._container == MXF else EncodedSound, encoding=encoding)
             if self._container == MXF or not (failure := self._failure(stream, make, must_decode=decodes)):
@@ -114,13 +122,14 @@ class MethodChooser:
         return None
 
     def _subtitles(self, stream: Any) -> TrackMethod | None:
-        if stream.codec_context is None or is_caption_track(stream) or not self._container.subtitle_encoder:
+        is_unknown = stream.codec_context is None and stream.index not in self._webvtt_streams
+        if is_unknown or is_caption_track(stream) or not self._container.subtitle_encoder:
             return None
-        if not self._failure(stream, CopiedSubtitles):
+        if stream.codec_context and not self._failure(stream, CopiedSubtitles):
             return TrackMethod(CopiedSubtitles)
         encoder = str(self._container.subtitle_encoder)
         make = functools.partial(SequentialSubtitles if self._container.is_mp4 else ConvertedSubtitles, encoder=encoder)
-        if stream.codec_context.codec.text_sub and not self._failure(stream, make):
+        if decoder_of(stream).codec.text_sub and not self._failure(stream, make):
             return TrackMethod(make, f"converted {track_label(stream)} to {encoder} for {self._container.label}")
         return None
 
@@ -144,7 +153,10 @@ class MethodChooser:
                         sounds = written.streams.audio
                         if not sounds or not _decodes(sounds[0].codec_context, list(written.demux(sounds[0]))):
                             return "it does not decode there"
-                        if not same_speakers(stream.codec_context.layout, sounds[0].codec_context.layout):
+                        is_tagged = self._container.is_mp4 and stream.index in self._ambisonics
+                        if not is_tagged and not same_speakers(
+                            stream.codec_context.layout, sounds[0].codec_context.layout
+                        ):
                             return "its channels would change places"
             except (av.FFmpegError, ValueError) as error:
                 return complaint(log, error)

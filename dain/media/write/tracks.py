@@ -56,11 +56,15 @@ class Track:
         """Cuts off what is still to come."""
         self._part = self._part._replace(end=time)
 
+    def drain(self) -> Iterator[av.Packet]:
+        """After the source's last packet. All tracks drain before any flushes, as some wait for each other."""
+        yield from ()
+
     def flush(self) -> Iterator[av.Packet]:
         yield from ()
 
     def for_muxer(self, packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
-        """Wraps `convert`, `advance` or `flush`. A packet that does not decode is lost, and the track goes on."""
+        """Wraps each of the methods above. A packet that does not decode is lost, and the track goes on."""
         try:
             for packet in packets:
                 packet.stream = self.stream

@@ -32,9 +32,7 @@ def prove_output(source: Source, encoding: Encoding, part: Part, settings: Setti
     with contextlib.ExitStack() as stack:
         if samples := source.open_samples():
             stack.callback(samples.close)
-            plan = plan._replace(
-                methods=MethodChooser(samples, source.name, encoding.container, part, settings).choose()
-            )
+            plan = plan._replace(methods=MethodChooser(samples, source, encoding.container, part, settings).choose())
             sound = [packet for packet in samples.until(None) if packet.stream.type == "audio"]
             part = trial_part(part, sound)
         log = stack.enter_context(captured_log())

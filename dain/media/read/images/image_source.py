@@ -25,6 +25,8 @@ from dain.options import MAX_SIDE, Settings, check_size, parse_rate
 from dain.timing.clock import Clock
 from dain.timing.spans import SourceFrame
 
+from .profiles import ProfileConverter
+
 DEFAULT_RATE = Fraction(24)
 
 Reader = Callable[[int], list[np.ndarray]]  # From an image's index to its planes.
@@ -59,6 +61,7 @@ class ImageSource(Source):
         for path in (self.files[index] for index in self._indices):
             digest.update(ascii((path.name, path.stat().st_size, path.stat().st_mtime_ns)).encode())
         self.identity = digest.hexdigest()
+        self._lossless = settings.lossless
         self._survey(notices)
         self.may_have_fields = self.codec_name == "dpx"
 
@@ -77,12 +80,13 @@ class ImageSource(Source):
         """Checks every header, and finds one layout that holds every image."""
         samples: dict[str, int] = {}
         self._decoders: dict[int, str] = {}
+        kinds: dict[int, int] = {}  # For each image, the first one of its kind.
         first_size, alpha = None, False
         for index in self._indices:
             size, self._decoders[index], has_alpha, kind = self._header(self.files[index])
             alpha, first_size = alpha or has_alpha, first_size or size
             self._check_same_size(self.files[index], size, first_size)
-            samples.setdefault(kind, index)
+            kinds[index] = samples.setdefault(kind, index)
         frames = [self._decode(index) for index in samples.values()]
         layouts = [working_layout(frame.format.name) for frame in frames]
         gray = all(layout.family == "gray" for layout in layouts)
@@ -95,9 +99,32 @@ class ImageSource(Source):
             matrix=UNSPECIFIED if gray else RGB_MATRIX,
             chroma_location="unspecified",
         )
-        self.metadata, *others = map(image_metadata, (self.files[index] for index in samples.values()), frames)
-        if any(other.icc_profile not in (None, self.metadata.icc_profile) for other in others):
-            notices.add("the images have different ICC colour profiles, and all are taken to have that of the first")
+        found = {
+            index: image_metadata(self.files[index], it) for index, it in zip(samples.values(), frames, strict=True)
+        }
+        self.metadata = found[self._indices[0]]
+        foreign = {
+            index: it.icc_profile for index, it in found.items() if self._is_foreign(index, it.icc_profile, notices)
+        }
+        self._foreign_profiles = {index: foreign[kind] for index, kind in kinds.items() if kind in foreign}
+
+    def _is_foreign(self, index: int, profile: bytes | None, notices: Notices) -> bool:
+        """Whether an image with this profile must be converted to that of the first image."""
+        if profile == self.metadata.icc_profile:
+            return False
+        difference = f"{self.files[index]} has another ICC colour profile than the first image"
+        try:
+            if not ProfileConverter(profile, self.metadata.icc_profile, self.picture.layout).changes_colours:
+                return False
+        except ValueError:
+            notices.add(
+                f"{difference}, and one of the two does not fit the pictures; its colours were left as they are"
+            )
+            return False
+        if self._lossless:
+            raise InputError(f"{difference}, which one lossless output cannot hold; leave out --lossless to convert it")
+        notices.add(f"{difference}; such images were converted to the colours of the first", topic="profiles")
+        return True
 
     def _decode(self, index: int) -> av.VideoFrame:
         path = self.files[index]
@@ -114,7 +141,18 @@ class ImageSource(Source):
 
     def _reader(self, notices: Notices) -> Reader:
         conformer = Conformer(self.picture)
-        return lambda index: conformer.planes(self._decode(index))
+        converters = {
+            profile: ProfileConverter(profile, self.metadata.icc_profile, self.picture.layout)
+            for profile in set(self._foreign_profiles.values())
+        }
+
+        def read(index: int) -> list[np.ndarray]:
+            planes = conformer.planes(self._decode(index))
+            return (
+                converters[self._foreign_profiles[index]].convert(planes) if index in self._foreign_profiles else planes
+            )
+
+        return read
 
     def frames(self, since: Fraction, notices: Notices, gpu: int | None = None) -> Frames:
         read, rate = self._reader(notices), self.clock.rate

@@ -1,6 +1,8 @@
-"""The chapters and the languages of a container, from FFmpeg where it reads them whole, and else from its bytes."""
+"""A container's chapters, languages and ambisonics, from FFmpeg where it reads them whole, else from the bytes."""
 
+import math
 import re
+from collections.abc import Iterator
 from fractions import Fraction
 from typing import BinaryIO
 
@@ -9,6 +11,7 @@ from av.container import InputContainer
 
 from dain.media.ffmpeg import exact
 from dain.media.formats import matroska, mp4
+from dain.media.formats.ebml import Id
 from dain.media.metadata import Chapter
 from dain.notices import Notices
 
@@ -47,10 +50,13 @@ def read_chapters(container: InputContainer, file: BinaryIO, notices: Notices) -
 def read_languages(container: InputContainer, file: BinaryIO) -> dict[int, str]:
     """By stream, the tags that say more than FFmpeg's three letters, such as pt-BR, zh-Hant or yue."""
     if _is_matroska(container):
-        stated = matroska.read_languages(file)
+        stated = matroska.read_track_texts(file, Id.LANGUAGE_BCP_47)
     else:
-        by_id = _mp4_languages(file) if container.format.name.startswith("mov") else {}
-        stated = {stream.index: by_id[stream.id] for stream in container.streams if stream.id in by_id}
+        stated = {
+            stream.index: movie[path[-1].body + 4 : path[-1].end].rstrip(b"\0").decode("ascii", "replace")
+            for stream, movie, track in _mp4_tracks(container, file)
+            if (path := mp4.descend(movie, track, b"mdia", b"elng"))
+        }
     languages = {}
     for stream in container.streams:
         tag = stated.get(stream.index, "")
@@ -60,13 +66,30 @@ def read_languages(container: InputContainer, file: BinaryIO) -> dict[int, str]:
     return languages
 
 
-def _mp4_languages(file: BinaryIO) -> dict[int, str]:
-    """By track id."""
-    languages, (_, movie) = {}, mp4.read_movie(file)
-    for track in mp4.tracks(movie):
-        if (path := mp4.descend(movie, track, b"mdia", b"elng")) and (header := mp4.descend(movie, track, b"tkhd")):
-            fields = movie[header[0].body : header[0].end]
-            id = fields[20:24] if fields.startswith(b"\1") else fields[12:16]  # Version 1 has longer dates.
-            tag = movie[path[-1].body + 4 : path[-1].end]
-            languages[int.from_bytes(id)] = tag.rstrip(b"\0").decode("ascii", "replace")
-    return languages
+def read_unrecognised_webvtt(container: InputContainer, file: BinaryIO) -> frozenset[int]:
+    """The streams with WebVTT as Matroska defines it, and as mkvmerge writes it. FFmpeg knows only WebM's form."""
+    unknown = [stream.index for stream in container.streams.subtitles if stream.codec_context is None]
+    codecs = matroska.read_track_texts(file, Id.CODEC_ID) if unknown and _is_matroska(container) else {}
+    return frozenset(index for index in unknown if codecs.get(index) == "S_TEXT/WEBVTT")
+
+
+def read_ambisonics(container: InputContainer, file: BinaryIO) -> dict[int, str]:
+    """By stream, FFmpeg's name for the layout. Decoders put one of their own in place of that of MP4's `SA3D` box."""
+    sounds = {stream.index: stream.codec_context for stream in container.streams.audio if stream.codec_context}
+    layouts = {index: it.layout.name for index, it in sounds.items() if it.layout.name.startswith("ambisonic")}
+    for stream, movie, track in _mp4_tracks(container, file):
+        if stream.index in sounds and (path := mp4.sample_entry(movie, track)):
+            boxes = mp4.children(movie, path[-1], mp4.sound_fields(movie, path[-1]))
+            channels = sounds[stream.index].channels
+            side = math.isqrt(channels)
+            # The sphere takes a square number of channels. Two more are stereo that does not turn with the head.
+            if any(box.name == b"SA3D" for box in boxes) and side > 1 and channels - side**2 in (0, 2):
+                layouts[stream.index] = f"ambisonic {side - 1}" + "+stereo" * (channels > side**2)
+    return layouts
+
+
+def _mp4_tracks(container: InputContainer, file: BinaryIO) -> Iterator[tuple[av.stream.Stream, bytes, mp4.Box]]:
+    """Each stream, with the bytes of `moov` and its own box in them."""
+    movie = mp4.read_movie(file)[1] if container.format.name.startswith("mov") else b""
+    tracks = mp4.tracks_by_id(movie)
+    return ((stream, movie, tracks[stream.id]) for stream in container.streams if stream.id in tracks)

@@ -48,6 +48,7 @@ def read_icc_profile(frame: av.VideoFrame) -> bytes | None:
 def read_stereo_mode(stream: av.VideoStream, side_data: Mapping[str, bytes], notices: Notices) -> str | None:
     if Disposition.multilayer in stream.disposition:
         notices.add("dropped the further layers of the video, such as the second eye's view of a spatial video")
+        return None
     if content := side_data.get("STEREO3D"):
         kind, flags = struct.unpack_from("2i", content)
         return _STEREO_MODES[kind][flags & 1] if kind in _STEREO_MODES else None

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import Image, ImageSequence
@@ -32,9 +33,9 @@ def is_webp(path: Path) -> bool:
     return head.startswith(b"RIFF") and head.endswith(b"WEBP")
 
 
-def count_plays(path: Path) -> int:
+def count_plays(file: Path | BinaryIO) -> int:
     """How often an animation shows, which FFmpeg does not pass on. 0 is for ever."""
-    with contextlib.suppress(OSError, Image.DecompressionBombError), Image.open(path) as image:
+    with contextlib.suppress(OSError, Image.DecompressionBombError), Image.open(file) as image:
         loop = image.info.get("loop")
         # GIF counts the repeats, and the others count the first showing too.
         return 1 if loop is None else loop + (image.format == "GIF" and loop > 0)

@@ -95,7 +95,6 @@ class ContainerSource(Source):
         self.codec_name = stream.codec_context.codec.canonical_name
         self._read_labels(container, stream, notices)
         self.may_have_fields = self.codec_name not in _PROGRESSIVE_CODECS and not frame.format.has_palette
-        self.master_format = container.format.name if self._is_master(container, stream) else None
         self._coded = describe(frame, exact(stream.sample_aspect_ratio))
         self._choose_format(notices)
         self._crop = read_crop(container, stream, self._coded)
@@ -108,11 +107,15 @@ class ContainerSource(Source):
                 raise InputError(f"{self.name} holds {frame.format.name} samples, and --lossless keeps at most 16 bits")
             notices.add(f"converted {frame.format.name} samples to 16 bits")
 
-    def _is_master(self, container: InputContainer, stream: av.VideoStream) -> bool:
-        """Whether its codec is always lossless. Animations are made for viewing, and raw streams only carry frames."""
-        codec = stream.codec_context.codec
-        is_raw_stream = container.format.name == "yuv4mpegpipe" or (codec.name == "rawvideo" and not self.files)
-        return codec.lossless and not codec.lossy and not is_raw_stream and self.codec_name not in _ANIMATION_CODECS
+    def _master_format(self, container: InputContainer) -> str | None:
+        """For lossless video. Animations are made for viewing, and raw streams only carry frames between programs."""
+        kind = container.format.name.split(",")[0]
+        is_raw_stream = kind == "yuv4mpegpipe" or (self.codec_name == "rawvideo" and not self.files)
+        if is_raw_stream or self.codec_name in _ANIMATION_CODECS:
+            return None
+        if kind == "mov" and container.metadata.get("major_brand", "qt").strip() != "qt":
+            return "mp4"
+        return "webm" if kind == "matroska" and self.codec_name in ("vp9", "av1") else kind
 
     def _choose_format(self, notices: Notices) -> None:
         """One for the whole chosen part. A pipe's later formats are not known yet, so it keeps its first."""
@@ -173,6 +176,9 @@ class ContainerSource(Source):
         if self._settings.start or self._settings.start_frame or self._settings.end:
             length = "" if self.end is None else f"; it lasts {clock_time(self.end - self.zero)}"
             return InputError(f"{self.name} has no frames in the chosen part{length}")
+        return self._undecodable()
+
+    def _undecodable(self) -> InputError:
         return InputError(f"{self.name} is truncated or damaged: none of its frames decode")
 
     def _report_damage(self, time: Fraction, cause: str, notices: Notices) -> None:

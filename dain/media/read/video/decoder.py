@@ -10,6 +10,7 @@ import av
 from av.codec.hwaccel import HWAccel
 from av.container import InputContainer
 
+from dain.errors import InputError
 from dain.media.ffmpeg import exact
 from dain.media.picture import UNSPECIFIED
 from dain.options import MAX_SIDE
@@ -108,6 +109,8 @@ def decode(
         try:
             frames = context.decode(packet)
         except av.FFmpegError as error:
+            if context.name == "apng" and isinstance(error, av.PatchWelcomeError):
+                raise InputError("FFmpeg cannot decode an APNG of 16 bits whose frames are blended") from error
             if last is not None:
                 on_damage(last, f"a frame does not decode ({error.strerror})")
             continue

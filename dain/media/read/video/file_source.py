@@ -60,11 +60,14 @@ class FileSource(ContainerSource):
             self._report_late_streams(scan.unreachable_streams, notices)
             with contextlib.closing(self._decode(first, Notices(quiet=True), threaded=False)) as decoded:
                 time, frame = next(((time, frame) for time, frame in decoded if time >= scan.time(first)), (None, None))
-            if time is None or frame is None or time >= self.end:
+            if time is None or frame is None:
+                raise self._undecodable()
+            if time >= self.end:
                 raise self._no_frames()
             if skipped := scan.index(time) - first:
                 notices.add(f"{self.name} starts with {skipped} frames that do not decode, and they were left out")
             self._begin(container, main_video(container, path), time, frame, notices)
+            self.master_format = self._master_format(container) if scan.is_lossless else None
             if has_side_alpha(video := main_video(container, path)):
                 self._add_side_data(frame := next(container.decode(video), frame))
             elif alpha_stream(video):  # The frame that has the alpha is a new one, with no side data.
@@ -148,7 +151,7 @@ class FileSource(ContainerSource):
                     frames: Iterator[Ticked] = itertools.chain([head], decoded)
                     frames = itertools.dropwhile(lambda item: item[0] < wanted, frames)
                     if alpha_stream(stream):
-                        frames = with_alpha(frames, self._alpha(on_damage), self.name)
+                        frames = with_alpha(frames, self._alpha(on_damage), self._path, stream.id)
                     yield from self._in_order(frames, notices)
                     return
 

@@ -17,6 +17,7 @@ from dain.timing.clock import Clock, fit_clock, plausible_rates
 
 WITHOUT_HEADERS = ("mpegts", "mpeg", "h264", "hevc", "mxf")
 _CODECS_OF_FFMPEG_9 = (63,)
+_VP8_SHOW_FRAME, _VP9_PROFILE, _VP9_SHOW_EXISTING_FRAME, _VP9_SHOW_FRAME = 0x10, 0x30, 0x08, 0x02  # In the first byte.
 _MOST_REORDERED = 32  # No frame is stored more packets than this after one that shows later.
 
 
@@ -79,13 +80,25 @@ def _field_ticks(video: av.VideoStream) -> float | None:
     return float(1 / (2 * rate * (exact(video.time_base) or 1))) if rate else None
 
 
+def _is_never_shown(packet: av.Packet, codec: str) -> bool:
+    """VP8, and VP9 from early encoders, have packets that only hold a reference picture for later frames."""
+    if codec not in ("vp8", "vp9"):
+        return False
+    first, last = memoryview(packet)[0], memoryview(packet)[-1]
+    if codec == "vp8":
+        return not first & _VP8_SHOW_FRAME
+    is_superframe = last >> 5 == 0b110  # It ends with a frame that is shown.
+    flags = first << 1 if first & _VP9_PROFILE == _VP9_PROFILE else first  # Profile 3 has a reserved bit before them.
+    return not is_superframe and not flags & (_VP9_SHOW_EXISTING_FRAME | _VP9_SHOW_FRAME)
+
+
 class FrameTimes:
     """Takes the video's packets in the order of the file."""
 
     def __init__(
         self, container: InputContainer, video: av.VideoStream, may_split_fields: bool, early_ticks: list[int]
     ) -> None:
-        self._video = video
+        self._video, self._codec = video, video.codec_context.codec.canonical_name
         self._early_ticks = iter(early_ticks)
         self._earliest: int | None = None  # Hidden frames count too, here and in the sum.
         self._sum_of_durations = 0
@@ -121,7 +134,7 @@ class FrameTimes:
             self._counted_on = stand_in + self.step if is_first else max(self._counted_on, stand_in + self.step)
         self._earliest = stand_in if self._earliest is None else min(self._earliest, stand_in)
         self._sum_of_durations += packet.duration or 0
-        if self._is_second_field(packet):
+        if self._is_second_field(packet) or _is_never_shown(packet, self._codec):
             return
         if tick is not None and packet.is_keyframe and not self._in_decoding_order:
             self.keyframes.append(Keyframe(tick, tick if packet.dts is None else min(tick, packet.dts), packet.pos))
@@ -175,9 +188,8 @@ class FrameTimes:
         if self._trusts_duration and video.duration and is_whole:
             # With reordered frames, MP4 gives each packet the duration of another.
             stated_end = (video.start_time or 0) + video.duration
-            if self._earliest is not None and self._earliest < (video.start_time or 0):
-                # An edit list may ask for more than the frames that follow its start.
-                stated_end = min(stated_end, max(self._earliest + self._sum_of_durations, end_tick or 0))
+            # An edit list may ask for more than there is, and fragments count their duration from 0.
+            stated_end = min(stated_end, max((self._earliest or 0) + self._sum_of_durations, end_tick or 0))
             end_tick = stated_end if stated_end > last else end_tick
         end_tick = end_tick if end_tick is not None and end_tick > last else None
         clock = fit_clock(ticks, end_tick, self._time_base, stated_rates(video))

@@ -14,18 +14,28 @@ from dain.errors import InputError
 from dain.media.ffmpeg import exact, is_caption_track
 from dain.media.read.metadata.captions import logging_captions
 from dain.media.read.metadata.gathering import video_metadata
-from dain.media.read.opening import PipeReader, count_new_streams, demux, interruptible, main_video, open_pipe
+from dain.media.read.opening import (
+    PipeReader,
+    check_not_encrypted,
+    count_new_streams,
+    demux,
+    interruptible,
+    main_video,
+    open_pipe,
+)
 from dain.media.source import Frames, TrackReader
 from dain.notices import Notices
 from dain.options import Settings
 from dain.timing.clock import Clock
 
+from .animation_source import count_plays
 from .conform import Decoded
 from .container_source import ContainerSource
 from .decoder import decode
 from .format_changes import FormatChange, FormatSurvey
 from .frame_times import stated_rates
 from .joins import Joins
+from .lossless import LosslessSurvey
 from .track_packets import PipeTrackReader, SampleTrackReader
 from .truncation import Audit
 
@@ -50,7 +60,7 @@ class PipeSource(ContainerSource):
         container = open_pipe(self._reader, self.name)
         stream, header = main_video(container, self.name), io.BytesIO(self._reader.take_header())
         self._tracks = PipeTrackReader(container, stream.index)
-        self._formats = FormatSurvey(container, stream)
+        self._formats, self._lossless = FormatSurvey(container, stream), LosslessSurvey(stream)
         self.zero, rate = Fraction(0), [*stated_rates(stream), Fraction(25)][0]
         self.clock = Clock(exact(stream.time_base) or Fraction(1), 0, rate, snaps=False, constant=False)
         packets = self._packets(container, stream)
@@ -78,6 +88,9 @@ class PipeSource(ContainerSource):
         if not chosen or (self.trimmed_end is not None and chosen[0][0] >= self.trimmed_end):
             raise self._no_frames()
         self._begin(container, stream, *chosen[0], self._notices)
+        self.master_format = self._master_format(container) if self._lossless.is_lossless else None
+        if self.codec_name in ("gif", "apng"):
+            self.plays = count_plays(header)
         self.metadata = video_metadata(container, stream, chosen[0][1], header, self.name, self._notices)
         if any(map(is_caption_track, container.streams)):
             self._notices.add("dropped the closed caption track; name the file instead of piping it")
@@ -93,7 +106,9 @@ class PipeSource(ContainerSource):
                 if packet.size:
                     audit.see(packet)
                     if packet.stream_index == stream.index:
+                        check_not_encrypted(packet, self.name)
                         self._formats.add(packet)
+                        self._lossless.add(packet)
                         yield packet
                     else:
                         self._tracks.waiting.append(packet)

@@ -19,6 +19,7 @@ from dain.media.ffmpeg import Log, captured_log
 from dain.media.formats import gif
 from dain.media.read.metadata.captions import CaptionScan
 from dain.media.read.opening import (
+    check_not_encrypted,
     count_new_streams,
     demux,
     main_video,
@@ -33,6 +34,7 @@ from .decoder import Ticked, decode
 from .format_changes import FormatChange, FormatSurvey
 from .frame_times import FrameTimes, Keyframe, lacks_display_times, time_early_frames
 from .joins import Joins, Shifts
+from .lossless import LosslessSurvey
 from .truncation import Audit
 
 _TRIAL_FRAMES = 64
@@ -55,6 +57,7 @@ class Scan:
     damage: Damage | None
     gap: Fraction | None  # Where a steady broadcast first skips a frame. It has no index that would tell more.
     digest: str
+    is_lossless: bool
     in_decoding_order: bool  # The times belong to the frames in the order of showing, not to their packets.
     first_join: Fraction | None
     video_shifts: Shifts
@@ -77,6 +80,7 @@ def scan_file(path: Path, open_options: dict[str, str] | None = None) -> Scan:
         video = main_video(container, path)
         frames = FrameTimes(container, video, _may_split_fields(path, video), _early_ticks(path, container))
         joins, formats = Joins(container, video.index), FormatSurvey(container, video)
+        lossless = LosslessSurvey(video)
         audit, finder = Audit(container, video), _DamageFinder(container, video, log)
         sounds = {stream.index: SoundSurvey(stream) for stream in container.streams.audio}
         captions, has_display_times = CaptionScan(container, video), not lacks_display_times(container, video)
@@ -86,8 +90,10 @@ def scan_file(path: Path, open_options: dict[str, str] | None = None) -> Scan:
                 audit.see(packet)
             captions.see(packet)
             if packet.size and packet.stream_index == video.index:
+                check_not_encrypted(packet, path)
                 frames.add(packet)
                 formats.add(packet)
+                lossless.add(packet)
             elif packet.size and packet.stream_index in sounds:
                 sounds[packet.stream_index].add(packet)
         new_streams = count_new_streams(container)
@@ -119,6 +125,7 @@ def scan_file(path: Path, open_options: dict[str, str] | None = None) -> Scan:
         damage=damage,
         gap=clock.seconds(ticks[skips.argmax()]) if is_broadcast else None,
         digest=frames.digest,
+        is_lossless=lossless.is_lossless,
         in_decoding_order=in_decoding_order,
         first_join=joins.first,
         video_shifts=joins.video_shifts,

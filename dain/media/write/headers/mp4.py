@@ -1,15 +1,17 @@
-"""Adds the display width, the ICC profile, the 3D and 360° tags and BCP 47 languages to the tracks of MP4 and MOV.
+"""Adds the display width, the ICC profile, the 3D, 360° and ambisonics tags and BCP 47 languages to MP4 and MOV.
 
 FFmpeg has no box for such languages, writes a profile only in place of the colour tags, and leaves the 3D and 360° tags
 out of MOV.
 """
 
+import math
 import struct
 from typing import BinaryIO, NamedTuple
 
+import av
 from av.container import OutputContainer
 
-from dain.media.formats.mp4 import Box, box, children, descend, full_box, read_movie, tracks
+from dain.media.formats.mp4 import Box, box, children, descend, full_box, read_movie, sample_entry, sound_fields, tracks
 from dain.media.metadata import Metadata
 from dain.media.picture import PictureFormat
 
@@ -19,17 +21,19 @@ STEREO_MODES = {"top_bottom": 1, "left_right": 2}
 
 _PROJECTION_BOXES = {"equirectangular": b"equi", "cubemap": b"cbmp"}
 _HANDLER_NAMES = {"video": "VideoHandler", "audio": "SoundHandler", "subtitle": "SubtitleHandler"}
-# The fields before the name in `hdlr`, before the entries in `stsd`, and before the boxes in a video's entry.
-_HANDLER_FIELDS, _DESCRIPTION_FIELDS, _VIDEO_FIELDS = 24, 8, 78
+# The fields before the name in `hdlr`, and before the boxes in a video's sample entry.
+_HANDLER_FIELDS, _VIDEO_FIELDS = 24, 78
+_HAS_HEAD_LOCKED_STEREO = 0x80
 
 
 class _Boxes(NamedTuple):
     language: bytes
     video: bytes
+    sound: bytes
 
 
 class Mp4Additions:
-    """Made before FFmpeg writes the header. `metadata.languages` goes by the output's streams, the video's first."""
+    """Made before FFmpeg writes the header. `metadata` counts the output's streams, the video's first."""
 
     def __init__(self, output: OutputContainer, picture: PictureFormat, metadata: Metadata, is_mov: bool) -> None:
         self._is_mov = is_mov
@@ -40,7 +44,8 @@ class Mp4Additions:
         for stream in output.streams:
             tag = metadata.languages.get(stream.index)
             language = full_box(b"elng", tag.encode(), b"\0") if tag else b""
-            boxes = _Boxes(language, _video_boxes(metadata) if stream.index == 0 else b"")
+            sound = _ambisonics_box(layout) if (layout := metadata.ambisonics.get(stream.index)) else b""
+            boxes = _Boxes(language, _video_boxes(metadata) if stream.index == 0 else b"", sound)
             if length := sum(map(len, boxes)):
                 self._by_padding[pad_tag(stream, "handler_name", _HANDLER_NAMES[stream.type], length)] = boxes
 
@@ -66,17 +71,27 @@ class Mp4Additions:
     def _rewrite(self, movie: bytearray, track: Box, name: bytes, boxes: _Boxes) -> None:
         """The boxes are exactly as long as the padding, so `mdia` and all around it keep their sizes."""
         _, handler = descend(movie, track, b"mdia", b"hdlr")
-        if boxes.video:
-            _, *parents = descend(movie, track, b"mdia", b"minf", b"stbl", b"stsd")
-            entry = next(children(movie, parents[-1], _DESCRIPTION_FIELDS))
+        if added := boxes.video or boxes.sound:
+            _, *parents, entry = sample_entry(movie, track)
             for parent in (*parents, entry):
-                struct.pack_into(">I", movie, parent.start, parent.end - parent.start + len(boxes.video))
+                struct.pack_into(">I", movie, parent.start, parent.end - parent.start + len(added))
             # An entry of MOV may end with zeros that are no box.
-            at = max((found.end for found in children(movie, entry, _VIDEO_FIELDS)), default=entry.body + _VIDEO_FIELDS)
-            movie[at:at] = boxes.video
+            skip = _VIDEO_FIELDS if boxes.video else sound_fields(movie, entry)
+            at = max(
+                (found.end for found in children(movie, entry, skip) if any(found.name)), default=entry.body + skip
+            )
+            movie[at:at] = added
         fields = bytes(movie[handler.body : handler.body + _HANDLER_FIELDS])
         name = bytes([len(name) & 0xFF]) + name if self._is_mov else name + b"\0"
         movie[handler.start : handler.end] = box(b"hdlr", fields, name) + boxes.language
+
+
+def _ambisonics_box(layout: str) -> bytes:
+    """As Google's Spatial Audio RFC defines it, with ACN order and SN3D normalisation."""
+    channels = av.AudioLayout(layout).nb_channels
+    side = math.isqrt(channels)
+    kind = _HAS_HEAD_LOCKED_STEREO * (channels > side**2)
+    return box(b"SA3D", struct.pack(f">xBI2xI{channels}I", kind, side - 1, channels, *range(channels)))
 
 
 def _video_boxes(metadata: Metadata) -> bytes:

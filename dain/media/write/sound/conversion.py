@@ -14,13 +14,20 @@ from .mxf import MXF_SAMPLE_RATE
 
 class SoundConversion:
     def __init__(
-        self, stream: av.AudioStream, survey: SoundSurvey | None, container: Container, lossless: bool
+        self,
+        stream: av.AudioStream,
+        survey: SoundSurvey | None,
+        ambisonics: str | None,
+        container: Container,
+        lossless: bool,
     ) -> None:
         self._stream = stream
         self._survey = survey
         self._container = container
         self._lossless = lossless
-        self._layout = (survey and survey.widest_layout()) or stream.codec_context.layout
+        self._ambisonics = ambisonics
+        found = (survey and survey.widest_layout()) or stream.codec_context.layout
+        self._layout = av.AudioLayout(ambisonics) if ambisonics else found
 
     def encodings(self) -> list[SoundEncoding]:
         """The best first: those that give each channel a place, and then those that can name the places."""
@@ -28,7 +35,8 @@ class SoundConversion:
         for encoder in self._encoders():
             rates = [MXF_SAMPLE_RATE] if self._container == MXF else av.Codec(encoder, "w").audio_rates or [rate]
             channels = choose_channels(self._layout, encoder, self._container)
-            encodings.append(SoundEncoding(encoder, rate if rate in rates else 48000, channels, self._survey))
+            written_rate = rate if rate in rates else 48000
+            encodings.append(SoundEncoding(encoder, written_rate, channels, self._survey, self._ambisonics))
         return sorted(encodings, key=lambda found: (bool(found.channels.mixed), self._loses_names(found)))
 
     def _encoders(self) -> list[str]:
@@ -37,7 +45,7 @@ class SoundConversion:
         if self._container == MXF:
             return [_nearest_pcm(context)]
         if self._container == MOV:
-            is_pcm = self._lossless or context.name.startswith(("pcm_", "s302m"))
+            is_pcm = self._lossless or self._ambisonics or context.name.startswith(("pcm_", "s302m"))
             return [*same, _nearest_pcm(context), usual] if is_pcm else [usual, _nearest_pcm(context)]
         if self._container == MATROSKA:
             is_lossless = self._lossless or not context.codec.lossy
@@ -49,7 +57,9 @@ class SoundConversion:
     def _loses_names(self, encoding: SoundEncoding) -> bool:
         """Whether players could no longer tell which channel is which."""
         if is_ambisonic(self._layout):
-            return encoding.encoder != "libopus"
+            # MP4 and MOV have a tag for it. AAC would take a sixth channel for the LFE, and keep only its bass.
+            is_tagged = self._container.is_mp4 and encoding.encoder != "aac"
+            return encoding.encoder != "libopus" and not is_tagged
         if not names_speakers(self._layout) or not encoding.encoder.startswith("pcm_") or self._container == MOV:
             return False
         written = av.AudioLayout(encoding.channels.layout)

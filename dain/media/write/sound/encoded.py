@@ -2,7 +2,7 @@
 
 import collections
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from dain.media.write.tracks import Part, Track
 
 from .channels import ChannelMap, ChannelMixer, opus_mapping_family
 from .jitter import DRIFT_STEP, JitterFilter, Timed, frame_length
+from .shared_stretch import SharedChannel, SharedStretcher
 from .stretch import Stretcher
 
 _BITS_PER_CHANNEL = 96_000
@@ -32,6 +33,7 @@ class SoundEncoding(NamedTuple):
     rate: int
     channels: ChannelMap
     survey: SoundSurvey | None
+    ambisonics: str | None  # The true layout, where the decoder names speakers.
 
 
 class EncodedSound(Track):
@@ -55,7 +57,13 @@ class EncodedSound(Track):
         self._jitter = JitterFilter()
         self._graph: av.filter.Graph | None = None
         self._mixer: ChannelMixer | None = None
-        self._stretcher: Stretcher | None = None
+        self._stretcher: Stretcher | SharedChannel | None = None
+        self._ambisonics = av.AudioLayout(encoding.ambisonics) if encoding.ambisonics else None
+        self._is_drained = False
+        self.shared_channel: SharedChannel | None = None
+        # Mono tracks that agree in all of these are taken for the channels of one mix.
+        is_mono = self.stream.codec_context.channels == 1
+        self.mix = (self._rate, self._decoder.name, source.language, self._stated_start) if is_mono else None
         self._position = 0
         self.planned.is_counted = False
         self.planned.slack = _CONVERSION_SLACK * max(1, float(part.time_map.slowest))
@@ -87,7 +95,13 @@ class EncodedSound(Track):
             yield from self._place(self._jitter.flush())
             yield from self._silence(min(time, self._gaps[0][1] - _GAP_MARGIN))
 
-    def flush(self) -> Iterator[av.Packet]:
+    def drain(self) -> Iterator[av.Packet]:
+        return self._drain()
+
+    def _drain(self) -> Iterator[av.Packet]:
+        if self._is_drained:
+            return
+        self._is_drained = True
         try:
             frames = self._decoder.decode(None)
         except av.FFmpegError:
@@ -99,6 +113,12 @@ class EncodedSound(Track):
         if self.damage and self._packets_end is not None:
             yield from self._silence(self._packets_end)
         yield from self._filter(None)
+        if isinstance(self._stretcher, SharedChannel):
+            self._stretcher.has_ended = True
+
+    def flush(self) -> Iterator[av.Packet]:
+        yield from self._drain()
+        yield from self._finish_stretching()
         yield from self.stream.encode(None)
 
     def _plan(self, start: Fraction, end: Fraction) -> None:
@@ -137,6 +157,7 @@ class EncodedSound(Track):
                 self._next = start
             if self._latest is None or _kind(frame) != _kind(self._latest):
                 yield from self._filter(None)
+                yield from self._finish_stretching()
                 self._graph = self._build_graph(frame, self._next)
             self._latest = frame
             if start != self._next:
@@ -176,14 +197,17 @@ class EncodedSound(Track):
             ("aresample", f"{self._rate}:async={self._rate // 100}:min_hard_comp=0.009"),
             ("atrim", ":".join(limits)),
         ]
-        self._mixer = None if frame.layout == target.layout else ChannelMixer(frame.layout, target.layout.name)
+        layout = self._ambisonics or frame.layout
+        self._mixer = None if frame.layout == target.layout else ChannelMixer(layout, target.layout.name)
         if self._mixer and self._mixer.channels.mixed:
             # A limiter keeps the sums from clipping. Lower gains would make the whole track quieter.
             filters.append(("alimiter", "level=0:latency=1"))
             if not self._mixes:
                 self.notice = f"mixed the {frame.layout.name} part of {self.planned.label} into {target.layout.name}"
         if part.time_map.slow != 1:
-            self._stretcher = Stretcher(part.time_map, start, self._rate, target.layout.nb_channels)
+            shared, self.shared_channel = self.shared_channel, None
+            own = Stretcher(part.time_map, start, self._rate, target.layout.nb_channels)
+            self._stretcher = shared if shared and shared.shared.join(start) else own
         samples = "flt" if self._stretcher else target.format.name
         filters.append(("aformat", f"sample_fmts={samples}:channel_layouts={target.layout.name}"))
         nodes = [graph.add(name, settings) for name, settings in filters]
@@ -202,7 +226,9 @@ class EncodedSound(Track):
                 yield from self._encode_samples(self._stretcher.push(ready.to_ndarray().reshape(ready.samples, -1).T))
             else:
                 yield from self._encode(ready)
-        if self._stretcher and frame is None:
+
+    def _finish_stretching(self) -> Iterator[av.Packet]:
+        if self._stretcher:
             yield from self._encode_samples(self._stretcher.finish())
 
     def _encode_samples(self, samples: np.ndarray) -> Iterator[av.Packet]:
@@ -216,6 +242,17 @@ class EncodedSound(Track):
         frame.pts, frame.time_base = self._position, Fraction(1, self._rate)
         self._position += frame.samples
         yield from self.stream.encode(frame)
+
+
+def stretch_mixes_together(tracks: Iterable[Track], part: Part) -> None:
+    mixes = collections.defaultdict[object, list[EncodedSound]](list)
+    for track in tracks:
+        if isinstance(track, EncodedSound) and track.mix:
+            mixes[track.mix].append(track)
+    for mix in (mix for mix in mixes.values() if len(mix) > 1):
+        shared = SharedStretcher(part.time_map, mix[0].stream.codec_context.sample_rate, len(mix))
+        for track, channel in zip(mix, shared.channels, strict=True):
+            track.shared_channel = channel
 
 
 def _kind(frame: av.AudioFrame) -> tuple[str, str, int]:

@@ -44,6 +44,10 @@ class MxfSound(EncodedSound):
         # The muxer keeps all pictures in memory until their sound comes.
         yield from self._release(pads=self._is_over or bool(self._span and time < self._span[0] - _SURELY_APART))
 
+    def drain(self) -> Iterator[av.Packet]:
+        self._hold(super().drain())
+        yield from ()
+
     def flush(self) -> Iterator[av.Packet]:
         self._end()
         yield from self._release(pads=True)

@@ -5,6 +5,7 @@ best continues the grain before (WSOLA). So no error adds up. An attack is playe
 """
 
 import bisect
+import copy
 import math
 from fractions import Fraction
 
@@ -48,6 +49,12 @@ class Stretcher:
         missing = self._output_of(self._dropped + self._samples.shape[1]) - self._made
         pieces = [self._next_hop() for _ in range(math.ceil(missing / self._hop))]
         return np.concatenate([self._samples[:, :0], *pieces], axis=1)[:, :missing]
+
+    def channel(self, index: int) -> "Stretcher":
+        """One that goes on from here with only this channel."""
+        single = copy.copy(self)
+        single._samples, single._attacks = self._samples[index : index + 1], self._attacks.copy()
+        return single
 
     def _source_of(self, output_sample: int) -> int:
         time = self._time_map.source_time(self._output_start + Fraction(output_sample, self._rate))

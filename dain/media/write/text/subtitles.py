@@ -16,13 +16,18 @@ from .markup import FIELDS_BEFORE_THE_TEXT, for_text_encoder
 MILLISECOND = Fraction(1, 1000)
 
 
+def decoder_of(subtitles: Any) -> Any:
+    """Of the streams that FFmpeg does not recognise, only those of WebVTT come this far."""
+    return subtitles.codec_context or av.CodecContext.create("webvtt", "r")
+
+
 class CopiedSubtitles(Track):
     """Packets that each have a start and an end, which a camera's telemetry has too."""
 
     def __init__(self, source: Any, output: OutputContainer, part: Part, stream: Any = None) -> None:
         super().__init__(source, output, part, stream)
         # Muxers merge the packets that make up one picture.
-        self._is_planned = self.planned.is_counted = source.type == "subtitle" and source.codec_context.codec.text_sub
+        self._is_planned = self.planned.is_counted = source.type == "subtitle" and decoder_of(source).codec.text_sub
         self.planned.slack = 0.02
         self._last_start = 0
 
@@ -53,7 +58,7 @@ class ConvertedSubtitles(CopiedSubtitles):
     """Text in another format."""
 
     def __init__(self, source: Any, output: OutputContainer, part: Part, encoder: str) -> None:
-        self._decoder = source.codec_context
+        self._decoder = decoder_of(source)
         self._decoder.open(strict=False)  # Only an open decoder has the header with the styles.
         super().__init__(source, output, part, output.add_stream(encoder, time_base=MILLISECOND))
         self.stream.codec_context.subtitle_header = self._decoder.subtitle_header

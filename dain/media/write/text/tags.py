@@ -4,7 +4,7 @@ import re
 
 from av.container import OutputContainer
 
-from dain.media.containers import MOV, MXF, Container
+from dain.media.containers import GIF, MOV, MXF, Container
 from dain.media.ffmpeg import is_cover
 from dain.notices import Notices
 
@@ -40,6 +40,7 @@ def add_file_tags(tags: dict[str, str], output: OutputContainer, container: Cont
         return
     output.metadata.update(tags)
     known = _MOV_TAGS if container == MOV else _MP4_TAGS if container.is_mp4 else {"creation_time"}
+    known = known | {"comment"} if container == GIF else known
     others = [] if container.is_matroska else [key for key in output.metadata if key.lower() not in known]
     has_cover = any(is_cover(stream) for stream in output.streams)
     if others and container.is_mp4 and not has_cover:

@@ -26,6 +26,7 @@ from .priority import same_priority
 
 _MXF_ENCODERS = ("dnxhd", "prores_ks", "prores_aw", "libx264", "mpeg2video", "ffv1")
 _QUICKTIME_MASTERS = ("v210", "r210", "r10k", "qtrle", "png", "ffv1")  # Editors that read one may not read another.
+_COMPRESSED_MASTERS = ("h264", "hevc")  # FFV1 predicts nothing from other frames, so it may be far larger.
 _OLD_DRIVER = "minimum required Nvidia driver"  # A card with no NVENC is no news, but this can be cured.
 
 
@@ -51,7 +52,10 @@ def choose_encoding(
 ) -> Encoding:
     """The best encoding that opens. That also checks the user's options. `cards` has each worker's, for NVENC."""
     if not settings.lossless and _stays_lossless(clip, container, settings):
-        own = clip.codec_name if container == MOV and clip.codec_name in _QUICKTIME_MASTERS else None
+        keeps_codec = clip.codec_name in _COMPRESSED_MASTERS or (
+            container == MOV and clip.codec_name in _QUICKTIME_MASTERS
+        )
+        own = clip.codec_name if keeps_codec and container != MXF else None
         try:
             return _choose(clip, container, pacing, settings, (), notices, own, lossless=True)
         except InputError:
@@ -64,14 +68,14 @@ def choose_encoding(
 
 
 def _stays_lossless(clip: Source, container: Container, settings: Settings) -> bool:
-    """A master does in Matroska and in its own container. So does an animation in WebP, which would smear its edges."""
+    """A master stays lossless in Matroska and its own container, and an animation in WebP, whose lossy mode smears."""
     if settings.encoder_options or settings.crf is not None:
         return False
     if container == WEBP:
         return clip.codec_name in ("gif", "apng") or (clip.codec_name, clip.profile) == ("webp", "lossless")
     if settings.codec or not clip.master_format:
         return False
-    return container == MATROSKA or (container in (MOV, MXF) and clip.master_format.startswith(str(container.muxer)))
+    return container == MATROSKA or clip.master_format in (container.muxer, "mp4" if container == MOV else None)
 
 
 def _choose(
