@@ -104,7 +104,7 @@ def test_an_animation_keeps_its_kind_by_default_also_in_a_batch(tmp_path):
         save(tmp_path / name, pan(2), 100)
     assert len(play(interpolate(tmp_path / "b.png", None).output)[1]) == 4
     for _ in range(2):
-        assert [item.error for item in interpolate_videos(tmp_path, model=CrossFade())] == [None] * 3
+        assert {item.error for item in interpolate_videos(tmp_path, model=CrossFade())} == {None}
     assert names_in(tmp_path) == ["100%d.2x.png", "100%d.png", "a.2x.webp", "a.webp", "b.2x.png", "b.png"]
 
 

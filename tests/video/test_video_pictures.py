@@ -121,7 +121,7 @@ def test_alpha_moves_with_the_picture(tmp_path):
 
 @pytest.mark.parametrize(("suffix", "decoder"), [("webm", "libvpx-vp9"), ("mkv", "libvpx-vp9"), ("mov", None)])
 def test_webm_alpha_is_read_and_written(suffix, decoder, tmp_path):
-    source = write_clip(tmp_path / "in.webm", with_alpha(pan(4)), "libvpx-vp9", "yuva420p", options={"lossless": "1"})
+    source = write_clip(tmp_path / "in.webm", with_alpha(pan(4)), "libvpx-vp9", "yuva420p", options={"crf": "4"})
     made = read_clip(interpolate(source, tmp_path / f"out.{suffix}", segment_seconds=0.1).output, decoder)
     assert psnr(made.arrays("rgba")[::2, ..., 3], [picture[..., 0] for picture in pan(4)]) > 32
 

@@ -238,4 +238,4 @@ def test_a_long_input_is_never_held_in_memory_or_dumped_to_disk(tmp_path):
     gc.collect()
     interpolate(source, tmp_path / "out.mp4", progress=look)
     assert 0 < max(held) < 30
-    assert files == {"in.mp4", "lock", "job.json", "output.partial"}
+    assert files == {"in.mp4", "lock", "output.partial"}

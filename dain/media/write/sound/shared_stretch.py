@@ -27,7 +27,8 @@ class SharedStretcher:
     def join(self, start: Fraction) -> bool:
         """Whether a track whose first sample is at `start` can use its channel."""
         if self._start is None:
-            self._start, self._stretcher = start, Stretcher(self._time_map, start, self._rate, len(self.channels))
+            count = len(self.channels)
+            self._start, self._stretcher = start, Stretcher(self._time_map, start, self._rate, count, tracks=count)
         elif start != self._start:
             self._separate()
         return start == self._start

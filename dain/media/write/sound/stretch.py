@@ -19,10 +19,35 @@ _BLOCK, _ATTACK_LENGTH, _ATTACK_SPACING = 0.002, 0.008, 0.075
 _QUIET_BLOCKS, _ATTACK_RISE, _SILENCE = 16, 8, 1e-7
 
 
-class Stretcher:
-    """Takes and gives float32 (channels, samples), without gaps. The first sample in is at source time `start`."""
+class _AttackFinder:
+    """An attack is a block whose treble is much louder than that of all the blocks just before it."""
 
-    def __init__(self, time_map: TimeMap, start: Fraction, rate: int, channels: int) -> None:
+    def __init__(self, rate: int) -> None:
+        self.attacks: list[int] = []
+        self._spacing = _ATTACK_SPACING * rate
+        self._attack_energy = 0.0  # Of the last one.
+        self._energies = [0.0] * _QUIET_BLOCKS
+
+    def search(self, blocks: np.ndarray, position: int) -> None:
+        """Takes the treble's power as (blocks, samples), from this sample on."""
+        for block, energy in zip(blocks, blocks.mean(axis=1).tolist(), strict=True):
+            is_apart = not self.attacks or position - self.attacks[-1] > self._spacing
+            if energy > _ATTACK_RISE * (max(self._energies) if is_apart else self._attack_energy) + _SILENCE:
+                if not is_apart:
+                    self.attacks.pop()  # That was the echo which a lossy codec puts before an attack.
+                self.attacks.append(position + int(np.argmax(block >= energy)))
+                self._attack_energy = energy
+            self._energies = [*self._energies[1:], energy]
+            position += len(block)
+
+
+class Stretcher:
+    """Takes and gives float32 (channels, samples), without gaps. The first sample in is at source time `start`.
+
+    The channels may belong to several `tracks`. An attack in one counts, however loud the others are.
+    """
+
+    def __init__(self, time_map: TimeMap, start: Fraction, rate: int, channels: int, tracks: int = 1) -> None:
         self._time_map, self._start, self._rate = time_map, start, rate
         self._output_start = time_map.output_time(start)
         self._hop, self._search, self._block = (max(1, round(length * rate)) for length in (_HOP, _SEARCH, _BLOCK))
@@ -32,9 +57,8 @@ class Stretcher:
         self._made = 0
         self._centre = 0  # Of the last grain, in samples of the source.
         self._attacks: list[int] = []
-        self._attack_energy = 0.0  # Of the last one.
         self._searched = 0
-        self._energies = [0.0] * _QUIET_BLOCKS
+        self._finders = [_AttackFinder(rate) for _ in range(tracks)]
 
     def push(self, samples: np.ndarray) -> np.ndarray:
         self._samples = np.concatenate([self._samples, samples], axis=1)
@@ -51,9 +75,9 @@ class Stretcher:
         return np.concatenate([self._samples[:, :0], *pieces], axis=1)[:, :missing]
 
     def channel(self, index: int) -> "Stretcher":
-        """One that goes on from here with only this channel."""
+        """One that goes on from here with only this channel, which is a track of its own."""
         single = copy.copy(self)
-        single._samples, single._attacks = self._samples[index : index + 1], self._attacks.copy()
+        single._samples, single._finders = self._samples[index : index + 1], [self._finders[index]]
         return single
 
     def _source_of(self, output_sample: int) -> int:
@@ -104,21 +128,19 @@ class Stretcher:
         return int(np.argmax(likeness - 1e-12 * np.abs(np.arange(len(likeness)) - preferred)))
 
     def _find_attacks(self) -> None:
-        """An attack is a block whose treble is much louder than that of all the blocks just before it."""
         count = (self._dropped + self._samples.shape[1] - self._searched) // self._block
         treble = np.diff(self._cut(self._searched - 1, count * self._block + 1)) ** 2
-        blocks = treble.mean(axis=0).reshape(count, self._block)
-        for block, energy in zip(blocks, blocks.mean(axis=1).tolist(), strict=True):
-            is_apart = not self._attacks or self._searched - self._attacks[-1] > _ATTACK_SPACING * self._rate
-            if energy > _ATTACK_RISE * (max(self._energies) if is_apart else self._attack_energy) + _SILENCE:
-                if not is_apart:
-                    self._attacks.pop()  # That was the echo which a lossy codec puts before an attack.
-                self._attacks.append(self._searched + int(np.argmax(block >= energy)))
-                self._attack_energy = energy
-            self._energies = [*self._energies[1:], energy]
-            self._searched += self._block
+        for finder, channels in zip(self._finders, np.split(treble, len(self._finders)), strict=True):
+            finder.search(channels.mean(axis=0).reshape(count, self._block), self._searched)
+        self._searched += count * self._block
+        # Between two attacks there must be room for a grain that holds neither.
+        spacing, self._attacks = 2 * self._hop + _ATTACK_LENGTH * self._rate, []
+        for attack in sorted(attack for finder in self._finders for attack in finder.attacks):
+            if not self._attacks or attack - self._attacks[-1] >= spacing:
+                self._attacks.append(attack)
 
     def _forget_before(self, sample: int) -> None:
         if (count := min(sample, self._searched - 1) - self._dropped) > 0:
             self._samples, self._dropped = self._samples[:, count:], self._dropped + count
-            del self._attacks[: max(0, bisect.bisect(self._attacks, self._dropped) - 1)]
+            for finder in self._finders:
+                del finder.attacks[: max(0, bisect.bisect(finder.attacks, self._dropped) - 1)]
