@@ -23,14 +23,14 @@ def _times(seconds: int) -> list[Fraction]:
 
 
 def gap(path: Path, seconds: int) -> dict[str, Any]:
-    """Neither pictures nor sound for so long. WebM has the sound converted."""
+    """A video with a gap of this length in both pictures and sound. The output is WebM, so the sound is converted."""
     starts = [0, seconds * 48000]
     write_clip(path, 20, times=_times(seconds), rate=25, tracks=lambda c: add_pieces(c, "pcm_s16le", starts, 4800, 0))
     return {"output": path.with_name("out.webm")}
 
 
 def still(path: Path, seconds: int) -> dict[str, Any]:
-    """The sound goes on through it. It is held at a constant rate."""
+    """A video with a still of this length, through which the sound goes on. The output has a constant rate."""
     starts = range(0, seconds * 48000, 48000)
     write_clip(path, 20, times=_times(seconds), rate=25, tracks=lambda c: add_pieces(c, "mp2", starts, 48000, 0))
     return {"output": path.with_name("out.mkv"), "fps": 10}

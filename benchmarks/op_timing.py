@@ -132,7 +132,7 @@ def replay_seconds(step: Callable[..., object], tensors: Sequence[Tensor], bytes
 
 
 def waits_for_gpu(run: Callable[[], object]) -> bool:
-    """Such code cannot be captured, and trying would leave the random generator unusable for later cases."""
+    """Whether it waits for the GPU. A graph cannot capture that, and trying would break the random generator."""
     with warnings.catch_warnings(action="ignore"):
         torch.cuda.set_sync_debug_mode("error")
     try:

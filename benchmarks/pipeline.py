@@ -6,7 +6,7 @@ An encoder's speed drifts on a shared machine, so the stages and the job take tu
 
 --raw stands for an encoder that is never the limit. It times the way from the file to raw frames in memory, and a whole
 job that writes y4m to the null device, against the network alone on frames that are on its device already.
-It also tells how long each link's thread spends on a core.
+It also tells how long each stage's thread spends on a core.
 """
 
 import argparse
@@ -144,7 +144,7 @@ def output_discarded() -> Iterator[None]:
 
 
 class TimedThreads(Threads):
-    """Sums the time that each link spends on a core."""
+    """Sums the time that each stage spends on a core."""
 
     def __init__(self) -> None:
         super().__init__()

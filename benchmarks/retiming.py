@@ -45,7 +45,7 @@ def shots(footage: Path) -> Iterator[list[np.ndarray]]:
 
 
 def pan(positions: Iterable[int]) -> list[np.ndarray]:
-    """Over a picture that meets its mirror image at both ends, so it comes round after WIDTH pixels."""
+    """A pan over a picture that meets its mirror image at both ends, so it repeats after WIDTH pixels."""
     half = cv2.resize(frames_of(ROOT / "examples/bunny.mp4")[0], (WIDTH // 2, HEIGHT), interpolation=cv2.INTER_AREA)
     return [np.roll(np.hstack([half, half[:, ::-1]]), position, axis=1) for position in positions]
 

@@ -8,7 +8,7 @@ CANCEL_REQUEST: contextvars.ContextVar[threading.Event | None] = contextvars.Con
 
 
 class Cancelled(BaseException):
-    """Like KeyboardInterrupt, it passes every `except Exception` on its way out of the job."""
+    """Raised in a job that was cancelled. Like KeyboardInterrupt, it is not caught by `except Exception`."""
 
 
 def check_cancelled() -> None:

@@ -12,7 +12,7 @@ import torch
 
 from dain.errors import one_line
 
-_OLDEST_CARD = (5, 0)  # That any build of torch 2.11 has code for.
+_OLDEST_CARD = (5, 0)  # The oldest compute capability that any build of torch 2.11 supports.
 _OLDEST_CARD_OF_CUDA_13, _OLDEST_DRIVER_OF_CUDA_13 = (7, 5), 580
 _NEWEST_CARD_OF_CUDA_12_6, _OLDEST_DRIVER_OF_CUDA_12 = (9, 0), 528 if os.name == "nt" else 525
 

@@ -39,7 +39,7 @@ def resolve_device(device: str | torch.device = "auto") -> torch.device:
 
 
 def card_count() -> int:
-    """torch's own count includes cards whose driver is too old for it."""
+    """The number of usable NVIDIA cards. torch's own count includes cards whose driver is too old for it."""
     return torch.cuda.device_count() if torch.cuda.is_available() else 0
 
 

@@ -20,7 +20,7 @@ from dain.models import Interpolator
 from dain.models.registry import ARCHITECTURES, MODELS, Architecture, ModelEntry, architecture_of, trainable_names
 from dain.storage import check_size, read_tensors, write_tensors
 
-MODEL_NAMES = MODELS.keys()  # It follows later registrations.
+MODEL_NAMES = MODELS.keys()  # A live view, so it includes models that are registered later.
 
 
 def load_model(

@@ -28,7 +28,7 @@ class Mask:
 
 
 def read_mask(value: MaskOption, flag: str) -> Mask:
-    """White is whatever is more than half as bright as can be, when seen over black."""
+    """Reads a mask from a path, an image or an array. A pixel is white if, over black, it is more than half bright."""
     if isinstance(value, Image.Image):
         return Mask(_white_of_image(value, flag))
     if not isinstance(value, str | os.PathLike):

@@ -130,7 +130,7 @@ def _flag(name: str) -> str:
 
 
 def _plain(value: Any) -> Any:
-    """Python's own number for a NumPy scalar or a tensor of one element. 0.1 in float32 becomes 0.1."""
+    """Converts a NumPy scalar or a one-element tensor to a Python number. A float32 0.1 becomes exactly 0.1."""
     if not hasattr(value, "item") or math.prod(value.shape) != 1:
         return value
     import numpy as np  # Here, so that --help does not wait for it.

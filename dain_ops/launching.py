@@ -1,4 +1,4 @@
-"""What the launchers of lane and scatter kernels share (see common/lanes.h and common/sums.h)."""
+"""Helpers for launching per-pixel kernels (common/lanes.h), scatters (common/sums.h) and tiled kernels."""
 
 import functools
 import operator
@@ -18,8 +18,8 @@ _finish_sums = KERNELS.kernel("common/sums.cu", "finish_sums")
 
 _ALIGNMENT = 16  # The bytes of a thread's widest load.
 _TILE_COLUMNS = 32
-_LARGEST_TILED_SIDE = 2**15 - 1  # Two coordinates then share an int.
-_MOST_TILED_PIXELS = 2**27  # An int then counts the slots of both directions' bins.
+_LARGEST_TILED_SIDE = 2**15 - 1  # So that two coordinates fit in one int.
+_MOST_TILED_PIXELS = 2**27  # So that an int can index the bins of both directions.
 
 
 def pixels(tensor: Tensor) -> tuple[int, int, int]:
@@ -46,7 +46,11 @@ def scratch(like: Tensor, shape: tuple[int, ...], dtype: torch.dtype) -> Tensor:
 
 
 def are_aligned(tensors: Sequence[Tensor]) -> bool:
-    """No other test of addresses may choose a kernel, because shortcuts check only this one before they replay."""
+    """Whether every tensor starts at an aligned address.
+
+    This must be the only test of addresses that chooses a kernel, because it is the only one that shortcuts.py repeats
+    before it replays a call.
+    """
     return functools.reduce(operator.or_, map(Tensor.data_ptr, tensors)) % _ALIGNMENT == 0
 
 

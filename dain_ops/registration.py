@@ -43,7 +43,7 @@ _runs_natively._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
 class OpCall(NamedTuple):
-    """What a recording holds of a forward pass."""
+    """A recorded forward pass."""
 
     op: "Op"
     inputs: Sequence[Tensor]

@@ -29,7 +29,7 @@ _address = Tensor.data_ptr
 
 
 class _Shortcut:
-    """One call's work, with its tensors' addresses left open."""
+    """A recorded call, which can be replayed on other tensors of the same signature."""
 
     def __init__(self, call: OpCall, scratch: Sequence[Tensor], launches: Sequence[Launch]) -> None:
         self.op, self.options = call.op, call.options

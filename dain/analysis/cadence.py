@@ -21,7 +21,7 @@ _COLUMNS = 160  # MOST_COLUMNS in the kernel that stands in for measure_combing.
 _MOST_NOISE = 4  # A sample that changes by no more levels than this stands still.
 _COMB_FLOOR = 0.25  # Below this many levels, a measure is noise.
 _SURE_AREA, _SURE_SAMPLES = 0.004, 200  # A pair counts in full once this much of it moves.
-_FEWEST_PAIRS = 3  # That must prove interlacing.
+_FEWEST_PAIRS = 3  # Without a flag, so many pairs of frames must show interlacing.
 _MOVING_TO_STILL_COMBING = 2  # Fields comb at least this many times more where they move.
 _MOST_LOPSIDED = 3  # How many times more a field's lines may stand out on one side, bright or dark, than on the other.
 
@@ -38,6 +38,8 @@ class Kind(enum.IntEnum):
 
 
 class Reading(NamedTuple):
+    """One way to interpret a frame: as a whole picture, as two fields, or as one phase of 3:2 pulldown."""
+
     kind: Kind
     top_first: bool = True
 
@@ -64,7 +66,7 @@ def _by_kind(progressive: float, interlaced: float, pulldown: float) -> np.ndarr
     return np.array([progressive, *[interlaced] * 2, *[pulldown] * 10])
 
 
-# What each reading costs for one frame before the pictures are looked at. That decides where nothing moves.
+# The cost of each reading before the pictures are looked at. It decides for frames in which nothing moves.
 _PRIORS_IF_FLAGGED, _PRIORS_IF_NOT, _ONLY_PULLDOWN = (
     _by_kind(0.03, 0, 0.03),
     _by_kind(0, 0.2, 0.05),
@@ -117,7 +119,11 @@ def _outlying(above: np.ndarray, lines: np.ndarray, below: np.ndarray) -> np.nda
 
 
 def _combing_follows_motion(first: Fields, second: Fields) -> bool:
-    """Dither and drawn scanlines comb too. But they do so in still areas as well, or they darken one whole field."""
+    """Whether the combing comes from motion.
+
+    Dither and drawn scanlines look like combing too, but they also appear in still areas, or they darken one whole
+    field.
+    """
     change = cv2.absdiff(first.woven, second.woven)
     change = cv2.max(change[1:-1], cv2.min(change[:-2], change[2:]))
     combs = [_outlying(frame.woven[:-2], frame.woven[1:-1], frame.woven[2:]) for frame in (first, second)]
@@ -129,7 +135,7 @@ def _combing_follows_motion(first: Fields, second: Fields) -> bool:
 
 
 def _is_lopsided(frame: Fields) -> bool:
-    """Motion makes a field brighter than the other in some places, and darker in about as many."""
+    """Whether one field is mostly brighter, or mostly darker, than the other. Motion causes about as much of each."""
     above, lines, below = frame.top[:-1], frame.bottom[:-1], frame.top[1:]
     brighter = cv2.sumElems(cv2.subtract(lines, cv2.max(above, below)))[0]
     darker = cv2.sumElems(cv2.subtract(cv2.min(above, below), lines))[0]
@@ -200,9 +206,10 @@ def examine(first: Fields, second: Fields, measure: Callable[[Fields, Fields], C
 def choose_reading(
     before: Sequence[Evidence], after: Sequence[Evidence], top_first: bool | None, only_pulldown: bool = False
 ) -> Reading:
-    """`before` and `after` are the pairs of frames on each side of this one, in the order of time.
+    """The reading that best fits a frame and its neighbours.
 
-    `top_first` is the order of fields that the file states, or None if it calls the frame progressive.
+    `before` and `after` are the pairs of frames on each side of it, earliest first. `top_first` is the order of fields
+    that the file states, or None if the file calls the frame progressive.
     """
     if only_pulldown:
         priors = _ONLY_PULLDOWN

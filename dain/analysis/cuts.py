@@ -15,23 +15,25 @@ from .large_motion import find_motions
 from .optical_flow import quick_flow
 from .thumbnails import Box, Thumbnail, at_working_size
 
-# Set by benchmarks/cuts.py on its tuning half.
+# A pair is a cut if motion explains less than this share of its structure. --cut-sensitivity 2 raises that to 47 %, and
+# 0.5 lowers it to 15 %. The value was set with `benchmarks/cuts.py --tune`.
 CUT_BELOW = 0.275
 
 _WINDOW = (7, 7)
 _PLAINLY_ONE_SHOT = 0.8
-# A second look also finds what two shots of one place share, so only the agreement above this counts.
+# The last two tests also line up the background of two shots of one place, so only their agreement above this counts.
+# At the default sensitivity, they must therefore explain 56.5 %.
 _SAME_PLACE = 0.4
 _MOIRE_BLUR = 4  # A standard deviation, in a thumbnail's pixels.
 _OUTSIDE_ERROR = 40  # The error, in levels, that is charged to a motion where it leaves the picture.
-# Standard deviations of luma: of a picture with no structure, of one that may be blank, and of one nearly faded out.
+# These three are standard deviations of luma: below them a picture is blank, flat, or nearly faded out.
 _BLANK_DEVIATION = 0.5
 _FLAT_DEVIATION = 2.5
 _FADED_DEVIATION = 20
 _WHITE = 215
 _OTHER_HUE = 24
 _LEAST_OVERLAP = 0.4
-_DOUBT = 0.05  # An estimate may round in another way.
+_DOUBT = 0.05  # The quick estimate rounds differently, so it decides only if it is this far from the threshold.
 _LEVELS = np.arange(256)
 
 Estimate = Callable[[Thumbnail, Thumbnail], tuple[float, float]]  # A quicker `still_agreement`, or zeros.
@@ -145,7 +147,7 @@ def _parts(a: Thumbnail, b: Thumbnail) -> tuple[_Luma, _Luma]:
 
 
 def _without_bars(a: Thumbnail, b: Thumbnail) -> Box:
-    """A letterbox outlives a cut, and its edges would vouch for any pair."""
+    """The picture inside any black bars. Bars stay in place across a cut, so they would make any pair look alike."""
     rows, columns = (np.flatnonzero(one | other) for one, other in zip(a.lit, b.lit, strict=True))
     is_large = len(rows) * len(columns) > a.luma.size / 4
     if is_large and rows[0] + 1 < rows[-1] and columns[0] + 1 < columns[-1]:
@@ -190,7 +192,7 @@ def _flow(first: np.ndarray, second: np.ndarray, shift: np.ndarray) -> np.ndarra
     start = np.full((*first.shape, 2), shift, np.float32)
     shifted, inside = _warp(second, start)
     flow = quick_flow(first, np.where(inside, shifted, first))
-    # A free flow can bend any picture into any other. A smooth one cannot.
+    # An unconstrained flow can warp any picture into any other, so it is smoothed.
     return start + cv2.blur(flow, (9, 9))
 
 

@@ -13,6 +13,7 @@ _CLEARLY_NEAREST = 0.85  # A match's distance, as a share of the second best's.
 _FEWEST_MATCHES = 8
 _TOLERANCE = 2.0  # pixels
 _MOST_MOTIONS = 6
+# A camera does no more than this between two frames. A larger change is a cut.
 _MOST_ZOOM = 1.6
 _MOST_ROLL = np.radians(20)
 _MOST_SHIFT = 0.4  # of the longer side

@@ -17,14 +17,21 @@ from dain.timing.spans import Picture, SourceFrame, is_short
 from .optical_flow import quick_flow
 from .thumbnails import Thumbnail
 
-# Levels are those of 8 bits, and areas are shares of the picture.
-_CODEC_NOISE, _LEAST_CHANGE = 14, 8
-_NOISE_DEVIATIONS = 5.5
-_STANDS_OUT = 3
+# Changes are in levels of 8 bits, and areas are shares of the picture.
+_CODEC_NOISE = 14  # Compression alone may change a pixel this much.
+_LEAST_CHANGE = 8  # A pixel that changes less counts as unchanged.
+_NOISE_DEVIATIONS = 5.5  # In grainy video, both of those rise to this many standard deviations of the grain.
+_STANDS_OUT = 3  # The frames around a run must change this many times more than those within it.
+
 _MARGIN = 0.2  # Timers, counters and maps lie this near to an edge.
-_LARGEST_TIMER, _LARGEST_CURSOR, _SMALLEST_SCENE = 0.03, 0.01, 0.03
-_SLOWEST_PAN, _PAN_WOBBLE = 0.25, 0.2  # In a thumbnail's pixels for each frame, and as a share of that speed.
-_SMALLEST_FIGURE, _FIGURE_NOISE, _FIGURE_STANDS_OUT, _FIGURE_CHANGE = 0.001, 0.002, 8, 20
+_LARGEST_TIMER, _LARGEST_CURSOR = 0.03, 0.01
+_SMALLEST_SCENE = 0.03  # A timer or cursor is excused only if this much of the picture moves before and after the run.
+
+_SLOWEST_PAN = 0.25  # In a thumbnail's pixels for each frame.
+_PAN_WOBBLE = 0.2  # A steady pan varies by no more than this share of its speed.
+_FIGURE_CHANGE = 20  # A pixel belongs to a redrawn figure if it differs this much from what the pan predicts.
+_FIGURE_NOISE = 0.002  # While a figure is held, at most this area differs so.
+_SMALLEST_FIGURE, _FIGURE_STANDS_OUT = 0.001, 8  # A redrawing differs by the first, plus so many times the held area.
 
 
 class Change:

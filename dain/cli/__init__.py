@@ -86,7 +86,7 @@ def _sigterm_raises() -> Iterator[None]:
 
 
 def _expected_failures() -> tuple[type[BaseException], ...]:
-    """Failures whose message says it all. Those of a library can only occur once it has been imported."""
+    """The errors to report in one line, with no traceback. A library's errors are included once it is imported."""
     optional = [("dain_ops.runtime.errors", "KernelError"), ("torch", "OutOfMemoryError")]
     loaded = [getattr(sys.modules[module], name) for module, name in optional if module in sys.modules]
     return (DainError, OSError, MemoryError, *loaded)

@@ -122,6 +122,6 @@ def _parse_output_start(text: str | None) -> Fraction | None:
 
 
 def _open_result(name: str, source: Source, settings: Settings, notices: Notices) -> Source:
-    """Images hold no frame rate, so theirs follows from --factor or --fps. A video has its own."""
+    """Opens a finished result. Images have no frame rate, so theirs follows from --factor or --fps."""
     rate = plan_timeline(settings, source.clock.rate, source.first, source.first).rate
     return open_clip(name, dataclasses.replace(settings, input_fps=rate), notices)

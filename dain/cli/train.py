@@ -30,8 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("data", nargs="*", type=Path, metavar="DATA", help="videos, folders of triplets or videos, or list files")
     add("--datasetPath", action="append", type=Path, default=[], metavar="DATA", help="the same as DATA")
-    # --o is named because --overlay-weight would make that abbreviation ambiguous.
-    add("--out", "--o", type=Path, metavar="DIR", help=f"gets {WEIGHTS_NAME} and a checkpoint")
+    add("--out", type=Path, metavar="DIR", help=f"gets {WEIGHTS_NAME} and a checkpoint")
     add(
         "--model", "--netName", type=_model_name, metavar="NAME", help=f"{', '.join(trainable_names())} (default: fast)"
     )

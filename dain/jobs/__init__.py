@@ -1,1 +1,1 @@
-"""A job from start to finish: its plan, its segments, the workers that render them, and the output's safe arrival."""
+"""A job from start to finish: planning it, rendering its segments, and moving the output into place."""

@@ -119,7 +119,7 @@ class _Batch:
 
 
 def _as_dain_error(path: Path, error: Exception) -> DainError:
-    """A new error in any case, because the traceback would keep the failed job's frames alive."""
+    """The error as a new DainError with no traceback, which would keep the failed job's frames in memory."""
     if isinstance(error, DainError):
         return type(error)(*error.args)
     return DainError(f"{path} failed with {type(error).__name__}{f': {error}' if str(error) else ''}")

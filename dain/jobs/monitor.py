@@ -21,7 +21,7 @@ _SECONDS_BETWEEN_SAMPLES, _SAMPLES = 0.5, 120
 
 
 class TimeLeft:
-    """Estimates from the speed of about the last minute."""
+    """Estimates the time left from the speed over about the last minute."""
 
     def __init__(self) -> None:
         self._samples: collections.deque[tuple[float, int]] = collections.deque(maxlen=_SAMPLES)
@@ -38,17 +38,18 @@ class TimeLeft:
 
 
 class Monitor:
-    """Each report is also a point at which a cancelled job stops."""
+    """Collects a job's phase, progress and notices. Each report also checks whether the job was cancelled."""
 
     def __init__(self) -> None:
         self.progress = Progress("", 0, None, "starting")
         self.notices: list[Notice] = []
         self._time_left = TimeLeft()
         self._workspace: Workspace | None = None
-        self._handover = threading.Lock()  # Orders `abandon` against taking the folder, and against publishing.
+        # Keeps `abandon` from running while the job takes its folder or starts to publish.
+        self._handover = threading.Lock()
 
     def begin(self, name: str, prefix: str = "") -> Notices:
-        """Starts on an input. Returns the place for its notices."""
+        """Reports the start of work on an input, and returns the collector of its notices."""
         check_cancelled()
         self.progress, self._time_left = Progress(name, 0, None, "starting"), TimeLeft()
         return Notices(prefix=prefix, listener=lambda text: self.notices.append(Notice(name, text)))

@@ -80,7 +80,7 @@ def _read_record(workspace: Workspace, job: Job) -> Record:
 
 
 def _in_codec(codec: str, job: Job, replan: Callable[[Settings], Job]) -> Job:
-    """The default encoder depends on the release and on the device."""
+    """The job, planned again in the codec that it began in. The default depends on the release and the device."""
     if codec == job.encoding.codec:
         return job
     with contextlib.suppress(InputError):

@@ -30,9 +30,10 @@ _CODECS_WITHOUT_COLOUR_TAGS = ("ffv1", "rawvideo")
 _SOFTWARE_DECODERS = {"av1": "libdav1d"}
 _COMPARED = Layout("yuv", chroma_shift=(1, 1))
 _FRAMES_COMPARED = 8  # In each segment, at most. Each needs an encoder of its own.
-_NEARLY_A_SOURCE_FRAME = 0.02  # At some rates, hardly an output frame lies exactly on one.
-# In dB. A stored frame may be this much further from today's than the encoder's own loss, and never needs more than the
-# highest PSNR. The lowest applies where that loss cannot be measured, or the frame is not quite a source frame.
+_NEARLY_A_SOURCE_FRAME = 0.02  # An output frame up to this t counts as a source frame. At some rates, few are exact.
+# A stored frame is compared with today's, in dB. It may score _MARGIN less than the encoder's own loss allows, and
+# never needs more than _HIGHEST_PSNR. _LOWEST_PSNR applies where that loss cannot be measured, or the frame is not
+# quite a source frame.
 _MARGIN, _HIGHEST_PSNR, _LOWEST_PSNR = 10, 45, 27
 
 
@@ -47,7 +48,7 @@ def has_same_format(stored: Plan, job: Job) -> bool:
 
 
 def fitting_segments(job: Job, placed: PlacedModel, folder: SegmentFolder, notices: Notices) -> set[int]:
-    """Reads the source as far as the finished segments reach. It does not run the model."""
+    """The indices of the finished segments that still fit. This reads their source frames, but runs no model."""
     starts = folder.starts
     finished = set(filter(folder.is_finished, range(len(starts))))
     if not finished:
@@ -88,12 +89,12 @@ def _fits(job: Job, folder: SegmentFolder, index: int, steps: Iterable[Step]) ->
 
 
 def _shows_source_frame(step: Step) -> bool:
-    """Second fields are left out, because release 0.1 interpolated there, which is not wrong."""
+    """Whether this output frame can be compared. Second fields cannot: a stored one may have been interpolated."""
     return len(step.moments) == 1 and step.moments[0].t <= _NEARLY_A_SOURCE_FRAME and step.span.frame.frames_read > 0
 
 
 def _is_same_picture(job: Job, stored: av.VideoFrame, step: Step) -> bool:
-    """The source frame goes through the encoder too, so that both have had the same conversions."""
+    """Whether a stored frame shows today's source frame. That is encoded too, so both have the same conversions."""
     assert step.slot
     picture, encoding = job.source.picture, job.encoding
     encoder = Encoder(encoding, picture, encoding.new_context(), Notices(quiet=True))
@@ -107,7 +108,7 @@ def _is_same_picture(job: Job, stored: av.VideoFrame, step: Step) -> bool:
 
 
 def _psnr(first: av.VideoFrame, second: av.VideoFrame) -> float:
-    """In the layout that most video has already, as a conversion to RGB adds errors of its own."""
+    """The PSNR of the worst plane, in YUV 4:2:0. Most video is that already, and converting to RGB would add errors."""
     planes = (plane_views(frame.reformat(format=_COMPARED.name), _COMPARED) for frame in (first, second))
     return min(map(cv2.PSNR, *planes))
 

@@ -105,7 +105,7 @@ class Run:
         return tally
 
     def _key(self, model: str) -> str | None:
-        """Equal for two runs only if they ask for the same output, with all its tracks. A pipe has none."""
+        """A hash that two runs share only if they ask for the same output, with all its tracks. A pipe has none."""
         source, options = self._job.source, stored_options(self._job.settings)
         stamps = list(map(stamp, source.files))
         return source.identity and json_hash(source.identity, stamps, options, model, self._destination.names)
@@ -115,7 +115,7 @@ class Run:
         yield old_finished_key(workspace.path, self._job, self._engine.model_identity, self._destination.names)
 
     def _segment_folder(self, workspace: Workspace) -> SegmentFolder | None:
-        """None if the job is rendered in one piece."""
+        """The folder of segments, resumed or new. None if the job is rendered in one piece."""
         replan = functools.partial(self._plan, notices=Notices(quiet=True))
         if resumed := resume(workspace, self._job, replan, self._engine, self._notices):
             job, folder = resumed

@@ -81,7 +81,7 @@ def open_input_and_output(
     also_read: Sequence[Path],
     frames: GivenFrames | None = None,
 ) -> tuple[Source, Ownership]:
-    """Checks both names before it reads the input."""
+    """Opens the input, after checking both its name and the output's."""
     if inputs.kind == "video":
         check_readable(inputs.files[0])
     if settings.still_mask and settings.still_mask.path:

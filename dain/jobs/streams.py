@@ -68,7 +68,7 @@ def run_through_files(
             settings = dataclasses.replace(settings, pipe_format=None)
 
         def plain(text: str) -> str:
-            """A temporary file's name means nothing to the caller."""
+            """Replaces the names of temporary files in a message, because they mean nothing to the caller."""
             return text.replace(str(source), label) if label else text
 
         try:

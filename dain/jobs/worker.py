@@ -37,7 +37,10 @@ def job_pipeline(job: Job, placed: PlacedModel, notices: Notices) -> Pipeline[av
 
 
 def frame_of(picture: PictureFormat, planes: Sequence[np.ndarray]) -> av.VideoFrame:
-    """Source frames are copied too, so that no picture type or side data from the decoder sways the encoder."""
+    """Copies planes into a new frame.
+
+    Source frames need that too, or their picture type and side data would reach the encoder.
+    """
     frame = empty_frame(picture)
     copy_planes(plane_views(frame, picture.layout), planes)
     return frame

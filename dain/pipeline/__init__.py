@@ -1,1 +1,1 @@
-"""Planes in, planes out: colour conversion, the network and the threads around it. Nothing here imports PyAV."""
+"""Turns source frames into output frames: colour conversion, the network and its threads. Nothing here needs PyAV."""

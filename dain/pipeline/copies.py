@@ -50,7 +50,7 @@ def pack(planes: Sequence[np.ndarray], dtype: np.dtype, pinned: bool) -> tuple[T
 
 class Copy(NamedTuple):
     tensor: Tensor
-    wait: Callable[[], None] = lambda: None  # Returns when it may be read, and its original written to again.
+    wait: Callable[[], None] = lambda: None  # Blocks until the copy is complete. The original may then be overwritten.
 
 
 class Copier:
@@ -58,11 +58,11 @@ class Copier:
         self._device = device
 
     def upload(self, packed: Tensor) -> Tensor:
-        """For the work that is queued next."""
+        """Copies it to the device, in time for the work that is queued next."""
         return packed.to(self._device)
 
     def download(self, packed: Tensor) -> Copy:
-        """Starts fetching what the work queued so far leaves there."""
+        """Starts a copy to the host, which runs after the work that is queued so far."""
         return Copy(packed.to("cpu", copy=True))
 
 

@@ -105,12 +105,12 @@ class FieldReader:
             yield dataclasses.replace(held, end=end, frames_read=held.frames_read + frames_read)
 
     def _stored(self, read: _Classified) -> tuple[Fraction, Fraction]:
-        """Soft pulldown stands for frames of two fields each."""
+        """The start and end of the file's frame. For soft pulldown, that is an ordinary frame of two fields."""
         first = self._footage.first
         return (first, first + 2 * NTSC_FIELD) if read.soft_fields else (read.frame.time, read.frame.end)
 
     def _film_lead(self) -> Fraction:
-        """All film moves by this, so that the part's first picture lies at its start, and the rest in step with it."""
+        """The offset that puts the first film frame at the start of the footage. All other film frames get it too."""
         if self._lead is None:
             self._lead = self._lead_of(next(self._readings(self._footage.read(self._footage.first))))
         return self._lead

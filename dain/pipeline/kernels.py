@@ -13,10 +13,10 @@ _ON_CPU = torch.empty(0, dtype=torch.float32, device="cpu")
 
 
 def has_host_kernels() -> bool:
-    """A job on a GPU needs no compiler for the CPU, so their absence is no cause for a warning."""
+    """Whether the CPU kernels are built. It does not warn if not, because a job on a GPU can do without them."""
     return LIBRARY.status(_ON_CPU.device).backend == "cpu"
 
 
 def run_on_host(kernel: Kernel, *arguments: int) -> None:
-    """Each call releases the interpreter lock and must wait to get it back, so make few calls, and large ones."""
+    """Runs a CPU kernel in this thread. Each call must wait to get the GIL back, so make few calls, and large ones."""
     kernel(_ON_CPU, (1, 1, 1), *arguments)

@@ -1,4 +1,4 @@
-"""Footage that goes round. The frames around the seam come from the laps before and after the one that is shown."""
+"""Looping footage. A lap is one pass through it, and the laps before and after supply the frames around the seam."""
 
 import collections
 import dataclasses
@@ -38,7 +38,10 @@ def loop_end(footage: Footage, settings: Settings) -> Fraction:
 
 
 def _repeats_first(seam: Sequence[Planes]) -> bool:
-    """Of the last two pictures and the first two. A hold across the seam is meant, so it stays."""
+    """Whether the last picture is a copy of the first, given the last two and the first two.
+
+    A picture that is held for longer across the seam is deliberate, and does not count.
+    """
     before, across, after = (Change(a.thumbnail, b.thumbnail) for a, b in itertools.pairwise(seam))
     return is_stall([across], [before, after])
 

@@ -26,7 +26,7 @@ from .footage import Footage, Planes
 from .pipeline import Frame, Pipeline
 from .steps import Step, sharp_moment
 
-# For source frames and for tests of pairs: one window, and as much again for requests that come out of order.
+# How many source frames, and verdicts on pairs, are cached: one window, and as many again for requests out of order.
 _CACHE_SIZE = 8
 _MILLISECOND = Fraction(1, 1000)
 
@@ -36,14 +36,16 @@ class InputFrame(NamedTuple):
 
     read: Callable[[], Sequence[np.ndarray]]
     length: Fraction
-    ends_shot: bool | None = None  # None leaves it to the pictures.
+    ends_shot: bool | None = None  # Whether a cut follows it. If None, dain looks at the pictures.
 
 
 class OnDemand(Generic[Frame]):
-    """Gives the frames of `Pipeline.frames`. In order, each source frame is encoded once and each pair estimated once.
+    """Makes the same frames as `Pipeline.frames`, one at a time and by number.
 
-    Any thread may ask. One thread of its own does the work, because CUDA's libraries prepare each thread anew, which
-    a graph's capture does not allow.
+    If they are asked for in order, each source frame is encoded once, and each pair's motion is estimated once.
+
+    Any thread may ask, but one worker thread does all the work. CUDA's libraries initialise themselves in each new
+    thread, which is not allowed while a graph is being captured.
     """
 
     def __init__(
@@ -71,7 +73,10 @@ class OnDemand(Generic[Frame]):
         self._worker = concurrent.futures.ThreadPoolExecutor(1, "dain network")
 
     def frame(self, number: int, neighbours: Sequence[InputFrame]) -> Frame | None:
-        """From the `Numbering.neighbours` of its source frame. None stands for that source frame as it is."""
+        """The output frame `number`, or None if that is just its source frame.
+
+        `neighbours` are the source frames that `Numbering.neighbours` lists for it.
+        """
         return self._worker.submit(self._frame, number, neighbours).result()
 
     def __del__(self) -> None:

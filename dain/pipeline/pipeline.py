@@ -41,7 +41,7 @@ _LONGEST_CURVED_SECONDS, _LONGEST_CURVED_FRAMES = Fraction(1, 2), 2
 
 @dataclass(frozen=True)
 class Pipeline(Generic[Frame]):
-    """`keep` copies an output frame's planes into whatever the caller wants."""
+    """The stages from footage to output frames. `keep` copies a frame's planes into the form that the caller wants."""
 
     footage: Footage
     timeline: Timeline
@@ -165,6 +165,6 @@ class Pipeline(Generic[Frame]):
 
     @property
     def _lookback(self) -> Fraction:
-        """How many seconds back the frames lie that can affect an output frame."""
+        """How many seconds of earlier footage can affect an output frame."""
         runs_of_repeats = self.settings.dedup * (1 + self._curves)
         return self.timeline.exposure_reach + self._curves * self._longest_curved + runs_of_repeats * LONGEST_REPEAT

@@ -1,4 +1,4 @@
-"""Motion blur: which moments an open shutter sees."""
+"""Motion blur: chooses the in-between pictures that are averaged into each output frame."""
 
 import collections
 import itertools
@@ -16,7 +16,7 @@ from dain.timing.timeline import Slot, Timeline
 from .footage import Planes
 from .steps import Moment, is_held
 
-_PIXELS_BETWEEN_MOMENTS = 1.5
+_PIXELS_BETWEEN_MOMENTS = 1.5  # How far the fastest thing moves from one rendered picture to the next.
 _FEWEST_PER_PAIR = 8  # A thumbnail can miss a small thing that moves fast.
 _MOST_PER_EXPOSURE = 96
 
@@ -59,7 +59,7 @@ class Shutter:
         return tuple(moments) if any(moment.t for moment in moments) else (Moment(span.window, 0.0),)
 
     def _times(self, window: Window[Planes], start: Fraction, end: Fraction, most: int) -> list[float]:
-        """The t at the middle of each of so many equal parts that nothing jumps between them."""
+        """Evenly spaced values of t over start..end, close enough together that the blur shows no steps."""
 
         def t(time: Fraction) -> float:
             return min(max(float(self._timeline.t(window, self._timeline.source_time(time))), 0), 1)

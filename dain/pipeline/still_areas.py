@@ -56,7 +56,10 @@ class StillAreas:
             np.copyto(plane, original, where=self._covered(plane.shape))
 
     def hide(self, thumbnail: Thumbnail) -> Thumbnail:
-        """Fills the areas smoothly from around them. A flat fill would have edges, which vouch for any pair."""
+        """Paints over the masked areas with their blurred surroundings.
+
+        A flat fill would have edges that stay in place across a cut, and so hide it.
+        """
         covered = self._covered(thumbnail.yuv.shape[:2])
         covered = cv2.dilate(covered.astype(np.uint8), np.ones((3, 3), np.uint8)).astype(bool)[..., None]
         weight = np.broadcast_to(~covered, thumbnail.yuv.shape).astype(np.float32)

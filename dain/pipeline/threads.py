@@ -23,7 +23,7 @@ class _Stopped(BaseException):
 
 
 class _Queue:
-    """Once full, it takes more only when it is half empty. A thread that wakes for each item is far slower."""
+    """A bounded queue that wakes its producer only when it is half empty. Waking it for each item is far slower."""
 
     def __init__(self, depth: int, stop: threading.Event) -> None:
         self._depth, self._stop = depth, stop
@@ -53,7 +53,10 @@ class _Queue:
 
 
 class Threads:
-    """An error in any stage surfaces at the end of the chain. Leaving the block stops every stage."""
+    """The threads of one chain of stages. An error in any stage is raised at the end of the chain.
+
+    Leaving the `with` block stops every stage.
+    """
 
     def __init__(self) -> None:
         self._stop = threading.Event()
@@ -68,7 +71,10 @@ class Threads:
             thread.join(patience)
 
     def ahead(self, name: str, items: Iterable[Item], depth: int, may_stall: bool = False) -> Iterator[Item]:
-        """Makes up to `depth` items before they are asked for. A stage that `may_stall` on a pipe is left behind."""
+        """Iterates over `items` in a new thread, up to `depth` items ahead of the consumer.
+
+        If the stage `may_stall`, as on a pipe, leaving the block waits only briefly for its thread.
+        """
         made = _Queue(depth, self._stop)
         thread = threading.Thread(target=_produce, args=(iter(items), made), name=f"dain {name}", daemon=True)
         self._threads.append((thread, 1 if may_stall else None))

@@ -6,20 +6,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-# The frames that can sway an output frame, counted from the one that shows at its time.
+# The source frames that can affect an output frame, counted from the one that shows at its time.
 NEIGHBOURS = range(-1, 3)
 
 
 @dataclass(frozen=True)
 class Numbering:
-    """Output frames are spaced evenly by the source's numbers, so a rate that varies goes on varying."""
+    """Maps output frame numbers to source frame numbers. It ignores times, so a varying rate stays varying."""
 
     source_frames: int
     ratio: Fraction  # Output frames for each source frame.
 
     @property
     def frames(self) -> int:
-        """The last one is there only if at least half of it fits, as in `Timeline.slots`."""
+        """The number of output frames. As in `Timeline.slots`, the last counts only if at least half of it fits."""
         return max(1, math.floor(self.source_frames * self.ratio + Fraction(1, 2)))
 
     def source(self, number: int) -> int:
@@ -27,7 +27,7 @@ class Numbering:
         return number * self.ratio.denominator // self.ratio.numerator
 
     def share(self, number: int) -> Fraction:
-        """How much of that source frame has passed by then."""
+        """How much of its source frame has passed when this output frame begins, from 0 to 1."""
         return Fraction(number * self.ratio.denominator % self.ratio.numerator, self.ratio.numerator)
 
     def numbers(self, source: int) -> range:
@@ -38,7 +38,10 @@ class Numbering:
         return range(max(0, source + NEIGHBOURS.start), min(source + NEIGHBOURS.stop, self.source_frames))
 
     def duration(self, number: int, lengths: Sequence[Fraction]) -> Fraction:
-        """From the lengths of its source frame and of those after it. The last stands for all further ones."""
+        """How long an output frame lasts.
+
+        `lengths` are those of its source frame and the following ones. The last of them is used for any beyond.
+        """
         start = self.share(number)
         end = start + 1 / self.ratio
         edges = [start, *(min(Fraction(edge), end) for edge in range(1, len(lengths))), end]

@@ -1,4 +1,7 @@
-"""Which source frames fill the time of each source frame. No pixels: tests of pictures are passed in."""
+"""Chooses the source frames from which the time of each source frame is filled.
+
+It never looks at pixels: the tests for cuts and motion are passed in.
+"""
 
 import dataclasses
 import functools
@@ -28,8 +31,8 @@ class SourceFrame(Generic[Picture]):
     top_first: bool | None = None  # The order of its fields, if the file says that it is interlaced.
     frames_read: int = 1  # How many of the file's frames it counts for. A second field counts for none.
     stored: tuple[Fraction, Fraction] | None = None  # The time and end of the file's frame that held its fields.
-    repeats: bool = False  # It is to be taken for the frame before it, shown again.
-    is_last: bool = False  # Of a loop. The frames that follow belong to the next lap.
+    repeats: bool = False  # True if --dedup found it to be a repeat of the frame before it.
+    is_last: bool = False  # True for the last frame of a loop. The frames that follow belong to the next lap.
 
     def showing(self, picture: Other) -> "SourceFrame[Other]":
         return SourceFrame(**{**vars(self), "picture": picture})
@@ -50,7 +53,7 @@ class Window(Generic[Picture]):
 
     @functools.cached_property
     def length(self) -> Fraction:
-        """Of the pair, in seconds."""
+        """The seconds between the pair's two frames."""
         return self.second.time - self.first.time if self.second else Fraction(0)
 
     def t(self, time: Fraction) -> Fraction:

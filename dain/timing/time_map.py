@@ -51,12 +51,15 @@ class TimeMap:
 
     @functools.cached_property
     def _changes_nothing(self) -> bool:
-        """The usual case. Arithmetic on fractions is slow enough to hold up a GPU."""
+        """Whether output time equals source time.
+
+        That case is usual, and skips fraction arithmetic that holds up a GPU.
+        """
         return self.slow == 1 and not self.origin
 
     @functools.cached_property
     def slowest(self) -> Fraction:
-        """The most that any moment is drawn out."""
+        """The largest slow-motion factor anywhere in the map."""
         return 1 / min(speed for _, speed in self.speeds)
 
     @functools.cached_property
@@ -89,7 +92,7 @@ class TimeMap:
 
     @functools.cached_property
     def _pieces(self) -> list[_Piece]:
-        """The first serves for all that comes before the first point, and the last for all after the last."""
+        """The map in pieces, split at its points. The first and the last piece extend without end."""
         first_time, first_speed = self.speeds[0]
         pieces, elapsed = [_Piece(first_time, Fraction(0), first_speed, Fraction(0))], Fraction(0)
         for (start, speed), (end, next_speed) in itertools.pairwise(self.speeds):

@@ -32,14 +32,14 @@ class Timeline:
 
     time_map: TimeMap
     first: Fraction  # The first frame's source time.
-    rate: Fraction  # Of the output. An average where it varies.
+    rate: Fraction  # The output's frame rate, or its average if it varies.
     parts: int | None  # Each span is split into this many frames. None puts frames on a steady grid instead.
-    shortest: Fraction = Fraction(0)  # A span is split no finer than the output can store,
-    longest: Fraction | None = None  # and no coarser.
-    still: Fraction | None = None  # The first frame of a pair that is further apart than this is held,
-    step: Fraction = Fraction(0)  # but for so many seconds of the source, in which it moves to the second.
+    shortest: Fraction = Fraction(0)  # The shortest frame that the output can store.
+    longest: Fraction | None = None  # The longest such frame.
+    still: Fraction | None = None  # A source frame that lasts longer than this is a still, and is held.
+    step: Fraction = Fraction(0)  # A still moves to the next frame in its last so many seconds.
     exposure: Fraction = Fraction(0)  # Seconds of the output for which the shutter is open.
-    stretch: Fraction = Fraction(1)  # Of the pictures against the time map, so that a loop has whole frames.
+    stretch: Fraction = Fraction(1)  # Lengthens the pictures' timing, so that a loop has whole frames.
     stops: bool = False  # The last picture gets one output frame, and is not held for the rest of its time.
 
     @functools.cached_property
@@ -63,7 +63,7 @@ class Timeline:
         return self.exposure / 2 / self.stretch * self.time_map.top_speed
 
     def looping_at(self, end: Fraction) -> "Timeline":
-        """On a steady grid, the step across the seam is like the others only if a lap holds whole frames."""
+        """This timeline, stretched so that a loop has a whole number of frames, and so an even step across its seam."""
         frames = self.output_length(self.first, end) * self.rate
         return self if self.parts else dataclasses.replace(self, stretch=max(1, round(frames)) / frames)
 

@@ -70,6 +70,6 @@ class Checkpoint:
 
 
 def footage_digest(clips: Sequence[Clip], pictures: Sequence[Path] = ()) -> str:
-    """Notices added, removed or recut footage. Moving the data folder does not change it."""
+    """A hash that changes if footage is added, removed or recut, but not if its folder moves."""
     facts = [(clip.path.name, clip.start, clip.stop, clip.width, clip.height) for clip in clips]
     return hashlib.sha256(repr([*facts, *(picture.name for picture in pictures)]).encode()).hexdigest()

@@ -26,7 +26,7 @@ def training_device(name: str) -> torch.device:
 
 
 def sampling_fault(device: torch.device) -> str | None:
-    """On Apple's GPU, torch 2.11 has neither bicubic sampling nor the gradient of any sampling."""
+    """Why this device cannot train, if so. On Apple's GPU, torch 2.11 lacks bicubic sampling and its gradients."""
     for mode, padding in _SAMPLINGS:
         picture, grid = (torch.zeros(1, 2, 2, 2, device=device, requires_grad=True) for _ in range(2))
         try:
@@ -37,7 +37,7 @@ def sampling_fault(device: torch.device) -> str | None:
 
 
 def default_pool_gigabytes(device: torch.device) -> float:
-    """It goes by all of the memory, not by what is free, so that one card always gives the same run."""
+    """How much footage to keep on the device. It depends on total memory, not free memory, so runs are repeatable."""
     if device.type == "cpu":
         return Recipe.pool_gigabytes
     is_apple = device.type == "mps"

@@ -118,7 +118,7 @@ class _Selector:
         return result
 
     def _server_for(self, picture: PictureFormat, format: vs.VideoFormat) -> OnDemand[vs.VideoFrame]:
-        """Made at the first request, because only frames say what their colours mean, and a player has none before."""
+        """The pipeline for this clip. It is made at the first request, because only a frame has the colour tags."""
         if not self._server or self._server[0] != picture:
             self._server = None
             keep = functools.partial(new_frame, vs.core.core, format, picture.layout)

@@ -21,7 +21,7 @@ _COMBED = (Kind.INTERLACED, Kind.BC, Kind.CD)
 
 
 def with_padded_end(clip: vs.VideoNode) -> vs.VideoNode:
-    """mpv fails each request beyond the film. The last frames need neighbours there, so they get copies of the last."""
+    """Pads the clip with copies of its last frame. The last frames need neighbours, and mpv fails past the end."""
     if clip.num_frames != _LENGTH_IN_MPV:
         return clip
     blank = clip.std.BlankClip(keep=True)

@@ -75,7 +75,10 @@ def _weigh_taps_backward(
 
 
 def _readable(volume: Tensor, layout: Layout, *images: Tensor) -> tuple[Tensor, Layout]:
-    """Only the tiles read taps last. For the others, one transposing copy costs less than many strided reads would."""
+    """The volume in a layout that the kernels can read.
+
+    Only the tiled kernels read (B,H,W,T). For the others, one transposing copy is cheaper than many strided reads.
+    """
     if layout.taps_last and not tiles.plan(layout, *images, volume):
         return volume.permute(0, 3, 1, 2).contiguous(), layout._replace(taps_last=False)
     return volume, layout

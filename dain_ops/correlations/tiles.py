@@ -44,10 +44,10 @@ class TapTile(NamedTuple):
     resident_blocks: int
 
 
-# By the most taps along an axis.
+# The tile sizes, keyed by the largest number of taps along an axis that they serve.
 _CHANNEL_TILES = {5: ChannelTile(4, 2, 8, 4, 1), 9: ChannelTile(8, 2, 8, 2, 1), 21: ChannelTile(2, 1, 8, 2, 1)}
 _TAP_TILES = {5: TapTile(4, 32, 4, 3, 3), 9: TapTile(4, 32, 8, 3, 4), 21: TapTile(4, 64, 8, 2, 1)}
-# For both sums in one launch. Larger patches fill a GPU with either.
+# The tile sizes for running both sums in one launch. With larger patches, each sum fills a GPU by itself.
 _PAIRED_TILES = {5: (ChannelTile(4, 2, 8, 4, 2), TapTile(4, 64, 8, 2, 2))}
 
 
@@ -98,7 +98,7 @@ def _defines(layout: Layout, name: str, tile: ChannelTile | TapTile) -> dict[str
 
 
 def _row_quads(across: Axis) -> int:
-    """Reach::TILE_QUADS"""
+    """The quads (groups of four pixels) in one row of a tile, with its margins: Reach::TILE_QUADS in the kernels."""
     return _ROW_QUADS + sum(-(-reach // 4) for reach in across.reach())
 
 
@@ -136,7 +136,7 @@ def _paired(layout: Layout, shape: Sequence[int], channel_tile: ChannelTile, tap
 
 
 def all_blocks(layout: Layout, shape: Sequence[int]) -> tuple[Blocks, Blocks, Blocks | None]:
-    """The first three fields of a Plan."""
+    """The launch configurations for the sum over channels, the sum over taps, and both together if that pays."""
     size = next(size for size in _TAP_TILES if max(layout.down.taps, layout.across.taps) <= size)
     paired = _paired(layout, shape, *_PAIRED_TILES[size]) if size in _PAIRED_TILES else None
     return _over_channels(layout, shape, _CHANNEL_TILES[size]), _over_taps(layout, shape, _TAP_TILES[size]), paired
@@ -157,7 +157,7 @@ def _plan(layout: Layout, shape: torch.Size, device_index: int) -> Plan | None:
 
 
 def plan(layout: Layout, image: Tensor, *others: Tensor) -> Plan | None:
-    """None unless these kernels take these contiguous tensors."""
+    """How to run the tiled kernels on these contiguous tensors, or None if they do not apply."""
     if not image.is_cuda or image.dtype != torch.float32 or not are_aligned((image, *others)):
         return None
     return _plan(layout, image.shape, image.get_device())

@@ -34,7 +34,7 @@ def cache_folder() -> Path:
 
 
 def _entry(name: str, content: bytes) -> Path:
-    """An entry's name holds its checksum, because loading a damaged library or cubin kills the process."""
+    """The path of a cache entry. Its name holds a checksum, because loading a damaged binary kills the process."""
     path = cache_folder() / name
     return path.with_stem(f"{path.stem}-{hashlib.sha256(content).hexdigest()[:16]}")
 

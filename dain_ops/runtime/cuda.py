@@ -39,7 +39,10 @@ def _error(action: str, status: int) -> Exception:
 
 
 def _call(name: str, *arguments: Any) -> None:
-    """Plain ints pass as C ints, so a pointer or a handle must be a ctypes object."""
+    """Calls a function of the driver.
+
+    Pointers and handles must be ctypes objects, because plain ints pass as C ints.
+    """
     if status := getattr(_driver(), name)(*arguments):
         raise _error(name, status)
 
@@ -120,7 +123,10 @@ class CudaFunction:
             raise _error(f"launching {self._name}", status)
 
     def _adopts_context(self, current: int | None) -> bool:
-        """torch would bind this context to a thread that has none, so it can stay, and later launches skip the push."""
+        """Whether this context may stay current.
+
+        It may if torch would bind it anyway, and later launches are then faster.
+        """
         if current is not None or torch.cuda.current_device() != self._device_index:
             return False
         _call("cuCtxSetCurrent", self._context)

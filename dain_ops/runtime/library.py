@@ -108,14 +108,17 @@ class KernelLibrary:
 
 @functools.cache
 def _layout(*kinds: type) -> tuple[Callable[..., bytes], list[int]]:
-    """What packs arguments of these types, and where among them the tensors are. None packs as eight bytes of False."""
+    """A function that packs arguments of these types, and the positions of the tensors.
+
+    None packs as a null pointer.
+    """
     codes = ["?7x" if kind is NoneType else "d" if issubclass(kind, float) else "q" for kind in kinds]
     tensor_places = [place for place, kind in enumerate(kinds) if issubclass(kind, torch.Tensor)]
     return struct.Struct("".join(codes)).pack, tensor_places
 
 
 class Launch(NamedTuple):
-    """What a recording holds of one: `start` took the packed arguments, and then the rest."""
+    """A recorded launch. It called `start` with the packed `arguments`, followed by `rest`."""
 
     start: Callable[..., None]
     arguments: Sequence[Argument]
@@ -123,7 +126,7 @@ class Launch(NamedTuple):
 
 
 def packer(arguments: Sequence[Argument]) -> Callable[..., bytes]:
-    """It takes arguments like these, with an address in the place of each tensor."""
+    """A function that packs arguments of these types into a struct. It takes an address in place of each tensor."""
     return _layout(*map(type, arguments))[0]
 
 

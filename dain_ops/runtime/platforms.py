@@ -23,7 +23,7 @@ class Platform(NamedTuple):
 
     @property
     def zig_target(self) -> str:
-        """The versions are the oldest that WHEEL_PLATFORMS promises."""
+        """The target's name for zig, with the oldest system version that WHEEL_PLATFORMS promises."""
         systems = {"windows": "windows-gnu", "darwin": "macos.14.0", "linux": "linux-gnu.2.28"}
         return f"{self.machine}-{systems.get(self.system, self.system)}"
 
@@ -37,7 +37,7 @@ WHEEL_PLATFORMS = {
 
 
 def this_platform() -> Platform:
-    """That of this Python, which on Windows may be an emulated one."""
+    """The platform of this Python, which on Windows may be an emulated one."""
     system = platform.system().lower()
     machine = sysconfig.get_platform().removeprefix("win-") if system == "windows" else platform.machine()
     return Platform(system, {"amd64": "x86_64", "arm64": "aarch64"}.get(machine, machine))

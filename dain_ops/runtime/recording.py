@@ -1,4 +1,4 @@
-"""Collects what the current thread does during one call, so that it can be done again with less work."""
+"""Records the allocations and launches of one call in this thread, so that shortcuts.py can replay them."""
 
 import contextlib
 from collections.abc import Iterator

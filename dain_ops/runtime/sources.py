@@ -72,6 +72,6 @@ def vector_levels(root: Path, target: Platform) -> list[str]:
 
 
 def library_name(root: Path, level: str, target: Platform) -> str:
-    """It holds a hash, so a library built from older sources or with other flags is never loaded."""
+    """The built library's file name. It holds a hash, so a build from other sources or flags is never loaded."""
     digest = _digest(source_digest(root), cpu_flags(root))
     return f"{LIBRARY_PREFIX}{digest}-{target.machine}-{level}{target.library_suffix}"

@@ -68,7 +68,7 @@ def signature_guard(tensors: Sequence[Tensor]) -> Callable[..., bool]:
 
 
 def allocator(device_index: int) -> Callable[..., Tensor]:
-    """What now makes an empty tensor soonest from a shape, strides and a dtype. The CPU's index is -1."""
+    """The fastest function that makes an empty tensor from a shape, strides and a dtype. The CPU's index is -1."""
     if device_index < 0:
         return _empty_on_cpu
     return _empty_on_current_gpu if _current_gpu() == device_index else functools.partial(_empty_on, device_index)

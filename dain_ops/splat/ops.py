@@ -21,7 +21,11 @@ _FOOTPRINT_PIXELS = 16
 
 
 def _allocate(image1: Tensor, image2: Tensor, flow12: Tensor, *rest: object) -> list[Tensor]:
-    """The result, and for both directions the roots and sums (splat.cpp) and the saved values (splat_tiles.cu)."""
+    """The result, and three buffers that each hold both directions.
+
+    `roots` has the square root of each source pixel's confidence, and `sums` what the splat adds up (splat.cpp).
+    `saved` has what the tiled backward pass needs of each match (splat_tiles.cu).
+    """
     batch, channels, height, width = image1.shape
     planes = (flow12.new_empty((2, batch, count, height, width)) for count in (1, channels + 2))
     saved = flow12.new_empty((2 if tiles.may_apply(image1) else 0, 2, batch, height, width), dtype=torch.int64)
@@ -51,7 +55,7 @@ def _forward(
         if not torch.are_deterministic_algorithms_enabled():
             tiles.splat(result, roots, saved, (sums, epsilon, training), both, defines)
             return
-        # The mode may be off again by the backward pass, which then reads the saved.
+        # Deterministic mode may be off again by the backward pass, whose tiled kernels then need `saved`.
         tiles.confidence(result, roots, saved, both, defines)
     both_sums = sums.zero_().unbind()
     directions = ((image1, image2, flow12), (image2, image1, flow21))

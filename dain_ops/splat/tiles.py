@@ -22,7 +22,7 @@ _TUNING = {"TILE_WARPS": 4, "THREAD_ROWS": 4, "WINDOW_CELLS": 1536, "STRIP_ROWS"
 
 
 def may_apply(image: Tensor) -> bool:
-    """Whether the forward pass needs room for saved. It reads no size that torch.compile would keep dynamic."""
+    """Whether the tiled kernels may run, and so need the `saved` buffer. It reads no size that may be dynamic."""
     return image.is_cuda and image.dtype != torch.float64 and image.shape[1] <= _MOST_CHANNELS
 
 
@@ -35,7 +35,7 @@ def tile_defines(channels: int, clamp: bool) -> dict[str, int]:
 
 
 def confidence(like: Tensor, roots: Tensor, saved: Tensor, both: Arguments, defines: Defines) -> None:
-    """Fills in both directions' roots and saved."""
+    """For both directions, computes the square root of each pixel's confidence, and what backward needs in `saved`."""
     launch_tiles(_confidence, like, roots, *saved, *NO_BINS, *both, defines=defines, copies=2)
 
 

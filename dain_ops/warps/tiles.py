@@ -13,7 +13,7 @@ _bin_sources = KERNELS.kernel("warps/warp_tiles.cu", "warp_bin_sources")
 _image_backward = Gather("warps/warp_tiles.cu", "warp_image_backward")
 
 _LARGEST_SIZE = 4
-_FEWEST_CHANNELS = 8  # No fewer than a GROUP.
+_FEWEST_CHANNELS = 8  # This must be at least the kernels' GROUP of channels.
 _TUNING = {"GROUP": 7, "TILE_WARPS": 8, "THREAD_ROWS": 1, "WINDOW_CELLS": 1024, "STRIP_ROWS": 33}
 
 

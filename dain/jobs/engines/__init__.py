@@ -1,4 +1,4 @@
-"""Who renders a job's segments: the calling process, a process for each device, or a Ray cluster."""
+"""The ways to render a job's segments: in the calling process, in a process for each device, or on a Ray cluster."""
 
 import os
 

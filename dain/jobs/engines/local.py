@@ -43,7 +43,7 @@ class Engine:
 
     @property
     def model_label(self) -> str:
-        """What an output records of the model. A name, unlike a hash, outlasts a release with new weights."""
+        """How an output's tag names the model. A shipped model goes by name, which still matches after an upgrade."""
         return self.model_name or self.model_identity
 
     def model_labels(self) -> Iterator[str]:
@@ -53,11 +53,11 @@ class Engine:
 
     @property
     def unplaced_model(self) -> PlacedModel:
-        """For planning frames without rendering them."""
+        """The model, not yet moved to its device, for planning frames without rendering them."""
         return PlacedModel(self._model, CPU)
 
     def local_worker(self, notices: Notices) -> PlacedModel:
-        """A device that had no room is tried again for the next piece of work, with a new notice if need be."""
+        """A worker in this process. If the device was full last time, it is tried again."""
         if self._worker is None or self._worker.device != self._device:
             self._worker = place(self._model, self._device, notices)
         if self.is_local:
@@ -76,7 +76,7 @@ class Engine:
 
 
 def run_task(engine: Engine, job: Job, folder: SegmentFolder, task: range, threads: int) -> range:
-    """What a worker in another process does with one task, which it returns. Notices travel in the segments' files."""
+    """Renders one task's segments in a worker process, and returns the task. Notices are stored in the segments."""
     torch.set_num_threads(threads)  # On a CPU, a convolution's last bits depend on it.
     with write_failures(folder.path):
         missing = [index for index in task if not folder.is_finished(index)]  # The task may be a second try.

@@ -53,7 +53,10 @@ def _start_worker(devices: Any, lifeline: Connection) -> None:
 
 
 def _render(model: bytes, job: Job, folder: SegmentFolder, task: range, threads: int) -> range:
-    """The model comes with the tasks. Starting a process with it would block until that has imported torch."""
+    """Runs one task in a worker process.
+
+    The model is sent with the tasks. Passing it when the process starts would block until that has imported torch.
+    """
     _this_worker.engine = _this_worker.engine or Engine(pickle.loads(model), _this_worker.device)
     return run_task(_this_worker.engine, job, folder, task, threads)
 

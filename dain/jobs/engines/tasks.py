@@ -15,7 +15,10 @@ POLL_SECONDS = 0.1
 
 
 def plan_tasks(job: Job, folder: SegmentFolder, indices: Sequence[int], workers: int) -> list[range]:
-    """Most tasks are one segment. Neighbours in one long GOP go together, or each would decode it from the top."""
+    """Groups segments into tasks, usually one each.
+
+    Segments within one long GOP share a task. Otherwise each would decode that GOP from its keyframe.
+    """
 
     def gop_of(item: tuple[int, int]) -> object:
         position, index = item

@@ -1,7 +1,7 @@
-"""Moves finished images into a folder that exists, and rolls back a move that was cut short.
+"""Moves finished images into a folder that exists, and rolls back a move that was interrupted.
 
-Swapping in a whole new folder would be one step. But it cannot carry subfolders or be done to a mount point, it loses
-what other programs write meanwhile, and it strands every shell and window that has the folder open.
+Swapping in a whole new folder would be atomic, but has other faults. It cannot keep subfolders or replace a mount
+point. It loses what other programs write meanwhile, and leaves every shell and window in the old folder.
 """
 
 import contextlib
@@ -38,7 +38,10 @@ def read_finished_record(work_folder: Path) -> dict[str, Any]:
 
 
 def move_in(work_folder: Path, target: Path, images: list[Path], replaced: list[Path]) -> None:
-    """The first image leaves first and comes last, so a sequence that has its first image is whole."""
+    """Moves the images in.
+
+    The old first image leaves first and the new one comes last, so it marks a whole sequence.
+    """
     aside = work_folder / _REPLACED
     try:
         aside.mkdir()

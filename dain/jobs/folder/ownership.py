@@ -33,7 +33,7 @@ _JOB_FILES = {
 
 
 def file_id(file: Path | int) -> tuple[int, int] | None:
-    """Equal for all names of one regular file, and None for anything else."""
+    """The device and inode of a regular file, which all its names share. None for anything else."""
     with contextlib.suppress(OSError):
         status = os.stat(file)
         if stat.S_ISREG(status.st_mode):

@@ -40,7 +40,7 @@ class Publisher:
 
     @property
     def replaces_private_file(self) -> bool:
-        """If others may not read the old output, they may not read the new one's parts either."""
+        """Whether other users may not read the old output. Then they must not read the job folder either."""
         return self._target.is_file() and not self._target.stat().st_mode & (stat.S_IRGRP | stat.S_IROTH)
 
     def stage(self, made: Path) -> None:
@@ -74,7 +74,7 @@ class Publisher:
         except InputError as error:
             cause = f"something appeared while the job ran, and was left alone: {error}"
             raise DainError(f"{cause}. The finished output is kept as {self.finished}") from error
-        # An image beyond the old ones takes after the first of them.
+        # A new image with no old one of its name gets the permissions of the first old image.
         old_of_name = {old.name: old for old in replaced}
         for new in (images or [self.finished]) if replaced else ():
             _copy_permissions(old_of_name.get(new.name, replaced[0]), new)
@@ -103,7 +103,7 @@ class Publisher:
 
 
 def _copy_permissions(old: Path, new: Path) -> None:
-    """As far as the file system has them, and this user may give them."""
+    """Copies the permissions, as far as the file system supports them and this user may set them."""
     with contextlib.suppress(OSError):
         status = old.stat()
         new.chmod(status.st_mode & 0o777)

@@ -42,7 +42,7 @@ class Record(NamedTuple):
 
 
 def parse_fraction(text: str) -> Fraction:
-    """`Fraction(text)` would also take an exponent, and compute for hours on a large one."""
+    """Parses "n" or "n/d". `Fraction(text)` would also take an exponent, and compute for hours on a large one."""
     return Fraction(*map(int, text.split("/")))
 
 

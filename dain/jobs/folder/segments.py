@@ -56,7 +56,7 @@ class SegmentWriter:
 
 @dataclass(frozen=True)
 class SegmentFolder:
-    """Each segment carries its job's id, so that one from a stray worker of another job is never used."""
+    """One job's segments. Each carries the job's id, so that one from a stray worker of another job is never used."""
 
     path: Path
     job_id: str

@@ -21,7 +21,7 @@ _SECONDS_FOR_THE_LOCK = 30
 
 @contextlib.contextmanager
 def watched(work_folder: Path, target: Path, notices: Notices) -> Iterator[None]:
-    """For the holder of the job folder's lock. The watchdog acts only if this process dies inside the block."""
+    """Runs a watchdog, which acts only if this process dies inside the block. The caller must hold the job's lock."""
     with contextlib.ExitStack() as stack:
         watchdog = None
         # In a frozen program, sys.executable would start the whole program again.

@@ -71,7 +71,7 @@ class Workspace:
                     self.path.rmdir()
 
     def check_ours(self) -> None:
-        """Once the folder is deleted or released, whatever has its name belongs to another run."""
+        """Raises if the folder was deleted or released, because a folder of that name now belongs to another run."""
         if not self._is_ours():
             raise self._lost()
 

@@ -45,7 +45,10 @@ class BatchNames:
         return _real(output) in self._inputs
 
     def _why_it_is_an_output(self, path: Path, is_named: bool) -> str | None:
-        """An output's name is that of another file of the batch, with more before its suffix."""
+        """The reason to take this file for an earlier output, or None.
+
+        It can be one only if its name extends that of another file in the batch, as clip.2x.mp4 extends clip.mp4.
+        """
         for dot in reversed([dot.start() for dot in re.finditer(r"\.", path.stem)]):
             has_default_name = _LABELS.fullmatch(path.stem[dot:])
             for source in self._files_of_stem.get((_real(path.parent), path.stem[:dot]), ()):
@@ -78,7 +81,11 @@ class BatchNames:
         return outputs
 
     def _has_plain_name(self, path: Path, rivals: list[Path]) -> bool:
-        """a.avi and a.ts would both become a.2x.mkv. Whichever has that name keeps it; the rest keep their suffix."""
+        """Whether this input's output gets the plain default name.
+
+        a.avi and a.ts would both become a.2x.mkv. One whose output already has that name keeps it. The others get their
+        suffix in the name.
+        """
         plain = self._output(path)
         unnamed = [rival for rival in rivals if not self._output(rival, keep_suffix=True).exists()]
         if path not in unnamed:

@@ -37,7 +37,7 @@ def _difference(inputs: Inputs, output: Path, settings: Settings, model_labels: 
 
 
 def _difference_in_length(inputs: Inputs, output: Path, settings: Settings) -> str | None:
-    """All that can be told of a format without tags, or of an output of release 0.1 or 0.2."""
+    """Compares only the length, for outputs that do not record how they were made."""
     quiet = Notices(quiet=True)
     try:
         made = open_source(Inputs("video", str(output), output, [output]), Settings(), quiet)

@@ -32,7 +32,7 @@ class Request(TypedDict):
 
 
 class Plan(TypedDict):
-    """What a release makes of a request. These keys are a stored format."""
+    """The timeline and encoding that a release chose for a request. These keys are a stored format."""
 
     timeline: str
     size: list[int]
@@ -61,7 +61,7 @@ def shipped_name(identity: str) -> str:
 
 
 def describe_request(job: Job, model: str) -> Request:
-    """This loads the shipped models, so only jobs that have segments call it."""
+    """The request, as job.json stores it. This loads the shipped models, so only jobs that have segments call it."""
     options = stored_options(job.settings)
     return {"input": job.source.identity, "model": model, "shipped_model": shipped_name(model), "options": options}
 
@@ -80,7 +80,7 @@ def describe_plan(job: Job) -> Plan:
 
 
 def differences(begun: Request, current: Request) -> list[str]:
-    """The names of whatever makes the current run another job than the one that was begun."""
+    """The names of everything in which the current run differs from the job that was begun."""
     changed = ["input"] if begun["input"] != current["input"] else []
     for name in {**current["options"], **begun["options"]}:
         if begun["options"].get(name) != current["options"].get(name):

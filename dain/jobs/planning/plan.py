@@ -33,7 +33,7 @@ _FEWEST_TICKS_PER_SECOND, _MOST_TICKS_PER_SECOND = 10_000, 4_000_000
 
 @dataclass(frozen=True)
 class Job:
-    """It pickles, so any worker that can read the input can render any segment."""
+    """A planned job. It can be pickled, so any worker that can read the input can render any segment."""
 
     source: Source
     settings: Settings
@@ -87,7 +87,7 @@ def open_source(inputs: Inputs, settings: Settings, notices: Notices) -> Source:
 
 
 def _plan_timeline(source: Source, container: Container, settings: Settings, notices: Notices) -> Timeline:
-    """Rates and their limits go by the parts that move, because a still is only held."""
+    """Plans the output's frame times. Stills are only held, so rates and their limits come from the parts that move."""
     clock = source.clock
     pulldown_rate = clock.pulldown_rate if settings.fields in ("auto", "telecine") else None
     timeline = plan_timeline(settings, pulldown_rate or clock.moving_rate, source.origin, source.first, source.zero)
@@ -140,7 +140,7 @@ def plan_job(source: Source, container: Container, settings: Settings, cards: tu
 
 
 def _time_base(source: Source, timeline: Timeline, constant: bool) -> Fraction:
-    """Ticks in which every frame's length is whole, and which are fine enough to keep the offset to the sound."""
+    """The output's time base. Every frame lasts whole ticks, and they are fine enough to keep the sound in sync."""
     ticks = timeline.rate.numerator
     if not constant:
         source_ticks = math.lcm(

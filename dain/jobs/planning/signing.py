@@ -39,7 +39,7 @@ def json_hash(*values: object) -> str:
 
 
 def input_hash(path: Path) -> str:
-    """Of a file's size and both its ends. That survives a copy, and spares a batch from reading finished inputs."""
+    """A hash of a file's size, start and end. It survives a copy, and saves a batch from reading whole inputs."""
     with path.open("rb") as file:
         head, size = file.read(_SAMPLED_BYTES), file.seek(0, os.SEEK_END)
         file.seek(max(0, size - _SAMPLED_BYTES))

@@ -26,7 +26,7 @@ _GBRA_OF_RGBA, _RGBA_OF_GBRA = (1, 2, 0, 3), (2, 0, 1, 3)
 
 
 class FrameType(NamedTuple):
-    """Both conversions copy, since a decoder may reuse its frame while the pipeline still needs it."""
+    """Converts one type of frame to planes and back. Both ways copy, because a decoder may reuse its frame."""
 
     split: Callable[[Pixels, int], Any]  # From a frame and its number to its planes.
     join: Callable[[Any], Pixels]
@@ -38,7 +38,7 @@ def gpu_of(pixels: Pixels) -> torch.device | None:
 
 
 def frame_type_of(example: Pixels, channels_first: bool | None, on_host: bool) -> FrameType:
-    """`on_host` makes arrays of tensors too, for the steps that know nothing else."""
+    """The conversions for frames like this one. With `on_host`, tensors become arrays, for steps that need those."""
     shape: Sequence[int] = getattr(example, "shape", ())
     if channels_first is None:
         channels_first = len(shape) == 3 and shape[0] in CHANNEL_COUNTS and shape[2] not in CHANNEL_COUNTS

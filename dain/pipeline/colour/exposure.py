@@ -1,6 +1,6 @@
-"""Motion blur adds up light, or bright things would leave dim trails.
+"""Averages pictures in linear light for motion blur. Averaging the coded values would give bright things dim trails.
 
-Each curve is mirrored below zero, because video holds colours outside 0..1.
+Each transfer curve is mirrored below zero, because video holds colours outside 0..1.
 """
 
 import torch

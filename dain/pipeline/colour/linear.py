@@ -21,7 +21,8 @@ from .conversion import Colours
 _TOE, _GAIN = 0.05, 0.25  # Middle grey becomes 0.5, white 0.92, and 12 becomes 1.54.
 _LARGEST_HALF, _LARGEST = 65504.0, 1e30
 _THUMBNAIL_PEAK = 1.25
-# A new pixel comes from no further away than so many cells, of so many along the picture's longer side.
+# A new pixel is clamped to the range of the source pixels near it. For that, the picture's longer side is divided into
+# _CELLS cells, and "near" means within _REACH_CELLS of them.
 _REACH_CELLS, _CELLS = 2, 16
 
 
@@ -99,7 +100,11 @@ def _extreme_nearby(plane: np.ndarray, pick: np.ufunc) -> np.ndarray:
 
 
 def keep_within(planes: Sequence[np.ndarray], moments: Iterable[Moment]) -> None:
-    """Sharp resampling rings a little at an edge. Undoing a logarithm would make that half of a highlight's value."""
+    """Clamps a new frame to the range of the source pixels nearby.
+
+    Sharp resampling rings a little at an edge. Once the logarithm is undone, that ring could be half as strong as the
+    highlight beside it.
+    """
     sources = {frame.picture for window, *_ in moments for frame in (window.first, window.second) if frame}
     lows, highs = zip(*(source.bounds for source in sources if isinstance(source, LinearPlanes)), strict=True)
     for plane, low, high in zip(planes, np.fmin.reduce(lows), np.fmax.reduce(highs), strict=True):

@@ -26,7 +26,10 @@ class PlacedModel(NamedTuple):
 
 
 def is_out_of_memory(error: BaseException | None) -> bool:
-    """Each library says it in its own way, and a graph capture that it breaks raises another error on top."""
+    """Whether the error, or its cause, means that memory ran out.
+
+    Each library words that differently, and a CUDA graph whose capture it interrupts raises another error on top.
+    """
     while error is not None:
         if isinstance(error, torch.OutOfMemoryError):
             return True
@@ -47,7 +50,7 @@ def get_model(model: str | Interpolator, weights: str | os.PathLike[str] | None)
 
 
 def choose_devices(device: str | torch.device, model: str | Interpolator) -> list[torch.device]:
-    """Each name in a list with commas. `auto` leaves a loaded model where it is."""
+    """The devices in a comma-separated list of names. `auto` leaves a loaded model where it is."""
     if device == "auto" and isinstance(model, Interpolator):
         return [_home(model) or CPU]
     return [resolve_device(name.strip()) for name in str(device).split(",")]
@@ -56,7 +59,7 @@ def choose_devices(device: str | torch.device, model: str | Interpolator) -> lis
 def place_on_one(
     model: str | Interpolator, weights: str | os.PathLike[str] | None, device: str | torch.device, settings: Settings
 ) -> PlacedModel:
-    """For callers who cannot use several devices. The model moves to its device when it is first needed."""
+    """Chooses one device for the model, for callers that cannot use several. The model moves there at first use."""
     devices = choose_devices(device, model)
     if len(devices) > 1:
         raise InputError(f"give one device here, not {device}")

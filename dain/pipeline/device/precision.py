@@ -18,7 +18,7 @@ _faults: weakref.WeakKeyDictionary[Interpolator, dict[torch.device, str | None]]
 
 
 def choose_precision(model: Interpolator, device: torch.device, asked: str | None, notices: Notices) -> str:
-    """For a model that is on `device`. Unless the user asked for one, it is the fastest, if that passes the check."""
+    """The precision that the user asked for, or else the fastest that passes a trial. The model must be on `device`."""
     fastest = model.precisions[0]
     if asked in model.precisions:
         return str(asked)

@@ -1,4 +1,4 @@
-"""Runs the network over a stream of steps, and finishes them even when the device runs out of memory or range."""
+"""Runs the network over a stream of steps. It recovers if the device runs out of memory, or a frame holds NaN."""
 
 import collections
 import contextlib
@@ -49,7 +49,7 @@ def fallbacks(device: torch.device, settings: ModelSettings) -> Iterator[Fallbac
 
 
 class Renderer:
-    """It holds on to the device's memory from its first frame until it is closed."""
+    """Renders steps on one device. It keeps the device's memory from its first frame until it is closed."""
 
     def __init__(
         self,
@@ -96,7 +96,7 @@ class Renderer:
         return Session(model, settings, self._picture, self._device, self._lookahead, tensors)
 
     def _start(self, step: Step) -> bool:
-        """False if memory ran out."""
+        """Queues the work for one step. Returns False if memory ran out."""
         output = None
         if step.is_generated:
             try:

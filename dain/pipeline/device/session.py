@@ -41,9 +41,10 @@ class _OutputBuffer(NamedTuple):
 
 
 class Session:
-    """Up to `lookahead` frames may be started before the first is finished. Dropping the session frees the device.
+    """The buffers and the model's stream for one job on one device. Dropping the session frees their memory.
 
-    The model is on `device` already. With `tensors`, the pictures are TensorPlanes, and the results stay on `device`.
+    Up to `lookahead` frames may be started before the first is finished. The model must be on `device` already. With
+    `tensors`, the pictures are TensorPlanes, and the results stay on `device`.
     """
 
     def __init__(

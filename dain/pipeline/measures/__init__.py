@@ -1,4 +1,4 @@
-"""Kernels for what dain.analysis reads from every frame. They give its numbers, and run in the caller's thread."""
+"""Faster kernels for the measurements that dain.analysis takes of every frame. They give the same results."""
 
 from collections.abc import Sequence
 
