@@ -150,12 +150,12 @@ class TimedThreads(Threads):
         super().__init__()
         self.seconds: dict[str, float] = {}
 
-    def ahead(self, name: str, items: Iterable[Item], *others: Any) -> Iterator[Item]:
+    def prefetch(self, name: str, items: Iterable[Item], *others: Any) -> Iterator[Item]:
         def timed() -> Iterator[Item]:
             yield from items
             self.seconds[name] = time.thread_time()
 
-        return super().ahead(name, timed(), *others)
+        return super().prefetch(name, timed(), *others)
 
 
 def time_raw(job: Job, model: dain.Interpolator, device: torch.device) -> Cost:

@@ -25,7 +25,7 @@ from dain.media.planes import plane_views
 from dain.notices import Notices
 from dain.options import Settings
 from dain.pipeline.device.placement import PlacedModel
-from dain.pipeline.on_demand import InputFrame, OnDemand
+from dain.pipeline.on_demand import InputFrame, OnDemandPipeline
 from dain.timing.numbering import Numbering
 
 RATE = Fraction(24)
@@ -48,10 +48,10 @@ def play(clip: Path, case: str, placed: PlacedModel, seconds: int, depth: int) -
         return buffer
 
     numbering = Numbering(int(RATE) * (seconds + 2), fps / RATE)
-    server = OnDemand(picture, RATE, numbering, Settings(), placed, keep, Notices())
+    server = OnDemandPipeline(picture, RATE, numbering, Settings(), placed, keep, Notices())
 
     def timed(number: int) -> tuple[float, bool]:
-        started, sources = time.perf_counter(), numbering.neighbours(numbering.source(number))
+        started, sources = time.perf_counter(), numbering.neighbours(numbering.source_of(number))
         made = server.frame(number, [InputFrame(planes[source % len(planes)].copy, 1 / RATE) for source in sources])
         return time.perf_counter() - started, made is not None
 

@@ -175,8 +175,8 @@ def measure_guesses(_: dain.Interpolator, footage: Path) -> None:
         ):
             counts[f"{name}, read as having fields"].add(readings(frames, None), itertools.repeat(cadence.READINGS[0]))
         for name, frames, kinds in (
-            ("interlaced", noisy(woven(shot, top_first)), [cadence.Kind.INTERLACED]),
-            ("telecined", noisy(pulled_down(shot, top_first)), list(cadence.Kind)[:5]),
+            ("interlaced", noisy(woven(shot, top_first)), [cadence.FrameKind.INTERLACED]),
+            ("telecined", noisy(pulled_down(shot, top_first)), list(cadence.FrameKind)[:5]),
         ):
             for is_flagged in (True, False):
                 right = (cadence.Reading(kind, top_first) for kind in itertools.cycle(kinds))

@@ -129,7 +129,7 @@ def _flag(name: str) -> str:
     return f"--{name}" if name.endswith("_frame") else f"--{name.replace('_', '-')}"
 
 
-def _plain(value: Any) -> Any:
+def _python_number(value: Any) -> Any:
     """Converts a NumPy scalar or a one-element tensor to a Python number. A float32 0.1 becomes exactly 0.1."""
     if not hasattr(value, "item") or math.prod(value.shape) != 1:
         return value
@@ -140,7 +140,7 @@ def _plain(value: Any) -> Any:
 
 
 def _number(value: Number, flag: str, lowest: float, highest: float) -> Fraction:
-    value = _plain(value)
+    value = _python_number(value)
     # No exponents: Fraction("1e999999999") would compute for hours.
     text = str(value).strip()
     if isinstance(value, float) and lowest <= value <= highest:
@@ -173,7 +173,7 @@ def _time(value: Number, flag: str) -> Fraction:
 
 
 def _frame_number(value: int, flag: str) -> int:
-    value = _plain(value)
+    value = _python_number(value)
     if not isinstance(value, int) or value < 1:
         raise InputError(f"{flag} counts frames from 1, and cannot be {value!r}")
     return value

@@ -19,7 +19,7 @@ _finish_sums = KERNELS.kernel("common/sums.cu", "finish_sums")
 _ALIGNMENT = 16  # The bytes of a thread's widest load.
 _TILE_COLUMNS = 32
 _LARGEST_TILED_SIDE = 2**15 - 1  # So that two coordinates fit in one int.
-_MOST_TILED_PIXELS = 2**27  # So that an int can index the bins of both directions.
+_MAX_TILED_PIXELS = 2**27  # So that an int can index the bins of both directions.
 
 
 def pixels(tensor: Tensor) -> tuple[int, int, int]:
@@ -81,7 +81,7 @@ def scatter(
 
 def fits_tile_grids(shape: torch.Size) -> bool:
     batch, _, height, width = shape
-    return max(shape) <= _LARGEST_TILED_SIDE and batch * height * width <= _MOST_TILED_PIXELS
+    return max(shape) <= _LARGEST_TILED_SIDE and batch * height * width <= _MAX_TILED_PIXELS
 
 
 def suits_tiles(image: Tensor) -> bool:

@@ -18,12 +18,12 @@ PAIRS_EACH_WAY = 6
 LEAST_MOTION = 10  # In levels of 8 bits.
 
 _COLUMNS = 160  # MOST_COLUMNS in the kernel that stands in for measure_combing.
-_MOST_NOISE = 4  # A sample that changes by no more levels than this stands still.
+_MAX_NOISE = 4  # A sample that changes by no more levels than this stands still.
 _COMB_FLOOR = 0.25  # Below this many levels, a measure is noise.
 _SURE_AREA, _SURE_SAMPLES = 0.004, 200  # A pair counts in full once this much of it moves.
-_FEWEST_PAIRS = 3  # Without a flag, so many pairs of frames must show interlacing.
+_MIN_PAIRS = 3  # Without a flag, so many pairs of frames must show interlacing.
 _MOVING_TO_STILL_COMBING = 2  # Fields comb at least this many times more where they move.
-_MOST_LOPSIDED = 3  # How many times more a field's lines may stand out on one side, bright or dark, than on the other.
+_MAX_IMBALANCE = 3  # How many times more a field's lines may stand out on one side, bright or dark, than on the other.
 
 # The rest are costs and thresholds in natural logarithms of a ratio between two measures.
 _COST_OF_OTHER_ORDER, _COST_OF_CHANGE = 0.03, 1.2
@@ -31,7 +31,7 @@ _NEARLY_COMBED, _PLAIN_MISFIT = -0.1, 0.8
 _PLAINLY_REPEATED, _PLAINLY_COMBED, _PLAINLY_ORDERED = 0.7, 0.35, 0.06
 
 
-class Kind(enum.IntEnum):
+class FrameKind(enum.IntEnum):
     """3:2 pulldown spreads the film's frames A to D over five frames, named here by their first and second field."""
 
     AA, BB, BC, CD, DD, INTERLACED, PROGRESSIVE = range(7)
@@ -40,21 +40,21 @@ class Kind(enum.IntEnum):
 class Reading(NamedTuple):
     """One way to interpret a frame: as a whole picture, as two fields, or as one phase of 3:2 pulldown."""
 
-    kind: Kind
+    kind: FrameKind
     top_first: bool = True
 
     @property
     def is_pulldown(self) -> bool:
-        return self.kind <= Kind.DD
+        return self.kind <= FrameKind.DD
 
     @property
     def next(self) -> "Reading":
-        return self._replace(kind=Kind((self.kind + 1) % 5)) if self.is_pulldown else self
+        return self._replace(kind=FrameKind((self.kind + 1) % 5)) if self.is_pulldown else self
 
 
 READINGS = [
-    Reading(Kind.PROGRESSIVE),
-    *(Reading(kind, top_first) for kind in (Kind.INTERLACED, *list(Kind)[:5]) for top_first in (True, False)),
+    Reading(FrameKind.PROGRESSIVE),
+    *(Reading(kind, top_first) for kind in (FrameKind.INTERLACED, *list(FrameKind)[:5]) for top_first in (True, False)),
 ]
 _TOP_FIRST = np.array([reading.top_first for reading in READINGS])
 _INTERLACED, _PULLDOWN = slice(1, 3), slice(3, None)
@@ -129,7 +129,7 @@ def _combing_follows_motion(first: Fields, second: Fields) -> bool:
     combs = [_outlying(frame.woven[:-2], frame.woven[1:-1], frame.woven[2:]) for frame in (first, second)]
     moving, still = (
         sum(cv2.mean(comb, where.view(np.uint8))[0] for comb in combs)
-        for where in (change > LEAST_MOTION, change <= _MOST_NOISE)
+        for where in (change > LEAST_MOTION, change <= _MAX_NOISE)
     )
     return moving > _MOVING_TO_STILL_COMBING * still and not (_is_lopsided(first) and _is_lopsided(second))
 
@@ -139,7 +139,7 @@ def _is_lopsided(frame: Fields) -> bool:
     above, lines, below = frame.top[:-1], frame.bottom[:-1], frame.top[1:]
     brighter = cv2.sumElems(cv2.subtract(lines, cv2.max(above, below)))[0]
     darker = cv2.sumElems(cv2.subtract(cv2.min(above, below), lines))[0]
-    return max(brighter, darker) > _MOST_LOPSIDED * min(brighter, darker)
+    return max(brighter, darker) > _MAX_IMBALANCE * min(brighter, darker)
 
 
 class Evidence:
@@ -179,24 +179,24 @@ class Evidence:
         own, next_own, detail, next_detail = self._own, self._next_own, self._detail, self._next_detail
         near, far = self._near_and_far[reading.top_first]
         first_repeats = self._top_repeats if reading.top_first else -self._top_repeats
-        if reading.kind == Kind.INTERLACED:
+        if reading.kind == FrameKind.INTERLACED:
             return abs((own + next_own) / 2 - near) + max(0, near - far)
-        if reading.kind == Kind.BB:
+        if reading.kind == FrameKind.BB:
             return abs(own - near) + max(0, near - next_own) + max(0, _PLAINLY_REPEATED - first_repeats)
-        if reading.kind == Kind.BC:
+        if reading.kind == FrameKind.BC:
             return max(0, near - max(own, next_own)) + max(0, near - far) + max(0, near - max(detail, next_detail))
-        if reading.kind == Kind.CD:
+        if reading.kind == FrameKind.CD:
             return abs(next_own - near) + max(0, near - own) + max(0, _PLAINLY_REPEATED + first_repeats)
         combed = max(0, own - detail) + max(0, next_own - next_detail)
         return abs(near - far) + combed + abs(first_repeats)
 
     def _proof(self, reading: Reading) -> float:
         near, far = self._near_and_far[reading.top_first]
-        if reading.kind == Kind.INTERLACED:
+        if reading.kind == FrameKind.INTERLACED:
             # Thin lines comb too, but they do so alike in both orders.
             return far - near if self.may_prove else 0
         is_combed = self._least_comb > 0 and near < max(self._detail, self._next_detail)
-        return min(self._own, self._next_own, far) - near if reading.kind == Kind.BC and is_combed else 0
+        return min(self._own, self._next_own, far) - near if reading.kind == FrameKind.BC and is_combed else 0
 
 
 def examine(first: Fields, second: Fields, measure: Callable[[Fields, Fields], Combing] = measure_combing) -> Evidence:
@@ -236,7 +236,7 @@ def _priors_without_flag(before: Sequence[Evidence], after: Sequence[Evidence]) 
     priors = _by_kind(0, np.inf, np.inf)
     for side in filter(None, (before, after)):
         proofs = np.array([pair.proof for pair in side])
-        is_ordered = (proofs[:, _INTERLACED] > _PLAINLY_ORDERED).sum(axis=0) >= max(_FEWEST_PAIRS, len(side) / 2)
+        is_ordered = (proofs[:, _INTERLACED] > _PLAINLY_ORDERED).sum(axis=0) >= max(_MIN_PAIRS, len(side) / 2)
         priors[_INTERLACED][is_ordered] = _PRIORS_IF_NOT[_INTERLACED][is_ordered]
         if proofs[:, _PULLDOWN].max() > _PLAINLY_COMBED:
             priors[_PULLDOWN] = _PRIORS_IF_NOT[_PULLDOWN]

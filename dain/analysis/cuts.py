@@ -32,7 +32,7 @@ _FLAT_DEVIATION = 2.5
 _FADED_DEVIATION = 20
 _WHITE = 215
 _OTHER_HUE = 24
-_LEAST_OVERLAP = 0.4
+_MIN_OVERLAP = 0.4
 _DOUBT = 0.05  # The quick estimate rounds differently, so it decides only if it is this far from the threshold.
 _LEVELS = np.arange(256)
 
@@ -175,7 +175,7 @@ def _whole_shift(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     products = np.fft.irfft2(spectra[0].conj() * spectra[1], padded)
     down, across = (np.fft.fftfreq(side, 1 / side) for side in padded)
     overlap = np.outer(1 - np.abs(down) / height, 1 - np.abs(across) / width)
-    row, column = np.unravel_index(np.argmax(products * (overlap >= _LEAST_OVERLAP)), padded)
+    row, column = np.unravel_index(np.argmax(products * (overlap >= _MIN_OVERLAP)), padded)
     return np.array([across[column], down[row]], np.float32)
 
 

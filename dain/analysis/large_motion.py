@@ -10,22 +10,22 @@ import numpy as np
 _CORNERS = 600
 _PATCH = 19  # The side of the square that describes a corner, in pixels.
 _CLEARLY_NEAREST = 0.85  # A match's distance, as a share of the second best's.
-_FEWEST_MATCHES = 8
+_MIN_MATCHES = 8
 _TOLERANCE = 2.0  # pixels
-_MOST_MOTIONS = 6
+_MAX_MOTIONS = 6
 # A camera does no more than this between two frames. A larger change is a cut.
-_MOST_ZOOM = 1.6
-_MOST_ROLL = np.radians(20)
-_MOST_SHIFT = 0.4  # of the longer side
+_MAX_ZOOM = 1.6
+_MAX_ROLL = np.radians(20)
+_MAX_SHIFT = 0.4  # of the longer side
 
 
 def find_motions(first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:
     """3x3 homographies from one uint8 (H,W) picture to another, the best supported first. Unrelated ones have none."""
     starts, ends = _matched_corners(first, second)
     motions: list[np.ndarray] = []
-    while len(starts) >= _FEWEST_MATCHES and len(motions) < _MOST_MOTIONS:
+    while len(starts) >= _MIN_MATCHES and len(motions) < _MAX_MOTIONS:
         similarity, fits = cv2.estimateAffinePartial2D(starts, ends, ransacReprojThreshold=_TOLERANCE, maxIters=500)
-        if similarity is None or fits.sum() < _FEWEST_MATCHES:
+        if similarity is None or fits.sum() < _MIN_MATCHES:
             break
         motion = np.vstack([similarity, [0, 0, 1]])
         if not _is_plausible(motion, first.shape):
@@ -52,7 +52,7 @@ def _matched_corners(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray,
             corner.angle = 0  # A camera rolls little, and upright descriptions are easier to tell apart.
         described.append(orb.compute(picture, corners))
     (starts, start_looks), (ends, end_looks) = described
-    if min(len(starts), len(ends)) < _FEWEST_MATCHES:
+    if min(len(starts), len(ends)) < _MIN_MATCHES:
         return none, none
     nearest = cv2.BFMatcher(cv2.NORM_HAMMING).knnMatch(start_looks, end_looks, 2)
     clear = [best for best, next_best in nearest if best.distance < _CLEARLY_NEAREST * next_best.distance]
@@ -66,6 +66,6 @@ def _is_plausible(motion: np.ndarray, shape: tuple[int, ...]) -> bool:
     centre = np.array(shape[::-1]) / 2
     moved, *beside = cv2.perspectiveTransform((centre + np.array([[0, 0], [1, 0], [0, 1]]))[None], motion)[0]
     across, down = beside - moved
-    is_rigid = all(1 / _MOST_ZOOM < np.hypot(*axis) < _MOST_ZOOM for axis in (across, down))
-    is_upright = max(abs(np.arctan2(across[1], across[0])), abs(np.arctan2(down[0], down[1]))) < _MOST_ROLL
-    return bool(is_rigid and is_upright and np.hypot(*(moved - centre)) < _MOST_SHIFT * max(shape))
+    is_rigid = all(1 / _MAX_ZOOM < np.hypot(*axis) < _MAX_ZOOM for axis in (across, down))
+    is_upright = max(abs(np.arctan2(across[1], across[0])), abs(np.arctan2(down[0], down[1]))) < _MAX_ROLL
+    return bool(is_rigid and is_upright and np.hypot(*(moved - centre)) < _MAX_SHIFT * max(shape))

@@ -19,7 +19,7 @@ from .thumbnails import Thumbnail
 
 # Changes are in levels of 8 bits, and areas are shares of the picture.
 _CODEC_NOISE = 14  # Compression alone may change a pixel this much.
-_LEAST_CHANGE = 8  # A pixel that changes less counts as unchanged.
+_MIN_CHANGE = 8  # A pixel that changes less counts as unchanged.
 _NOISE_DEVIATIONS = 5.5  # In grainy video, both of those rise to this many standard deviations of the grain.
 _STANDS_OUT = 3  # The frames around a run must change this many times more than those within it.
 
@@ -45,7 +45,7 @@ class Change:
         # Of white noise, averaging nine pixels leaves a third. An edge that moves touches too few to sway the median.
         deviation = 1.5 * float(np.median(np.abs(difference - self._smooth)[::5, ::5], axis=(0, 1)).max()) / 3
         self.noise_peak = max(_CODEC_NOISE, _NOISE_DEVIATIONS * deviation)
-        self._changed = self._size > max(_LEAST_CHANGE, _NOISE_DEVIATIONS * deviation)
+        self._changed = self._size > max(_MIN_CHANGE, _NOISE_DEVIATIONS * deviation)
         self.peak = float(self._size.max())
         self.area = float(self._changed.mean())
 

@@ -79,7 +79,7 @@ def run(arguments: argparse.Namespace) -> int:
         )
         with write_failures(destination):
             ownership.check_place()
-            ownership.replaced()
+            ownership.files_to_replace()
         original = choose_excerpt(source, settings, notices)
         device = resolve_device(arguments.device)
         placed = PlacedModel(load_model(arguments.model, device, arguments.weights), device)

@@ -105,7 +105,7 @@ class _Batch:
 
     def _interpolate(self, path: Path, output: Path) -> BatchItem:
         from .planning.existing import check_is_done
-        from .running import Run
+        from .running import JobRun
 
         settings, inputs = self.settings, Inputs("video", str(path), path, [path])
         notices = self.monitor.begin(inputs.name, prefix=f"{path}: ")
@@ -114,7 +114,7 @@ class _Batch:
             return BatchItem(path, output, reason="its output is already there")
         source, ownership = open_input_and_output(inputs, output, settings, notices, self.protected)
         self.monitor.enter("loading")
-        run = Run(source, ownership, settings, self.engine, notices, self.monitor, self.progress)
+        run = JobRun(source, ownership, settings, self.engine, notices, self.monitor, self.progress)
         return BatchItem(path, output, run.execute())
 
 

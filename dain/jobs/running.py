@@ -49,7 +49,7 @@ def opened_muxer(path: Path | None, destination: Destination, output: OutputPlan
         yield muxer
 
 
-class Run:
+class JobRun:
     def __init__(
         self,
         source: Source,
@@ -93,7 +93,7 @@ class Run:
     def _write_and_publish(self, workspace: Workspace) -> Tally:
         publisher = workspace.publisher
         # Another run may have finished before the lock came free, and only now is the number of images known.
-        self._ownership.replaced(self._frames_total or 1)
+        self._ownership.files_to_replace(self._frames_total or 1)
         if (tally := publisher.verified_tally(self._keys_of_this_job(workspace), self._notices)) is None:
             tally = self._write(workspace.unfinished_output, self._segment_folder(workspace))
             self._monitor.enter("checking")

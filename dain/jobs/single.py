@@ -63,10 +63,10 @@ def interpolate_video(
         source, ownership = open_input_and_output(inputs, output, settings, notices, also_read, frames)
         monitor.enter("loading")
         from .engines import start_engine
-        from .running import Run
+        from .running import JobRun
 
         with contextlib.closing(start_engine(model, weights, device, ray)) as engine:
-            return Run(source, ownership, settings, engine, notices, monitor, progress).execute()
+            return JobRun(source, ownership, settings, engine, notices, monitor, progress).execute()
 
     if is_stream(input) or is_stream(output):
         return run_through_files(given, output, settings, run)
@@ -92,7 +92,7 @@ def open_input_and_output(
         ownership.check_place()
         # Images that a killed run left behind are rolled back under the lock, and checked then.
         if ownership.destination.path and not is_half_published(ownership.destination.work_folder):
-            ownership.replaced()
+            ownership.files_to_replace()
     # Here, because it imports torch. That takes seconds, which a mistyped name should not have to wait for.
     from .planning.array_source import ArraySource
     from .planning.plan import open_source

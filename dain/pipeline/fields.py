@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
-from dain.analysis.cadence import PAIRS_EACH_WAY, Evidence, Fields, Kind, Reading, choose_reading, examine
+from dain.analysis.cadence import PAIRS_EACH_WAY, Evidence, Fields, FrameKind, Reading, choose_reading, examine
 from dain.notices import Notices
 from dain.options import FieldMode
 from dain.timing.clock import NTSC_FIELD, ntsc_fields
@@ -25,12 +25,12 @@ Item = TypeVar("Item")
 
 
 REACH_FRAMES = PAIRS_EACH_WAY + 6  # A picture depends on at most this many frames before it.
-_SMALLEST_SIDE, _MOST_LINES = 8, 1200  # Taller video is never interlaced unless it says so.
+_SMALLEST_SIDE, _MAX_LINES = 8, 1200  # Taller video is never interlaced unless it says so.
 _LARGEST_SIDE = 2880  # No larger format has fields or pulldown, and looking for them holds 14 frames in memory.
 _LONGEST_FRAME = Fraction(3, 2)  # In ordinary frames. A longer one is held after its fields.
-_PROGRESSIVE = Reading(Kind.PROGRESSIVE)
+_PROGRESSIVE = Reading(FrameKind.PROGRESSIVE)
 # When the film's frame that a frame begins with was shot, in fields from that frame's start. They are 2.5 apart.
-_FILM_TIME = {Kind.AA: 0, Kind.BB: 0.5, Kind.BC: -1.5, Kind.CD: -1, Kind.DD: -0.5}
+_FILM_TIME = {FrameKind.AA: 0, FrameKind.BB: 0.5, FrameKind.BC: -1.5, FrameKind.CD: -1, FrameKind.DD: -0.5}
 _FILM_STEP = Fraction(5, 2)
 
 
@@ -126,7 +126,7 @@ class FieldReader:
     def _readings(self, frames: Iterable[RawFrame]) -> Iterator[_Classified]:
         mode, near = self._mode, (PAIRS_EACH_WAY + 1) / self._footage.rate
         if mode in ("tff", "bff"):
-            yield from (_Classified(frame, Reading(Kind.INTERLACED, mode == "tff")) for frame in frames)
+            yield from (_Classified(frame, Reading(FrameKind.INTERLACED, mode == "tff")) for frame in frames)
             return
         for before, seen, after in _with_neighbours(self._examined(frames), PAIRS_EACH_WAY):
             frame = seen.frame
@@ -140,11 +140,13 @@ class FieldReader:
                 del after[-1]
             earlier, later = ([other.evidence for other in side if other.evidence] for side in (past, after))
             reading = choose_reading(earlier, later, frame.top_first, only_pulldown=mode == "telecine")
-            yield _Classified(frame, reading, continues=reading.kind != Kind.BC or not later or later[0].fits(reading))
+            yield _Classified(
+                frame, reading, continues=reading.kind != FrameKind.BC or not later or later[0].fits(reading)
+            )
 
     def _examined(self, frames: Iterable[RawFrame]) -> Iterator[_Measured]:
         picture, last = self._footage.picture, None
-        may_lack_flag = self._footage.may_have_fields and picture.height <= _MOST_LINES
+        may_lack_flag = self._footage.may_have_fields and picture.height <= _MAX_LINES
         for frame in frames:
             may_have_fields = frame.top_first is not None or may_lack_flag or self._mode == "telecine"
             fields = (
@@ -161,7 +163,7 @@ class FieldReader:
             self._notices.add("the video is film with 3:2 pulldown in its times, so its frames were spaced evenly")
             yield _Picture(self._on_field(frame.time) + (read.soft_fields - 2) * NTSC_FIELD / 2, frame.picture, True)
             return
-        if kind == Kind.PROGRESSIVE:
+        if kind == FrameKind.PROGRESSIVE:
             yield _Picture(frame.time, frame.picture)
             return
 
@@ -170,20 +172,20 @@ class FieldReader:
             return self._deinterlacer.fields(earlier, frame.picture, later, top_first)
 
         field = self._field(frame)
-        if kind == Kind.INTERLACED:
+        if kind == FrameKind.INTERLACED:
             self._note_interlacing(frame)
             yield from map(_Picture, [frame.time, frame.time + field], deinterlaced())
             return
         self._notices.add("the video is film with 3:2 pulldown, which was undone; --fields overrules that")
         time = frame.time + Fraction(_FILM_TIME[kind]) * field
-        if kind not in (Kind.BC, Kind.CD):
+        if kind not in (FrameKind.BC, FrameKind.CD):
             yield _Picture(time, frame.picture, True)
             return
         if not (before and before.leads_to(read)):
             yield _Picture(time, deinterlaced()[0], True)
         if not (after and read.leads_to(after)):
             yield _Picture(time + _FILM_STEP * field, deinterlaced()[1], True)
-        elif kind == Kind.BC:
+        elif kind == FrameKind.BC:
             top, bottom = (after.frame, frame) if top_first else (frame, after.frame)
             yield _Picture(time + _FILM_STEP * field, _weave(top.picture, bottom.picture), True)
 

@@ -39,7 +39,7 @@ class InputFrame(NamedTuple):
     ends_shot: bool | None = None  # Whether a cut follows it. If None, dain looks at the pictures.
 
 
-class OnDemand(Generic[Frame]):
+class OnDemandPipeline(Generic[Frame]):
     """Makes the same frames as `Pipeline.frames`, one at a time and by number.
 
     If they are asked for in order, each source frame is encoded once, and each pair's motion is estimated once.
@@ -84,7 +84,7 @@ class OnDemand(Generic[Frame]):
             self._renderer.close()
 
     def _frame(self, number: int, neighbours: Sequence[InputFrame]) -> Frame | None:
-        source = self._numbering.source(number)
+        source = self._numbering.source_of(number)
         if not self._span or self._span[0] != source:
             self._span, self._next = (source, self._plan(source, neighbours)), None
         started, self._next = self._next, None  # A failure leaves nothing half done.
@@ -92,7 +92,7 @@ class OnDemand(Generic[Frame]):
             frames = started[1]
         else:  # While the caller takes this frame, a GPU goes on with the rest of the pair's.
             step = functools.partial(_step, self._pipeline.timeline, self._numbering, self._span[1])
-            frames = self._renderer.render(map(step, range(number, self._numbering.numbers(source).stop)))
+            frames = self._renderer.render(map(step, range(number, self._numbering.outputs_of(source).stop)))
         _, planes = next(frames)
         self._next = number + 1, frames
         return None if planes is None else self._pipeline.keep(planes)
@@ -122,6 +122,6 @@ class OnDemand(Generic[Frame]):
 
 def _step(timeline: Timeline, numbering: Numbering, span: Span[Planes], number: int) -> Step:
     length = span.end - span.start
-    time = span.start + numbering.share(number) * length
+    time = span.start + numbering.offset_in_source(number) * length
     slot = Slot(time, length / numbering.ratio, time)
     return Step(span, slot, sharp_moment(timeline, span, slot))

@@ -58,14 +58,14 @@ class Pipeline(Generic[Frame]):
         With `threads`, the stages run ahead in threads of their own. Otherwise all run in the caller's, on demand.
         """
         since = self.footage.first if since is None else since
-        ahead = threads.ahead if threads else inline
+        prefetch = threads.prefetch if threads else inline
         # The two lightest stages get threads only beside a GPU: a CPU gains nothing, and each thread holds two frames.
-        light = inline if self.placed.device.type == "cpu" else ahead
-        frames = ahead("decode", self.source_frames(since - self._lookback), self._depth, self.footage.end is None)
+        light = inline if self.placed.device.type == "cpu" else prefetch
+        frames = prefetch("decode", self.source_frames(since - self._lookback), self._depth, self.footage.end is None)
         if threads:
             frames = light("prepare", map(self._prepared, frames), self._depth)
-        steps = ahead("cuts", self.steps(self.spans(frames), since, until), self._depth)
-        rendered = ahead("network", self.generate(steps), self._depth)
+        steps = prefetch("cuts", self.steps(self.spans(frames), since, until), self._depth)
+        rendered = prefetch("network", self.generate(steps), self._depth)
         return light("copy out", lazy_map(self.copy_out, rendered), self._depth)
 
     def source_frames(self, since: Fraction) -> Iterator[SourceFrame[Planes]]:

@@ -17,8 +17,8 @@ from .footage import Planes
 from .steps import Moment, is_held
 
 _PIXELS_BETWEEN_MOMENTS = 1.5  # How far the fastest thing moves from one rendered picture to the next.
-_FEWEST_PER_PAIR = 8  # A thumbnail can miss a small thing that moves fast.
-_MOST_PER_EXPOSURE = 96
+_MIN_PER_PAIR = 8  # A thumbnail can miss a small thing that moves fast.
+_MAX_PER_EXPOSURE = 96
 
 
 class Shutter:
@@ -54,7 +54,7 @@ class Shutter:
         moments = []
         for window, (start, end) in pieces.items():
             share = float((end - start) / open_for)
-            times = self._times(window, start, end, most=math.ceil(_MOST_PER_EXPOSURE * share))
+            times = self._times(window, start, end, most=math.ceil(_MAX_PER_EXPOSURE * share))
             moments += [Moment(window, t, share / len(times)) for t in times]
         return tuple(moments) if any(moment.t for moment in moments) else (Moment(span.window, 0.0),)
 
@@ -68,7 +68,7 @@ class Shutter:
             return [0.0]
         if window not in self._travels:
             self._travels[window] = _travel(window)
-        per_pair = max(_FEWEST_PER_PAIR, self._travels[window] / _PIXELS_BETWEEN_MOMENTS)
+        per_pair = max(_MIN_PER_PAIR, self._travels[window] / _PIXELS_BETWEEN_MOMENTS)
         count = max(1, min(math.ceil(per_pair * (t(end) - t(start))), most))
         return [t(start + (end - start) * Fraction(2 * index + 1, 2 * count)) for index in range(count)]
 

@@ -70,7 +70,7 @@ class Threads:
         for thread, patience in self._threads:
             thread.join(patience)
 
-    def ahead(self, name: str, items: Iterable[Item], depth: int, may_stall: bool = False) -> Iterator[Item]:
+    def prefetch(self, name: str, items: Iterable[Item], depth: int, may_stall: bool = False) -> Iterator[Item]:
         """Iterates over `items` in a new thread, up to `depth` items ahead of the consumer.
 
         If the stage `may_stall`, as on a pipe, leaving the block waits only briefly for its thread.
@@ -83,7 +83,7 @@ class Threads:
 
 
 def inline(name: str, items: Iterable[Item], depth: int, may_stall: bool = False) -> Iterator[Item]:
-    """Stands in for `Threads.ahead` where a stage runs in its consumer's thread."""
+    """Stands in for `Threads.prefetch` where a stage runs in its consumer's thread."""
     return iter(items)
 
 

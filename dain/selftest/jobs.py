@@ -22,7 +22,7 @@ Check = tuple[str, Callable[[], str]]  # It returns what it found, or raises.
 
 _WIDTH, _HEIGHT, _FRAMES = 256, 160, 5  # NVIDIA's codecs refuse much smaller pictures.
 _MODELS = ("fast", "fine", "splat")
-_LEAST_EXACT_DECIBELS, _LEAST_ENCODED_DECIBELS = 45, 36
+_MIN_EXACT_DECIBELS, _MIN_ENCODED_DECIBELS = 45, 36
 _EXACT = {"codec": "ffv1", "lossless": True, "hardware_codecs": False}
 _IN_SEGMENTS = {"segment_seconds": "1/12"}
 
@@ -76,18 +76,18 @@ class SelfTest:
         result, frames = self._run("exact.mkv", model=model, device=device, **_EXACT, **options)
         if not result.frames_generated or result.device != device:
             raise DainError(f"the network did not run there ({'; '.join(result.notices)})")
-        return self._compare(frames, model, _LEAST_EXACT_DECIBELS)
+        return self._compare(frames, model, _MIN_EXACT_DECIBELS)
 
     def _check_segments(self) -> str:
         frames = self._run("segments.mp4", device="cpu", **_IN_SEGMENTS)[1]
-        return self._compare(frames, "fast", _LEAST_ENCODED_DECIBELS)
+        return self._compare(frames, "fast", _MIN_ENCODED_DECIBELS)
 
     def _check_nvenc(self, device: str, codec: str) -> str:
         try:
             frames = self._run("nvenc.mp4", device=device, codec=f"{codec}_nvenc", **_IN_SEGMENTS)[1]
         except InputError as refusal:  # It does not open, which a job finds out before its first frame.
             raise NotAvailable(f"jobs encode in software ({refusal})") from refusal
-        return self._compare(frames, "fast", _LEAST_ENCODED_DECIBELS)
+        return self._compare(frames, "fast", _MIN_ENCODED_DECIBELS)
 
     def _check_nvdec(self, index: int) -> str:
         if probe_nvdec(self._clip, index) is None:

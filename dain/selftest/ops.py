@@ -11,7 +11,7 @@ from torch import Tensor
 import dain_ops
 from dain.errors import DainError
 
-_MOST_OP_ERROR = 1e-3
+_MAX_OP_ERROR = 1e-3
 
 
 @contextlib.contextmanager
@@ -60,6 +60,6 @@ def check_ops(device: torch.device) -> str:
     for name, tensors in _op_outcomes(device):
         for found, wanted in zip(tensors, expected[name], strict=True):
             errors.append(float((found - wanted).abs().max() / wanted.abs().max()))
-            if not errors[-1] <= _MOST_OP_ERROR:
+            if not errors[-1] <= _MAX_OP_ERROR:
                 raise DainError(f"{name} is off by {errors[-1]:.1e} of its largest value")
     return f"values and gradients within {max(errors):.0e} of the reference"

@@ -22,15 +22,15 @@ class Numbering:
         """The number of output frames. As in `Timeline.slots`, the last counts only if at least half of it fits."""
         return max(1, math.floor(self.source_frames * self.ratio + Fraction(1, 2)))
 
-    def source(self, number: int) -> int:
+    def source_of(self, number: int) -> int:
         """The source frame that shows when this output frame begins."""
         return number * self.ratio.denominator // self.ratio.numerator
 
-    def share(self, number: int) -> Fraction:
+    def offset_in_source(self, number: int) -> Fraction:
         """How much of its source frame has passed when this output frame begins, from 0 to 1."""
         return Fraction(number * self.ratio.denominator % self.ratio.numerator, self.ratio.numerator)
 
-    def numbers(self, source: int) -> range:
+    def outputs_of(self, source: int) -> range:
         """The output frames that begin in a source frame."""
         return range(math.ceil(source * self.ratio), min(math.ceil((source + 1) * self.ratio), self.frames))
 
@@ -42,7 +42,7 @@ class Numbering:
 
         `lengths` are those of its source frame and the following ones. The last of them is used for any beyond.
         """
-        start = self.share(number)
+        start = self.offset_in_source(number)
         end = start + 1 / self.ratio
         edges = [start, *(min(Fraction(edge), end) for edge in range(1, len(lengths))), end]
         pieces = zip(itertools.pairwise(edges), lengths, strict=True)

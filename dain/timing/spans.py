@@ -18,7 +18,7 @@ Other = TypeVar("Other")
 LONGEST_REPEAT = Fraction(1, 2)
 _REPEAT_FRAMES, _REPEAT_SECONDS = 4, Fraction(1, 5)
 # Beyond this ratio of two intervals, one of them is a gap, and says little of the motion in the other.
-_MOST_UNEVEN = 4
+_MAX_INTERVAL_RATIO = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,7 +139,7 @@ def widen_windows(
         if not (earlier.second and later.second and earlier.second is later.first):
             return False
         short, long = sorted((earlier.length, later.length))
-        if long > min(longest, short * _MOST_UNEVEN):
+        if long > min(longest, short * _MAX_INTERVAL_RATIO):
             return False
         return moves(earlier.first.picture, later.first.picture) and moves(later.first.picture, later.second.picture)
 

@@ -15,7 +15,7 @@ from .spans import Picture, Span, Window
 from .time_map import TimeMap
 
 _ROUNDING = Fraction(1, 16)  # Of an output frame. Two stored frames may disagree by this much on where one lies.
-_MOST_BLURRED_FRAMES = 64  # They are all in memory at once.
+_MAX_BLURRED_FRAMES = 64  # They are all in memory at once.
 
 
 class Slot(NamedTuple):
@@ -116,8 +116,8 @@ def plan_timeline(
     whole = settings.fps is None and time_map.slow is not None and multiple.denominator == 1
     parts, exposure = int(multiple) if whole else None, settings.shutter / 360 / rate
     timeline = Timeline(time_map, first, rate, parts, exposure=exposure, stops=settings.last == "stop")
-    if (blurred := 2 * timeline.exposure_reach * source_rate) > _MOST_BLURRED_FRAMES:
+    if (blurred := 2 * timeline.exposure_reach * source_rate) > _MAX_BLURRED_FRAMES:
         raise InputError(
-            f"--shutter would blur {round(blurred)} frames into one, and the limit is {_MOST_BLURRED_FRAMES}"
+            f"--shutter would blur {round(blurred)} frames into one, and the limit is {_MAX_BLURRED_FRAMES}"
         )
     return timeline

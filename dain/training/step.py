@@ -19,7 +19,7 @@ from .losses.perception import Perception
 
 _WARM_UP_STEPS = 150
 _DECAY_SHARE = 0.7
-_LEAST_FADING_STEPS, _MOST_FADING_STEPS = 1000, 10_000
+_MIN_FADING_STEPS, _MAX_FADING_STEPS = 1000, 10_000
 
 
 class TrainingStep:
@@ -86,7 +86,7 @@ class TrainingStep:
         # The guidance fades over a third of the run, but never too soon: the terms that replace it spoil a network
         # that has had too few steps.
         guidance = self._settings.flow_guidance
-        faded = min(max(3 * progress, step / _MOST_FADING_STEPS), step / _LEAST_FADING_STEPS)
+        faded = min(max(3 * progress, step / _MAX_FADING_STEPS), step / _MIN_FADING_STEPS)
         self._guidance.fill_(max(min(guidance, LASTING_GUIDANCE), guidance - faded))
         self._seed(step + 1)
         if self._graph is None:

@@ -15,7 +15,7 @@ from dain.models import Interpolator
 from dain.notices import Notices
 from dain.options import Number, Options, Precision, Settings, check_options, check_size
 from dain.pipeline.device.placement import PlacedModel, place_on_one
-from dain.pipeline.on_demand import InputFrame, OnDemand
+from dain.pipeline.on_demand import InputFrame, OnDemandPipeline
 from dain.timing.numbering import NEIGHBOURS, Numbering
 from dain.timing.timeline import plan_timeline
 
@@ -24,7 +24,7 @@ from .sources import PAST_THE_END, with_padded_end, without_combing
 
 __all__ = ["interpolate"]
 
-_MOST_FRAMES = 2**31 - 1
+_MAX_FRAMES = 2**31 - 1
 
 
 def interpolate(
@@ -57,11 +57,11 @@ def interpolate(
     clip = without_combing(with_padded_end(clip), notices)
     new_rate = clip.fps * numbering.ratio
     # A player does not know the length, and states an enormous one.
-    length = min(numbering.frames, _MOST_FRAMES)
+    length = min(numbering.frames, _MAX_FRAMES)
     template = clip.std.BlankClip(length=length, fpsnum=new_rate.numerator, fpsden=new_rate.denominator)
 
     def neighbour(offset: int, n: int) -> vs.VideoNode:
-        return clip[min(max(numbering.source(n) + offset, 0), numbering.source_frames - 1)]
+        return clip[min(max(numbering.source_of(n) + offset, 0), numbering.source_frames - 1)]
 
     clips = [template.std.FrameEval(functools.partial(neighbour, offset), clip_src=clip) for offset in NEIGHBOURS]
     return template.std.ModifyFrame(clips, selector.frame)
@@ -94,11 +94,11 @@ class _Selector:
     ) -> None:
         self._rate, self._numbering, self._settings, self._placed = rate, numbering, settings, placed
         self._notices = notices
-        self._server: tuple[PictureFormat, OnDemand[vs.VideoFrame]] | None = None
+        self._server: tuple[PictureFormat, OnDemandPipeline[vs.VideoFrame]] | None = None
 
     def frame(self, n: int, f: Sequence[vs.VideoFrame]) -> vs.VideoFrame:
         numbering = self._numbering
-        source = numbering.source(n)
+        source = numbering.source_of(n)
         frames = {number: f[number - source - NEIGHBOURS.start] for number in numbering.neighbours(source)}
         current, picture = frames[source], describe(frames[source])
         if PAST_THE_END in current.props:
@@ -117,21 +117,21 @@ class _Selector:
         self._retime(result.props, n, lengths)
         return result
 
-    def _server_for(self, picture: PictureFormat, format: vs.VideoFormat) -> OnDemand[vs.VideoFrame]:
+    def _server_for(self, picture: PictureFormat, format: vs.VideoFormat) -> OnDemandPipeline[vs.VideoFrame]:
         """The pipeline for this clip. It is made at the first request, because only a frame has the colour tags."""
         if not self._server or self._server[0] != picture:
             self._server = None
             keep = functools.partial(new_frame, vs.core.core, format, picture.layout)
             plan = (self._rate, self._numbering, self._settings, self._placed)
-            self._server = picture, OnDemand(picture, *plan, keep, self._notices)
+            self._server = picture, OnDemandPipeline(picture, *plan, keep, self._notices)
         return self._server[1]
 
     def _retime(self, props: Any, n: int, lengths: Sequence[Fraction]) -> None:
         duration = self._numbering.duration(n, lengths).limit_denominator(10**12)
         props["_DurationNum"], props["_DurationDen"] = duration.numerator, duration.denominator
         if "_AbsoluteTime" in props:
-            props["_AbsoluteTime"] += float(self._numbering.share(n) * lengths[0])
-        numbers = self._numbering.numbers(self._numbering.source(n))
+            props["_AbsoluteTime"] += float(self._numbering.offset_in_source(n) * lengths[0])
+        numbers = self._numbering.outputs_of(self._numbering.source_of(n))
         for mark, holder in (("_SceneChangePrev", numbers[0]), ("_SceneChangeNext", numbers[-1])):
             if mark in props and n != holder:
                 props[mark] = 0

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import vapoursynth as vs
 
-from dain.analysis.cadence import Fields, Kind, choose_reading, examine
+from dain.analysis.cadence import Fields, FrameKind, choose_reading, examine
 from dain.notices import Notices
 
 from .frames import describe, new_frame, read_planes, with_properties
@@ -17,7 +17,7 @@ _LENGTH_IN_MPV = (2**31 - 1) // 16  # It does not know the film's length, and st
 _FRAMES_KEPT = 12  # For requests that come out of order. mpv itself keeps 4.
 _TOP_FIELD_FIRST = 2  # A value of _FieldBased.
 _MIN_INTERLACED_SIDE = 8
-_COMBED = (Kind.INTERLACED, Kind.BC, Kind.CD)
+_COMBED = (FrameKind.INTERLACED, FrameKind.BC, FrameKind.CD)
 
 
 def with_padded_end(clip: vs.VideoNode) -> vs.VideoNode:

@@ -21,7 +21,7 @@ _weighting_backward = KERNELS.kernel("correlations/correlation_tiles.cu", "weigh
 
 _COLUMNS, _ROW_QUADS, _QUAD_BYTES = 32, 8, 16
 _PART_GAP = 4
-_MOST_TAPS = 21  # A row of taps must fit in registers.
+_MAX_TAPS = 21  # A row of taps must fit in registers.
 
 
 class ChannelTile(NamedTuple):
@@ -51,7 +51,7 @@ _TAP_TILES = {5: TapTile(4, 32, 4, 3, 3), 9: TapTile(4, 32, 8, 3, 4), 21: TapTil
 _PAIRED_TILES = {5: (ChannelTile(4, 2, 8, 4, 2), TapTile(4, 64, 8, 2, 2))}
 
 
-class Blocks(NamedTuple):
+class LaunchConfig(NamedTuple):
     """How one of the kernels is compiled and launched."""
 
     defines: dict[str, int | str]
@@ -61,9 +61,9 @@ class Blocks(NamedTuple):
 
 
 class Plan(NamedTuple):
-    over_channels: Blocks
-    over_taps: Blocks
-    paired: Blocks | None
+    over_channels: LaunchConfig
+    over_taps: LaunchConfig
+    paired: LaunchConfig | None
     last_arguments: tuple[int, int, int, float]
 
     def correlate(self, volume: Tensor, first: Tensor, second: Tensor) -> None:
@@ -83,7 +83,7 @@ class Plan(NamedTuple):
         assert self.paired
         self._launch(_weighting_backward, self.paired, (gradients[1], grad, source), (gradients[0], grad, volume))
 
-    def _launch(self, kernel: Kernel, blocks: Blocks, *sums: tuple[Tensor, Tensor, Tensor]) -> None:
+    def _launch(self, kernel: Kernel, blocks: LaunchConfig, *sums: tuple[Tensor, Tensor, Tensor]) -> None:
         defines, grid, block, shared_bytes = blocks
         arguments = [argument for tensors in sums for argument in (*tensors, *self.last_arguments)]
         kernel.launch_blocks(sums[0][0], grid, block, *arguments, defines=defines, shared_bytes=shared_bytes)
@@ -102,12 +102,12 @@ def _row_quads(across: Axis) -> int:
     return _ROW_QUADS + sum(-(-reach // 4) for reach in across.reach())
 
 
-def _over_channels(layout: Layout, shape: Sequence[int], tile: ChannelTile) -> Blocks:
+def _over_channels(layout: Layout, shape: Sequence[int], tile: ChannelTile) -> LaunchConfig:
     (down, across, _, taps_last), (batch, _, height, width) = layout, shape
     rows, thread_rows, channels, stages, _ = tile
     part_threads = _ROW_QUADS * rows // thread_rows
     stage_quads = channels * (_ROW_QUADS * rows + _row_quads(across) * (rows + down.taps - 1))
-    return Blocks(
+    return LaunchConfig(
         _defines(layout, "CHANNEL_TILE", tile),
         (-(-width // _COLUMNS), -(-height // rows), batch),
         (part_threads * (down.taps + thread_rows - 1), 1, 1),
@@ -115,13 +115,13 @@ def _over_channels(layout: Layout, shape: Sequence[int], tile: ChannelTile) -> B
     )
 
 
-def _over_taps(layout: Layout, shape: Sequence[int], tile: TapTile) -> Blocks:
+def _over_taps(layout: Layout, shape: Sequence[int], tile: TapTile) -> LaunchConfig:
     across, (batch, depth, height, width) = layout.across, shape
     rows, channels, thread_channels, stages, _ = tile
     parts = channels // thread_channels
     ring_quads = (rows + stages - 1) * (channels * _row_quads(across) + _PART_GAP * parts)
     quads = ring_quads + stages * across.taps * _ROW_QUADS * rows
-    return Blocks(
+    return LaunchConfig(
         _defines(layout, "TAP_TILE", tile),
         (-(-width // _COLUMNS) * -(-depth // channels), -(-height // rows), batch),
         (_ROW_QUADS * rows * parts, 1, 1),
@@ -129,13 +129,15 @@ def _over_taps(layout: Layout, shape: Sequence[int], tile: TapTile) -> Blocks:
     )
 
 
-def _paired(layout: Layout, shape: Sequence[int], channel_tile: ChannelTile, tap_tile: TapTile) -> Blocks:
+def _paired(layout: Layout, shape: Sequence[int], channel_tile: ChannelTile, tap_tile: TapTile) -> LaunchConfig:
     channels, taps = _over_channels(layout, shape, channel_tile), _over_taps(layout, shape, tap_tile)
     grid = (channels.grid[0] + taps.grid[0], *taps.grid[1:])
-    return Blocks(channels.defines | taps.defines, grid, taps.block, max(channels.shared_bytes, taps.shared_bytes))
+    return LaunchConfig(
+        channels.defines | taps.defines, grid, taps.block, max(channels.shared_bytes, taps.shared_bytes)
+    )
 
 
-def all_blocks(layout: Layout, shape: Sequence[int]) -> tuple[Blocks, Blocks, Blocks | None]:
+def launch_configs(layout: Layout, shape: Sequence[int]) -> tuple[LaunchConfig, LaunchConfig, LaunchConfig | None]:
     """The launch configurations for the sum over channels, the sum over taps, and both together if that pays."""
     size = next(size for size in _TAP_TILES if max(layout.down.taps, layout.across.taps) <= size)
     paired = _paired(layout, shape, *_PAIRED_TILES[size]) if size in _PAIRED_TILES else None
@@ -146,11 +148,11 @@ def all_blocks(layout: Layout, shape: Sequence[int]) -> tuple[Blocks, Blocks, Bl
 def _plan(layout: Layout, shape: torch.Size, device_index: int) -> Plan | None:
     down, across, scale, _ = layout
     _, channels, height, width = shape
-    if down.step != 1 or across.step != 1 or max(down.taps, across.taps) > _MOST_TAPS:
+    if down.step != 1 or across.step != 1 or max(down.taps, across.taps) > _MAX_TAPS:
         return None
     if width % 4 or not fits_tile_grids(shape):
         return None
-    launches = all_blocks(layout, shape)
+    launches = launch_configs(layout, shape)
     if max(blocks.shared_bytes for blocks in launches if blocks) > shared_memory_limit(device_index):
         return None
     return Plan(*launches, (channels, height, width, scale))

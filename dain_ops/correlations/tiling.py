@@ -14,7 +14,7 @@ _WARP = 32
 _STRIP_QUADS = 8  # A line of cache wide, so that a warp covers four rows and its taps overlap the next warp's.
 _FEW_PIXELS = 2**14  # Up to this, full-sized tiles would leave most of a GPU without a thread.
 # A row of taps, and the pixels that it spans, must fit in registers.
-_MOST_QUAD_TAPS, _LONGEST_QUAD_SPAN = 21, 40
+_MAX_QUAD_TAPS, _LONGEST_QUAD_SPAN = 21, 40
 
 
 class Tiling(NamedTuple):
@@ -47,7 +47,7 @@ def choose_tiling(shape: torch.Size, volume_dtype: torch.dtype, down: Axis, acro
     defines = tile_defines(down, across, volume_dtype, doubles or batch * height * width <= _FEW_PIXELS)
     channel_groups = -(-channels // int(defines["TILE_CHANNELS"]))
 
-    row_fits = across.taps <= _MOST_QUAD_TAPS and sum(across.reach()) <= _LONGEST_QUAD_SPAN
+    row_fits = across.taps <= _MAX_QUAD_TAPS and sum(across.reach()) <= _LONGEST_QUAD_SPAN
     if aligned and width % 4 == 0 and row_fits and not doubles:
         row_quads = width // 4
         strip_quads = row_quads if row_quads % _STRIP_QUADS else _STRIP_QUADS

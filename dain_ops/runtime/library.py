@@ -141,7 +141,7 @@ def _launch(start: Callable[..., None], arguments: Sequence[Argument], *rest: ob
 
 
 @functools.lru_cache(maxsize=1024)
-def _cover(width: int, height: int, depth: int) -> tuple[tuple[int, int, int], tuple[int, int, int], bytes]:
+def _grid_for(width: int, height: int, depth: int) -> tuple[tuple[int, int, int], tuple[int, int, int], bytes]:
     """The grid and the block that cover an extent, and its struct."""
     block_rows = 8 if height >= 8 else 1
     block_columns = 256 // block_rows  # blocks_for in kernel_cuda.h knows both widths.
@@ -177,7 +177,7 @@ class Kernel:
             symbol = f"{self.name}_{_CPU_SUFFIXES[like.dtype]}"
             _launch(functools.partial(self._library.cpu().launch, symbol), arguments, extent, whole_planes)
             return
-        grid, block, packed_extent = _cover(*extent)
+        grid, block, packed_extent = _grid_for(*extent)
         _launch(functools.partial(self._cuda_function(like, defines).launch, grid, block, 0), arguments, packed_extent)
 
     def launch_blocks(

@@ -17,11 +17,11 @@ _flow = KERNELS.kernel("separable/separable.cpp", "separable_conv_flow")
 _flow_backward = KERNELS.kernel("separable/separable.cpp", "separable_conv_flow_backward")
 
 _IMAGE_ROWS = 8  # SeparableImageBackward::ROWS
-_MOST_TAPS = 17  # Each takes two registers. The usual size, 51, then needs three even passes.
+_MAX_TAPS = 17  # Each takes two registers. The usual size, 51, then needs three even passes.
 
 
 def _defines(image: Tensor, size: int) -> dict[str, int]:
-    passes = -(-size // _MOST_TAPS)
+    passes = -(-size // _MAX_TAPS)
     return {"FILTER_SIZE": size, "TAPS": -(-size // passes), "GROUP": channel_group(image)}
 
 

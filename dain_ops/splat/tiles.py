@@ -17,13 +17,13 @@ _blend = KERNELS.kernel("splat/splat_tiles.cu", "splat_blend")
 _source_backward = KERNELS.kernel("splat/splat_tiles.cu", "splat_source_backward")
 _image_backward = Gather("splat/splat_tiles.cu", "splat_image_backward")
 
-_MOST_CHANNELS = 3
+_MAX_CHANNELS = 3
 _TUNING = {"TILE_WARPS": 4, "THREAD_ROWS": 4, "WINDOW_CELLS": 1536, "STRIP_ROWS": 17}
 
 
 def may_apply(image: Tensor) -> bool:
     """Whether the tiled kernels may run, and so need the `saved` buffer. It reads no size that may be dynamic."""
-    return image.is_cuda and image.dtype != torch.float64 and image.shape[1] <= _MOST_CHANNELS
+    return image.is_cuda and image.dtype != torch.float64 and image.shape[1] <= _MAX_CHANNELS
 
 
 def applies(image: Tensor) -> bool:

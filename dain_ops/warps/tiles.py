@@ -13,12 +13,12 @@ _bin_sources = KERNELS.kernel("warps/warp_tiles.cu", "warp_bin_sources")
 _image_backward = Gather("warps/warp_tiles.cu", "warp_image_backward")
 
 _LARGEST_SIZE = 4
-_FEWEST_CHANNELS = 8  # This must be at least the kernels' GROUP of channels.
+_MIN_CHANNELS = 8  # This must be at least the kernels' GROUP of channels.
 _TUNING = {"GROUP": 7, "TILE_WARPS": 8, "THREAD_ROWS": 1, "WINDOW_CELLS": 1024, "STRIP_ROWS": 33}
 
 
 def applies(image: Tensor, size: int) -> bool:
-    return image.shape[1] >= _FEWEST_CHANNELS and size <= _LARGEST_SIZE and suits_tiles(image)
+    return image.shape[1] >= _MIN_CHANNELS and size <= _LARGEST_SIZE and suits_tiles(image)
 
 
 def tile_defines(filtered: bool, size: int) -> dict[str, int]:

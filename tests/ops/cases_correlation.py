@@ -65,7 +65,7 @@ CUDA_BUILDS = [
     *(
         ("correlations/correlation_tiles.cu", blocks.defines)
         for last, kernels in ((True, slice(3)), (False, slice(1, 2)))
-        for blocks in tiles.all_blocks(Layout(Axis(3, 1, 1), Axis(4, 1, 2), taps_last=last), (1, 8, 8, 8))[kernels]
+        for blocks in tiles.launch_configs(Layout(Axis(3, 1, 1), Axis(4, 1, 2), taps_last=last), (1, 8, 8, 8))[kernels]
     ),
 ]
 

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from dain.media.picture import BT601, BT709, BT2020, FULL_RANGE, LIMITED_RANGE, Layout, PictureFormat
-from dain.pipeline.colour.conversion import Colours
+from dain.pipeline.colour.conversion import ColourConverter
 from dain.pipeline.kernels import LIBRARY
 from dain_ops.runtime import nvrtc
 
@@ -25,7 +25,7 @@ SIZES = [(1, 1), (2, 2), (3, 5), (34, 18), (67, 21), (1101, 3)]
 
 def colours_for(picture, device, backend, monkeypatch):
     monkeypatch.setenv("DAIN_OPS_BACKEND", backend)
-    return Colours(picture, torch.device(device))
+    return ColourConverter(picture, torch.device(device))
 
 
 def packed_from(colours, values, device):
@@ -79,7 +79,7 @@ def test_any_samples_come_back_exactly_and_kernels_match_their_twin(layout, devi
     ],
 )
 def test_red_has_its_standard_values(size, matrix, range_, depth, red, device):
-    colours = Colours(PictureFormat(*size, Layout("yuv", depth, (1, 1)), matrix, range_), torch.device(device))
+    colours = ColourConverter(PictureFormat(*size, Layout("yuv", depth, (1, 1)), matrix, range_), torch.device(device))
     rgb = to_rgb(colours, packed_from(colours, red, device))
     assert rgb[0, :, 3, 3].tolist() == pytest.approx([1, 0, 0], abs=0.006)
     pure = torch.zeros_like(rgb)
@@ -89,7 +89,9 @@ def test_red_has_its_standard_values(size, matrix, range_, depth, red, device):
 
 @pytest.mark.parametrize(("location", "across", "down"), [("left", 0, 0.5), ("center", 0.5, 0.5), ("topleft", 0, 0)])
 def test_chroma_lands_where_it_is_sited(location, across, down):
-    colours = Colours(PictureFormat(16, 16, Layout("yuv", 8, (1, 1)), chroma_location=location), torch.device("cpu"))
+    colours = ColourConverter(
+        PictureFormat(16, 16, Layout("yuv", 8, (1, 1)), chroma_location=location), torch.device("cpu")
+    )
     spot = np.full((8, 8), 128)
     spot[3, 3] = 200
     red = to_rgb(colours, packed_from(colours, [16, 128, spot], "cpu"))[0, 0]
@@ -106,7 +108,7 @@ def test_values_that_are_not_finite_stay_in_range(backend, device, monkeypatch):
 
 
 def test_a_frame_of_another_shape_is_refused_before_any_kernel_runs():
-    colours = Colours(PictureFormat(8, 8, Layout("yuv", 8, (1, 1))), torch.device("cpu"))
+    colours = ColourConverter(PictureFormat(8, 8, Layout("yuv", 8, (1, 1))), torch.device("cpu"))
     with pytest.raises(ValueError, match=r"\(1, 3, 8, 8\)"):
         to_planes(colours, torch.zeros(1, 3, 4, 8))
 

@@ -306,7 +306,7 @@ def test_threads_pass_on_errors_and_end():
 
     seen = []
     with pytest.raises(KeyError, match="broken"), Threads() as threads:
-        threads.ahead("endless", itertools.count(), 2)
-        seen.extend(threads.ahead("double", (2 * item for item in threads.ahead("source", failing(), 2)), 2))
+        threads.prefetch("endless", itertools.count(), 2)
+        seen.extend(threads.prefetch("double", (2 * item for item in threads.prefetch("source", failing(), 2)), 2))
     assert seen == [0, 2, 4, 6, 8]
     assert not [thread for thread in threading.enumerate() if thread.name in ("dain endless", "dain double")]

@@ -12,7 +12,7 @@ from dain.media.picture import Layout, PictureFormat
 from dain.notices import Notices
 from dain.options import Settings
 from dain.pipeline.device.placement import PlacedModel
-from dain.pipeline.on_demand import InputFrame, OnDemand
+from dain.pipeline.on_demand import InputFrame, OnDemandPipeline
 from dain.timing.numbering import Numbering
 from tests.pipeline.doubles import pan
 
@@ -25,10 +25,10 @@ def test_frames_asked_for_at_random_from_several_threads_are_those_of_an_unbroke
     expected = [frame.pixels for frame in dain.interpolate_frames(source, fps=60, device=device)]
     numbering, picture = Numbering(len(source), 60 / RATE), PictureFormat(64, 48, Layout("gray"))
     placed = PlacedModel(dain.load_model("fast"), torch.device(device))
-    server = OnDemand(picture, RATE, numbering, Settings(), placed, lambda planes: planes[0].copy(), Notices())
+    server = OnDemandPipeline(picture, RATE, numbering, Settings(), placed, lambda planes: planes[0].copy(), Notices())
 
     def frame(number):
-        shown = numbering.source(number)
+        shown = numbering.source_of(number)
         made = server.frame(number, [InputFrame([source[each]].copy, 1 / RATE) for each in numbering.neighbours(shown)])
         return source[shown] if made is None else made
 

@@ -90,11 +90,11 @@ class Card:
         self.used = []
         real = Encoding.new_context
         monkeypatch.setattr(
-            Encoding, "new_context", lambda it: Session(self, real(it)) if "nvenc" in it.codec else real(it)
+            Encoding, "new_context", lambda it: RenderSession(self, real(it)) if "nvenc" in it.codec else real(it)
         )
 
 
-class Session:
+class RenderSession:
     extradata = b"header"
 
     def __init__(self, card, context):

@@ -58,7 +58,7 @@ _SETTINGS_OF_RELEASE_0_2 = (
     "overwrite segment_seconds"
 )
 _UNKNOWN = "unknown"  # Stands for an earlier value, and differs from any real one.
-_MOST_SECONDS_DROPPED_AT_THE_START = 1
+_MAX_SECONDS_DROPPED_AT_THE_START = 1
 
 
 def migrate(stored: Mapping[str, Any], job: Job) -> Record:
@@ -162,7 +162,7 @@ def _could_give_part(job: Job, old: Mapping[str, str]) -> bool:
         return False
     if settings.start or settings.start_frame:
         return is_same_cut(first, source.first)
-    return first - source.first <= _MOST_SECONDS_DROPPED_AT_THE_START
+    return first - source.first <= _MAX_SECONDS_DROPPED_AT_THE_START
 
 
 def _could_give_encoder(job: Job, plan: Plan) -> bool:

@@ -68,7 +68,7 @@ class Ownership:
         if work.is_dir() and (held := next((file for file in work.rglob("*") if file_id(file) in self._read), None)):
             raise InputError(f"{held} is an input, and lies in the job's own folder; move it, or choose another output")
 
-    def replaced(self, images: int = 1) -> list[Path]:
+    def files_to_replace(self, images: int = 1) -> list[Path]:
         """The existing files that an output of this many images takes the place of. Raises if one must stay."""
         path = self.destination.path
         if path is None or not path.exists():

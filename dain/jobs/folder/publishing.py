@@ -70,7 +70,7 @@ class Publisher:
     def publish(self, notices: Notices) -> None:
         images = in_order(self.finished.iterdir()) if self._names else []
         try:
-            replaced = self._ownership.replaced(len(images))
+            replaced = self._ownership.files_to_replace(len(images))
         except InputError as error:
             cause = f"something appeared while the job ran, and was left alone: {error}"
             raise DainError(f"{cause}. The finished output is kept as {self.finished}") from error

@@ -25,10 +25,10 @@ from .reading import prepare_source, stop_time
 
 # Enough to make the extra keyframe and the encoder's restart negligible, and few enough to redo in minutes on a CPU.
 _FRAMES_PER_SEGMENT = 2000
-_FEWEST_FRAMES_PER_SEGMENT = 48
-_MOST_SEGMENTS = 100_000
+_MIN_FRAMES_PER_SEGMENT = 48
+_MAX_SEGMENTS = 100_000
 _UNNOTICED_SECONDS = Fraction(1, 10)
-_FEWEST_TICKS_PER_SECOND, _MOST_TICKS_PER_SECOND = 10_000, 4_000_000
+_MIN_TICKS_PER_SECOND, _MAX_TICKS_PER_SECOND = 10_000, 4_000_000
 
 
 @dataclass(frozen=True)
@@ -66,11 +66,11 @@ class Job:
         length = source.end - source.first
         if step := self.settings.segment_seconds:
             count = math.ceil(length / step)
-            if count > _MOST_SEGMENTS:
-                raise InputError(f"--segment-seconds would make {count} segments, and the limit is {_MOST_SEGMENTS}")
+            if count > _MAX_SEGMENTS:
+                raise InputError(f"--segment-seconds would make {count} segments, and the limit is {_MAX_SEGMENTS}")
         else:
             count = workers * max(1, round(total / _FRAMES_PER_SEGMENT / workers))
-            count = max(1, min(count, total // _FEWEST_FRAMES_PER_SEGMENT, source.frame_count or 1))
+            count = max(1, min(count, total // _MIN_FRAMES_PER_SEGMENT, source.frame_count or 1))
             step = length / count
         return [source.first + index * step for index in range(count)]
 
@@ -147,8 +147,8 @@ def _time_base(source: Source, timeline: Timeline, constant: bool) -> Fraction:
             source.clock.time_base.denominator, source.clock.rate.numerator if source.clock.snaps else 1
         )
         ticks = source_ticks * (timeline.parts or 1) * timeline.time_map.slowest.denominator
-        ticks = ticks if ticks <= _MOST_TICKS_PER_SECOND else _MOST_TICKS_PER_SECOND
-    while ticks < _FEWEST_TICKS_PER_SECOND:
+        ticks = ticks if ticks <= _MAX_TICKS_PER_SECOND else _MAX_TICKS_PER_SECOND
+    while ticks < _MIN_TICKS_PER_SECOND:
         ticks *= 2
     if ticks >= 2**31:
         raise InputError(f"the frame rate {timeline.rate} is too fine a fraction to store; give --fps a simpler one")

@@ -92,7 +92,7 @@ def _mix(matrix: Tensor, planes: Tensor) -> Tensor:
     return red * planes[0] + green * planes[1] + blue * planes[2] + offset
 
 
-class Colours:
+class ColourConverter:
     """Converts frames of one format on one device. `packed` is a flat uint8 tensor: the planes without padding."""
 
     def __init__(self, picture: PictureFormat, device: torch.device) -> None:

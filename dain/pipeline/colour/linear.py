@@ -16,7 +16,7 @@ from dain.media.picture import PictureFormat
 from dain.pipeline.footage import Planes
 from dain.pipeline.steps import Moment
 
-from .conversion import Colours
+from .conversion import ColourConverter
 
 _TOE, _GAIN = 0.05, 0.25  # Middle grey becomes 0.5, white 0.92, and 12 becomes 1.54.
 _LARGEST_HALF, _LARGEST = 65504.0, 1e30
@@ -42,7 +42,7 @@ def _for_network(planes: Tensor) -> Tensor:
     return values.where(finite | (count == 0), total / count)
 
 
-class LinearColours(Colours):
+class LinearColourConverter(ColourConverter):
     def to_rgb(self, packed: Tensor, rgb: Tensor) -> None:
         self._check(packed, rgb)
         planes = _for_network(packed.view(torch.float32).view(-1, *rgb.shape[2:]))
@@ -54,8 +54,8 @@ class LinearColours(Colours):
         planes[:] = light.mean(0) if len(planes) == 1 else torch.cat([light[1:], light[:1], rgb[0, 3:]])
 
 
-def colours_of(picture: PictureFormat, device: torch.device) -> Colours:
-    return (LinearColours if picture.is_linear else Colours)(picture, device)
+def colours_of(picture: PictureFormat, device: torch.device) -> ColourConverter:
+    return (LinearColourConverter if picture.is_linear else ColourConverter)(picture, device)
 
 
 class LinearExposure:

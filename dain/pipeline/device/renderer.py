@@ -21,12 +21,12 @@ from dain.pipeline.tensors import TensorPlanes
 from .model_settings import ModelSettings
 from .placement import CPU, PlacedModel, is_out_of_memory, on_device
 from .precision import choose_precision
-from .session import NotFiniteError, Session
+from .session import NotFiniteError, RenderSession
 
 Rendered = tuple[Step, Sequence[np.ndarray] | None]
 
 # Frames that a GPU may be working on while the host prepares the next, and steps that may wait behind them.
-_LOOKAHEAD, _MOST_WAITING = 4, 8
+_LOOKAHEAD, _MAX_WAITING = 4, 8
 
 
 class Fallback(NamedTuple):
@@ -66,7 +66,7 @@ class Renderer:
         self._notices = notices
         self._lookahead = _LOOKAHEAD if self._device.type == "cuda" else 0
         self._fallbacks = fallbacks(self._device, settings)
-        self._session: Session | None = None
+        self._session: RenderSession | None = None
         self._precision = "float32"  # That of the open session.
         self._has_overflowed = False
         self._pending: collections.deque[tuple[Step, Copy | None]] = collections.deque()
@@ -87,13 +87,13 @@ class Renderer:
         yield from self._collect(leave=0)
 
     @torch.inference_mode(False)  # Its buffers outlive the mode that the caller happens to be in.
-    def _open_session(self, step: Step) -> Session:
+    def _open_session(self, step: Step) -> RenderSession:
         model = on_device(self._model, self._device)
         asked = "float32" if self._has_overflowed else self._settings.precision
         self._precision = choose_precision(model, self._device, asked, self._notices)
         settings = self._settings._replace(precision=self._precision)
         tensors = isinstance(step.span.frame.picture, TensorPlanes)
-        return Session(model, settings, self._picture, self._device, self._lookahead, tensors)
+        return RenderSession(model, settings, self._picture, self._device, self._lookahead, tensors)
 
     def _start(self, step: Step) -> bool:
         """Queues the work for one step. Returns False if memory ran out."""
@@ -114,7 +114,7 @@ class Renderer:
     def _collect(self, leave: int) -> Iterator[Rendered]:
         while self._pending:
             started = sum(output is not None for _, output in self._pending)
-            if self._pending[0][1] and started <= leave and len(self._pending) <= _MOST_WAITING:
+            if self._pending[0][1] and started <= leave and len(self._pending) <= _MAX_WAITING:
                 return
             step, output = self._pending.popleft()
             if output and self._session:

@@ -40,7 +40,7 @@ class _OutputBuffer(NamedTuple):
         return cls(whole, whole[:size], whole.view(torch.float32)[-1])
 
 
-class Session:
+class RenderSession:
     """The buffers and the model's stream for one job on one device. Dropping the session frees their memory.
 
     Up to `lookahead` frames may be started before the first is finished. The model must be on `device` already. With

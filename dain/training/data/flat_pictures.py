@@ -13,7 +13,7 @@ from torch import Tensor
 from dain.training.data.clips import Frame, read_image
 
 _LONGEST_SIDE = 1024  # Larger photographs are mostly noise and blur from one pixel to the next.
-_MOST_STILLS = 400  # At that size they take up to 1.3 GB.
+_MAX_STILLS = 400  # At that size they take up to 1.3 GB.
 
 
 class FlatPictures(ABC):
@@ -40,9 +40,9 @@ class Stills(FlatPictures):
     """Photographs and drawings, as textures for generated scenes."""
 
     def __init__(self, paths: Sequence[Path], device: torch.device) -> None:
-        if len(paths) > _MOST_STILLS:
-            warnings.warn(f"using {_MOST_STILLS} of the {len(paths)} pictures, evenly spread", stacklevel=2)
-            paths = [paths[index * len(paths) // _MOST_STILLS] for index in range(_MOST_STILLS)]
+        if len(paths) > _MAX_STILLS:
+            warnings.warn(f"using {_MAX_STILLS} of the {len(paths)} pictures, evenly spread", stacklevel=2)
+            paths = [paths[index * len(paths) // _MAX_STILLS] for index in range(_MAX_STILLS)]
         pictures = [torch.from_numpy(_shrunk(read_image(path, "folder of pictures"))) for path in paths]
         self.pixels = torch.cat([picture.view(-1, 3) for picture in pictures]).to(device)
         offsets = itertools.accumulate((picture.numel() // 3 for picture in pictures), initial=0)
