@@ -9,8 +9,8 @@ from pathlib import Path
 from tests.pipeline.doubles import pan
 from tests.video.clips import write_clip
 from tests.video.field_coding import write_fields
-from tests.video.test_video_clocks import recording, retimed, with_still
-from tests.video.test_video_container_tags import HLG, tagged_outside, with_clean_aperture
+from tests.video.reading.test_clocks import recording, retimed, with_still
+from tests.video.reading.test_container_tags import HLG, tagged_outside, with_clean_aperture
 
 SHORT, LOSSLESS = {"segment_seconds": 0.1}, {"segment_seconds": 0.1, "lossless": True}
 # Each output's source and options, and how many segments are finished when its job stops.

@@ -14,7 +14,7 @@ from dain.media.write.sound.copied import CopiedSound
 from tests.jobs.stories import varying
 from tests.pipeline.doubles import CrossFade, pan
 from tests.video.clips import add_sound, everything, interpolate, names_in, opened, read_clip, write_clip
-from tests.video.test_video_pictures import HDR10, mastering_data
+from tests.video.pictures.test_pictures import HDR10, mastering_data
 
 
 def test_a_muxer_that_fails_only_as_it_closes_is_found_before_the_first_frame(tmp_path, monkeypatch):

@@ -26,8 +26,8 @@ from tests.video.clips import (
     read_sound,
     write_clip,
 )
+from tests.video.formats.test_animations import play, save, sprite
 from tests.video.pipes import piped
-from tests.video.test_animations import play, save, sprite
 
 LOSSLESS_OPTIONS = {
     "libx264": {"qp": "0"},

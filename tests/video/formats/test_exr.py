@@ -10,7 +10,7 @@ from dain import InputError
 from dain.cli import main
 from tests.pipeline.doubles import CrossFade, pan
 from tests.video.clips import interpolate, names_in, opened, read_clip, write_clip
-from tests.video.test_linear_light import check_highlights, highlight_pan
+from tests.video.pictures.test_linear_light import check_highlights, highlight_pan
 
 OpenEXR = pytest.importorskip("OpenEXR")
 
