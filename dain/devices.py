@@ -16,8 +16,8 @@ def resolve_device(device: str | torch.device = "auto") -> torch.device:
     """
     if device == "auto":
         best, faults = best_device()
-        for cause in faults:
-            warnings.warn(f"running on {best}, because {cause}", RuntimeWarning, stacklevel=2)
+        for reason in faults:
+            warnings.warn(f"running on {best}, because {reason}", RuntimeWarning, stacklevel=2)
         return best
     try:
         chosen = torch.device(device)

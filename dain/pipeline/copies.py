@@ -70,7 +70,8 @@ class _CudaCopier(Copier):
     def __init__(self, device: torch.device) -> None:
         super().__init__(device)
         self._compute = torch.cuda.current_stream(device)
-        # torch deals streams from a small pool for each priority. The network's graphs are captured on the other's.
+        # torch has a small pool of streams for each priority. The network's graphs are captured at the other priority,
+        # so these cannot be the same streams.
         self._up, self._down = (torch.cuda.Stream(device, priority=0) for _ in range(2))
 
     def upload(self, packed: Tensor) -> Tensor:

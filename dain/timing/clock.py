@@ -20,7 +20,10 @@ _FILM_RATE, _NTSC_RATE = Fraction(24000, 1001), Fraction(30000, 1001)
 
 @dataclass(frozen=True)
 class Clock:
-    """With `snaps`, times that rounding moved go back to their steady rate: 0, 42, 83 ms mean 24000/1001."""
+    """Converts a stream's ticks to seconds.
+
+    With `snaps`, it undoes the rounding of a steady rate: 0, 42 and 83 ms become exact frames at 24000/1001.
+    """
 
     time_base: Fraction
     first_tick: int
