@@ -6,10 +6,12 @@ import json
 import string
 from dataclasses import dataclass, field
 from fractions import Fraction
-from importlib import resources
+from pathlib import Path
 from typing import NamedTuple
 
 PAGE_VERSION = 1
+_FOLDER = Path(__file__).parent
+VIEWER = _FOLDER / "viewer"  # The app uses it too.
 
 
 class Still(NamedTuple):
@@ -32,12 +34,17 @@ class Comparison:
 
 def render_page(comparison: Comparison) -> str:
     """Names reach the page as JSON, which its script shows as text. The page may load nothing from outside itself."""
-    folder = resources.files(__package__)
-    template, style, script = (folder.joinpath(f"page.{kind}").read_text("utf-8") for kind in ("html", "css", "js"))
+    template, viewer = _read(_FOLDER / "page.html"), _read(VIEWER / "viewer.html")
+    style = _read(VIEWER / "theme.css", VIEWER / "viewer.css", _FOLDER / "page.css")
+    script = _read(VIEWER / "viewer.js", _FOLDER / "page.js")
     policy = f"default-src 'none'; img-src data:; style-src {_permit(style)}; script-src {_permit(script)}"
     # With no "<" in it, no name can end the script element that holds the data.
     data = json.dumps(_data(comparison), separators=(",", ":")).replace("<", "\\u003c")
-    return string.Template(template).substitute(policy=policy, style=style, script=script, data=data)
+    return string.Template(template).substitute(policy=policy, style=style, script=script, data=data, viewer=viewer)
+
+
+def _read(*files: Path) -> str:
+    return "\n".join(file.read_text("utf-8") for file in files)
 
 
 def _data(comparison: Comparison) -> dict[str, object]:
