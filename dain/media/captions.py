@@ -43,7 +43,7 @@ class CaptionLog:
             self.times.append(float(time))
 
     def index(self, time: Fraction) -> int:
-        """Of the first entry at or after `time`."""
+        """The index of the first entry at or after `time`."""
         return bisect.bisect_left(self.times, float(time))
 
     def between(self, start: Fraction, end: Fraction) -> bytes:

@@ -37,7 +37,7 @@ _DARKEST = 1e-8
 
 
 class ColourSpace(NamedTuple):
-    """Displays show all SDR transfer functions alike, so those count as BT.709's."""
+    """Primaries and a transfer function. Displays show all SDR transfers alike, so those count as BT.709's."""
 
     primaries: int
     transfer: int
@@ -66,7 +66,7 @@ def gamut_matrix(source: Chromaticities, target: Chromaticities) -> Tensor:
 
 
 def apply_matrix(matrix: Tensor, planes: Tensor) -> Tensor:
-    """To planes in FFmpeg's order, which is green, blue, red."""
+    """Applies an RGB matrix to planes in FFmpeg's order, which is green, blue, red."""
     return torch.tensordot(matrix[_GBR][:, _GBR], planes, dims=1)
 
 

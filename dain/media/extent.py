@@ -91,7 +91,7 @@ def read_extents(file: Path | BinaryIO, kind: Container) -> list[Extent]:
 
 
 def differences(planned: Sequence[Extent], found: Sequence[Extent]) -> Iterator[str]:
-    """In words. The video comes first in both, and other tracks are measured against its start."""
+    """Describes each difference. The video comes first in both, and other tracks are measured against its start."""
     if not found or not found[0].count:
         yield "it has no video"
         return

@@ -23,7 +23,7 @@ class SoundSurvey:
     def __init__(self, stream: av.AudioStream) -> None:
         context = stream.codec_context
         self.packets = 0
-        self.gaps: list[tuple[Fraction, Fraction]] = []  # Those of over a second.
+        self.gaps: list[tuple[Fraction, Fraction]] = []  # The start and end of each gap of over a second.
         self.is_uneven_pcm = False  # Whether counting its samples would give other times than its packets have.
         self._codec = context.name if context else ""
         self._formats = collections.Counter[int]()

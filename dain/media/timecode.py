@@ -23,7 +23,7 @@ def counted_rate(rate: Fraction) -> int | None:
 
 @dataclass(frozen=True)
 class Timecode:
-    """With `drops`, nine minutes in ten leave out their first numbers, which keeps 29.97 in step with the clock."""
+    """`drops` means drop-frame: nine minutes in ten skip their first numbers, to keep 29.97 in step with the clock."""
 
     frames: Fraction  # Since midnight. A moment between two frames has a fraction.
     per_second: int
@@ -44,7 +44,7 @@ class Timecode:
         return cls.parse(f"{hours}:{minutes}:{seconds}{';' if word & _DROP_BIT else ':'}{frame}", max(1, round(rate)))
 
     def pack(self) -> int:
-        """That word has room for 30 frames a second."""
+        """As SMPTE 12M's 32-bit word, which counts at most 30 frames a second."""
         return int(re.sub("[:;]", "", str(self)), 16) | _DROP_BIT * self.drops
 
     @classmethod
@@ -53,7 +53,7 @@ class Timecode:
         return replace(midnight, frames=midnight._frames_before(minutes) + seconds * per_second + frame)
 
     def _frames_before(self, minutes: int) -> int:
-        """What the number 0 of that minute counts as, whether it is left out or not."""
+        """The frames since midnight at frame number 0 of this minute, even if drop-frame skips that number."""
         return minutes * 60 * self.per_second - self._dropped * (minutes - minutes // 10)
 
     @property
@@ -72,7 +72,7 @@ class Timecode:
         return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}{';' if self.drops else ':'}{math.floor(frame):02}"
 
     def after(self, seconds: Fraction, rate: Fraction) -> "Timecode":
-        """So much later, in a video of that rate. At 23.976, a second of timecode lasts a little over a second."""
+        """The timecode `seconds` later, at `rate`. At 23.976, a second of timecode lasts a little over a second."""
         pace = _NTSC if self.drops or (counted_rate(rate) and _is_ntsc(rate)) else 1
         return replace(self, frames=self.frames + seconds * self.per_second * pace)
 

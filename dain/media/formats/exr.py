@@ -20,7 +20,7 @@ Header = dict[str, Attribute]
 
 
 def read_headers(file: BinaryIO) -> list[Header]:
-    """One for each part. Raises ValueError if they are not whole."""
+    """The header of each part. Raises ValueError if they are truncated."""
     if file.read(4) != MAGIC:
         raise ValueError("it is not an EXR image")
     is_multi_part, headers = int.from_bytes(file.read(4), "little") & _IS_MULTI_PART, []
@@ -58,7 +58,7 @@ def channel_bits(header: Header) -> dict[str, int | None]:
 
 
 def window(header: Header, name: str) -> tuple[int, int, int, int]:
-    """Its left and top edge, then those just beyond it."""
+    """The left, top, right and bottom edges. The last two are exclusive."""
     left, top, right, bottom = struct.unpack("<4i", header[name].value)
     return left, top, right + 1, bottom + 1
 

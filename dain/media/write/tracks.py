@@ -35,11 +35,11 @@ class Part(NamedTuple):
 
 
 class Track:
-    """Copies packets as they are, which is all that a cover picture needs. Other kinds may bring their own `stream`."""
+    """The base class copies packets unchanged, as for a cover picture. A subclass that encodes passes its `stream`."""
 
     def __init__(self, source: Any, output: OutputContainer, part: Part, stream: Any = None) -> None:
         self.stream: Any = output.add_stream_from_template(source, opaque=True) if stream is None else stream
-        self.planned = Extent(source.type, track_label(source))  # By the source's packets, as they pass.
+        self.planned = Extent(source.type, track_label(source))  # What the output must hold, for the final check.
         self.damage: str | None = None
         self.notice: str | None = None
         self._part = part

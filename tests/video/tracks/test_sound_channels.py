@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from tests.pipeline.doubles import pan
-from tests.video.clips import SAMPLE_RATE, interpolate, opened, read_sound, write_clip
+from tests.video.clips import SAMPLE_RATE, add_pieces, interpolate, opened, read_sound, write_clip
 
 LEVEL, LFE_HERTZ = 0.1, 100
 LAYOUTS = [
@@ -211,3 +211,14 @@ def test_mono_tracks_of_one_mix_stay_in_phase(suffix, lengths, options, tmp_path
     shared = len(tracks[-1]) - (0 if len(set(lengths)) == 1 else SAMPLE_RATE // 4)
     first, last = (np.diff(track[:shared], 2) for track in (tracks[0], tracks[-1]))  # The treble is all noise.
     assert min(np.corrcoef(first[part], last[part])[0, 1] for part in (slice(None), slice(-2000, None))) > 0.99
+
+
+def test_sound_that_decodes_to_nothing_in_its_first_second_is_kept(tmp_path):
+    def tracks(container):
+        first, *others = add_pieces(container, "wmav2", [0], SAMPLE_RATE // 2, beep_at=0)
+        for packet in others:
+            packet.pts = packet.dts = packet.pts + 2 * SAMPLE_RATE
+        return [first, *others]
+
+    result = interpolate(write_clip(tmp_path / "in.wmv", 15, "wmv2", rate=5, tracks=tracks), tmp_path / "out.webm")
+    assert read_sound(result.output).pitch == pytest.approx(440, abs=5)

@@ -37,7 +37,7 @@ def has_side_alpha(stream: av.VideoStream) -> bool:
 
 
 def has_container_tags(container: InputContainer) -> bool:
-    """Elsewhere, FFmpeg fills a stream's tags from whichever frame it looked at last while opening."""
+    """Whether the container stores colour tags. If not, FFmpeg takes them from the last frame that it probed."""
     return container.format.name == "mxf" or container.format.name not in (*WITHOUT_HEADERS, "dv")
 
 
@@ -91,7 +91,7 @@ def decode(
     threaded: bool = True,
     hardware: HWAccel | None = None,
 ) -> Iterator[Ticked]:
-    """Errors before the first picture are no damage: a recording, or a seek, may start between keyframes."""
+    """Ignores errors before the first picture, because a recording or a seek may start between keyframes."""
     stated_colour = _stated_colour(container, stream)
     context = _open_decoder(stream, threaded, hardware)
     assumed = _ASSUMED_TAGS.get(context.codec.canonical_name, ())

@@ -35,7 +35,7 @@ from .scan import scan_file
 from .track_packets import FileTrackReader, SampleTrackReader
 
 # Frames decoded ahead of those asked for: the one that shows at that time, and one to spare.
-_RUN_IN = 2
+_PRE_ROLL_FRAMES = 2
 
 
 class FileSource(ContainerSource):
@@ -91,8 +91,10 @@ class FileSource(ContainerSource):
             collections.deque(logging_captions(chosen, video, self.captions), maxlen=0)
 
     def frames(self, since: Fraction, notices: Notices, gpu: int | None = None) -> Frames:
-        index = max(0, self._scan.index(max(since, self._first_frame)) - _RUN_IN)
-        return self._planes(self._count_missing(self._decode_anyhow(index, notices, gpu), notices), notices)
+        index = max(0, self._scan.index(max(since, self._first_frame)) - _PRE_ROLL_FRAMES)
+        return self._planes(
+            self._noting_missing_frames(self._decode_with_fallback(index, notices, gpu), notices), notices
+        )
 
     def frame_time(self, number: int) -> Fraction:
         """Of the chosen part's frames, counted from 0."""
@@ -115,8 +117,8 @@ class FileSource(ContainerSource):
     def _keyframe_before(self, index: int) -> int:
         return bisect.bisect_right(self._scan.keyframes, self._scan.ticks[index], key=lambda key: key.tick) - 1
 
-    def _decode_anyhow(self, index: int, notices: Notices, gpu: int | None) -> Iterator[Decoded]:
-        """Software takes over wherever NVDEC stumbles, and is the one to say whether the file is at fault."""
+    def _decode_with_fallback(self, index: int, notices: Notices, gpu: int | None) -> Iterator[Decoded]:
+        """Falls back to software where NVDEC fails. Only the software decoder reports damage."""
         last: Fraction | None = None
         if gpu is not None and (hardware := working_nvdec(self._path, gpu)):
             with contextlib.suppress(InputError, av.FFmpegError, RuntimeError):
@@ -162,7 +164,7 @@ class FileSource(ContainerSource):
             yield from decode(container, stream, demux(container, stream), on_damage, threaded=False)
 
     def _retimed(self, decoded: Iterator[Ticked]) -> Iterator[Ticked]:
-        """Deals the times out to the frames in the order in which they show."""
+        """Gives the sorted times to the frames in display order."""
         ticks = self._scan.ticks
         if head := next(decoded, None):
             undecodable = bisect.bisect_left(ticks, head[0]) if head[1].key_frame else 0
@@ -188,8 +190,8 @@ class FileSource(ContainerSource):
             if not keyframe and not self._scan.damage:
                 raise
 
-    def _count_missing(self, decoded: Iterator[Decoded], notices: Notices) -> Iterator[Decoded]:
-        """A decoder may pass over a packet in silence. Some codecs mean to, so this is a notice and no error."""
+    def _noting_missing_frames(self, decoded: Iterator[Decoded], notices: Notices) -> Iterator[Decoded]:
+        """Notes packets that decode to no frame. Some codecs use them to repeat a picture, so they are not damage."""
         expected: int | None = None
         for time, frame in decoded:
             if expected is not None and self._scan.time(expected) < time and not frame.interlaced_frame:

@@ -18,7 +18,7 @@ from .decoder import decode_alone, has_container_tags
 from .frame_times import lacks_display_times, stated_step
 
 _HEADER_BYTES = 4096
-_MOST_HEADERS = 1000  # Frames after further ones are still converted, by what they say of themselves.
+_MOST_HEADERS = 1000  # Beyond this many, frames are converted by their own tags alone.
 _NAL_UNIT = rb"\x00\x00(?:\x01|\x00[\x04-\xff])(%b.+?)\x00\x00[\x00\x01]"  # After a start code, or after its length.
 _DV_ASPECT_BYTE = 455
 

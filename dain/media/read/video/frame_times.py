@@ -65,7 +65,7 @@ def lacks_display_times(container: InputContainer, stream: av.VideoStream) -> bo
 
 
 def header_to_hash(container: InputContainer, video: av.VideoStream) -> bytes:
-    """As FFmpeg 8 gives it. Where a header is gathered from the packets, FFmpeg 9 writes longer start codes."""
+    """The codec's extradata as FFmpeg 8 gives it. FFmpeg 9 uses longer start codes where it extracts them itself."""
     header = video.codec_context.extradata or b""
     # AVI may or may not store a header. One that was gathered keeps a zero before the next start code.
     kind, has_start_codes = container.format.name, video.codec_context.name in ("h264", "hevc")
@@ -109,9 +109,9 @@ class FrameTimes:
         self._digest = hashlib.sha256(header_to_hash(container, video))
         self._first_field: av.Packet | None = None
         self._latest: tuple[int, int | None] | None = None  # The start and the end of the frame that shows last.
-        self._arrived = array.array("q")
+        self._ticks_in_file_order = array.array("q")
         self._untimed = 0
-        self._counted_on = 0
+        self._next_tick = 0
         self.step = stated_step(video)
         self.keyframes: list[Keyframe] = []
 
@@ -121,17 +121,17 @@ class FrameTimes:
 
     @property
     def is_empty(self) -> bool:
-        return not self._arrived and not self._untimed
+        return not self._ticks_in_file_order and not self._untimed
 
     def add(self, packet: av.Packet) -> None:
         tick = packet.dts if self._in_decoding_order else packet.pts
         # The digest is part of a stored job's identity, so what goes into it must never change.
-        stand_in = self._counted_on if tick is None else tick
+        stand_in = self._next_tick if tick is None else tick
         self._digest.update(f"{stand_in} {packet.size} ".encode())
         self._digest.update(packet)
         if not packet.is_discard:
             is_first = self.is_empty
-            self._counted_on = stand_in + self.step if is_first else max(self._counted_on, stand_in + self.step)
+            self._next_tick = stand_in + self.step if is_first else max(self._next_tick, stand_in + self.step)
         self._earliest = stand_in if self._earliest is None else min(self._earliest, stand_in)
         self._sum_of_durations += packet.duration or 0
         if self._is_second_field(packet) or _is_never_shown(packet, self._codec):
@@ -141,11 +141,11 @@ class FrameTimes:
         if packet.is_discard:  # An edit list hides it.
             return
         tick = next(self._early_ticks, None) if tick is None else tick
-        if tick is None and self._arrived:
+        if tick is None and self._ticks_in_file_order:
             self._untimed += 1
             return
         tick = (packet.dts or 0) if tick is None else tick
-        self._arrived.append(tick)
+        self._ticks_in_file_order.append(tick)
         if self._latest is None or tick > self._latest[0]:
             self._latest = (tick, tick + packet.duration if packet.duration else None)
 
@@ -163,11 +163,13 @@ class FrameTimes:
     def never_reorders(self) -> bool:
         """Whether the times only ever rise, although the codec says that it may reorder its frames."""
         may_reorder = self._video.codec_context.has_b_frames and not self._in_decoding_order
-        return bool(may_reorder and len(self._arrived) > 2 and (np.diff(self._arrived) > 0).all())
+        return bool(
+            may_reorder and len(self._ticks_in_file_order) > 2 and (np.diff(self._ticks_in_file_order) > 0).all()
+        )
 
     def ticks(self) -> np.ndarray:
-        """Rising. A frame with no time follows the one that shows before it, so it fills a hole, or ends the video."""
-        known = np.unique(self._arrived)
+        """All times, sorted. Frames with no timestamp fill the gaps between the others, and any left go at the end."""
+        known = np.unique(self._ticks_in_file_order)
         if not self._untimed:
             return known
         room = np.maximum((np.diff(known) + self.step // 2) // self.step - 1, 0)

@@ -46,7 +46,7 @@ def probe_nvdec(path: Path, gpu: int) -> HWAccel | None:
 
 
 def working_nvdec(path: Path, gpu: int) -> HWAccel | None:
-    """NVDEC where it works and is worth its share of the GPU. H.264 up to 1080p costs a CPU little."""
+    """NVDEC, if it works. H.264 up to 1080p stays on the CPU, where it is cheap, to leave the GPU to the network."""
     return _working_nvdec(path, path.stat().st_mtime_ns, gpu)
 
 

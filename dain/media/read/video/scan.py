@@ -39,7 +39,7 @@ from .truncation import Audit
 
 _TRIAL_FRAMES = 64
 _UNKNOWN_FIELD_ORDER, _PROGRESSIVE = 0, 1
-# A reader flags a packet this many video packets before it hands out what follows it, at most.
+# The demuxer may flag a packet as corrupt up to this many video packets before the break that caused it.
 _PACKETS_IN_THE_PARSER = 3
 
 
@@ -55,10 +55,10 @@ class Scan:
     end: Fraction
     keyframes: list[Keyframe]  # Those at which decoding can begin.
     damage: Damage | None
-    gap: Fraction | None  # Where a steady broadcast first skips a frame. It has no index that would tell more.
+    gap: Fraction | None  # Where a constant-rate MPEG-TS first skips a frame.
     digest: str
     is_lossless: bool
-    in_decoding_order: bool  # The times belong to the frames in the order of showing, not to their packets.
+    in_decoding_order: bool  # The packets' times only count them, so frames get the times in display order.
     first_join: Fraction | None
     video_shifts: Shifts
     sounds: dict[int, SoundSurvey]
@@ -160,7 +160,7 @@ def _first_frames(path: Path) -> Generator[Ticked, None, None]:
 
 
 def _comes_out_reordered(path: Path) -> bool:
-    """A bare stream that was put into a container gets its packets' numbers for times."""
+    """Whether decoded frames have falling times, as when a raw stream with B-frames was muxed without timestamps."""
     ticks = [tick for tick, _ in _first_frames(path)]
     return ticks != sorted(ticks)
 
@@ -175,7 +175,7 @@ def _may_split_fields(path: Path, video: av.VideoStream) -> bool:
 
 
 class _DamageFinder:
-    """Goes by FFmpeg's errors and its flags on packets. Matroska's reader skips damage, and says so only in the log."""
+    """Watches FFmpeg's errors and packet flags, and its log, the only place where Matroska's demuxer shows damage."""
 
     def __init__(self, container: InputContainer, video: av.VideoStream, log: Log) -> None:
         self._container = container
@@ -205,7 +205,7 @@ class _DamageFinder:
                 self._damage = self._damage or damage
             elif not self._suspected:
                 self._suspected, self._packets_since_suspicion = damage, 0
-        # Where transport streams were joined, the count of their packets breaks just before a keyframe, harmlessly.
+        # Where transport streams were joined, the continuity counter breaks just before a keyframe. That is harmless.
         if self._suspected and is_video and packet.size:
             self._packets_since_suspicion += 1
             if packet.is_keyframe and self._packets_since_suspicion > 1:

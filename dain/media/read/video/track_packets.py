@@ -20,6 +20,8 @@ from .scan import Scan
 
 # TrueHD may take 128 packets to come to one at which decoding can begin.
 _SAMPLE_PACKETS, _SAMPLE_SECONDS = 256, 1
+# ASF may hold seconds of sound in each packet, and a decoder may give nothing for the first few.
+_FEWEST_SOUND_PACKETS = 8
 
 
 class FileTrackReader(TrackReader):
@@ -76,7 +78,7 @@ class PipeTrackReader(TrackReader):
             yield self.waiting.popleft()
 
     def close(self) -> None:
-        """The decoder's thread may still be waiting on the pipe, so the container closes when that lets go."""
+        """Only discards packets. The decoder's thread may still be blocked on the pipe, and needs the container."""
         self.waiting = collections.deque(maxlen=0)
 
 
@@ -89,23 +91,24 @@ class SampleTrackReader(TrackReader):
         self._packets: list[av.Packet] = []
         self._is_read = False
         counts, starts = collections.Counter[int](), dict[int, Fraction]()
-        wanting = {index for index, sound in reader.sounds.items() if sound.packets}
-        wanting |= {stream.index for stream in self.container.streams if is_cover(stream)}
+        incomplete = {index for index, sound in reader.sounds.items() if sound.packets}
+        incomplete |= {stream.index for stream in self.container.streams if is_cover(stream)}
         for packet in packets:
             index = packet.stream_index
             time = None if packet.pts is None else packet.pts * packet.time_base
             is_late = time is not None and time - starts.setdefault(index, time) > _SAMPLE_SECONDS
+            is_late &= packet.stream.type != "audio" or counts[index] >= _FEWEST_SOUND_PACKETS
             if packet.size and not is_late and counts[index] < _SAMPLE_PACKETS:
                 counts[index] += 1
                 self._packets.append(packet)
-            there_are = reader.sounds[index].packets if index in reader.sounds else 1
-            if is_late or counts[index] >= min(_SAMPLE_PACKETS, there_are):
-                wanting.discard(index)
-            if owns and not wanting:  # A first subtitle may lie an hour into the file.
+            available = reader.sounds[index].packets if index in reader.sounds else 1
+            if is_late or counts[index] >= min(_SAMPLE_PACKETS, available):
+                incomplete.discard(index)
+            if owns and not incomplete:  # A first subtitle may lie an hour into the file.
                 break
 
     def until(self, time: Fraction | None) -> Iterator[av.Packet]:
-        """All of them, once. Asking for all that remain starts again."""
+        """The first call gives every packet, and later ones none. A call with None rewinds for the next trial."""
         packets, self._is_read = () if self._is_read else self._packets, time is not None
         return map(copy_packet, packets)
 

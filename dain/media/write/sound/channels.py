@@ -11,7 +11,7 @@ from dain.media.containers import MATROSKA, Container
 
 # What players assume of a track that only states how many channels it has.
 USUAL_LAYOUTS = {1: "mono", 2: "stereo", 3: "3.0", 4: "quad", 5: "5.0", 6: "5.1", 7: "6.1", 8: "7.1"}
-_DISPUTED_COUNTS = (3, 4)  # Other players assume 2.1 and 4.0.
+_AMBIGUOUS_COUNTS = (3, 4)  # Other players assume 2.1 and 4.0.
 _MOST_FLAC_CHANNELS = 8
 
 # The layouts that a decoder can name again. FFmpeg's AAC encoder takes more, but they come back as bare numbers.
@@ -82,7 +82,7 @@ def same_speakers(source: av.AudioLayout, written: av.AudioLayout) -> bool:
     """Whether every channel stays in its place if the samples are labelled `written` and left in their order."""
     if source == written or not (names_speakers(source) or is_ambisonic(source)):
         return True
-    if is_ambisonic(source) or (not names_speakers(written) and written.nb_channels in _DISPUTED_COUNTS):
+    if is_ambisonic(source) or (not names_speakers(written) and written.nb_channels in _AMBIGUOUS_COUNTS):
         return False
     places = _own_places(_speakers(source), _speakers(written))
     return all(places.get(index) == index for index in range(source.nb_channels))

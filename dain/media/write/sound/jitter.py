@@ -21,7 +21,7 @@ def frame_length(frame: av.AudioFrame) -> Fraction:
 
 
 class JitterFilter:
-    """Passes frames on in order. One keeps its time only if it does not directly follow the frame before it.
+    """Passes frames on in order. A frame comes with its time after a gap or an overlap, and otherwise with None.
 
     Shifted frames are held back. If the timestamps return to the count of samples, the shift was jitter. Drift is
     spread over the held frames, in steps that a resampler can follow.
@@ -65,7 +65,7 @@ class JitterFilter:
             self._widest_held = max(self._widest_held, shift or Fraction(0))
 
     def flush(self) -> Iterator[Timed]:
-        """Takes the shifts of the held frames to be real."""
+        """Releases the held frames, and treats their shifts as real gaps or overlaps."""
         step = self._drift_in_each_frame()
         while self._held:
             assert self._counted is not None

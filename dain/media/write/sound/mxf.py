@@ -15,7 +15,7 @@ from .encoded import EncodedSound, SoundEncoding
 MXF_SAMPLE_RATE = 48000
 
 _LONGEST_PACKET_SAMPLES = 8192
-_SURELY_APART = 1  # Seconds from the track's ends, beyond which none of its packets can still come.
+_INTERLEAVING_SECONDS = 1  # How far a packet may lie from the pictures of its time.
 _NOTICED_SAMPLES = MXF_SAMPLE_RATE // 10
 
 
@@ -37,12 +37,14 @@ class MxfSound(EncodedSound):
 
     def advance(self, time: Fraction) -> Iterator[av.Packet]:
         self._due = max(self._due, math.floor(self._part.time_map.output_time(time) * MXF_SAMPLE_RATE))
-        if self._span and time > self._span[1] + _SURELY_APART:
+        if self._span and time > self._span[1] + _INTERLEAVING_SECONDS:
             self._end()
         elif not self._is_over:
             self._hold(super().advance(time))
         # The muxer keeps all pictures in memory until their sound comes.
-        yield from self._release(pads=self._is_over or bool(self._span and time < self._span[0] - _SURELY_APART))
+        yield from self._release(
+            pads=self._is_over or bool(self._span and time < self._span[0] - _INTERLEAVING_SECONDS)
+        )
 
     def drain(self) -> Iterator[av.Packet]:
         self._hold(super().drain())

@@ -37,7 +37,7 @@ def timecode_tags(source: Source, encoding: Encoding, notices: Notices) -> Timec
 
 
 def timecode_fault(file: Path | BinaryIO, source: Source, encoding: Encoding) -> str | None:
-    """In words, if the written file has another timecode than it should."""
+    """Describes the fault, if the written file's timecode is wrong."""
     if planned := timecode_tags(source, encoding, Notices(quiet=True)).timecode:
         found = read_timecode_text(file, encoding.container)
         if str(Timecode.parse(found or "", planned.per_second)) != str(planned):

@@ -27,7 +27,7 @@ from .priority import same_priority
 _MXF_ENCODERS = ("dnxhd", "prores_ks", "prores_aw", "libx264", "mpeg2video", "ffv1")
 _QUICKTIME_MASTERS = ("v210", "r210", "r10k", "qtrle", "png", "ffv1")  # Editors that read one may not read another.
 _COMPRESSED_MASTERS = ("h264", "hevc")  # FFV1 predicts nothing from other frames, so it may be far larger.
-_OLD_DRIVER = "minimum required Nvidia driver"  # A card with no NVENC is no news, but this can be cured.
+_OLD_DRIVER = "minimum required Nvidia driver"  # Worth a notice, unlike a card with no NVENC.
 
 
 class _Choice(NamedTuple):
@@ -50,7 +50,7 @@ def choose_encoding(
     cards: tuple[int, ...],
     notices: Notices,
 ) -> Encoding:
-    """The best encoding that opens. That also checks the user's options. `cards` has each worker's, for NVENC."""
+    """The best encoding that opens, which also checks the user's options. `cards` are the workers' GPUs, for NVENC."""
     if not settings.lossless and _stays_lossless(clip, container, settings):
         keeps_codec = clip.codec_name in _COMPRESSED_MASTERS or (
             container == MOV and clip.codec_name in _QUICKTIME_MASTERS
@@ -116,9 +116,9 @@ def _choose(
         context = encoding.new_context()
         failure = _failure_to_open(context, settings)
         if rule.is_nvenc:
-            is_news = not failure or _OLD_DRIVER in failure
-            failure = failure or _failure_at_work(encoding, context, cards)
-            if failure and is_news and not settings.codec:
+            is_worth_a_notice = not failure or _OLD_DRIVER in failure
+            failure = failure or _failure_to_encode(encoding, context, cards)
+            if failure and is_worth_a_notice and not settings.codec:
                 notices.add(f"did not use {failure}")
         if not failure:
             report_light(clip, encoding, notices)
@@ -219,7 +219,7 @@ def _failure_to_open(context: av.VideoCodecContext, settings: Settings) -> str |
     return None
 
 
-def _failure_at_work(encoding: Encoding, first: av.VideoCodecContext, cards: tuple[int, ...]) -> str | None:
+def _failure_to_encode(encoding: Encoding, first: av.VideoCodecContext, cards: tuple[int, ...]) -> str | None:
     """A GeForce card allows only a few sessions at once, so this opens each worker's, and gives each a frame."""
     contexts = [first, *(encoding.on_card(card).new_context() for card in cards[1:])]
     with captured_log() as log:

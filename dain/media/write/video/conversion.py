@@ -36,7 +36,7 @@ _TURNS: dict[tuple[int, ...], list[Filter]] = {
 
 
 class Mismatch(NamedTuple):
-    """How a pixel format differs from the wanted one. The worst comes first, so the least of these is the best."""
+    """How a pixel format differs from the wanted one. The worst loss is first, so the best format sorts first."""
 
     loses_alpha: bool
     lost_colour: int

@@ -34,7 +34,7 @@ def exr_gamut(header: Mapping[str, Any]) -> Chromaticities | None:
 def to_screen(
     frame: av.VideoFrame, source: PictureFormat, keeps_alpha: bool, gamut: Chromaticities | None
 ) -> av.VideoFrame:
-    """As `for_screens` describes it. Where alpha will be dropped, the picture stays as it looks over black."""
+    """Converts linear light to 16-bit sRGB. If alpha will be dropped, the picture is composited over black."""
     planes = torch.from_numpy(np.stack(plane_views(frame, source.layout))).nan_to_num(0)
     light, alpha = planes[:3], planes[3:].clamp(0, 1)
     if gamut and source.layout.family == "rgb":

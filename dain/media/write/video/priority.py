@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def same_priority() -> Iterator[None]:
-    """For opening an encoder.
+    """Restores the threads' scheduling policy after an encoder is opened.
 
     Where it may, as under root, SVT-AV1 gives its own threads and the caller's the highest real-time priority. That
     starves all other programs, outlasts the encoder, and passes to child processes. No option turns it off.

@@ -45,7 +45,7 @@ _PROFILES = {
 class _Dnxhd(NamedTuple):
     size: tuple[int, int]
     megabits: int  # The encoder picks a profile by any one of its bit rates, whatever the frame rate is.
-    kin: str  # The DNxHR of the same quality, which takes any size.
+    dnxhr: str  # The DNxHR of the same quality, which takes any size.
 
 
 _FULL_HD, _HD = (1920, 1080), (1280, 720)
@@ -77,12 +77,12 @@ def chosen_profile(settings: Settings) -> Profile | None:
 
 def source_profile(source: Source, container: Container, settings: Settings) -> Profile | None:
     if row := _DNXHD_BY_NAME.get(str(source.profile)):
-        kin = _PROFILES["dnxhd", f"DNXHR {row.kin}"]
+        dnxhr = _PROFILES["dnxhd", f"DNXHR {row.dnxhr}"]
         is_turned = source.picture.display_matrix and not container.tags_rotation
         fits = row.size == (source.picture.width, source.picture.height) and not is_turned
         if not fits or str(settings.codec).lower() == "dnxhr":
-            return kin
-        return kin._replace(label="DNxHD", options={"profile": "dnxhd", "b": f"{row.megabits}M"})
+            return dnxhr
+        return dnxhr._replace(label="DNxHD", options={"profile": "dnxhd", "b": f"{row.megabits}M"})
     return _PROFILES.get((source.codec_name, str(source.profile)))
 
 
