@@ -47,6 +47,7 @@ class Options(TypedDict, total=False):
     still_mask: "MaskOption | None"
     dedup: bool
     curves: bool
+    live: bool
     scale: Number | None
     precision: Precision | None
     start: Number | None
@@ -82,6 +83,7 @@ class Settings:
     still_mask: "Mask | None" = None
     dedup: bool = False
     curves: bool = True
+    live: bool = False
     scale: float | None = None  # None for auto.
     precision: str | None = None  # None for auto.
     start: Fraction | None = None
@@ -109,6 +111,8 @@ def check_options(options: Options) -> Settings:
             raise InputError(f"give {_flag(first)} or {_flag(second)}, not both")
     if "slow" in given or "ramp" in given:
         given.setdefault("factor", 1)
+    if given.get("live"):
+        given["curves"] = False
     for name, value in given.items():
         given[name] = _PARSERS.get(name, lambda value, _: value)(value, _flag(name))
     settings = Settings(**given)
@@ -116,6 +120,8 @@ def check_options(options: Options) -> Settings:
         raise InputError(f"--factor times --slow must be at most {MAX_FACTOR}")
     if settings.loop and settings.last == "stop":
         raise InputError("give --loop or --last stop, not both: a loop goes on from its last frame to its first")
+    if settings.live:
+        _check_live(settings)
     if settings.lossless and settings.crf is not None:
         raise InputError("give --crf or --lossless, not both")
     if settings.end is not None and settings.end <= (settings.start or 0):
@@ -123,6 +129,13 @@ def check_options(options: Options) -> Settings:
     if settings.end_frame is not None and settings.end_frame < (settings.start_frame or 1):
         raise InputError("--end_frame must not come before --start_frame")
     return settings
+
+
+def _check_live(settings: Settings) -> None:
+    uses = {"--loop": settings.loop, "--shutter": settings.shutter, "--dedup": settings.dedup}
+    for flag, is_used in (uses | {"--fields telecine": settings.fields == "telecine"}).items():
+        if is_used:
+            raise InputError(f"give --live or {flag}, not both: {flag} has to wait for later frames")
 
 
 def _flag(name: str) -> str:

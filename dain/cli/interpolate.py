@@ -38,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--cut-sensitivity", metavar="N", help="find more cuts above 1, the default, and fewer below")
     add("--still-mask", metavar="IMAGE", help="never move the areas that are white in this image")
     add("--dedup", action="store_true", help="replace repeated frames with motion, as animation needs")
+    add("--live", action="store_true", help="for a camera or a stream: write each frame at once, and never fall behind")
     add("--allow-damage", action="store_true", help="carry on with what can be read of a damaged input")
 
     add = parser.add_argument_group("model").add_argument

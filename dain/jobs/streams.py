@@ -52,6 +52,8 @@ def run_through_files(
     run: Callable[[Any, Name | None, Settings, str | None], Result],
 ) -> Result:
     """`run` takes the input, the output's name, the settings, and what to call a temporary input."""
+    if settings.live:
+        raise InputError('file objects pass through temporary files, so they cannot be live; give "-" for a pipe')
     if is_stream(input):
         _check_stream(input, "input", "read", "rb")
         input = _path_of(input) or input

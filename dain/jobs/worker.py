@@ -4,6 +4,7 @@ import bisect
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
+from fractions import Fraction
 
 import av
 import numpy as np
@@ -33,7 +34,8 @@ def job_pipeline(job: Job, placed: PlacedModel, notices: Notices) -> Pipeline[av
     source = job.source
     gpu = placed.device.index if placed.device.type == "cuda" and job.settings.hardware_codecs else None
     footage = footage_of(source, notices, gpu)
-    return Pipeline(footage, job.timeline, job.settings, placed, functools.partial(frame_of, source.picture), notices)
+    keep, has_times = functools.partial(frame_of, source.picture), not job.encoding.container.has_constant_rate
+    return Pipeline(footage, job.timeline, job.settings, placed, keep, notices, may_drop=has_times)
 
 
 def frame_of(picture: PictureFormat, planes: Sequence[np.ndarray]) -> av.VideoFrame:
@@ -55,6 +57,7 @@ def _encode(
     advance: Callable[[int], None],
 ) -> Tally:
     encoder, tally, span = Encoder(job.encoding, job.source.picture, context, notices), Tally(), None
+    start: Fraction | None = None
     for step, frame in rendered:
         if step.span is not span:
             span = step.span
@@ -66,7 +69,8 @@ def _encode(
                 write(packet)
             tally.frames_out += 1
             tally.frames_generated += step.is_generated
-            tally.duration_seconds += float(step.slot.duration)
+            start = step.slot.time if start is None else start
+            tally.duration_seconds = float(step.slot.time + step.slot.duration - start)
             advance(1)
     for packet in encoder.flush():
         write(packet)

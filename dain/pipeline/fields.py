@@ -56,12 +56,14 @@ class _Picture(NamedTuple):
     is_film: bool = False
 
 
-def _with_neighbours(items: Iterable[Item], count: int) -> Iterator[tuple[list[Item], Item, list[Item]]]:
-    """Each item with up to `count` that come before it, and up to `count` after."""
+def _with_neighbours(
+    items: Iterable[Item], count: int, looks_ahead: bool = True
+) -> Iterator[tuple[list[Item], Item, list[Item]]]:
+    """Each item with up to `count` that come before it, and as many after if it `looks_ahead`."""
     before, ahead = collections.deque[Item](maxlen=count), collections.deque[Item]()
     rest = iter(items)
     while True:
-        ahead.extend(itertools.islice(rest, count + 1 - len(ahead)))
+        ahead.extend(itertools.islice(rest, count * looks_ahead + 1 - len(ahead)))
         if not ahead:
             return
         item = ahead.popleft()
@@ -70,8 +72,8 @@ def _with_neighbours(items: Iterable[Item], count: int) -> Iterator[tuple[list[I
 
 
 class FieldReader:
-    def __init__(self, footage: Footage, mode: FieldMode, notices: Notices) -> None:
-        self._footage, self._mode, self._notices = footage, mode, notices
+    def __init__(self, footage: Footage, mode: FieldMode, notices: Notices, is_live: bool = False) -> None:
+        self._footage, self._mode, self._notices, self._is_live = footage, mode, notices, is_live
         self._lead: Fraction | None = None
         self._longest_frame = _LONGEST_FRAME / footage.rate
 
@@ -81,6 +83,9 @@ class FieldReader:
         side = min(picture.width, picture.height)
         if self._mode == "progressive" or side < _SMALLEST_SIDE or (self._mode == "auto" and side > _LARGEST_SIDE):
             yield from frames
+            return
+        if self._is_live:
+            yield from self._live_pictures(frames)
             return
         held: RawFrame | None = None
         frames_read, end, field = 0, self._footage.first, Fraction(0)
@@ -103,6 +108,20 @@ class FieldReader:
                 frames_read = 0
         if held:
             yield dataclasses.replace(held, end=end, frames_read=held.frames_read + frames_read)
+
+    def _live_pictures(self, frames: Iterable[RawFrame]) -> Iterator[RawFrame]:
+        """Goes by earlier frames alone. Undoing pulldown takes later ones, so its mixed frames are deinterlaced."""
+        earlier = None
+        for frame, (kind, top_first), *_ in self._readings(frames):
+            if kind in (FrameKind.INTERLACED, FrameKind.BC, FrameKind.CD):
+                self._note_interlacing(frame)
+                first, second = self._deinterlacer.fields(earlier, frame.picture, None, top_first)
+                middle, stored = frame.time + self._field(frame), (frame.time, frame.end)
+                yield RawFrame(frame.time, middle, first, stored=stored)
+                yield RawFrame(middle, frame.end, second, frames_read=0, stored=stored)
+            else:
+                yield frame
+            earlier = frame.picture
 
     def _stored(self, read: _Classified) -> tuple[Fraction, Fraction]:
         """The start and end of the file's frame. For soft pulldown, that is an ordinary frame of two fields."""
@@ -128,7 +147,7 @@ class FieldReader:
         if mode in ("tff", "bff"):
             yield from (_Classified(frame, Reading(FrameKind.INTERLACED, mode == "tff")) for frame in frames)
             return
-        for before, seen, after in _with_neighbours(self._examined(frames), PAIRS_EACH_WAY):
+        for before, seen, after in _with_neighbours(self._examined(frames), PAIRS_EACH_WAY, not self._is_live):
             frame = seen.frame
             if soft := _soft_fields(before[-3:], seen, after[:3]):
                 yield _Classified(frame, _PROGRESSIVE, soft)

@@ -24,6 +24,7 @@ from .device.placement import PlacedModel, is_out_of_memory
 from .device.renderer import Rendered, Renderer
 from .fields import REACH_FRAMES, FieldReader
 from .footage import Footage, Planes
+from .live import LiveRun, stamp
 from .looping import laps, laps_of_pipe
 from .shutter import Shutter
 from .steps import Step, plan_steps, sharp_moment
@@ -49,6 +50,7 @@ class Pipeline(Generic[Frame]):
     placed: PlacedModel
     keep: Callable[[Sequence[np.ndarray]], Frame]
     notices: Notices
+    may_drop: bool = True  # Whether a live run may leave frames out. Each frame must then carry its time.
 
     def frames(
         self, since: Fraction | None = None, until: Fraction | None = None, threads: Threads | None = None
@@ -59,6 +61,9 @@ class Pipeline(Generic[Frame]):
         """
         since = self.footage.first if since is None else since
         prefetch = threads.prefetch if threads else inline
+        if self._is_live:
+            arrivals = prefetch("decode", map(stamp, self.source_frames(since)), 1, True)
+            return lazy_map(self.copy_out, LiveRun(self).render(arrivals))
         # The two lightest stages get threads only beside a GPU: a CPU gains nothing, and each thread holds two frames.
         light = inline if self.placed.device.type == "cpu" else prefetch
         frames = prefetch("decode", self.source_frames(since - self._lookback), self._depth, self.footage.end is None)
@@ -143,11 +148,16 @@ class Pipeline(Generic[Frame]):
 
     @functools.cached_property
     def _fields(self) -> FieldReader:
-        return FieldReader(self.footage, self.settings.fields, self.notices)
+        return FieldReader(self.footage, self.settings.fields, self.notices, self._is_live)
 
     @functools.cached_property
     def _still_areas(self) -> StillAreas | None:
         return StillAreas(self.settings.still_mask, self.footage.picture) if self.settings.still_mask else None
+
+    @property
+    def _is_live(self) -> bool:
+        """A file can wait, so it takes the usual way."""
+        return self.settings.live and self.footage.end is None
 
     @property
     def _depth(self) -> int:

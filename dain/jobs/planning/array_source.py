@@ -36,7 +36,7 @@ class ArraySource(Source):
         if given.clip.has_sound:
             notices.add("dropped the sound that came with the frames, because it does not state its sample rate")
         self._settings, self._given = settings, given.clip.frames
-        self._peak, self._sample_type = (65535, np.uint16) if settings.lossless else (255, np.uint8)
+        self._peak, self._sample_type = (65535, "uint16") if settings.lossless else (255, "uint8")
         frame_type = frame_type_of(pixels_of(given.first), given.channels_first, on_host=False)
         self._frame_type = frame_type._replace(split=lambda *frame: self._whole_numbers(frame_type.split(*frame)))
         self._unread = self._read()

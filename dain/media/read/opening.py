@@ -33,6 +33,8 @@ _MOST_HEADER_BYTES = 64 << 20
 _MOST_BYTES_READ_AHEAD = 256 << 20
 # A pipe cannot be opened twice. FFmpeg stops reading ahead as soon as it knows the format of every listed stream.
 _WAIT_FOR_LATE_SOUND = {"analyzeduration": str(30 * av.time_base), "probesize": str(_MOST_BYTES_READ_AHEAD)}
+# Matroska and NUT describe their streams in their headers, so a live one need not be read ahead.
+_STARTS_WITH_FULL_HEADER, _NO_READING_AHEAD = (b"\x1aE\xdf\xa3", b"nut/"), {"probesize": "32"}
 
 
 @contextlib.contextmanager
@@ -148,8 +150,10 @@ def interruptible(function: Any, *arguments: Any) -> Any:
     return outcome.result()
 
 
-def open_pipe(reader: PipeReader, name: str) -> InputContainer:
+def open_pipe(reader: PipeReader, name: str, is_live: bool = False) -> InputContainer:
     """GIF and APNG are read whole, as the one needs its delays mended, and FFmpeg seeks in the other."""
+    if is_live and reader.peek(4) in _STARTS_WITH_FULL_HEADER:
+        return _open(reader, name, [], _NO_READING_AHEAD)
     is_gif = reader.peek(len(gif.SIGNATURE)) == gif.SIGNATURE
     if not is_gif and not png.is_animated(reader.peek):
         return _open(reader, name, [], _WAIT_FOR_LATE_SOUND)

@@ -21,6 +21,7 @@ from dain.media.signature import Signature
 from dain.media.source import Source, TrackReader
 from dain.notices import Notices
 
+from . import live_matroska
 from .headers.hdr10 import tag_hdr10
 from .kept_metadata import drop_captions, kept_metadata
 from .remux import Remuxer
@@ -42,6 +43,7 @@ class OutputPlan(NamedTuple):
     part: Part
     methods: dict[int, TrackMethod]  # By the source's stream.
     signature: Signature = Signature()
+    is_live: bool = False
 
 
 class Muxer(ABC):
@@ -105,11 +107,14 @@ class ContainerMuxer(Muxer):
         options = options if container.is_mp4 else {}
         options |= {"strict": "unofficial"} if container == Y4M else {}
         options |= {"loop": str(_gif_repeats(source.plays))} if container == GIF else {}
+        needs_spacers = plan.is_live and file is None and container.is_matroska
+        options |= live_matroska.OPTIONS if needs_spacers else {}
         self._output = av.open(self._sink.target, "w", container.muxer, container_options=options, **TAG_OPTIONS)
         self._remuxer = reader and Remuxer(reader, self._output, container, self._part, notices)
         try:
             metadata = kept_metadata(source, encoding, notices)
             self._add_video(encoding)
+            self._sink.spacers = live_matroska.Spacers(self._stream, encoding) if needs_spacers else None
             for name, value in timecode_tags(source, encoding, notices).tags.items():
                 (self._output if name in tags_whole_file(encoding) else self._stream).metadata[name] = value
             if self._remuxer:
@@ -189,8 +194,10 @@ class ContainerMuxer(Muxer):
         self._end_tick = max(self._end_tick, (packet.pts or 0) + (packet.duration or 0))
         packet.stream, packet.time_base = self._stream, self._time_base
         # The picture goes first. While FFmpeg waits for VP9's next one, it would keep all the sound of a still.
+        spacers = self._sink.spacers.after(packet) if self._sink.spacers else []
         self._output.mux(packet)
         self._remux(time)
+        self._output.mux(spacers)
         self._sink.send()
 
     def finish(self) -> None:

@@ -18,6 +18,7 @@ from dain.media.metadata import Metadata
 from .headers.aspect import tag_mxf, y4m_with_aspect
 from .headers.matroska import MatroskaAdditions
 from .headers.mp4 import Mp4Additions
+from .live_matroska import Spacers
 from .video.encoding import Encoding
 
 _STANDARD_OUTPUT = 1
@@ -33,6 +34,7 @@ class Sink:
         self._y4m_needs_aspect = self._container == Y4M and self._picture.pixel_aspect is not None
         self._matroska: MatroskaAdditions | None = None
         self._mp4: Mp4Additions | None = None
+        self.spacers: Spacers | None = None  # If the muxer writes any.
         self._unsent: list[bytes] = []
         self._descriptor: int | None = None
         # Pipes are written from Python, where Ctrl-C can end a wait for a reader that has stalled.
@@ -55,7 +57,7 @@ class Sink:
         """Passes on what the muxer has written so far."""
         if self._descriptor is None or not self._unsent or not self._complete_unsent_header():
             return
-        for chunk in self._unsent:
+        for chunk in self.spacers.cut_from(b"".join(self._unsent)) if self.spacers else self._unsent:
             rest = memoryview(chunk)
             while rest:
                 rest = rest[os.write(self._descriptor, rest) :]

@@ -28,7 +28,7 @@ _TRIAL_FRAMES = 2
 
 def prove_output(source: Source, encoding: Encoding, part: Part, settings: Settings) -> OutputPlan:
     """Raises InputError, with the cause, for an output that cannot be written."""
-    plan = OutputPlan(source, encoding, part, {})
+    plan = OutputPlan(source, encoding, part, {}, is_live=settings.live)
     with contextlib.ExitStack() as stack:
         if samples := source.open_samples():
             stack.callback(samples.close)

@@ -51,6 +51,7 @@ def interpolate_frames(
     still_mask: "MaskOption | None" = None,
     dedup: bool = False,
     curves: bool = True,
+    live: bool = False,
     scale: Number | None = None,
     precision: Precision = "auto",
     model: str | Interpolator = "fast",
@@ -64,11 +65,16 @@ def interpolate_frames(
     A PIL image, or a tensor on any device, may stand for the array. So `frames` may be a (B,H,W,C) batch, or what a
     video pipeline of diffusers returns. `channels_first` says that frames are (C,H,W); by default, their shape tells.
     Frames come back as the first one came, and tensors on a GPU never leave it.
+
+    With `live`, a pair's frames come as soon as its second frame is read, and work is shed to keep the source's pace.
     """
     clip = find_clip(frames, channels_first)
     options = Options(factor=factor, fps=fps, slow=slow, ramp=ramp, loop=loop, shutter=shutter, input_fps=input_fps)
     options |= Options(cuts=cuts, cut_sensitivity=cut_sensitivity, still_mask=still_mask, dedup=dedup, last=last)
-    settings = check_options(options | Options(fields=fields, curves=curves, scale=scale, precision=precision))
+    options |= Options(fields=fields, curves=curves, live=live, scale=scale, precision=precision)
+    settings = check_options(options)
+    if clip.is_in_memory:  # It can wait, so none of its frames need go unrendered.
+        settings = dataclasses.replace(settings, live=False)
     placed = place_on_one(model, weights, device, settings)
     return _interpolate(clip.frames, channels_first, settings, placed, follows_frames=device == "auto")
 

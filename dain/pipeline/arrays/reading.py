@@ -6,8 +6,6 @@ from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from typing import Any, SupportsFloat
 
-import numpy as np
-
 from dain.errors import InputError
 from dain.media.picture import PictureFormat
 from dain.options import Settings
@@ -31,22 +29,27 @@ def pixels_of(frame: InputFrame) -> Pixels:
 
 
 def source_frames(frames: Iterable[InputFrame], settings: Settings, frame_type: FrameType) -> Iterator[RawFrame]:
-    period = 1 / (settings.input_fps or DEFAULT_RATE)
-    last_step = period
-    held: tuple[Fraction, list[np.ndarray]] | None = None
+    """Each frame waits for the next, which tells its end. Live ones go on at once, when there is a rate to guess by."""
+    step = period = 1 / (settings.input_fps or DEFAULT_RATE)
+    last: RawFrame | None = None
+    is_held = False
     for index, frame in enumerate(frames):
         time, pixels = time_and_pixels(frame, index, period)
         picture = frame_type.split(pixels, index)
-        if held:
-            if format_of(picture) != format_of(held[1]):
+        if last:
+            if format_of(picture) != format_of(last.picture):
                 raise InputError(f"frame {index} is {_describe(format_of(picture))}, unlike the frames before it")
-            if time <= held[0]:
+            if time <= last.time:
                 raise InputError(f"frame {index} at {float(time):g} s does not come after the frame before it")
-            last_step = time - held[0]
-            yield SourceFrame(held[0], time, held[1])
-        held = (time, picture)
-    if held:
-        yield SourceFrame(held[0], held[0] + last_step, held[1])
+            step = time - last.time
+            if is_held:
+                yield SourceFrame(last.time, time, last.picture)
+        last = SourceFrame(time, time + step, picture)
+        is_held = not (settings.live and (index or settings.input_fps or not has_time(frame)))
+        if not is_held:
+            yield last
+    if last and is_held:
+        yield last
 
 
 def time_and_pixels(frame: InputFrame, index: int, period: Fraction) -> tuple[Fraction, Pixels]:

@@ -202,22 +202,29 @@ class ContainerSource(Source):
             else:
                 self._report_damage(last, "its times run backwards", notices)
 
-    def _planes(self, decoded: Iterable[Decoded], notices: Notices) -> Frames:
-        conformer = Conformer(self._coded)
+    def _planes(self, decoded: Iterable[Decoded], notices: Notices, is_live: bool = False) -> Frames:
+        """Each frame waits for the next, which tells its end. A live one goes on at once, with a guess."""
+        conformer, is_first = Conformer(self._coded), True
         held: SourceFrame | None = None
         for time, frame in decoded:
             if time < self._first_frame:
                 continue
-            if held and self.trimmed_end is not None and time >= self.trimmed_end:
-                yield dataclasses.replace(held, end=self._cut(self.trimmed_end, time) if self.end is None else self.end)
+            if not is_first and self.trimmed_end is not None and time >= self.trimmed_end:
+                if held:
+                    end = self._cut(self.trimmed_end, time) if self.end is None else self.end
+                    yield dataclasses.replace(held, end=end)
                 return
             if held:
                 yield dataclasses.replace(held, end=time)
             before, planes = conformer.found, conformer.planes(frame, self._format_at(time))
-            if conformer.found is not before and held:
+            if conformer.found is not before and not is_first:
                 self._report_change(before, conformer.found, time, notices)
             planes = self._crop.apply(planes, self.picture)
             held = SourceFrame(max(time, self.first), self._own_end(time, frame), planes, conformer.top_first(frame))
+            is_first = False
+            if is_live:
+                yield held
+                held = None
         if held:
             yield held
 

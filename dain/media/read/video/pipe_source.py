@@ -40,7 +40,7 @@ from .track_packets import PipeTrackReader, SampleTrackReader
 from .truncation import Audit
 
 # Video packets that are read ahead, so that a trial has some sound to work on.
-_PACKETS_AHEAD = 12
+_PACKETS_AHEAD, _LIVE_PACKETS_AHEAD = 12, 2
 
 
 class PipeSource(ContainerSource):
@@ -57,15 +57,19 @@ class PipeSource(ContainerSource):
     def _open(self, path: Path | None) -> None:
         self._file = open(0 if path is None else path, "rb", buffering=0, closefd=path is not None)  # noqa: SIM115
         self._reader = PipeReader(self._file.fileno())
-        container = open_pipe(self._reader, self.name)
+        container = open_pipe(self._reader, self.name, self._settings.live)
         stream, header = main_video(container, self.name), io.BytesIO(self._reader.take_header())
         self._tracks = PipeTrackReader(container, stream.index)
         self._formats, self._lossless = FormatSurvey(container, stream), LosslessSurvey(stream)
         self.zero, rate = Fraction(0), [*stated_rates(stream), Fraction(25)][0]
         self.clock = Clock(exact(stream.time_base) or Fraction(1), 0, rate, snaps=False, constant=False)
         packets = self._packets(container, stream)
-        ahead = list(itertools.islice(packets, _PACKETS_AHEAD if container.streams.audio else 0))
-        ticked = decode(container, stream, itertools.chain(iter(ahead), packets), self._on_damage)
+        count = _LIVE_PACKETS_AHEAD if self._settings.live else _PACKETS_AHEAD
+        packets = itertools.chain(
+            iter(list(itertools.islice(packets, count if container.streams.audio else 0))), packets
+        )
+        # Each of a decoder's threads holds a frame back.
+        ticked = decode(container, stream, packets, self._on_damage, threaded=not self._settings.live)
         if (head := next(ticked, None)) is None:
             raise self._no_frames()
         constant = container.format.name == "yuv4mpegpipe"
@@ -122,7 +126,7 @@ class PipeSource(ContainerSource):
         return self._formats.changes()
 
     def frames(self, since: Fraction, notices: Notices, gpu: int | None = None) -> Frames:
-        return self._planes(self._decoded, notices)
+        return self._planes(self._decoded, notices, self._settings.live)
 
     def open_tracks(self) -> TrackReader:
         return self._tracks

@@ -40,12 +40,14 @@ class Rules:
     options: EncoderOptions = field(default_factory=dict)
     lossy_options: EncoderOptions = field(default_factory=dict)
     lossless_options: EncoderOptions | None = None  # None if it has no lossless mode.
+    live_options: EncoderOptions = field(default_factory=dict)  # With these, each frame's packet comes at once.
     always_lossless: bool = False
     crf: Crf | None = None
     presets: tuple[str, ...] = ()  # Checked here, where the encoder's own complaint would not reach us.
     options_for: Callable[[PictureFormat], EncoderOptions] = lambda picture: {}
     parameters: tuple[str, ...] = ()  # For its own parameter string, such as x265-params.
     lossless_parameters: tuple[str, ...] = ()
+    live_parameters: tuple[str, ...] = ()
     hdr10: Hdr10 | None = None
     needs_even_size: bool = False  # Where chroma is subsampled.
     reorders_frames: bool = False
@@ -86,6 +88,7 @@ def _ffv1_version(picture: PictureFormat) -> EncoderOptions:
 
 _X26X = Rules(
     {"preset": "fast"},
+    live_options={"preset": "superfast", "tune": "zerolatency"},
     presets=("ultrafast", "superfast", "veryfast", "faster", "fast", "medium", "slow", "slower", "veryslow", "placebo"),
     needs_even_size=True,
     reorders_frames=True,
@@ -94,6 +97,7 @@ _X264 = replace(_X26X, crf=Crf(15, highest=51), lossless_options={"qp": "0"})
 _NVENC = Rules(
     # FFmpeg would make B-frames a quarter coarser, and some of them are source frames.
     {"preset": "p5", "rc": "constqp", "b_qfactor": "1", "b_qoffset": "0"},
+    live_options={"preset": "p3", "tune": "ll", "bf": "0", "rc-lookahead": "0", "zerolatency": "1", "delay": "0"},
     crf=Crf(18, highest=51, option="qp"),
     is_nvenc=True,
     deepest=10,
@@ -101,6 +105,7 @@ _NVENC = Rules(
     reorders_frames=True,
     takes_alpha=_never,
 )
+_VPX_LIVE = {"deadline": "realtime", "cpu-used": "8", "lag-in-frames": "0"}
 _RULES = {
     "libx264": replace(
         _X264,
@@ -124,12 +129,21 @@ _RULES = {
     "av1_nvenc": replace(_NVENC, crf=Crf(20, option="qp", scale=4)),  # Its quantiser counts to 255.
     "libvpx-vp9": Rules(
         {"b": "0", "cpu-used": "3", "row-mt": "1"},
+        live_options=_VPX_LIVE,
         crf=Crf(18),
         lossless_options={"lossless": "1"},
         takes_alpha=_beside_the_picture,
     ),
-    "libvpx": Rules({"b": "200M", "auto-alt-ref": "0"}, crf=Crf(6), takes_alpha=_beside_the_picture),
-    "libsvtav1": Rules({"preset": "8"}, crf=Crf(20), hdr10=Hdr10("mastering-display", "content-light", in_steps=False)),
+    "libvpx": Rules(
+        {"b": "200M", "auto-alt-ref": "0"}, live_options=_VPX_LIVE, crf=Crf(6), takes_alpha=_beside_the_picture
+    ),
+    "libsvtav1": Rules(
+        {"preset": "8"},
+        live_options={"preset": "11"},
+        live_parameters=("pred-struct=1",),
+        crf=Crf(20),
+        hdr10=Hdr10("mastering-display", "content-light", in_steps=False),
+    ),
     "prores_ks": Rules(options_for=_prores_profile),
     "dnxhd": Rules(options_for=_dnxhr_profile, matrices=(BT709, BT2020)),
     "libwebp": Rules(lossy_options={"quality": "90"}, lossless_options={"lossless": "1"}),
@@ -212,6 +226,8 @@ def encoder_options(codec: str, picture: PictureFormat, settings: Settings, cons
     chosen = {key: value for key, value in settings.encoder_options.items() if key != "pix_fmt"}
     _check_choices(codec, settings.crf, chosen)
     options = rule.options | rule.options_for(picture)
+    if settings.live:  # Threads that take a frame each would each hold one back.
+        options |= {"thread_type": "slice"} | rule.live_options
     if settings.lossless:
         options |= rule.lossless_options or {}
     else:
@@ -229,6 +245,7 @@ def encoder_options(codec: str, picture: PictureFormat, settings: Settings, cons
     if any(picture.layout.chroma_shift) and picture.chroma_location != "unspecified":
         options["chroma_sample_location"] = picture.chroma_location
     parameters = [*rule.parameters, *(rule.lossless_parameters if settings.lossless else ())]
+    parameters += rule.live_parameters if settings.live else ()
     parameters += _hdr10_parameters(rule.hdr10, picture) if rule.hdr10 else []
     if parameters:
         key = f"{codec.removeprefix('lib')}-params"
