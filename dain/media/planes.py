@@ -132,6 +132,15 @@ def _inspect(frame: av.VideoFrame) -> tuple[str, dict[str, bytes]]:
 
 def scaling(source: PictureFormat, target: PictureFormat, format_name: str, by_field: bool = False) -> list[Filter]:
     """Filters that convert with every assumption spelled out. Left to itself, the scaler takes all for BT.601."""
+    if (
+        source.layout.family == "gray"
+        and not source.full_range
+        and (target.layout.family != "gray" or target.full_range)
+    ):
+        # The scaler takes all grey for full range, so the samples first become luma as they are.
+        luma = dataclasses.replace(source, layout=Layout("yuv", source.layout.depth, (0, 0)))
+        relabelling = [("scale", f"in_range={FULL_RANGE}:out_range={FULL_RANGE}"), ("format", luma.layout.name)]
+        return [*relabelling, *scaling(luma, target, format_name, by_field)]
     settings = [f"w={target.width}", f"h={target.height}", f"flags={_EXACT_SCALING}", *["interl=1"] * by_field]
     for side, picture in (("in", source), ("out", target)):
         settings.append(f"{side}_range={FULL_RANGE if picture.full_range else LIMITED_RANGE}")

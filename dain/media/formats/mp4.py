@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Iterator
+from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 HEADER_BYTES = 8
+VIDEO_FIELDS = 78  # The length of the fields that come before the boxes in a video's sample entry.
 MAX_MOVIE_BYTES = 2**30  # A day of video needs about a tenth of this.
 
 _HAS_LONG_SIZE = 1
@@ -71,6 +73,13 @@ def sample_entry(movie: bytes | bytearray, track: Box) -> list[Box]:
     path = descend(movie, track, b"mdia", b"minf", b"stbl", b"stsd")
     entry = next(children(movie, path[-1], _DESCRIPTION_FIELDS), None) if path else None
     return [*path, entry] if entry else []
+
+
+def find_track(path: Path, id: int) -> tuple[bytes, Box | None]:
+    """The bytes of a file's `moov` box, and the track with this id in them."""
+    with path.open("rb") as file:
+        _, movie = read_movie(file)
+    return movie, tracks_by_id(movie).get(id)
 
 
 def sound_fields(movie: bytes | bytearray, entry: Box) -> int:

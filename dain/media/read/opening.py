@@ -9,7 +9,7 @@ import re
 import threading
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import av
 import av.logging
@@ -49,7 +49,7 @@ def read_failures(name: object) -> Iterator[None]:
 def _usual_options() -> dict[str, str]:
     formats = (av.ContainerFormat(name) for name in av.formats_available if name not in _REFUSED_FORMATS)
     allowed = sorted(format.name for format in formats if format.is_input and not format.no_file)
-    return {"format_whitelist": ",".join(allowed), "protocol_whitelist": "file", **_APNG_AS_IN_BROWSERS}
+    return {"format_whitelist": ",".join(allowed), "protocol_whitelist": "file"}
 
 
 def _open(
@@ -84,7 +84,20 @@ def open_logged(path: Path, log: Log, options: dict[str, str] | None = None) -> 
         return _open(io.BytesIO(retimed), path, log, {})
     # Left to guess, FFmpeg takes a name such as 100%d.png for a pattern of stills, and an APNG with a long
     # colour profile for one still.
-    return _open(file_url(path), path, log, options or {}, "apng" if path.suffix.lower() in (".png", ".apng") else None)
+    if path.suffix.lower() in (".png", ".apng") or _is_apng(path):
+        return _open(file_url(path), path, log, _APNG_AS_IN_BROWSERS, "apng")
+    return _open(file_url(path), path, log, options or {})
+
+
+def _is_apng(path: Path) -> bool:
+    with contextlib.suppress(OSError), path.open("rb") as file:  # FFmpeg will report a file that cannot be read.
+        return png.is_animated(lambda size: _first_bytes(file, size))
+    return False
+
+
+def _first_bytes(file: BinaryIO, size: int) -> bytes:
+    file.seek(0)
+    return file.read(min(size, _MOST_HEADER_BYTES))
 
 
 def _retimed_gif(path: Path) -> bytes | None:
@@ -164,7 +177,7 @@ def open_pipe(reader: PipeReader, name: str, is_live: bool = False) -> InputCont
     content = b"".join(pieces)
     if is_gif:
         return _open(io.BytesIO(gif.with_browser_delays(content) or content), name, [], {})
-    return _open(io.BytesIO(content), name, [], {}, "apng")
+    return _open(io.BytesIO(content), name, [], _APNG_AS_IN_BROWSERS, "apng")
 
 
 def demux(container: InputContainer, *streams: av.stream.Stream) -> Iterator[av.Packet]:
@@ -178,10 +191,10 @@ def demux(container: InputContainer, *streams: av.stream.Stream) -> Iterator[av.
 def check_not_encrypted(packet: av.Packet, name: object) -> None:
     """An encrypted video may begin with some seconds in the clear, so this takes each of its packets."""
     if packet.has_sidedata("encryption_info"):
-        raise _encrypted(name)
+        raise encrypted(name)
 
 
-def _encrypted(name: object) -> InputError:
+def encrypted(name: object) -> InputError:
     return InputError(f"{name} is encrypted (DRM), so its frames cannot be read")
 
 
@@ -194,7 +207,8 @@ def count_new_streams(container: InputContainer) -> int:
 
 def options_for_late_streams(container: InputContainer) -> dict[str, str]:
     """With these, opening reads on until it knows every stream of this file."""
-    options = {"analyzeduration": str(2**62), "scan_all_pmts": "1", "probesize": str(_MOST_BYTES_READ_AHEAD)}
+    options = {"analyzeduration": str(2**62), "probesize": str(_MOST_BYTES_READ_AHEAD)}
+    options |= {"scan_all_pmts": "1"} if container.format.name == "mpegts" else {}
     # MPEG's readers go back to the start afterwards, so they need not keep the packets that they passed.
     return options | ({"probesize": str(2**62), "fflags": "+nobuffer"} if "mpeg" in container.format.name else {})
 
@@ -221,6 +235,6 @@ def main_video(container: InputContainer, name: object) -> av.VideoStream:
     if stream.codec_context is None or not stream.time_base:
         raise InputError(f"{name} is damaged, or its video is in a codec that cannot be decoded here")
     if "enc_key_id" in stream.metadata:
-        raise _encrypted(name)
+        raise encrypted(name)
     check_size(stream.codec_context.width, stream.codec_context.height, name)
     return stream

@@ -12,6 +12,7 @@ from PIL import Image, features
 
 from dain import InputError
 from dain.media.ffmpeg import captured_log, copy_packet
+from dain.media.read.video.alpha import with_alpha
 from dain.media.read.video.scan import scan_file
 from tests.pipeline.doubles import pan, psnr
 from tests.retiming.pans import view
@@ -312,3 +313,31 @@ def test_threads_capture_ffmpegs_log_side_by_side():
     other.join()
     assert (list(errors), heard) == ([(av.logging.ERROR, "own", "line")], [(av.logging.INFO, "other", "detail")])
     assert av.logging.get_level() == before
+
+
+@pytest.mark.skipif("avif" not in features.get_supported_modules(), reason="needs a Pillow that writes AVIF")
+def test_a_depth_map_in_avif_is_not_taken_for_alpha(tmp_path):
+    source = save(tmp_path / "in.avif", sprite(3), 100, speed=10)
+    source.write_bytes(source.read_bytes().replace(b"auxiliary:alpha", b"auxiliary:depth"))
+    result = interpolate(source, tmp_path / "out.apng")
+    assert play(result.output)[0][..., 3].min() == 255 and "dropped the depth map" in result.notices
+
+
+def test_alpha_of_limited_range_reaches_opaque_and_clear(tmp_path):
+    grey = av.VideoFrame.from_ndarray(np.tile(np.uint8([16, 235]), (48, 32)), "gray")
+    grey.color_range, colour = 1, av.VideoFrame.from_ndarray(pan(1)[0], "rgb24").reformat(format="yuv420p")
+    (tmp_path / "in.avif").touch()
+    ((_, joined),) = with_alpha(iter([(0, colour)]), iter([(0, grey)]), tmp_path / "in.avif", 1)
+    assert planes_of(joined)[3][0, :2].tolist() == [0, 255]
+
+
+@pytest.mark.parametrize("pix_fmt", ["gray", "gray10le"])
+@pytest.mark.parametrize(("suffix", "levels"), [("mp4", [16, 235]), ("webm", [16, 235]), ("apng", [0, 255])])
+def test_grey_of_limited_range_keeps_its_black_and_white(pix_fmt, suffix, levels, tmp_path):
+    samples = np.tile(np.repeat([16, 235], 32), (48, 1))
+    samples = samples.astype(np.uint8) if pix_fmt == "gray" else (samples * 4).astype(np.uint16)
+    frames = [av.VideoFrame.from_ndarray(samples, pix_fmt) for _ in range(2)]
+    source = write_clip(tmp_path / "in.mkv", frames, "ffv1", pix_fmt, color_range=1)
+    made = read_clip(interpolate(source, tmp_path / f"out.{suffix}", codec="h264" if suffix == "mp4" else None).output)
+    frame = made.frames[0].reformat(format="gray") if suffix == "apng" else made.frames[0]
+    assert planes_of(frame)[0][0, [4, -4]] >> frame.format.components[0].bits - 8 == pytest.approx(levels, abs=1)

@@ -14,6 +14,16 @@ from dain.media.planes import FilterChain, describe, plane_views, scaling, worki
 
 from .decoder import Ticked
 
+_ALPHA_URNS = (b":auxiliary:alpha", b":auxid:1")  # As AVIF and HEIF end them.
+
+
+def is_alpha_track(path: Path, track_id: int) -> bool:
+    """A grey track beside the picture may also be a depth map."""
+    movie, track = mp4.find_track(path, track_id)
+    entry = mp4.sample_entry(movie, track)[-1:] if track else []
+    boxes = (box for parent in entry for box in mp4.children(movie, parent, mp4.VIDEO_FIELDS))
+    return all(movie[box.body : box.end].rstrip(b"\0").endswith(_ALPHA_URNS) for box in boxes if box.name == b"auxi")
+
 
 def with_alpha(colour: Iterator[Ticked], alpha: Iterator[Ticked], path: Path, track_id: int) -> Iterator[Ticked]:
     """`alpha` may begin earlier than `colour`, which is the track with this id."""
@@ -33,9 +43,7 @@ def with_alpha(colour: Iterator[Ticked], alpha: Iterator[Ticked], path: Path, tr
 
 
 def _is_premultiplied(path: Path, track_id: int) -> bool:
-    with path.open("rb") as file:
-        _, movie = mp4.read_movie(file)
-    track = mp4.tracks_by_id(movie).get(track_id)
+    movie, track = mp4.find_track(path, track_id)
     return bool(track and mp4.descend(movie, track, b"tref", b"prem"))
 
 

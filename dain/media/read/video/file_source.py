@@ -14,14 +14,15 @@ from av.container import InputContainer
 
 from dain.errors import InputError
 from dain.media.ffmpeg import alpha_stream
+from dain.media.formats import mp4
 from dain.media.read.metadata.captions import logging_captions
 from dain.media.read.metadata.gathering import video_metadata
-from dain.media.read.opening import demux, main_video, open_file
+from dain.media.read.opening import demux, encrypted, main_video, open_file
 from dain.media.source import Frames, TrackReader
 from dain.notices import Notices, clock_time
 from dain.options import Settings
 
-from .alpha import with_alpha
+from .alpha import is_alpha_track, with_alpha
 from .animation_source import count_plays
 from .conform import Decoded
 from .container_source import ContainerSource
@@ -45,6 +46,10 @@ class FileSource(ContainerSource):
         self._scan = scan = scan_file(path)
         self.clock, self.identity, self.end = scan.clock, scan.digest, scan.end
         with open_file(path) as container:
+            grey = alpha_stream(main_video(container, path))
+            self._has_alpha_track = grey is not None and is_alpha_track(path, grey.id)
+            if grey and not self._has_alpha_track:
+                notices.add("dropped the depth map")
             self._find_zero(container, scan.time(0))
             chosen = self._choose_part(scan.time, len(scan.ticks))
             first = chosen.start
@@ -61,6 +66,9 @@ class FileSource(ContainerSource):
             with contextlib.closing(self._decode(first, Notices(quiet=True), threaded=False)) as decoded:
                 time, frame = next(((time, frame) for time, frame in decoded if time >= scan.time(first)), (None, None))
             if time is None or frame is None:
+                movie, track = mp4.find_track(path, main_video(container, path).id)
+                if track and [entry.name for entry in mp4.sample_entry(movie, track)[-1:]] == [b"encv"]:
+                    raise encrypted(path)  # In a scheme that FFmpeg does not know, such as Smooth Streaming's.
                 raise self._undecodable()
             if time >= self.end:
                 raise self._no_frames()
@@ -70,7 +78,7 @@ class FileSource(ContainerSource):
             self.master_format = self._master_format(container) if scan.is_lossless else None
             if has_side_alpha(video := main_video(container, path)):
                 self._add_side_data(frame := next(container.decode(video), frame))
-            elif alpha_stream(video):  # The frame that has the alpha is a new one, with no side data.
+            elif self._has_alpha_track:  # The frame that has the alpha is a new one, with no side data.
                 frame = next(container.decode(video), frame)
             with path.open("rb") as file:
                 self.metadata = video_metadata(container, video, frame, file, self.name, notices)
@@ -152,7 +160,7 @@ class FileSource(ContainerSource):
                 if head and (head[0] <= wanted or keyframe is None):
                     frames: Iterator[Ticked] = itertools.chain([head], decoded)
                     frames = itertools.dropwhile(lambda item: item[0] < wanted, frames)
-                    if alpha_stream(stream):
+                    if self._has_alpha_track:
                         frames = with_alpha(frames, self._alpha(on_damage), self._path, stream.id)
                     yield from self._in_order(frames, notices)
                     return

@@ -113,7 +113,7 @@ def scan_file(path: Path, open_options: dict[str, str] | None = None) -> Scan:
         never_reorders = frames.never_reorders
         changes = formats.changes() if formats.may_change else []
         # A palette may come only with the first frame, or wherever it changes. A seek would pass over it.
-        has_palette = bool(video.format and video.format.has_palette)
+        has_palette = bool(video.codec_context.format and video.codec_context.format.has_palette)
     in_decoding_order = never_reorders and _comes_out_reordered(path)
     return Scan(
         clock=clock,

@@ -11,7 +11,18 @@ from typing import BinaryIO, NamedTuple
 import av
 from av.container import OutputContainer
 
-from dain.media.formats.mp4 import Box, box, children, descend, full_box, read_movie, sample_entry, sound_fields, tracks
+from dain.media.formats.mp4 import (
+    VIDEO_FIELDS,
+    Box,
+    box,
+    children,
+    descend,
+    full_box,
+    read_movie,
+    sample_entry,
+    sound_fields,
+    tracks,
+)
 from dain.media.metadata import Metadata
 from dain.media.picture import PictureFormat
 
@@ -21,8 +32,7 @@ STEREO_MODES = {"top_bottom": 1, "left_right": 2}
 
 _PROJECTION_BOXES = {"equirectangular": b"equi", "cubemap": b"cbmp"}
 _HANDLER_NAMES = {"video": "VideoHandler", "audio": "SoundHandler", "subtitle": "SubtitleHandler"}
-# The fields before the name in `hdlr`, and before the boxes in a video's sample entry.
-_HANDLER_FIELDS, _VIDEO_FIELDS = 24, 78
+_HANDLER_FIELDS = 24  # Before the name in `hdlr`.
 _HAS_HEAD_LOCKED_STEREO = 0x80
 
 
@@ -76,7 +86,7 @@ class Mp4Additions:
             for parent in (*parents, entry):
                 struct.pack_into(">I", movie, parent.start, parent.end - parent.start + len(added))
             # An entry of MOV may end with zeros that are no box.
-            skip = _VIDEO_FIELDS if boxes.video else sound_fields(movie, entry)
+            skip = VIDEO_FIELDS if boxes.video else sound_fields(movie, entry)
             at = max(
                 (found.end for found in children(movie, entry, skip) if any(found.name)), default=entry.body + skip
             )
