@@ -69,7 +69,7 @@ def captured_log(level: int = av.logging.ERROR) -> Iterator[Log]:
         yield Log(lines, level)
 
 
-def complaint(log: Iterable[LogLine], error: Exception) -> str:
+def error_cause(log: Iterable[LogLine], error: Exception) -> str:
     """The cause of an error. FFmpeg's first line says more than its error code, and may introduce a list."""
     lines = [text.strip() for _, _, text in log]
     if lines and lines[0].endswith(":"):
@@ -102,7 +102,7 @@ def alpha_stream(video: av.VideoStream) -> av.VideoStream | None:
     return next((grey for grey in greys if video.frames > 1 or grey.metadata.get("title") == "Alpha"), None)
 
 
-def companions(video: av.VideoStream) -> set[int]:
+def auxiliary_streams(video: av.VideoStream) -> set[int]:
     """The streams that are part of this video: its alpha, and an animated AVIF's or HEIF's stills of itself."""
     stills = {other.index for other in _heif_streams(video) if other.frames == 1 < video.frames}
     return stills | ({alpha.index} if (alpha := alpha_stream(video)) else set())

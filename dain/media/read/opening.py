@@ -18,7 +18,7 @@ from av.stream import Disposition
 
 from dain.cancellation import check_cancelled
 from dain.errors import InputError
-from dain.media.ffmpeg import TAG_OPTIONS, Log, LogLine, captured_log, complaint, file_url, is_cover
+from dain.media.ffmpeg import TAG_OPTIONS, Log, LogLine, captured_log, error_cause, file_url, is_cover
 from dain.media.formats import gif, png
 from dain.options import MAX_SIDE, check_size
 
@@ -65,7 +65,7 @@ def _open(
             **TAG_OPTIONS,
         )
     except av.FFmpegError as error:
-        cause = complaint(log, error)
+        cause = error_cause(log, error)
         if "whitelist" in cause:
             raise InputError(f"{name} is a playlist or a text, not a video; name the video file itself") from error
         if "Picture size" in cause:

@@ -15,7 +15,7 @@ from dain.errors import InputError
 from dain.media.captions import FIELD_1, FIELD_2
 from dain.media.containers import GIF, MOV, MXF, Y4M
 from dain.media.extent import Extent
-from dain.media.ffmpeg import TAG_OPTIONS, captured_log, complaint, copy_packet, is_caption_track, is_timecode_track
+from dain.media.ffmpeg import TAG_OPTIONS, captured_log, copy_packet, error_cause, is_caption_track, is_timecode_track
 from dain.media.formats import gif, icc
 from dain.media.signature import Signature
 from dain.media.source import Source, TrackReader
@@ -169,7 +169,7 @@ class ContainerMuxer(Muxer):
             try:
                 self._output.start_encoding()
             except (av.ArgumentError, av.InvalidDataError, av.PatchWelcomeError, av.ExperimentalError) as error:
-                raise InputError(f"cannot make this {label}: {complaint(log, error)}") from error
+                raise InputError(f"cannot make this {label}: {error_cause(log, error)}") from error
 
     @property
     def planned(self) -> list[Extent]:

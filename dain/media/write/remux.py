@@ -11,13 +11,13 @@ from av.stream import Disposition
 from dain.media.captions import FIELD_1, FIELD_2, CaptionLog
 from dain.media.containers import MATROSKA, MOV, MXF, Container
 from dain.media.extent import Extent
-from dain.media.ffmpeg import companions, is_after, is_caption_track, is_cover, is_timecode_track
+from dain.media.ffmpeg import auxiliary_streams, is_after, is_caption_track, is_cover, is_timecode_track
 from dain.media.source import TrackReader
 from dain.notices import Notices
 
 from .sound.encoded import stretch_mixes_together
 from .text.captions import CaptionSubtitles, CaptionTrack
-from .text.tags import add_file_tags, lasting_tags
+from .text.tags import add_file_tags, still_valid_tags
 from .track_methods import TrackMethod
 from .tracks import Part, Track, track_label
 
@@ -42,7 +42,7 @@ class Remuxer:
 
     def add_streams(self, methods: dict[int, TrackMethod]) -> None:
         streams = self._reader.container.streams
-        in_the_video = companions(cast(av.VideoStream, streams[self._reader.video_index]))
+        in_the_video = auxiliary_streams(cast(av.VideoStream, streams[self._reader.video_index]))
         for stream in (stream for stream in streams if stream.index not in in_the_video):
             if stream.index == self._reader.video_index:
                 self._copy_tags(stream, self._output.streams[0])
@@ -55,7 +55,7 @@ class Remuxer:
             elif not (self._is_chapter_track(stream) or is_timecode_track(stream) or is_caption_track(stream)):
                 self._drop(stream)
         stretch_mixes_together(self._tracks.values(), self._part)
-        tags = lasting_tags(self._reader.container.metadata, self._is_from_mxf)
+        tags = still_valid_tags(self._reader.container.metadata, self._is_from_mxf)
         add_file_tags(tags, self._output, self._container, self._notices)
 
     @property
@@ -140,7 +140,7 @@ class Remuxer:
             self._notices.add(f"dropped {track_label(stream)}")
 
     def _copy_tags(self, source: av.stream.Stream, target: av.stream.Stream) -> None:
-        tags = lasting_tags(source.metadata, self._is_from_mxf)
+        tags = still_valid_tags(source.metadata, self._is_from_mxf)
         if "name" in tags:  # MP4 writes a track's title under one key, and reads it back under another.
             tags.setdefault("title", tags.pop("name"))
         if self._container == MXF and "file_package_name" in tags:

@@ -13,7 +13,7 @@ from av.container import OutputContainer
 
 from dain.errors import InputError
 from dain.media.containers import MOV, MP4, MXF, Container
-from dain.media.ffmpeg import TAG_OPTIONS, captured_log, complaint, copy_packet, is_caption_track
+from dain.media.ffmpeg import TAG_OPTIONS, captured_log, copy_packet, error_cause, is_caption_track
 from dain.media.sound_survey import SoundSurvey
 from dain.media.source import Source, TrackReader
 from dain.options import Settings
@@ -159,7 +159,7 @@ class MethodChooser:
                         ):
                             return "its channels would change places"
             except (av.FFmpegError, ValueError) as error:
-                return complaint(log, error)
+                return error_cause(log, error)
         return None
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from dain.errors import DainError, InputError
 from dain.media.extent import read_extents
-from dain.media.ffmpeg import captured_log, complaint
+from dain.media.ffmpeg import captured_log, error_cause
 from dain.media.planes import new_frame
 from dain.media.source import Source
 from dain.notices import Notices
@@ -56,7 +56,7 @@ def prove_output(source: Source, encoding: Encoding, part: Part, settings: Setti
             raise
         except (av.FFmpegError, DainError) as error:
             what = f"{encoding.codec} in {encoding.container.label}"
-            raise InputError(f"cannot write {what}: {complaint(log, error)}") from error
+            raise InputError(f"cannot write {what}: {error_cause(log, error)}") from error
     return plan
 
 

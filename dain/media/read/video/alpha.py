@@ -12,7 +12,7 @@ from dain.media.formats import mp4
 from dain.media.picture import FULL_RANGE, Layout
 from dain.media.planes import FilterChain, describe, plane_views, scaling, working_layout
 
-from .decoder import Ticked
+from .decoder import TickedFrame
 
 _ALPHA_URNS = (b":auxiliary:alpha", b":auxid:1")  # As AVIF and HEIF end them.
 
@@ -25,7 +25,9 @@ def is_alpha_track(path: Path, track_id: int) -> bool:
     return all(movie[box.body : box.end].rstrip(b"\0").endswith(_ALPHA_URNS) for box in boxes if box.name == b"auxi")
 
 
-def with_alpha(colour: Iterator[Ticked], alpha: Iterator[Ticked], path: Path, track_id: int) -> Iterator[Ticked]:
+def with_alpha(
+    colour: Iterator[TickedFrame], alpha: Iterator[TickedFrame], path: Path, track_id: int
+) -> Iterator[TickedFrame]:
     """`alpha` may begin earlier than `colour`, which is the track with this id."""
     is_premultiplied = _is_premultiplied(path, track_id)
     chains: tuple[FilterChain, FilterChain] | None = None

@@ -10,7 +10,7 @@ from dain.media.colour_conversion import ColourConverter, ColourSpace
 from dain.media.picture import BT601, HLG, PQ, UNSPECIFIED, PictureFormat
 from dain.media.planes import FilterChain, colour_coding, plane_views, scaling, working_layout
 
-Decoded = tuple[Fraction, av.VideoFrame]
+TimedFrame = tuple[Fraction, av.VideoFrame]
 
 _MATRIX_NAMES = {0: "", 1: "BT.709", 5: "BT.601", 6: "BT.601", 9: "BT.2020"}
 _PRIMARIES_NAMES = {1: "BT.709", 5: "PAL", 6: "NTSC", 7: "NTSC", 9: "BT.2020", 11: "DCI-P3", 12: "Display P3"}

@@ -19,11 +19,11 @@ from dain.notices import Notices, clock_time
 from dain.options import Settings, check_size
 from dain.timing.spans import SourceFrame
 
-from .conform import Conformer, Decoded, format_name, looks_alike
+from .conform import Conformer, TimedFrame, format_name, looks_alike
 from .crop import Crop, read_crop
-from .decoder import Ticked
+from .decoder import TickedFrame
+from .editing_tags import find_tag, read_timecode, stored_count
 from .format_changes import FormatChange, common_format
-from .labels import find_tag, read_timecode, stored_count
 
 # A cut moves on to the next frame, unless that is more than so many ordinary frames or seconds away.
 _CUT_SLACK_FRAMES, _CUT_SLACK_SECONDS = Fraction(3, 2), Fraction(1)
@@ -185,7 +185,7 @@ class ContainerSource(Source):
         if self.trimmed_end is None or time < self.trimmed_end:
             notices.damage(self.name, cause, time - self.zero, self._settings.allow_damage)
 
-    def _in_order(self, decoded: Iterable[Ticked], notices: Notices) -> Iterator[Decoded]:
+    def _in_order(self, decoded: Iterable[TickedFrame], notices: Notices) -> Iterator[TimedFrame]:
         last: Fraction | None = None
         strays = 0
         for count, (tick, frame) in enumerate(decoded):
@@ -202,7 +202,7 @@ class ContainerSource(Source):
             else:
                 self._report_damage(last, "its times run backwards", notices)
 
-    def _planes(self, decoded: Iterable[Decoded], notices: Notices, is_live: bool = False) -> Frames:
+    def _planes(self, decoded: Iterable[TimedFrame], notices: Notices, is_live: bool = False) -> Frames:
         """Each frame waits for the next, which tells its end. A live one goes on at once, with a guess."""
         conformer, is_first = Conformer(self._coded), True
         held: SourceFrame | None = None

@@ -17,7 +17,7 @@ from dain.options import MAX_SIDE
 
 from .frame_times import WITHOUT_HEADERS, lacks_display_times, stated_step, time_early_frames
 
-Ticked = tuple[int, av.VideoFrame]
+TickedFrame = tuple[int, av.VideoFrame]
 
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 _UNTAGGED = {
@@ -90,7 +90,7 @@ def decode(
     on_damage: Callable[[int, str], None],
     threaded: bool = True,
     hardware: HWAccel | None = None,
-) -> Iterator[Ticked]:
+) -> Iterator[TickedFrame]:
     """Ignores errors before the first picture, because a recording or a seek may start between keyframes."""
     stated_colour = _stated_colour(container, stream)
     context = _open_decoder(stream, threaded, hardware)

@@ -24,13 +24,13 @@ from dain.options import Settings
 
 from .alpha import is_alpha_track, with_alpha
 from .animation_source import count_plays
-from .conform import Decoded
+from .conform import TimedFrame
 from .container_source import ContainerSource
-from .decoder import Ticked, decode, has_side_alpha
+from .decoder import TickedFrame, decode, has_side_alpha
+from .discontinuities import shifted_video
+from .editing_tags import dnxhd_profile
 from .format_changes import FormatChange
 from .frame_times import Keyframe
-from .joins import shifted_video
-from .labels import dnxhd_profile
 from .nvdec import working_nvdec
 from .scan import scan_file
 from .track_packets import FileTrackReader, SampleTrackReader
@@ -125,7 +125,7 @@ class FileSource(ContainerSource):
     def _keyframe_before(self, index: int) -> int:
         return bisect.bisect_right(self._scan.keyframes, self._scan.ticks[index], key=lambda key: key.tick) - 1
 
-    def _decode_with_fallback(self, index: int, notices: Notices, gpu: int | None) -> Iterator[Decoded]:
+    def _decode_with_fallback(self, index: int, notices: Notices, gpu: int | None) -> Iterator[TimedFrame]:
         """Falls back to software where NVDEC fails. Only the software decoder reports damage."""
         last: Fraction | None = None
         if gpu is not None and (hardware := working_nvdec(self._path, gpu)):
@@ -139,7 +139,7 @@ class FileSource(ContainerSource):
 
     def _decode(
         self, index: int, notices: Notices, threaded: bool = True, hardware: HWAccel | None = None
-    ) -> Generator[Decoded, None, None]:
+    ) -> Generator[TimedFrame, None, None]:
         """From frame `index` on. Seeking is only a shortcut: where it lands too late, decoding starts at the top."""
         scan, wanted = self._scan, int(self._scan.ticks[index])
 
@@ -158,20 +158,20 @@ class FileSource(ContainerSource):
                 decoded = self._retimed(decoded) if scan.in_decoding_order else decoded
                 head = next(decoded, None)
                 if head and (head[0] <= wanted or keyframe is None):
-                    frames: Iterator[Ticked] = itertools.chain([head], decoded)
+                    frames: Iterator[TickedFrame] = itertools.chain([head], decoded)
                     frames = itertools.dropwhile(lambda item: item[0] < wanted, frames)
                     if self._has_alpha_track:
                         frames = with_alpha(frames, self._alpha(on_damage), self._path, stream.id)
                     yield from self._in_order(frames, notices)
                     return
 
-    def _alpha(self, on_damage: Callable[[int, str], None]) -> Iterator[Ticked]:
+    def _alpha(self, on_damage: Callable[[int, str], None]) -> Iterator[TickedFrame]:
         with open_file(self._path) as container:
             stream = alpha_stream(main_video(container, self.name))
             assert stream
             yield from decode(container, stream, demux(container, stream), on_damage, threaded=False)
 
-    def _retimed(self, decoded: Iterator[Ticked]) -> Iterator[Ticked]:
+    def _retimed(self, decoded: Iterator[TickedFrame]) -> Iterator[TickedFrame]:
         """Gives the sorted times to the frames in display order."""
         ticks = self._scan.ticks
         if head := next(decoded, None):
@@ -198,7 +198,7 @@ class FileSource(ContainerSource):
             if not keyframe and not self._scan.damage:
                 raise
 
-    def _noting_missing_frames(self, decoded: Iterator[Decoded], notices: Notices) -> Iterator[Decoded]:
+    def _noting_missing_frames(self, decoded: Iterator[TimedFrame], notices: Notices) -> Iterator[TimedFrame]:
         """Notes packets that decode to no frame. Some codecs use them to repeat a picture, so they are not damage."""
         expected: int | None = None
         for time, frame in decoded:

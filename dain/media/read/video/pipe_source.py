@@ -29,15 +29,15 @@ from dain.options import Settings
 from dain.timing.clock import Clock
 
 from .animation_source import count_plays
-from .conform import Decoded
+from .conform import TimedFrame
 from .container_source import ContainerSource
 from .decoder import decode
+from .discontinuities import DiscontinuityFixer
 from .format_changes import FormatChange, FormatSurvey
 from .frame_times import stated_rates
-from .joins import Joins
 from .lossless import LosslessSurvey
 from .track_packets import PipeTrackReader, SampleTrackReader
-from .truncation import Audit
+from .truncation import TruncationCheck
 
 # Video packets that are read ahead, so that a trial has some sound to work on.
 _PACKETS_AHEAD, _LIVE_PACKETS_AHEAD = 12, 2
@@ -79,7 +79,7 @@ class PipeSource(ContainerSource):
             self.trimmed_end = self.zero + self._settings.end
         decoded = self._in_order(itertools.chain([head], ticked), self._notices)
         decoded = logging_captions(decoded, stream, self.captions)
-        start, chosen = self.zero + (self._settings.start or 0), list[Decoded]()
+        start, chosen = self.zero + (self._settings.start or 0), list[TimedFrame]()
         for time, frame in decoded:
             if time >= start:
                 is_in_still = chosen and self._cut(start, time) < time
@@ -104,11 +104,11 @@ class PipeSource(ContainerSource):
         self._report_damage(self.clock.seconds(tick), cause, self._notices)
 
     def _packets(self, container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
-        audit, cause = Audit(container, stream), None
+        truncation, cause = TruncationCheck(container, stream), None
         try:
-            for packet in Joins(container, stream.index).mend(demux(container)):
+            for packet in DiscontinuityFixer(container, stream.index).mend(demux(container)):
                 if packet.size:
-                    audit.see(packet)
+                    truncation.see(packet)
                     if packet.stream_index == stream.index:
                         check_not_encrypted(packet, self.name)
                         self._formats.add(packet)
@@ -118,8 +118,8 @@ class PipeSource(ContainerSource):
                         self._tracks.waiting.append(packet)
         except av.FFmpegError as error:
             cause = error.strerror
-        if cause := cause or audit.shortfall(self._reader.count):
-            self._report_damage(audit.video_end, cause, self._notices)
+        if cause := cause or truncation.shortfall(self._reader.count):
+            self._report_damage(truncation.video_end, cause, self._notices)
         self._report_late_streams(count_new_streams(container), self._notices)
 
     def _format_changes(self) -> list[FormatChange]:

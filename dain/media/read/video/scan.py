@@ -30,12 +30,12 @@ from dain.media.read.opening import (
 from dain.media.sound_survey import SoundSurvey
 from dain.timing.clock import Clock
 
-from .decoder import Ticked, decode
+from .decoder import TickedFrame, decode
+from .discontinuities import DiscontinuityFixer, Shifts
 from .format_changes import FormatChange, FormatSurvey
 from .frame_times import FrameTimes, Keyframe, lacks_display_times, time_early_frames
-from .joins import Joins, Shifts
 from .lossless import LosslessSurvey
-from .truncation import Audit
+from .truncation import TruncationCheck
 
 _TRIAL_FRAMES = 64
 _UNKNOWN_FIELD_ORDER, _PROGRESSIVE = 0, 1
@@ -79,15 +79,15 @@ def scan_file(path: Path, open_options: dict[str, str] | None = None) -> Scan:
     with captured_log() as log, open_logged(path, log, open_options) as container:
         video = main_video(container, path)
         frames = FrameTimes(container, video, _may_split_fields(path, video), _early_ticks(path, container))
-        joins, formats = Joins(container, video.index), FormatSurvey(container, video)
+        joins, formats = DiscontinuityFixer(container, video.index), FormatSurvey(container, video)
         lossless = LosslessSurvey(video)
-        audit, finder = Audit(container, video), _DamageFinder(container, video, log)
+        truncation, finder = TruncationCheck(container, video), _DamageFinder(container, video, log)
         sounds = {stream.index: SoundSurvey(stream) for stream in container.streams.audio}
         captions, has_display_times = CaptionScan(container, video), not lacks_display_times(container, video)
         for packet in joins.mend(finder.packets()):
-            finder.see(packet, audit)
+            finder.see(packet, truncation)
             if packet.size or packet.dts is not None:
-                audit.see(packet)
+                truncation.see(packet)
             captions.see(packet)
             if packet.size and packet.stream_index == video.index:
                 check_not_encrypted(packet, path)
@@ -99,9 +99,11 @@ def scan_file(path: Path, open_options: dict[str, str] | None = None) -> Scan:
         new_streams = count_new_streams(container)
         if open_options is None and (new_streams or _has_unknown_sound(container, sounds)):
             return scan_file(path, options_for_late_streams(container))
-        damage = finder.damage(audit)
-        if cause := audit.shortfall(container.size or 0) or (container.format.name == "gif" and _gif_shortfall(path)):
-            damage = damage or Damage(audit.video_end, cause)
+        damage = finder.damage(truncation)
+        if cause := truncation.shortfall(container.size or 0) or (
+            container.format.name == "gif" and _gif_shortfall(path)
+        ):
+            damage = damage or Damage(truncation.video_end, cause)
         if frames.is_empty:
             raise InputError(f"{path} is truncated or damaged: it holds no frames")
         if finder.while_opening and not damage:
@@ -151,7 +153,7 @@ def _early_ticks(path: Path, opened: InputContainer) -> list[int]:
     return []
 
 
-def _first_frames(path: Path) -> Generator[Ticked, None, None]:
+def _first_frames(path: Path) -> Generator[TickedFrame, None, None]:
     # Damage is the scan's to report.
     with open_file(path) as container, contextlib.suppress(av.FFmpegError):
         video = main_video(container, path)
@@ -195,12 +197,12 @@ class _DamageFinder:
         except av.FFmpegError as error:
             self._failure = str(error.strerror)
 
-    def see(self, packet: av.Packet, audit: Audit) -> None:
+    def see(self, packet: av.Packet, truncation: TruncationCheck) -> None:
         is_video = packet.stream_index == self._video_index
         if cause := self._matroska_error():
-            self._damage = self._damage or Damage(audit.video_end, cause)
+            self._damage = self._damage or Damage(truncation.video_end, cause)
         if packet.size and packet.is_corrupt and packet.stream.type in ("video", "audio"):
-            damage = Damage(audit.video_end, f"a packet of its {packet.stream.type} is incomplete")
+            damage = Damage(truncation.video_end, f"a packet of its {packet.stream.type} is incomplete")
             if not (is_video and self._is_transport):
                 self._damage = self._damage or damage
             elif not self._suspected:
@@ -213,8 +215,10 @@ class _DamageFinder:
             elif self._packets_since_suspicion > _PACKETS_IN_THE_PARSER:
                 self._damage, self._suspected = self._damage or self._suspected, None
 
-    def damage(self, audit: Audit) -> Damage | None:
-        return self._damage or self._suspected or (Damage(audit.video_end, self._failure) if self._failure else None)
+    def damage(self, truncation: TruncationCheck) -> Damage | None:
+        return (
+            self._damage or self._suspected or (Damage(truncation.video_end, self._failure) if self._failure else None)
+        )
 
     def _matroska_error(self) -> str | None:
         for _, name, text in self._log.take():

@@ -15,7 +15,7 @@ from dain.media.ffmpeg import copy_packet, is_after, is_cover
 from dain.media.read.opening import demux, main_video, open_file
 from dain.media.source import TrackReader
 
-from .joins import Joins
+from .discontinuities import DiscontinuityFixer
 from .scan import Scan
 
 # TrueHD may take 128 packets to come to one at which decoding can begin.
@@ -37,7 +37,7 @@ class FileTrackReader(TrackReader):
             video.discard = Discard.all
             self._packets = demux(self.container, *others) if others else iter(())
         else:
-            joined = Joins(self.container, video.index).mend(demux(self.container))
+            joined = DiscontinuityFixer(self.container, video.index).mend(demux(self.container))
             self._packets = (packet for packet in joined if packet.stream_index != video.index)
         self._held: av.Packet | None = None
 

@@ -14,7 +14,7 @@ _DURATION_SLACK = Fraction(1, 4)
 _TRANSPORT_PACKET_SIZES = (188, 192, 204)
 
 
-class Audit:
+class TruncationCheck:
     """Compares the packets that came with those that the container promised. A cut-off file ends with no error."""
 
     def __init__(self, container: InputContainer, video: av.VideoStream) -> None:

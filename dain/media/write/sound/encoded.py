@@ -17,7 +17,7 @@ from dain.media.sound_survey import SoundSurvey
 from dain.media.write.tracks import Part, Track
 
 from .channels import ChannelMap, ChannelMixer, opus_mapping_family
-from .jitter import DRIFT_STEP, JitterFilter, Timed, frame_length
+from .jitter import DRIFT_STEP, JitterFilter, TimedSound, frame_length
 from .shared_stretch import SharedChannel, SharedStretcher
 from .stretch import Stretcher
 
@@ -146,7 +146,7 @@ class EncodedSound(Track):
         for index, frame in enumerate(frames):
             yield from self._place(self._jitter.push(frame, None if index else start))
 
-    def _place(self, frames: Iterator[Timed]) -> Iterator[av.Packet]:
+    def _place(self, frames: Iterator[TimedSound]) -> Iterator[av.Packet]:
         """Each frame follows the one before, unless it comes with a time."""
         for frame, time in frames:
             start = self._end_of_input if time is None else time

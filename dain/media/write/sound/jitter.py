@@ -13,7 +13,7 @@ _CERTAIN_SHIFT = Fraction(1, 4)
 _LOOKAHEAD = 3
 DRIFT_STEP = Fraction(3, 1000)  # A shift that grows by less than this in a frame is the drift of a recorder's clock.
 
-Timed = tuple[av.AudioFrame, Fraction | None]
+TimedSound = tuple[av.AudioFrame, Fraction | None]
 
 
 def frame_length(frame: av.AudioFrame) -> Fraction:
@@ -28,7 +28,7 @@ class JitterFilter:
     """
 
     def __init__(self) -> None:
-        self._held: collections.deque[Timed] = collections.deque()
+        self._held: collections.deque[TimedSound] = collections.deque()
         self._held_length = Fraction(0)
         self._counted: Fraction | None = None  # Where the frames that were passed on end.
         self._tolerance = _SMALLEST_SHIFT
@@ -39,7 +39,7 @@ class JitterFilter:
     def has_started(self) -> bool:
         return self._counted is not None
 
-    def push(self, frame: av.AudioFrame, time: Fraction | None) -> Iterator[Timed]:
+    def push(self, frame: av.AudioFrame, time: Fraction | None) -> Iterator[TimedSound]:
         """The first frame must have a time."""
         if self._counted is None:
             assert time is not None
@@ -64,7 +64,7 @@ class JitterFilter:
         else:
             self._widest_held = max(self._widest_held, shift or Fraction(0))
 
-    def flush(self) -> Iterator[Timed]:
+    def flush(self) -> Iterator[TimedSound]:
         """Releases the held frames, and treats their shifts as real gaps or overlaps."""
         step = self._drift_in_each_frame()
         while self._held:
@@ -84,7 +84,7 @@ class JitterFilter:
         # Rounded to microseconds, so that the sum of many steps keeps a small denominator.
         return round(shift / len(self._held), 6)
 
-    def _release(self, time: Fraction | None) -> Timed:
+    def _release(self, time: Fraction | None) -> TimedSound:
         assert self._counted is not None
         frame, _ = self._held.popleft()
         self._held_length -= frame_length(frame)

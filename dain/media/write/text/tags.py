@@ -28,7 +28,7 @@ _MXF_TAGS = {"material_package_name", "file_package_name", "creation_time"}
 _MXF_COMMENT = "comment_"
 
 
-def lasting_tags(tags: dict[str, str], is_mxf: bool) -> dict[str, str]:
+def still_valid_tags(tags: dict[str, str], is_mxf: bool) -> dict[str, str]:
     """The tags that are still true of the output. `is_mxf` says whether they come from an MXF."""
     tags = {key: value for key, value in tags.items() if not (is_mxf and _STALE_IN_MXF.fullmatch(key))}
     return {key: value for key, value in tags.items() if not _STALE_TAG.fullmatch(key)}

@@ -10,7 +10,7 @@ import av
 from dain.errors import InputError
 from dain.media.colour_conversion import as_rgb16
 from dain.media.containers import EXR, MATROSKA, MOV, MXF, WEBP, Container
-from dain.media.ffmpeg import captured_log, complaint
+from dain.media.ffmpeg import captured_log, error_cause
 from dain.media.picture import HDR_TRANSFERS, PictureFormat
 from dain.media.planes import layout_of
 from dain.media.source import Source
@@ -18,7 +18,7 @@ from dain.notices import Notices
 from dain.options import Settings
 
 from . import codecs, profiles
-from .conversion import Mismatch, conversion, for_playback, for_screens, mismatch_of, viewing_colour_space
+from .conversion import Mismatch, as_srgb, conversion, for_playback, mismatch_of, viewing_colour_space
 from .encoding import Encoding, Pacing
 from .linear_light import exr_gamut
 from .losses import loses_siting, report_light, report_losses, report_lost_profile
@@ -93,7 +93,7 @@ def _choose(
     if source.is_linear and container != EXR:
         if settings.lossless:
             raise InputError(f"{container.label} cannot hold linear light losslessly; write .exr images")
-        source, gamut = for_screens(source), exr_gamut(clip.image_header)
+        source, gamut = as_srgb(source), exr_gamut(clip.image_header)
     colour_space = None if settings.lossless else viewing_colour_space(source, container)
     squares_pixels = container.is_animation and not settings.lossless and clip.codec_name not in ("gif", "apng")
     settings = dataclasses.replace(settings, lossless=lossless)
@@ -210,7 +210,7 @@ def _failure_to_open(context: av.VideoCodecContext, settings: Settings) -> str |
             context.open()
         except (av.FFmpegError, OverflowError) as error:
             cure = "".join(f"; {text.strip()}" for _, _, text in list(log)[1:] if _OLD_DRIVER in text)
-            return f"{context.name}: {complaint(log, error)}{cure}"
+            return f"{context.name}: {error_cause(log, error)}{cure}"
     if unknown := sorted(set(context.options) & set(settings.encoder_options)):
         raise InputError(f"{context.name} has no option {unknown[0]!r}")
     # Encoders only warn about what they do not understand in their own parameter strings.
@@ -235,5 +235,5 @@ def _failure_to_encode(encoding: Encoding, first: av.VideoCodecContext, cards: t
                 context.encode(None)
         except av.FFmpegError as error:
             at_once = f" in {len(contexts)} sessions at once" * (len(contexts) > 1)
-            return f"{encoding.codec}, which fails{at_once}: {complaint(log, error)}"
+            return f"{encoding.codec}, which fails{at_once}: {error_cause(log, error)}"
     return None

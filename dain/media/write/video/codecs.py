@@ -34,7 +34,7 @@ class Hdr10(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rules:
+class EncoderRules:
     """One encoder's row in the table. An encoder with no row gets these defaults."""
 
     options: EncoderOptions = field(default_factory=dict)
@@ -86,7 +86,7 @@ def _ffv1_version(picture: PictureFormat) -> EncoderOptions:
     return {"level": "3" if min(picture.width, picture.height) >= 16 else "1"}
 
 
-_X26X = Rules(
+_X26X = EncoderRules(
     {"preset": "fast"},
     live_options={"preset": "superfast", "tune": "zerolatency"},
     presets=("ultrafast", "superfast", "veryfast", "faster", "fast", "medium", "slow", "slower", "veryslow", "placebo"),
@@ -94,7 +94,7 @@ _X26X = Rules(
     reorders_frames=True,
 )
 _X264 = replace(_X26X, crf=Crf(15, highest=51), lossless_options={"qp": "0"})
-_NVENC = Rules(
+_NVENC = EncoderRules(
     # FFmpeg would make B-frames a quarter coarser, and some of them are source frames.
     {"preset": "p5", "rc": "constqp", "b_qfactor": "1", "b_qoffset": "0"},
     live_options={"preset": "p3", "tune": "ll", "bf": "0", "rc-lookahead": "0", "zerolatency": "1", "delay": "0"},
@@ -127,35 +127,35 @@ _RULES = {
     ),
     **dict.fromkeys(("h264_nvenc", "hevc_nvenc"), _NVENC),
     "av1_nvenc": replace(_NVENC, crf=Crf(20, option="qp", scale=4)),  # Its quantiser counts to 255.
-    "libvpx-vp9": Rules(
+    "libvpx-vp9": EncoderRules(
         {"b": "0", "cpu-used": "3", "row-mt": "1"},
         live_options=_VPX_LIVE,
         crf=Crf(18),
         lossless_options={"lossless": "1"},
         takes_alpha=_beside_the_picture,
     ),
-    "libvpx": Rules(
+    "libvpx": EncoderRules(
         {"b": "200M", "auto-alt-ref": "0"}, live_options=_VPX_LIVE, crf=Crf(6), takes_alpha=_beside_the_picture
     ),
-    "libsvtav1": Rules(
+    "libsvtav1": EncoderRules(
         {"preset": "8"},
         live_options={"preset": "11"},
         live_parameters=("pred-struct=1",),
         crf=Crf(20),
         hdr10=Hdr10("mastering-display", "content-light", in_steps=False),
     ),
-    "prores_ks": Rules(options_for=_prores_profile),
-    "dnxhd": Rules(options_for=_dnxhr_profile, matrices=(BT709, BT2020)),
-    "libwebp": Rules(lossy_options={"quality": "90"}, lossless_options={"lossless": "1"}),
-    "ffv1": Rules({"g": "1"}, always_lossless=True, options_for=_ffv1_version),
-    "exr": Rules({"compression": "zip16", "format": "half"}, always_lossless=True, deepest=32),
-    "png": Rules({"compression_level": "3", "pred": "paeth"}, always_lossless=True),
-    "tiff": Rules({"compression_algo": "deflate"}, always_lossless=True),
+    "prores_ks": EncoderRules(options_for=_prores_profile),
+    "dnxhd": EncoderRules(options_for=_dnxhr_profile, matrices=(BT709, BT2020)),
+    "libwebp": EncoderRules(lossy_options={"quality": "90"}, lossless_options={"lossless": "1"}),
+    "ffv1": EncoderRules({"g": "1"}, always_lossless=True, options_for=_ffv1_version),
+    "exr": EncoderRules({"compression": "zip16", "format": "half"}, always_lossless=True, deepest=32),
+    "png": EncoderRules({"compression_level": "3", "pred": "paeth"}, always_lossless=True),
+    "tiff": EncoderRules({"compression_algo": "deflate"}, always_lossless=True),
     **dict.fromkeys(
         ("qtrle", "rawvideo", "bmp", "dpx", "ffvhuff", "huffyuv", "utvideo", "v210", "r210", "r10k"),
-        Rules(always_lossless=True),
+        EncoderRules(always_lossless=True),
     ),
-    **dict.fromkeys(("mjpeg", "mpeg4", "mpeg2video"), Rules({"qmin": "1", "qmax": "2"})),
+    **dict.fromkeys(("mjpeg", "mpeg4", "mpeg2video"), EncoderRules({"qmin": "1", "qmax": "2"})),
 }
 _ALIASES = {
     **dict.fromkeys(("h264", "x264", "avc"), "libx264"),
@@ -187,8 +187,8 @@ def encoder_name(name: str) -> str:
     return codec.name
 
 
-def rules(codec: str) -> Rules:
-    return _RULES.get(codec, Rules())
+def rules(codec: str) -> EncoderRules:
+    return _RULES.get(codec, EncoderRules())
 
 
 def pixel_formats(codec: str, container: Container, picture: PictureFormat) -> Iterator[str]:

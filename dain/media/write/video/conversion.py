@@ -72,7 +72,7 @@ def mismatch_of(wanted: Layout, name: str) -> Mismatch:
     )
 
 
-def for_screens(linear: PictureFormat) -> PictureFormat:
+def as_srgb(linear: PictureFormat) -> PictureFormat:
     """What linear light becomes on its way into any other format than EXR."""
     return dataclasses.replace(linear, layout=dataclasses.replace(linear.layout, depth=16), transfer=SRGB_TRANSFER)
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 from dain.errors import DainError
 from dain.media.colour_conversion import ColourConverter
-from dain.media.ffmpeg import complaint, padded_packet
+from dain.media.ffmpeg import error_cause, padded_packet
 from dain.media.picture import BT2020, PictureFormat
 from dain.media.planes import FilterChain, copy_tags, plane_views
 from dain.notices import Notices
@@ -89,7 +89,7 @@ class Encoder:
         try:
             packets = [_exact_webp(frame)] if frame and self._is_exact_webp else self._context.encode(frame)
         except (av.FFmpegError, ValueError) as error:
-            raise DainError(f"the encoder {self._encoding.codec} failed: {complaint([], error)}") from error
+            raise DainError(f"the encoder {self._encoding.codec} failed: {error_cause([], error)}") from error
         for packet in packets:
             if packet.size:
                 packet.duration = self._durations.pop(packet.pts or 0, 0)

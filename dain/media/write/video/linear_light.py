@@ -15,7 +15,7 @@ from dain.media.picture import BT709, PictureFormat
 from dain.media.planes import new_frame, plane_views
 from dain.media.transfer_functions import SRGB, curve_of
 
-from .conversion import for_screens
+from .conversion import as_srgb
 
 _WORD_PEAK = 65535
 _LARGEST_HALF = 65504
@@ -42,7 +42,7 @@ def to_screen(
     if keeps_alpha and len(alpha):
         light = light / alpha.where(alpha > 0, 1)
     values = torch.cat([SRGB.from_light(light.clamp(0, 1)), alpha])
-    return _like(frame, for_screens(source), (values * _WORD_PEAK).round().numpy().astype(np.uint16))
+    return _like(frame, as_srgb(source), (values * _WORD_PEAK).round().numpy().astype(np.uint16))
 
 
 def to_light(frame: av.VideoFrame, transfer: int, target: PictureFormat) -> av.VideoFrame:

@@ -46,7 +46,7 @@ def _shown(packet: av.Packet) -> int:
     return packet.dts or 0 if packet.pts is None else packet.pts
 
 
-class Joins:
+class DiscontinuityFixer:
     """One shift for all streams of a recording, so that they stay in sync. Each recording follows the last frame."""
 
     def __init__(self, container: InputContainer, video_index: int) -> None:
@@ -124,7 +124,7 @@ class Joins:
 
 
 def shifted_video(packets: Iterable[av.Packet], shifts: Shifts) -> Iterator[av.Packet]:
-    """What `Joins` did to the video's packets, from any place in the file."""
+    """What `DiscontinuityFixer` did to the video's packets, from any place in the file."""
     byte = 0
     for packet in packets:
         byte = byte + 1 if packet.pos is None else packet.pos
