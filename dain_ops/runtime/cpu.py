@@ -2,7 +2,6 @@
 
 import contextlib
 import ctypes
-import functools
 import struct
 from pathlib import Path
 
@@ -13,20 +12,10 @@ from .compiler import BuildError, build_libraries, find_compiler
 from .errors import KernelError
 from .platforms import this_platform
 from .sources import library_name, vector_levels
+from .threads import parallel_for_address
 
 _LAUNCH = struct.Struct("PPq3qq")  # CpuLaunch in kernel_cpu.h
 _LEVELS_OF_CAPABILITY = {"AVX2": ("avx2",), "AVX512": ("avx512", "avx2")}
-
-
-@functools.cache
-def _parallel_for_address() -> int:
-    """torch's own C entry to its thread pool, which follows torch.set_num_threads."""
-    for path in sorted((Path(torch.__file__).parent / "lib").glob("*torch_cpu.*")):
-        if path.suffix in (".so", ".dylib", ".dll"):
-            function = getattr(ctypes.CDLL(str(path)), "torch_parallel_for", None)
-            if function is not None:
-                return ctypes.cast(function, ctypes.c_void_p).value or 0
-    raise KernelError(f"torch {torch.__version__} has no torch_parallel_for; install torch 2.11 or newer")
 
 
 def _best_level(root: Path) -> str:
@@ -62,14 +51,15 @@ class CpuLibrary:
     """The library that setup.py built, or else one built now and cached."""
 
     def __init__(self, root: Path) -> None:
-        self._parallel_for = _parallel_for_address()
         self.level = _best_level(root)
         self.path, self._library = _load(root, self.level)
 
     def launch(self, symbol: str, arguments: bytes, extent: tuple[int, int, int], whole_planes: bool) -> None:
         buffer = ctypes.create_string_buffer(arguments, len(arguments))
-        launch = _LAUNCH.pack(self._parallel_for, ctypes.addressof(buffer), len(arguments), *extent, whole_planes)
+        launch = _LAUNCH.pack(parallel_for_address(), ctypes.addressof(buffer), len(arguments), *extent, whole_planes)
         status = getattr(self._library, symbol)(launch)
         if status:
-            cause = "its arguments do not match its struct" if status == -1 else "torch's thread pool failed"
+            cause = (
+                "its arguments do not match its struct" if status == -1 else "its threads failed, or were interrupted"
+            )
             raise KernelError(f"CPU kernel {symbol}: {cause}")
