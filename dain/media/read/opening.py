@@ -191,10 +191,10 @@ def demux(container: InputContainer, *streams: av.stream.Stream) -> Iterator[av.
 def check_not_encrypted(packet: av.Packet, name: object) -> None:
     """An encrypted video may begin with some seconds in the clear, so this takes each of its packets."""
     if packet.has_sidedata("encryption_info"):
-        raise encrypted(name)
+        raise _encrypted(name)
 
 
-def encrypted(name: object) -> InputError:
+def _encrypted(name: object) -> InputError:
     return InputError(f"{name} is encrypted (DRM), so its frames cannot be read")
 
 
@@ -235,6 +235,6 @@ def main_video(container: InputContainer, name: object) -> av.VideoStream:
     if stream.codec_context is None or not stream.time_base:
         raise InputError(f"{name} is damaged, or its video is in a codec that cannot be decoded here")
     if "enc_key_id" in stream.metadata:
-        raise encrypted(name)
+        raise _encrypted(name)
     check_size(stream.codec_context.width, stream.codec_context.height, name)
     return stream

@@ -14,10 +14,9 @@ from av.container import InputContainer
 
 from dain.errors import InputError
 from dain.media.ffmpeg import alpha_stream
-from dain.media.formats import mp4
 from dain.media.read.metadata.captions import logging_captions
 from dain.media.read.metadata.gathering import video_metadata
-from dain.media.read.opening import demux, encrypted, main_video, open_file
+from dain.media.read.opening import demux, main_video, open_file
 from dain.media.source import Frames, TrackReader
 from dain.notices import Notices, clock_time
 from dain.options import Settings
@@ -66,9 +65,6 @@ class FileSource(ContainerSource):
             with contextlib.closing(self._decode(first, Notices(quiet=True), threaded=False)) as decoded:
                 time, frame = next(((time, frame) for time, frame in decoded if time >= scan.time(first)), (None, None))
             if time is None or frame is None:
-                movie, track = mp4.find_track(path, main_video(container, path).id)
-                if track and [entry.name for entry in mp4.sample_entry(movie, track)[-1:]] == [b"encv"]:
-                    raise encrypted(path)  # In a scheme that FFmpeg does not know, such as Smooth Streaming's.
                 raise self._undecodable()
             if time >= self.end:
                 raise self._no_frames()
