@@ -42,6 +42,6 @@ def _drop_choice_of_loss(record: Record) -> Record:
     return record | {"settings": {name: value for name, value in record["settings"].items() if name != "aligned"}}
 
 
-WEIGHTS = FileFormat("weights", max_gigabytes=1, steps={2: _unchanged})
+WEIGHTS = FileFormat("weights", max_gigabytes=1, steps={2: _unchanged, 3: _unchanged})
 # A checkpoint also holds up to two numbers of the optimiser for each weight.
 CHECKPOINT = FileFormat("checkpoint", max_gigabytes=3, steps={2: _add_later_settings, 3: _drop_choice_of_loss})

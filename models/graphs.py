@@ -13,6 +13,10 @@ Join = Callable[[], None]  # Makes later work wait for a branch.
 _capturing = threading.Lock()
 
 
+def no_wait() -> None:
+    """The Join of work that is done already."""
+
+
 def can_capture(device: torch.device) -> bool:
     """A capture needs torch's caching allocator, which people turn off to check memory accesses."""
     return device.type == "cuda" and os.environ.get("PYTORCH_NO_CUDA_MEMORY_CACHING") != "1"
@@ -55,7 +59,7 @@ class Replayer:
     def branch(self) -> Iterator[Join]:
         """What runs inside follows all earlier work of the step, and overlaps all later work until it is joined."""
         if self._device.type != "cuda" or not torch.cuda.is_current_stream_capturing():
-            yield lambda: None
+            yield no_wait
             return
         if self._open_branches == len(self._branches):
             self._branches.append(_side_stream(self._device))

@@ -17,11 +17,15 @@ from dain.training.scenes.maker import SceneMaker, Scenes, blurred_count
 from dain.training.scenes.shapes import draw_shapes
 
 _CROP_CANDIDATES = 8
+_FLASHED_EVERY = 11  # samples
+_LETTER_MARGIN = 3  # pixels
 
 
 class Batch(NamedTuple):
     frames: Tensor  # (B,3,3,H,W): first, middle and last
     t: Tensor  # (B,)
+    # (B,2,3,H,W): the first and last as the encoder sees them. A few have a flash, which is evened out for rendering.
+    encoded: Tensor
     # Motion is known only for the generated scenes.
     flows: Tensor  # (2,scenes,2,H,W) in pixels: from the first frame to the last, and back
     velocities: Tensor  # (scenes,4,H,W) in pixels per frame: the middle frame's paths
@@ -44,7 +48,7 @@ class BatchMaker:
         choices = min(12 * settings.batch_size, 384)
         shapes = torch.from_numpy(draw_shapes(choices, settings.crop * 5 // 4, settings.seed)).to(device)
         sources: list[FlatPictures] = [pool] if stills is None else [pool, stills]
-        self._scenes = SceneMaker(sources, shapes, settings.crop, accelerates)
+        self._scenes = SceneMaker(sources, shapes, settings.crop, accelerates, settings.seed)
         self._captioner = Captioner(self._chance, 2 * choices, settings.crop, settings.seed)
         self._camera = Camera(self._chance, settings.crop)
 
@@ -52,20 +56,24 @@ class BatchMaker:
         chance, count = self._chance, self._generated
         scene_t = torch.where(chance.happens(0.6, count), 0.5, chance.uniform(0.04, 0.96, count))
         scenes = self._filmed_scenes(scene_t)
-        frames = torch.cat([scenes.frames, self._real_triplets()]) if self._real else scenes.frames
-        t = F.pad(scene_t, (0, self._real), value=0.5)
+        frames, t = scenes.frames, scene_t
+        if self._real:
+            real_frames, real_t = self._real_triplets()
+            frames, t = torch.cat([frames, real_frames]), torch.cat([t, real_t])
         time = scene_t.view(-1, 1, 1, 1)
         from_first, from_middle, from_last = scenes.flows.unbind(1)
         flows = torch.stack([from_first[:, 2:], from_last[:, :2]])
         velocities = torch.cat([from_middle[:, :2] / -time, from_middle[:, 2:] / (1 - time)], 1)
         curvature = F.pad(scenes.curvature, (0, 0, 0, self._real))[..., None, None]
         lettered = torch.zeros_like(frames[:, 0, :1])
-        batch = Batch(frames, t, flows, velocities, curvature, lettered.bool(), lettered)
+        batch = Batch(frames, t, frames[:, ::2], flows, velocities, curvature, lettered.bool(), lettered)
         self._add_overlays(batch)
         if compressed := (count + 2) // 6:
             frames[:compressed] = self._camera.compress(frames[:compressed])
         frames.clamp_(0, 1).mul_(255).round_().div_(255)
-        return batch
+        encoded, flashed = batch.encoded.clone(), slice(_FLASHED_EVERY - 1, None, _FLASHED_EVERY)
+        encoded[flashed] = self._camera.flash(encoded[flashed])
+        return batch._replace(encoded=encoded)
 
     def _add_overlays(self, batch: Batch) -> None:
         some = slice(None, None, OVERLAID_EVERY)
@@ -77,7 +85,10 @@ class BatchMaker:
         batch.lettered[some] = ink / (smooth(smooth(smooth(ink))) + 0.05).square() / 4
 
         scenes = len(batch.velocities[some])
-        (first, middle, last), velocity = (overlaid.opacity[:scenes] >= 0.5).unbind(1), overlaid.velocity[:scenes]
+        velocity, ink = overlaid.velocity[:scenes], overlaid.opacity[:scenes]
+        # A cell has one flow. Where it holds part of a moving letter, any flow but the letter's would lose it.
+        near_ink = F.max_pool2d(ink[:, :, 0], _LETTER_MARGIN * 2 + 1, 1, _LETTER_MARGIN)[:, :, None]
+        first, middle, last = (torch.where(velocity.any(1)[:, None, None], near_ink, ink) >= 0.5).unbind(1)
         batch.flows[0, some] = torch.where(first, velocity, batch.flows[0, some])
         batch.flows[1, some] = torch.where(last, -velocity, batch.flows[1, some])
         batch.velocities[some] = torch.where(middle, velocity.repeat(1, 2, 1, 1), batch.velocities[some])
@@ -93,14 +104,16 @@ class BatchMaker:
             frames[grainy] = self._camera.add_grain(scenes.frames[grainy], scenes.flows[grainy, 1], t[grainy])
         return scenes._replace(frames=frames)
 
-    def _real_triplets(self) -> Tensor:
-        """Whole-pixel crops, so that no resampling softens the truth."""
+    def _real_triplets(self) -> tuple[Tensor, Tensor]:
+        """Whole-pixel crops, so that no resampling softens the truth, and the time of each middle frame."""
         chance, size, each = self._chance, self._size, (self._real, 1, 1, 1)
         rows = self._pool.draw(self._real)[..., None, None]
         offsets = torch.where(chance.happens(0.5, *each), rows[:, :3], rows[:, :3].flip(1))
         height, width = rows[:, 3:4], rows[:, 4:5]
+        times = ((offsets - offsets[:, 1:2]) // (height * width)).abs()  # in frames, from the middle one
+        t = times[:, 0] / (times[:, 0] + times[:, 2])
         order = torch.arange(-1, 2, device=rows.device)[:, None, None]
-        panned = chance.happens(0.4, *each) * order
+        panned = chance.happens(0.4, *each) * order * (times // times[:, ::2].amin(1, keepdim=True))
 
         left, top = self._moving_corner(offsets, height, width)
 
@@ -112,7 +125,7 @@ class BatchMaker:
         x, y = coordinates(left), coordinates(top).mT
         frames = self._pool.crop(offsets, height, width, x, y, turned=chance.happens(0.25, *each))
         gain = chance.uniform(0.8, 1.15, *each, 1) * chance.uniform(0.93, 1.07, self._real, 1, 3, 1, 1)
-        return frames * gain
+        return frames * gain, t.flatten()
 
     def _moving_corner(self, offsets: Tensor, height: Tensor, width: Tensor) -> tuple[Tensor, Tensor]:
         """Draws one of a few random crops, by how much each changes. Still pixels are copied, and teach nothing."""

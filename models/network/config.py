@@ -21,10 +21,11 @@ class NetworkSize:
     search: tuple[int, int] | None = None  # the wide search's gate. The block that makes its keys is twice as wide.
     holding: bool = False  # Synthesis sees the unwarped frames, and may keep a pixel in place although it changes.
     curves: bool = False
+    dominant: bool = False  # The wide search's gate may also choose one of the frame's dominant shifts.
 
     def with_all_stages(self) -> "NetworkSize":
         search = self.search or (max(16, self.motion[0] // 16 * 8), max(1, self.motion[1] - 1))
-        return dataclasses.replace(self, search=search, holding=True, curves=True)
+        return dataclasses.replace(self, search=search, holding=True, curves=True, dominant=True)
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "NetworkSize":

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from dain.models.network.layout import KEY_UNIT
+from dain.models.network.layout import KEY_UNIT, SEARCHED_LEVELS
 from dain.models.network.motion.fused import FusedMotion
 from dain.models.network.motion.plain import EncodedFrame, PairMotion
 from dain.models.network.stillness.plain import Stillness, alikeness, change_between, find_stillness
@@ -14,7 +14,8 @@ def encoded_frame(fused: FusedMotion, slot: int) -> EncodedFrame:
     keys = [_planar(level.search.keys[slot]) / KEY_UNIT for level in fused.levels if level.search]
     seen = _picture(fused, fused.ring.seen[slot])
     size = (fused.ring.size.height, fused.ring.size.width) if fused.ring.shrink == 1 else (seen.shape[2], seen.shape[3])
-    return EncodedFrame(seen, features, size, keys)
+    thumbnails = [_picture(fused, level.thumbnails[slot])[:, :3] for level in fused.levels[:SEARCHED_LEVELS]]
+    return EncodedFrame(seen, features, size, keys, thumbnails)
 
 
 def padded_frame(fused: FusedMotion, slot: int) -> Tensor:

@@ -23,6 +23,9 @@ MATCHES = MATCH_ROWS**2
 # A motion state holds the flow in cells, the log inverse depth, and five channels that the network uses as it likes.
 STATE_CHANNELS = 8
 STATE_INPUTS = 15
+COARSEST_CELLS = 16  # The pyramid ends at a level with no more across. Its matches then reach a fifth of the frame.
+FASTEST_SHOWN = 128.0  # pixels. Training shows no faster motion, so the blocks see any that is faster as this.
+THUMBNAIL_CELL = 4  # A level's thumbnail is its picture at half the size, so a cell has this many samples across.
 
 # The wide search.
 SEARCHED_LEVELS = 2  # the finest
@@ -35,6 +38,16 @@ SEARCH_SHARPNESS = 16  # turns cosines into logits
 GOOD_FIT = 0.7  # A flow whose keys have a larger cosine is left alone.
 FIT_INPUTS = 13
 GATE_THRESHOLD = 0.5  # An untrained gate gives about 0, and so keeps every flow.
+
+# The dominant shifts.
+SHIFTS = 2  # such as a pan, and the credits that roll over it
+SHIFT_INPUTS = 3 + 5 * SHIFTS
+SHIFT_STEPS = 256  # in a cell
+TAPER = 0.15  # of each side
+FAINTEST_DETAIL = 0.002  # about the noise of 8-bit video. Whitening leaves weaker frequencies weak.
+PEAK_WIDTH = 0.7  # samples
+LOWEST_PEAK = 0.02  # A shift that explains the whole frame has a peak of about 1.
+FLAT_VARIANCE = 1e-5
 
 # A small object meets its own background on the way, and a mean of the two flows would fit neither. So where a search
 # finds such objects, projection raises the inverse depth to this power.

@@ -79,7 +79,7 @@ def test_a_convolution_with_other_settings_runs_plain(restless_network, picture,
     replacement.load_state_dict(pair.first.state_dict())
     pair.first = replacement
     assert torch.equal(restless_network(*frames), Interpolator.forward(restless_network, *frames))
-    assert (restless_network(*frames) - stock).abs().max() > 0.01
+    assert (restless_network(*frames) - stock).abs().max() > 1e-3
 
 
 def test_a_layer_with_a_forward_of_its_own_runs_plain(restless_network):

@@ -37,9 +37,9 @@ def test_known_velocities_explain_the_generated_frames(triplets):
 
 def test_limbs_stay_on_their_joints_while_they_swing():
     torch.manual_seed(0)
-    movement, lengths = Mover(Chance(torch.device("cpu")), 256, accelerates=True)(50), 20 + 30 * torch.rand(50, 5, 1)
+    movement, lengths = Mover(Chance(torch.device("cpu")), 256, accelerates=True)(200), 20 + 30 * torch.rand(200, 5, 1)
     movement = movement._replace(strain=0 * movement.strain)
-    centres = movement.poses(torch.full((50,), 0.5), torch.tensor([-0.5, 0, 0.5]).expand(50, 3), lengths).centre
+    centres = movement.poses(torch.full((200,), 0.5), torch.tensor([-0.5, 0, 0.5]).expand(200, 3), lengths).centre
     bones = centres[:, :, FREE + LIMBS :] - centres[:, :, FREE : FREE + LIMBS]
     torch.testing.assert_close(bones.norm(dim=3), lengths[:, None, 1:, 0].expand(-1, 3, -1))
     assert (bones[:, 2] - bones[:, 0]).norm(dim=2).max() > 20
@@ -78,7 +78,7 @@ def test_still_pictures_become_textures(triplets, tmp_path):
     (tmp_path / "stills" / "deep").mkdir(parents=True)
     cv2.imwrite(str(tmp_path / "stills" / "deep" / "Flat.PNG"), np.full((5, 3000, 3), (0, 200, 0), np.uint8))
     stills = Stills(find_pictures([tmp_path / "stills"]), torch.device("cpu"))
-    textures = SceneMaker([stills], torch.zeros(8, 1, 2, 40, 40), 32, accelerates=False).textures(4, 40)
+    textures = SceneMaker([stills], torch.zeros(8, 1, 2, 40, 40), 32, accelerates=False, seed=0).textures(4, 40)
     assert (textures[:, 1] > 0.4).all() and (textures[:, ::2] == 0).all()
 
 
@@ -99,7 +99,7 @@ def test_the_kernel_compiles_for_gpus(architecture):
 
 @pytest.mark.parametrize(("real_share", "scenes"), [(0.25, 9), (1, 0)])
 def test_batches_hold_8_bit_pictures(triplets, real_share, scenes):
-    frames, t, _, velocities, *_ = make_batch(triplets, real_share)
+    frames, t, _, _, velocities, *_ = make_batch(triplets, real_share)
     assert frames.shape == (12, 3, 3, 64, 64) and len(velocities) == scenes
     assert torch.equal(frames, (frames.clamp(0, 1) * 255).round() / 255)
     assert (t[scenes:] == 0.5).all()

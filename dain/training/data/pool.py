@@ -13,6 +13,9 @@ from dain.training.data.flat_pictures import FlatPictures
 
 _PIECE_FRAMES = 48
 _FEWEST_STEPS_PER_SHARD = 8
+# Frames from a triplet's first to its middle, and on to its last. A sample is reversed half of the time, so these give
+# t = 1/2, 1/3, 2/3, 1/4 and 3/4. A wider gap has more motion, but also more bend, so it is drawn less often.
+_GAPS = (*4 * [(1, 1)], *2 * [(2, 2)], (1, 2), (1, 3))
 
 
 def plan_shards(clips: Sequence[Clip], capacity_bytes: int, seed: int) -> list[list[Clip]]:
@@ -58,7 +61,7 @@ class FramePool(FlatPictures):
         self._steps_per_shard = max(_FEWEST_STEPS_PER_SHARD, most_frames // 3 // max(real_per_step, 1))
         self.pixels = torch.empty(max(map(_bytes, shards)) // 3, 3, dtype=torch.uint8, device=device)
         # Each row holds the offsets of three frames in `pixels`, then their height and width.
-        self.triplets = torch.zeros(3 * most_frames, 5, dtype=torch.int64, device=device)
+        self.triplets = torch.zeros(len(_GAPS) * most_frames, 5, dtype=torch.int64, device=device)
         self.triplet_count = torch.zeros((), dtype=torch.int64, device=device)
         self._turn: int | None = None
         self._reader = ThreadPoolExecutor(1)
@@ -92,9 +95,9 @@ class FramePool(FlatPictures):
             for frame in shot.frames:
                 self.pixels[end : end + area] = torch.from_numpy(frame).view(-1, 3)
                 end += area
-            # Skipping a frame doubles the motion, but also bends its paths, so it is drawn half as often.
-            for gap in (area, area, 2 * area):
-                rows += [(at, at + gap, at + 2 * gap, height, width) for at in range(start, end - 2 * gap, area)]
+            for before, after in _GAPS:
+                middles = range(start + before * area, end - after * area, area)
+                rows += [(at - before * area, at, at + after * area, height, width) for at in middles]
         self.triplets[: len(rows)] = torch.tensor(rows)
         self.triplet_count.fill_(len(rows))
 

@@ -74,7 +74,8 @@ class StageObjective(PixelObjective):
         model = with_fused_blocks(self.model, dtype)
         curvature = batch.curvature if model.has_curves else None
         with torch.autocast(device.type, torch.bfloat16, enabled=dtype == torch.bfloat16, cache_enabled=False):
-            motion = model.estimate(*model.encode(torch.cat([batch.frames[:, 0], batch.frames[:, 2]])).halves())
+            encoded = model.encode(torch.cat(batch.encoded.unbind(1)))
+            motion = model.estimate(*encoded._replace(frame=torch.cat(batch.frames[:, ::2].unbind(1))).halves())
             return motion, model.rendering(motion, batch.t.view(-1, 1, 1, 1), fastest_pixel_work(device), curvature)
 
     def _overlay_loss(self, batch: Batch, staying: Tensor, errors: Tensor) -> Tensor:

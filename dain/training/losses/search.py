@@ -17,6 +17,7 @@ _PLAIN_CELL_WEIGHT = 0.15  # beside up to 2 for a cell that moves against its su
 _MOST_TAUGHT_CELLS = 1024  # Each is compared with every cell of the other frame.
 _ROUND_TRIP_WITHIN = 0.75  # cells
 _UPDATE_MENDS, _HOPELESS = 1.5, 5  # errors in cells, below and above which one flow is as good as another
+_EXACT = 0.1  # cells
 
 
 def search_loss(motion: PairMotion, flows: Tensor) -> Tensor:
@@ -29,6 +30,8 @@ def search_loss(motion: PairMotion, flows: Tensor) -> Tensor:
         keys = torch.cat([frame.keys[level][:scenes] for frame in (motion.first, motion.second)]).to(features.dtype)
         choice = Choice(*(part.unflatten(0, (2, -1))[:, :scenes].flatten(0, 1) for part in choice))
         losses += [_KEY_WEIGHT * _key_loss(keys, truth), _GATE_WEIGHT * _gate_loss(choice, truth)]
+        if choice.shifts.shape[1]:
+            losses.append(_GATE_WEIGHT * _shift_loss(choice, truth))
     return torch.stack(losses).sum()
 
 
@@ -58,3 +61,14 @@ def _gate_loss(choice: Choice, truth: Tensor) -> Tensor:
     should_swap = (kept > swapped + 0.01).float()
     weights = ((kept - swapped).abs() + 0.03) * (1 + (_BOLDNESS - 1) * should_swap)
     return F.binary_cross_entropy_with_logits(choice.gate[:, 0], should_swap, weights)
+
+
+def _shift_loss(choice: Choice, truth: Tensor) -> Tensor:
+    """The same for each dominant shift. Small gains count too: nothing mends a flow that leaves the frame."""
+    kept, swapped = (
+        (flows.detach() - truth[:, None]).norm(dim=2).clamp(_EXACT, _HOPELESS).sqrt()
+        for flows in (choice.local_flow()[:, None], choice.shifts)
+    )
+    should_swap = (kept > swapped + 0.01).float()
+    weights = 2 * (kept - swapped).abs() + 0.03
+    return F.binary_cross_entropy_with_logits(choice.shift_gates, should_swap, weights)

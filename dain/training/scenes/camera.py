@@ -44,6 +44,15 @@ class Camera:
         grain = torch.stack([first, middle * kept.rsqrt(), last], 1)
         return frames + grain * chance.log_uniform(4, 13, *each, 1) / 255
 
+    def flash(self, ends: Tensor) -> Tensor:
+        """Lights one of each pair, (B,2,3,H,W), and dims the other, as a flash, a strobe or a quick fade does."""
+        chance, each = self._chance, (len(ends), 1, 1, 1, 1)
+        tint = chance.uniform(0.9, 1.1, len(ends), 1, 3, 1, 1)
+        bright = ends * chance.log_uniform(0.9, 1.7, *each) * tint + chance.uniform(-0.1, 0.2, *each).clamp(min=0)
+        is_bright = torch.arange(2, device=ends.device).view(2, 1, 1, 1) == chance.below(2, *each)
+        lit = torch.where(is_bright, bright, ends * chance.log_uniform(0.15, 0.9, *each))
+        return (lit.clamp(0, 1) * 255).round() / 255
+
     def compress(self, frames: Tensor) -> Tensor:
         """Rounds 8x8 cosine transforms, coarsely for colour and for fine detail, as codecs do."""
         grey = frames.mean(2, keepdim=True)

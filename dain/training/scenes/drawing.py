@@ -74,7 +74,7 @@ def letters(random: Generator, fewest: int, most: int) -> str:
 
 def text(canvas: Canvas, random: Generator, lines: list[str], outline: int = 0) -> None:
     """Letters at full brightness, within an outline of that many pixels at half brightness."""
-    size, height = len(canvas), log_uniform(random, 8, 64)
+    size, height = len(canvas), log_uniform(random, 8, 88)
     font, thickness = int(random.integers(0, 5)), max(1, round(height * random.uniform(0.02, 0.16)))
     top = random.uniform(0.2, 0.8) * size - len(lines) * height * 0.75
     glyphs = np.zeros_like(canvas)

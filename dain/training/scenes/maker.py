@@ -10,9 +10,10 @@ from dain.training.chance import Chance
 from dain.training.data.flat_pictures import FlatPictures
 from dain.training.scenes.compositing import Layers, Materials, Poses, composite
 from dain.training.scenes.movement import BACK_TO_FRONT, FREE, LIMBS, ROLES, TORSO, Movement, Mover
+from dain.training.scenes.patterns import Patterns
 from dain.training.scenes.shapes import Kind, limb_length
 
-_CARTOONS = 4
+_CARTOONS, _PATTERNS = 4, 6
 _EXPOSURES = 5  # moments averaged for motion blur
 _LONGEST_BLUR = 10  # pixels; beyond this the moments show as separate copies
 
@@ -29,10 +30,11 @@ def blurred_count(scenes: int) -> int:
 
 
 class SceneMaker:
-    def __init__(self, sources: list[FlatPictures], shapes: Tensor, size: int, accelerates: bool) -> None:
+    def __init__(self, sources: list[FlatPictures], shapes: Tensor, size: int, accelerates: bool, seed: int) -> None:
         self._sources, self._shapes, self._size = sources, shapes, size
         self._chance = Chance(shapes.device)
         self._mover = Mover(self._chance, size, accelerates)
+        self._patterns = Patterns(self._chance, max(1, shapes.shape[1] // 4), shapes.shape[-1], seed)
         kinds = [role.kind for role in ROLES] + LIMBS * [Kind.UPPER_LIMB] + LIMBS * [Kind.LOWER_LIMB]
         self._kinds = torch.tensor(kinds, device=shapes.device)[:, None]
         self._presence = torch.tensor([role.presence for role in ROLES], device=shapes.device)[:, None]
@@ -44,9 +46,10 @@ class SceneMaker:
 
     def __call__(self, t: Tensor) -> Scenes:
         """One scene for each time in t, which is that of its middle frame."""
-        # Layers share a few textures, each at a place and in a tint of its own. The first ones are cartoons.
-        textures = self.textures(max(len(t), 8) + _CARTOONS, self._shapes.shape[-1])
+        # Layers share a few textures, each at a place and in a tint of its own. Cartoons and patterns come first.
+        textures = self.textures(max(len(t), 8) + _CARTOONS + _PATTERNS, self._shapes.shape[-1])
         textures[:_CARTOONS] = self._cartoon(textures[:_CARTOONS])
+        textures[_CARTOONS : _CARTOONS + _PATTERNS] = self._patterns(textures[_CARTOONS : _CARTOONS + _PATTERNS])
         materials = Materials(textures, self._shapes.flatten(0, 1))
         movement = self._mover(len(t))
         layers, lengths = self._layers(movement, len(textures))
@@ -120,25 +123,31 @@ class SceneMaker:
         )
         lengths = limb_length(choice / choices, texels) / zoom
         lengths = torch.cat([lengths[:, TORSO, None], lengths[:, FREE : FREE + LIMBS]], 1)
+        is_bare = movement.is_rigid & chance.happens(0.4, *scene)
+        presence = self._presence * torch.where(is_bare & (self._presence < 1), 0.25, 1)
         # OpenCV's smoothing is wider than a pixel, so most edges are tightened.
-        hardness = owned(chance.uniform(1, 2.2, *free) * chance.happens(self._presence, *free))
+        hardness = owned(chance.uniform(1, 2.2, *free) * chance.happens(presence, *free))
 
-        moves = owned(movement.moves)
+        moves, is_ground = owned(movement.moves), self._kinds == Kind.BACKGROUND
         flash = chance.happens(0.05, *scene) * chance.uniform(-0.2, 0.2, *scene)
         shading = torch.where(self._kinds > Kind.BACKGROUND, chance.log_uniform(0.01, 0.08, *each), 0.02)
         brightening = flash + moves * chance.happens(0.3, *each) * shading * chance.normal(*each)
 
-        texture, tint, base, ink = (field.index_select(1, self._twin) for field in self._colours(scenes, textures))
+        texture, tint, base, ink = (field.index_select(1, self._twin) for field in self._colours(movement, textures))
         place = texels * chance.uniform(0.3, 0.7, scenes, count, 2)
-        shape, waves = self._kinds * choices + choice, self._waves(speed, moves)
+        shape, waves = self._kinds * choices + choice, self._waves(speed, moves & ~(movement.is_rigid & is_ground))
         return Layers(zoom, waves, brightening, texture, shape, place, tint, base, hardness, ink), lengths
 
-    def _colours(self, scenes: int, textures: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def _colours(self, movement: Movement, textures: int) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         """The texture, tint, base and ink of Layers. Skies, skin and drawings are nearly flat."""
-        chance, count = self._chance, len(self._kinds)
+        chance, scenes, count = self._chance, len(movement.speed), len(self._kinds)
         each, rgb = (scenes, count, 1), (scenes, count, 3)
         is_drawn = chance.happens(0.13, scenes, 1, 1) | chance.happens(0.02, *each)
-        photograph = _CARTOONS + chance.below(textures - _CARTOONS, *each)
+        photograph = _CARTOONS + _PATTERNS + chance.below(textures - _CARTOONS - _PATTERNS, *each)
+        is_patterned = chance.happens(
+            torch.where(movement.is_rigid & (self._kinds == Kind.BACKGROUND), 0.45, 0.04), *each
+        )
+        photograph = torch.where(is_patterned, _CARTOONS + chance.below(_PATTERNS, *each), photograph)
         # Animation is often drawn over a painted background.
         is_cartoon = is_drawn & ((self._kinds > Kind.BACKGROUND) | chance.happens(0.5, *each))
         texture = torch.where(is_cartoon, chance.below(_CARTOONS, *each), photograph)
@@ -146,7 +155,8 @@ class SceneMaker:
             1 - torch.where(is_cartoon, 0.5, 0.1) * chance.uniform(0, 1, *rgb)
         )
         is_limb = (self._kinds == Kind.UPPER_LIMB) | (self._kinds == Kind.LOWER_LIMB)
-        is_flat = chance.happens(torch.where(is_limb | is_cartoon, 0.5, 0.15), *each)
+        flat_chance = torch.where(is_limb | is_cartoon, 0.5, torch.where(self._kinds >= Kind.SWARM, 0.35, 0.15))
+        is_flat = chance.happens(flat_chance, *each) & ~is_patterned
         flatness = is_flat * chance.uniform(0.6, 1.1, *each).clamp(max=1)
         colour = chance.uniform(0.1, 1, *each) * (1 - chance.uniform(0, 0.8, *each) * chance.uniform(0, 1, *rgb))
         ink = is_cartoon * chance.happens(0.8, scenes, 1, 1) * chance.uniform(0.6, 1, scenes, 1, 1)

@@ -38,12 +38,14 @@ TORSO = 2
 FREE, LIMBS = len(ROLES), 4
 BACK_TO_FRONT = (0, 1, 8, 12, 9, 13, TORSO, 11, 15, 10, 14, 3, 4, 5, 6, 7)
 _ACTION_SHARE = 0.5  # of scenes, in which some layers dash across the rest, however slow that is
+_RIGID_SHARE = 0.3
 
 
 class Movement(NamedTuple):
     """Tensors are (scenes, layers, K), at the middle frame and per frame."""
 
     speed: Tensor  # (scenes,1,1): the scale of all that moves
+    is_rigid: Tensor  # (scenes,1,1): the background only shifts, as in a pan or a scroll
     moves: Tensor  # 1, for the free layers: false for a background before a still camera
     centre: Tensor  # 2, for the free layers
     shift: Tensor  # 2, for the free layers
@@ -87,10 +89,16 @@ class Mover:
         chance, size, index = self._chance, self._size, self._index
         scene, each = (scenes, 1, 1), (scenes, FREE, 1)
         usual, large = chance.log_uniform(2.2, 44, *scene), chance.uniform(40, 128, *scene)
-        speed = torch.where(chance.happens(0.12, *scene), large, usual).clamp(max=0.5 * size)
+        is_rigid = chance.happens(_RIGID_SHARE, *scene)
+        speed = torch.where(chance.happens(torch.where(is_rigid, 0.3, 0.12), *scene), large, usual).clamp(
+            max=0.5 * size
+        )
         camera_moves = chance.happens(0.75, *scene)
         moves = camera_moves | (index > 0)
-        camera = camera_moves * speed * chance.uniform(0.01, 1, *scene).sqrt() * chance.direction(scenes, 1)
+        heading = chance.direction(scenes, 1)
+        is_level = is_rigid & chance.happens(0.5, *scene)  # Most pans and scrolls run along one axis.
+        heading = torch.where(is_level, (heading.abs() > 0.7071) * heading.sign(), heading)
+        camera = camera_moves * speed * chance.uniform(0.01, 1, *scene).sqrt() * heading
         accelerates = camera_moves & chance.happens(self._accelerating_share, *scene)
         curvature = accelerates * (speed / 3).clamp(max=12) * chance.uniform(0, 1, *scene) * chance.direction(scenes, 1)
 
@@ -109,11 +117,12 @@ class Mover:
         )
         stretch = (speed / 200).clamp(max=0.07) * torch.where(chance.happens(0.25, *each) & (index > 0), 2, 1)
         stretch = moves * stretch * chance.uniform(0, 1, *each) * chance.happens(0.8, *each)
-        strain = stretch * chance.normal(scenes, FREE, 4).clamp(-2, 2)
+        may_deform = ~is_rigid | (index > 0)
+        turn, strain = may_deform * turn, may_deform * stretch * chance.normal(scenes, FREE, 4).clamp(-2, 2)
 
         limbs = self._limbs(angle[:, TORSO, None], turn[:, TORSO, None])
         angle, turn, strain = (torch.cat(parts, 1) for parts in zip((angle, turn, strain), limbs, strict=True))
-        return Movement(speed, moves, centre, shift, angle, turn, strain, curvature)
+        return Movement(speed, is_rigid, moves, centre, shift, angle, turn, strain, curvature)
 
     def _limbs(self, torso_angle: Tensor, torso_turn: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Angles, turns and strains. In a stride, the two sides swing against each other and cross."""

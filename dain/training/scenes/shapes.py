@@ -136,14 +136,23 @@ def _small_thing(canvas: Canvas, random: Generator, centre: np.ndarray, radius: 
 
 
 def _swarm(canvas: Canvas, random: Generator, limb: float) -> None:
-    for _ in range(random.integers(2, 8)):
-        _small_thing(
-            canvas, random, _centre(canvas) + random.normal(size=2) * len(canvas) / 4, log_uniform(random, 4, 18)
-        )
+    """A few small things, or many flakes."""
+    is_snow = random.random() < 0.15
+    for _ in range(random.integers(15, 90) if is_snow else random.integers(2, 8)):
+        radius = log_uniform(random, 1.5, 4) if is_snow else log_uniform(random, 4, 18)
+        _small_thing(canvas, random, _centre(canvas) + random.normal(size=2) * len(canvas) / 4, radius)
 
 
 def _object(canvas: Canvas, random: Generator, limb: float) -> None:
-    _small_thing(canvas, random, _centre(canvas), min(log_uniform(random, 3.5, 30), len(canvas) / 5))
+    """A small thing, or a pole."""
+    size = len(canvas)
+    if random.random() < 0.25:
+        along = np.exp(1j * random.choice([0, math.pi / 2, math.pi / 2, random.uniform(0, math.pi)]))
+        length, width = log_uniform(random, 0.15, 0.9) * size, log_uniform(random, 3, 18)
+        corners = along * (length * np.array([-1, 1, 1, -1]) + 1j * width * np.array([-1, -1, 1, 1])) / 2
+        polygon(canvas, _centre(canvas) + np.stack([corners.real, corners.imag], 1))
+    else:
+        _small_thing(canvas, random, _centre(canvas), min(log_uniform(random, 3.5, 30), size / 5))
 
 
 _PAINTERS = {

@@ -121,6 +121,7 @@ template <class V> DEVICE V mix(const V& a, const V& b, float share) { return a 
 DEVICE Float4 exact_mix(Float4 a, Float4 b, float share) { return share < 0.5f ? mix(a, b, share) : mix(b, a, 1 - share); }
 DEVICE float sum(const Float8& v) { return ((v[0] + v[4]) + (v[1] + v[5])) + ((v[2] + v[6]) + (v[3] + v[7])); }
 DEVICE float dot3(Float4 a, Float4 b) { return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]; }
+DEVICE Float4 absolute(Float4 v) { return Float4{fabsf(v[0]), fabsf(v[1]), fabsf(v[2]), fabsf(v[3])}; }
 
 DEVICE float squash(float x) { return x * inverse_root(1 + fabsf(x)); }
 DEVICE Float4 squash(Float4 v) {

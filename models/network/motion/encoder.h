@@ -10,7 +10,7 @@ template <class T> struct EncoderInput {
     int64 is_frame;  // Smaller levels already hold visible colours.
     BlockInput<T> input;
     Size cells;
-    float* smaller;
+    float *smaller, *grey;
 
     DEVICE void operator()(int x, int y, int) const {
         Float4 colours[16], mean = {};
@@ -25,11 +25,12 @@ template <class T> struct EncoderInput {
             UNROLL for (int c = 0; c < 3; ++c) channels[3 * i + c] = boosted[c];
         }
         input.write(cells.at(x, y), 0, channels);
-        if (!smaller) return;
         UNROLL for (int i = 0; i < 4; ++i) {
             const int first = 8 * (i / 2) + 2 * (i % 2);
             const Float4 total = (colours[first] + colours[first + 1]) + (colours[first + 4] + colours[first + 5]);
-            store(smaller + 4 * ((2 * y + i / 2) * 2 * cells.width + 2 * x + i % 2), total * 0.25f);
+            const int64 sample = (2 * y + i / 2) * 2 * cells.width + 2 * x + i % 2;
+            store(smaller + 4 * sample, total * 0.25f);
+            grey[sample] = (total[0] + total[1] + total[2]) * (1.0f / 12);
         }
     }
 };

@@ -2,11 +2,14 @@
 
 from collections.abc import Sequence
 
-from dain.models.graphs import Join, Replayer
+from torch import Tensor
+
+from dain.models.graphs import Join, Replayer, no_wait
 from dain.models.network.blocks.fused import FusedBlock
 from dain.models.network.common.frames import FrameRing
 from dain.models.network.common.structs import Size
-from dain.models.network.layout import CHUNKS, SEARCHED_LEVELS, STATE_CHANNELS, VECTOR
+from dain.models.network.dominant.fused import FusedShifts
+from dain.models.network.layout import CHUNKS, SEARCHED_LEVELS, STATE_CHANNELS, THUMBNAIL_CELL, VECTOR
 from dain.models.network.motion.matching import match_features
 from dain.models.network.motion.plain import MotionStage, pyramid_cells
 from dain.models.network.search.fused import FusedSearch
@@ -24,15 +27,17 @@ class _Blocks:
 
 
 class _Level:
-    def __init__(self, size: Size, ring: FrameRing, blocks: _Blocks, may_search: bool) -> None:
-        self.size = columns, rows = size
+    def __init__(self, index: int, size: Size, ring: FrameRing, blocks: _Blocks) -> None:
+        self.index, self.size = index, size
+        columns, rows = size
         self.encoder_input = blocks.quarter.new_input(1, size.times(2))
         self.motion_input = blocks.update.new_input(_DIRECTIONS, size)
-        self.next_picture = ring.new_buffer(4 * rows, 4 * columns, 4)
+        self.thumbnails = ring.new_buffer(ring.slots, THUMBNAIL_CELL * rows, THUMBNAIL_CELL * columns, 4)
+        self.greys = ring.new_buffer(*self.thumbnails.shape[:3])
         self.features = ring.new_buffer(ring.slots, CHUNKS, rows, columns, VECTOR, dtype=ring.like.dtype)
         self.warped = ring.new_buffer(_DIRECTIONS, CHUNKS, rows, columns, VECTOR, dtype=ring.like.dtype)
-        self.state = ring.new_buffer(_DIRECTIONS, rows, columns, STATE_CHANNELS)  # before its correction
-        self.search = FusedSearch(*blocks.search, ring, size) if may_search and blocks.search else None
+        self.state = ring.new_buffer(_DIRECTIONS, rows, columns, STATE_CHANNELS)  # as the coarser level left it
+        self.search = FusedSearch(*blocks.search, ring, size) if index < SEARCHED_LEVELS and blocks.search else None
 
 
 class FusedMotion:
@@ -40,20 +45,21 @@ class FusedMotion:
         self.ring, self._replayer = ring, replayer
         self._blocks = _Blocks(stage, ring)
         self.levels = [
-            _Level(Size(columns, rows), ring, self._blocks, may_search=index < SEARCHED_LEVELS)
+            _Level(index, Size(columns, rows), ring, self._blocks)
             for index, (rows, columns) in enumerate(pyramid_cells(ring.seen_size.height, ring.seen_size.width))
         ]
         self.features, self.warped = self.levels[0].features, self.levels[0].warped
         self.states = ring.new_buffer(ring.slots, *self.levels[0].state.shape)
         self.stillness = FusedStillness(ring)
+        self._shifts = FusedShifts(ring, [level.greys for level in self.levels]) if stage.dominant else None
 
     def encode_and_estimate(self, slot: int) -> None:
         """As one step, the coarse levels' many small launches overlap the finest level's encoder."""
-        self.estimate(slot, self.encode(slot))
+        self.estimate(slot, *self.encode(slot))
 
-    def encode(self, slot: int) -> list[Join]:
-        """Returns what waits for each level's features."""
-        ring, joins = self.ring, []
+    def encode(self, slot: int) -> tuple[list[Join], Join]:
+        """Returns what waits for each level's features, and for the frame's spectrum."""
+        ring, joins, transformed = self.ring, [], no_wait
         ring.make_seen(slot)
         picture, size = ring.seen[slot], ring.seen_size
         for level in self.levels:
@@ -63,16 +69,20 @@ class FusedMotion:
                 cells,
                 picture=picture,
                 size=size,
-                is_frame=level is self.levels[0],
+                is_frame=level.index == 0,
                 input=level.encoder_input,
                 cells=cells,
-                smaller=level.next_picture,
+                smaller=level.thumbnails[slot],
+                grey=level.greys[slot],
             )
-            picture, size = level.next_picture, level.size.times(4)
+            picture, size = level.thumbnails[slot], level.size.times(THUMBNAIL_CELL)
             with self._replayer.branch() as join:
                 self._encode_level(level, slot)
             joins.append(join)
-        return joins
+            if self._shifts and self._shifts.level == level.index:
+                with self._replayer.branch() as transformed:
+                    self._shifts.transform(slot)
+        return joins, transformed
 
     def _encode_level(self, level: _Level, slot: int) -> None:
         raw = self._blocks.eighth(self._blocks.quarter(level.encoder_input.values).values)
@@ -83,31 +93,36 @@ class FusedMotion:
         if level.search:
             level.search.make_keys(slot)
 
-    def estimate(self, slot: int, joins: Sequence[Join] = ()) -> None:
+    def estimate(self, slot: int, encoded: Sequence[Join] = (), transformed: Join = no_wait) -> None:
         """The motion from the frame in the slot before this one."""
         with self._replayer.branch():
             self.stillness.find(slot)
-        for index, level in reversed(list(enumerate(self.levels))):
-            if joins:
-                joins[index]()
+        with self._replayer.branch() as shifted:
+            transformed()
+            shifts = self._shifts.find(slot) if self._shifts else None
+        for level in reversed(self.levels):
+            if encoded:
+                encoded[level.index]()
+            state = level.state
             if level.search:
-                level.search.choose(slot, level.state)
-            self._update(index, slot)
+                shifted()
+                state = level.search.choose(slot, state, (shifts, level.index), level.greys)
+            self._update(level, state, slot)
 
-    def _update(self, index: int, slot: int) -> None:
+    def _update(self, level: _Level, state: Tensor, slot: int) -> None:
         """Corrects a level's state, and hands it on to the next finer one."""
-        ring, level, finer = self.ring, self.levels[index], self.levels[max(index - 1, 0)]
+        ring, finer = self.ring, self.levels[max(level.index - 1, 0)]
         size, joined, pair = level.size, level.motion_input, (level.features[slot - 1], level.features[slot])
         extent = (*size, _DIRECTIONS * (CHUNKS + 1))
-        ring.launch("motion_input", extent, pair=pair, state=level.state, size=size, input=joined, warped=level.warped)
+        ring.launch("motion_input", extent, pair=pair, state=state, size=size, input=joined, warped=level.warped)
         match_features(pair, level.warped, size, joined)
         ring.launch(
             "advance_state",
             (*finer.size, _DIRECTIONS),
-            state=level.state,
+            state=state,
             prediction=self._blocks.update(joined.values),
             size=size,
-            doubling=index > 0,
-            result=finer.state if index > 0 else self.states[slot],
+            doubling=finer is not level,
+            result=self.states[slot] if finer is level else finer.state,
             result_size=finer.size,
         )

@@ -20,9 +20,12 @@ from dain.models.layers import (
     warp,
 )
 from dain.models.network.config import NetworkSize
+from dain.models.network.dominant.plain import dominant_shifts
 from dain.models.network.layout import (
     CELL,
+    COARSEST_CELLS,
     ENCODER_INPUTS,
+    FASTEST_SHOWN,
     FEATURES,
     MATCH_RADIUS,
     MATCHES,
@@ -39,15 +42,16 @@ class EncodedFrame(NamedTuple):
     features: list[Tensor]  # one for each pyramid level, finest first
     size: tuple[int, int]  # before padding
     keys: list[Tensor]  # one for each level that the wide search covers
+    thumbnails: list[Tensor]  # the two finest levels' visible colours, at half their size
 
     def halves(self) -> list["EncodedFrame"]:
         """Splits the batch, for when both frames of each pair were encoded in one pass."""
-        frames = self.frame.chunk(2)
-        features, keys = ([level.chunk(2) for level in levels] for levels in (self.features, self.keys))
-        return [
-            EncodedFrame(frames[half], [level[half] for level in features], self.size, [level[half] for level in keys])
-            for half in (0, 1)
-        ]
+        lists = [[level.chunk(2) for level in levels] for levels in (self.features, self.keys, self.thumbnails)]
+        halves = []
+        for half, frame in enumerate(self.frame.chunk(2)):
+            features, keys, thumbnails = ([level[half] for level in levels] for levels in lists)
+            halves.append(EncodedFrame(frame, features, self.size, keys, thumbnails))
+        return halves
 
 
 class Neighbour(NamedTuple):
@@ -84,9 +88,9 @@ class PairMotion(NamedTuple):
 
 
 def pyramid_cells(height: int, width: int) -> list[tuple[int, int]]:
-    """Each level's size in cells. Larger frames get more levels, so the search reaches a tenth of the frame."""
+    """Each level's size in cells. Larger frames get more levels, so the reach grows with the frame."""
     levels = [(-(-height // CELL), -(-width // CELL))]
-    while len(levels) < 3 or max(levels[-1]) > 32:
+    while len(levels) < 3 or max(levels[-1]) > COARSEST_CELLS:
         rows, columns = levels[-1]
         levels.append((-(-rows // 2), -(-columns // 2)))
     return levels
@@ -95,6 +99,11 @@ def pyramid_cells(height: int, width: int) -> list[tuple[int, int]]:
 def match(first: Tensor, second: Tensor) -> Tensor:
     """The cosine between each cell of `first` and its neighbours in `second`, scaled up for the next layer."""
     return 2 * dain_ops.correlation(first, second.to(first.dtype), MATCH_RADIUS, 1, MATCH_RADIUS, 1, 1)
+
+
+def as_shown(flow: Tensor, unit: int) -> Tensor:
+    """A flow in units of so many pixels, within the speeds that training shows."""
+    return flow.clamp(-FASTEST_SHOWN / unit, FASTEST_SHOWN / unit)
 
 
 def inverse_depth(state: Tensor, power: int = 1) -> Tensor:
@@ -113,19 +122,21 @@ class MotionStage(Stage):
         self.encoder_quarter = Block(ENCODER_INPUTS, *size.encoder_quarter, None)
         self.encoder_eighth = Block(size.encoder_quarter[0], *size.encoder_eighth, FEATURES, stride=2, head_gain=1)
         self.update = Block(2 * FEATURES + MATCHES + STATE_INPUTS, *size.motion, STATE_CHANNELS)
-        self.search = None if size.search is None else WideSearch(*size.search)
+        self.search = None if size.search is None else WideSearch(*size.search, size.dominant)
+        self.dominant = size.dominant and size.search is not None
         self.remember_layers(MotionStage)
 
     def encode(self, frame: Tensor) -> EncodedFrame:
         height, width = frame.shape[-2:]
         frame = pad_to_multiple(frame.float(), CELL)
         picture = visible_colour(frame)
-        features = [self._features(picture)]
+        features, thumbnails = [self._features(picture)], []
         for _ in pyramid_cells(height, width)[1:]:
-            picture = pad_to_multiple(F.avg_pool2d(picture, 2), CELL)
+            thumbnails.append(F.avg_pool2d(picture, 2))
+            picture = pad_to_multiple(thumbnails[-1], CELL)
             features.append(self._features(picture))
         keys = [] if self.search is None else [self.search.keys(level) for level in features[:SEARCHED_LEVELS]]
-        return EncodedFrame(frame, features, (height, width), keys)
+        return EncodedFrame(frame, features, (height, width), keys, thumbnails[:SEARCHED_LEVELS])
 
     def _features(self, picture: Tensor) -> Tensor:
         # Detail is far weaker than the local mean, and matching depends on it.
@@ -137,6 +148,8 @@ class MotionStage(Stage):
     def estimate(self, first: EncodedFrame, second: EncodedFrame) -> PairMotion:
         states: list[Tensor] = []
         choices: list[Choice] = []
+        greys = [[each.detach().mean(1, keepdim=True) for each in frame.thumbnails] for frame in (first, second)]
+        shifts = dominant_shifts(*greys) if self.dominant else first.frame.new_zeros(len(first.frame), 0, 3)
         for level in reversed(range(len(first.features))):
             features0, features1 = first.features[level], second.features[level]
             own, other = torch.cat([features0, features1]), torch.cat([features1, features0])
@@ -147,7 +160,9 @@ class MotionStage(Stage):
             else:
                 state = torch.zeros(batch, STATE_CHANNELS, rows, columns, device=own.device)
             if self.search is not None and level < SEARCHED_LEVELS:
-                choices.insert(0, self.search(torch.cat([first.keys[level], second.keys[level]]), state))
+                keys = torch.cat([first.keys[level], second.keys[level]])
+                grey = torch.cat([each[level] for each in greys])
+                choices.insert(0, self.search(keys, grey, state, shifts, level))
                 state = torch.cat([choices[0].flow(), state[:, 2:]], 1)
             states.insert(0, state + self._correction(own, other, state).float())
         return PairMotion(first, second, states, find_stillness(first.frame, second.frame), tuple(choices))
@@ -157,7 +172,13 @@ class MotionStage(Stage):
         lost = outside(flow)
         other = warp(other, flow) * (1 - lost)
         round_trip = flow + warp(flow.roll(len(flow) // 2, 0), flow)
-        inputs = [squash(4 * flow) / 4, squash(4 * slopes(flow)), squash(4 * round_trip), lost, state[:, 2:]]
+        inputs = [
+            squash(4 * as_shown(flow, CELL)) / 4,
+            squash(4 * slopes(flow)),
+            squash(4 * round_trip),
+            lost,
+            state[:, 2:],
+        ]
         return self.update(own, other, match(own, other), *inputs)
 
 

@@ -27,6 +27,8 @@ template <class T> struct AdvanceState {
 };
 FUSED_KERNEL(advance_state, AdvanceState)
 
+DEVICE float as_shown(float speed, int unit) { return clamp(speed, -FASTEST_SHOWN / unit, FASTEST_SHOWN / unit); }
+
 // z counts, for each direction, the chunks of features and then what describes the state.
 template <class T> struct MotionInput {
     const T *first, *second;
@@ -54,7 +56,7 @@ template <class T> struct MotionInput {
         const Float4 along_y = load4(own_state + 8 * size.clamped(x, y + 1)) - load4(own_state + 8 * size.clamped(x, y - 1));
         const Float8 trip = own + landing.eight(state + 8 * (1 - direction) * size.cells());
         const Float4 slopes = squash(Float4{along_x[0], along_x[1], along_y[0], along_y[1]} * 4.0f);
-        const Float4 flows = squash(Float4{own[0], own[1], trip[0], trip[1]} * 4.0f);
+        const Float4 flows = squash(Float4{as_shown(own[0], CELL), as_shown(own[1], CELL), trip[0], trip[1]} * 4.0f);
         const float inputs[16] = {flows[0] / 4, flows[1] / 4, slopes[0], slopes[1], slopes[2], slopes[3], flows[2], flows[3],
                                  lost, own[2], own[3], own[4], own[5], own[6], own[7], 0};
         input.write(target, STATE_AT, inputs);

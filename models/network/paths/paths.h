@@ -47,7 +47,8 @@ template <int SPACING> DEVICE void path_inputs(float* inputs, Paths paths, int x
     const Float4 own = paths.at(x, y);
     const Float4 dx = paths.at(x + 1, y) - paths.at(x - 1, y), dy = paths.at(x, y + 1) - paths.at(x, y - 1);
     const Float4 slopes = squash(Float4{dx[0] + dx[2], dx[1] + dx[3], dy[0] + dy[2], dy[1] + dy[3]} * 0.5f);
-    const Float4 speeds = squash(Float4{(own[0] + own[2]) / 2, (own[1] + own[3]) / 2, own[0] - own[2], own[1] - own[3]});
+    const float across = as_shown((own[0] + own[2]) / 2, 1), down = as_shown((own[1] + own[3]) / 2, 1);
+    const Float4 speeds = squash(Float4{across, down, own[0] - own[2], own[1] - own[3]});
     UNROLL for (int i = 0; i < 2; ++i) inputs[4 + i] = speeds[i] / 4, inputs[10 + i] = speeds[2 + i] / 2;
     UNROLL for (int i = 0; i < 4; ++i) inputs[6 + i] = slopes[i] / 2;
 }

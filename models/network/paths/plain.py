@@ -12,7 +12,7 @@ from torch.nn import functional as F
 import dain_ops
 from dain.models.layers import outside, slopes, split_cells, squash, warp
 from dain.models.network.layout import CELL, REFINEMENT_CHANNELS
-from dain.models.network.motion.plain import inverse_depth
+from dain.models.network.motion.plain import as_shown, inverse_depth
 
 _SHORTEST_TIME = 1e-3
 
@@ -64,7 +64,7 @@ def path_inputs(paths: Tensor, t: Tensor, cell: int) -> Tensor:
     """What a refinement needs to know of the paths. Differences matter more than speed itself."""
     velocity0, velocity1 = paths[:, 0:2].detach(), paths[:, 2:4].detach()
     velocity = (velocity0 + velocity1) / 2
-    motion = [squash(velocity) / 4, squash(slopes(velocity)) / 2, squash(velocity0 - velocity1) / 2]
+    motion = [squash(as_shown(velocity, 1)) / 4, squash(slopes(velocity)) / 2, squash(velocity0 - velocity1) / 2]
     return torch.cat([blend_inputs(paths, t, cell), *motion], 1)
 
 

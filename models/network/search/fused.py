@@ -6,7 +6,7 @@ from torch import Tensor
 from dain.models.network.blocks.fused import FusedBlock
 from dain.models.network.common.frames import FrameRing
 from dain.models.network.common.structs import Size
-from dain.models.network.layout import KEYS, STATE_CHANNELS
+from dain.models.network.layout import KEYS, STATE_CHANNELS, THUMBNAIL_CELL
 from dain.models.network.search.plain import search_extent
 
 
@@ -18,18 +18,38 @@ class FusedSearch:
         self.key_input, self._gate_input = key.new_input(1, size), gate.new_input(2, size)
         self.keys = ring.new_buffer(ring.slots, 2, size.height, size.width, KEYS // 2, dtype=torch.int8)
         self._matches = ring.new_buffer(2, size.height, size.width, 4)
+        self._chosen = ring.new_buffer(2, size.height, size.width, STATE_CHANNELS)
 
     def make_keys(self, slot: int) -> None:
         """From the features in `key_input`."""
         prediction = self._key(self.key_input.values)
         self._ring.launch("round_keys", self._size, prediction=prediction, keys=self.keys[slot], size=self._size)
 
-    def choose(self, slot: int, state: Tensor) -> None:
-        """Replaces the flow in `state` wherever the gate prefers another."""
+    def choose(self, slot: int, state: Tensor, shifts: tuple[Tensor | None, int], greys: Tensor) -> Tensor:
+        """`state` with another flow wherever the gate prefers one. `shifts` holds them, if any, and this level."""
         ring, size, matches = self._ring, self._size, self._matches
         keys, extent = (self.keys[slot - 1], self.keys[slot], size, 1), (*size, 2)
         searchers = search_extent(ring.like, *extent)
         ring.launch("search_widely", searchers, keys=keys, flows=state, flow_channels=STATE_CHANNELS, matches=matches)
-        ring.launch("gate_input", extent, keys=keys, state=state, matches=matches, input=self._gate_input)
-        gate = self._gate(self._gate_input.values)
-        ring.launch("choose_flow", extent, prediction=gate, matches=matches, state=state, size=size)
+        ring.launch(
+            "gate_input",
+            extent,
+            keys=keys,
+            state=state,
+            matches=matches,
+            shifts=shifts,
+            greys=tuple((greys[each], size.times(THUMBNAIL_CELL)) for each in (slot - 1, slot)),
+            input=self._gate_input,
+        )
+        gates, chosen = self._gate(self._gate_input.values), self._chosen
+        ring.launch(
+            "choose_flow",
+            extent,
+            prediction=gates,
+            matches=matches,
+            shifts=shifts,
+            state=state,
+            chosen=chosen,
+            size=size,
+        )
+        return chosen

@@ -1,6 +1,7 @@
 // Around the wide search's two blocks (plain.py).
 #pragma once
 
+#include "dominant/shifts.h"
 #include "search/keys.h"
 #include "motion/update.h"
 
@@ -31,6 +32,8 @@ FUSED_KERNEL(round_keys, RoundKeys)
 template <class T> struct GateInput {
     KeyPairs keys;
     const float *state, *matches;
+    Shifts shifts;
+    Grey first, second;
     BlockInput<T> input;
 
     static DEVICE float log_length(float u, float v) { return logf(1 + sqrtf(u * u + v * v)); }
@@ -49,7 +52,8 @@ template <class T> struct GateInput {
         const Float4 along_y = load4(own_matches + 4 * size.clamped(x, y + 1)) - load4(own_matches + 4 * size.clamped(x, y - 1));
         const float found_fit = key.dot(keys.other(direction).at(target)) * (1.0f / (KEY_UNIT * KEY_UNIT));
 
-        float channels[GATE_INPUTS] = {};
+        constexpr int SHIFTS_AT = KEYS + STATE_CHANNELS - 2 + FIT_INPUTS;
+        float channels[SHIFTS_AT + SHIFT_INPUTS] = {};
         UNROLL for (int i = 0; i < 16; ++i)
             channels[i] = key.low.levels[i] * (4.0f / KEY_UNIT), channels[16 + i] = key.high.levels[i] * (4.0f / KEY_UNIT);
         UNROLL for (int i = 2; i < STATE_CHANNELS; ++i) channels[KEYS + i - 2] = own[i];
@@ -60,7 +64,13 @@ template <class T> struct GateInput {
             log_length(along_x[0], 0), log_length(along_x[1], 0), log_length(along_y[0], 0), log_length(along_y[1], 0),
             size.outside(x + own[0], y + own[1])};
         UNROLL for (int i = 0; i < FIT_INPUTS; ++i) channels[KEYS + STATE_CHANNELS - 2 + i] = inputs[i];
-        input.write(own_start + cell, 0, channels);
+        if (shifts.values) {
+            shifts.write_inputs(channels + SHIFTS_AT, direction ? second : first, direction ? first : second, x, y, own[0], own[1], direction);
+            return input.write(own_start + cell, 0, channels);
+        }
+        float without_shifts[GATE_INPUTS];
+        UNROLL for (int i = 0; i < GATE_INPUTS; ++i) without_shifts[i] = channels[i];
+        input.write(own_start + cell, 0, without_shifts);
     }
 };
 FUSED_KERNEL(gate_input, GateInput)
@@ -69,13 +79,21 @@ template <class T> struct ChooseFlow {
     const T* prediction;
     const float* bias;
     const float* matches;
-    float* state;
+    Shifts shifts;
+    const float* state;
+    float* chosen;
     Size size;
 
     DEVICE void operator()(int x, int y, int direction) const {
         const int cell = direction * size.cells() + size.at(x, y);
-        if (float(prediction[VECTOR * cell]) + bias[0] > GATE_THRESHOLD)
-            UNROLL for (int axis = 0; axis < 2; ++axis) state[STATE_CHANNELS * cell + axis] = matches[4 * cell + axis];
+        const Float8 gates = load8(prediction + VECTOR * cell) + load8(bias);
+        Float8 own = load8(state + STATE_CHANNELS * cell);
+        if (gates[0] > GATE_THRESHOLD) own[0] = matches[4 * cell], own[1] = matches[4 * cell + 1];
+        float best = GATE_THRESHOLD;
+        UNROLL for (int k = 0; k < SHIFTS; ++k)
+            if (shifts.values && gates[1 + k] > best)
+                best = gates[1 + k], own[0] = shifts.flow(k, 0, direction), own[1] = shifts.flow(k, 1, direction);
+        store(chosen + STATE_CHANNELS * cell, own);
     }
 };
 FUSED_KERNEL(choose_flow, ChooseFlow)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from dain.models.layers import Block, landing_points, outside, slopes, warp
+from dain.models.network.dominant.plain import shift_flows, shift_inputs
 from dain.models.network.kernels import LIBRARY, SEARCH_SOURCE, launch
 from dain.models.network.layout import (
     DISTANCE_COST,
@@ -19,36 +20,45 @@ from dain.models.network.layout import (
     KEYS,
     SEARCH_REACH,
     SEARCH_SHARPNESS,
+    SHIFT_INPUTS,
     STATE_CHANNELS,
     VECTOR,
 )
 
 
 class Choice(NamedTuple):
-    """The two flows that each cell has to choose from, in cells. The batch holds both directions."""
+    """The flows that each cell has to choose from, in cells. The batch holds both directions."""
 
     inherited: Tensor
     found: Tensor
     gate: Tensor  # positive where the found one is taken
+    shifts: Tensor  # (2B,K,2,1,1): the frame's dominant shifts, if the network has them
+    shift_gates: Tensor  # (2B,K,h,w). The shift with the largest positive one overrules the other two flows.
 
-    def flow(self) -> Tensor:
+    def local_flow(self) -> Tensor:
         # Never a mix: halfway between an object's motion and its background's there is nothing.
         return torch.where(self.gate > 0, self.found, self.inherited)
 
+    def flow(self) -> Tensor:
+        flow, best = self.local_flow(), torch.zeros_like(self.gate)
+        for shift, gate in zip(self.shifts.unbind(1), self.shift_gates[:, :, None].unbind(1), strict=True):
+            flow, best = torch.where(gate > best, shift, flow), torch.maximum(gate, best)
+        return flow
+
 
 class WideSearch(nn.Module):
-    def __init__(self, width: int, pairs: int) -> None:
+    def __init__(self, width: int, pairs: int, dominant: bool) -> None:
         super().__init__()
         self.key = Block(FEATURES, 2 * width, 1, KEYS, head_gain=1)
-        # Only the first output is used. A whole vector of them keeps the head on the fast convolutions.
-        self.gate = Block(KEYS + STATE_CHANNELS - 2 + FIT_INPUTS, width, pairs, VECTOR)
+        # Only the first few outputs are used. A whole vector of them keeps the head on the fast convolutions.
+        self.gate = Block(KEYS + STATE_CHANNELS - 2 + FIT_INPUTS + dominant * SHIFT_INPUTS, width, pairs, VECTOR)
 
     def keys(self, features: Tensor) -> Tensor:
         """Unit vectors, (B,KEYS,h,w), to compare cells by."""
         return F.normalize(self.key(features).float(), dim=1, eps=1e-6)
 
-    def forward(self, keys: Tensor, state: Tensor) -> Choice:
-        """`keys` and `state` hold the first frame's batch and then the second's."""
+    def forward(self, keys: Tensor, grey: Tensor, state: Tensor, shifts: Tensor, level: int) -> Choice:
+        """`keys`, `grey` and `state` hold the first frame's batch and then the second's. `shifts` may be (B,0,3)."""
         with torch.no_grad():
             flow, levels = state[:, :2], (KEY_UNIT * keys).round()
             found, probability, fit = best_matches(levels, flow).split([2, 1, 1], 1)
@@ -59,7 +69,10 @@ class WideSearch(nn.Module):
             fits = torch.cat([found_fit, fit, 2 * (found_fit - fit), taken, probability], 1)
             jumps = torch.cat([_length(found - flow), slopes(found).abs()], 1).log1p()
             inputs = [levels * (4 / KEY_UNIT), state[:, 2:].detach(), fits, *trips, jumps, outside(flow)]
-        return Choice(flow, found, 4 * (self.gate(*inputs)[:, :1].float() - GATE_THRESHOLD))
+            if count := shifts.shape[1]:
+                inputs += shift_inputs(grey, flow, shifts, level)
+        gates = 4 * (self.gate(*inputs)[:, : 1 + count].float() - GATE_THRESHOLD)
+        return Choice(flow, found, gates[:, :1], shift_flows(shifts, level), gates[:, 1:])
 
 
 def best_matches(levels: Tensor, flow: Tensor) -> Tensor:
