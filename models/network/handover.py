@@ -5,7 +5,7 @@ from torch import Tensor
 
 from dain.models.network.layout import KEY_UNIT, SEARCHED_LEVELS
 from dain.models.network.motion.fused import FusedMotion
-from dain.models.network.motion.plain import EncodedFrame, PairMotion
+from dain.models.network.motion.plain import EncodedFrame, Neighbour, PairMotion
 from dain.models.network.stillness.plain import Stillness, alikeness, change_between, find_stillness
 
 
@@ -26,15 +26,21 @@ def finest_state(fused: FusedMotion, slot: int) -> Tensor:
     return fused.states[slot].permute(0, 3, 1, 2).contiguous()
 
 
+def neighbour(fused: FusedMotion, slot: int, interval: float) -> Neighbour:
+    tracking, background = fused.tracking, fused.backgrounds[slot].permute(0, 3, 1, 2).contiguous()
+    blobs = None if tracking is None else tracking.blobs[slot] * tracking.has_blob[slot, ..., None]
+    return Neighbour(finest_state(fused, slot), interval, background, blobs)
+
+
 def pair_motion(fused: FusedMotion, slot: int) -> PairMotion:
     first, second = encoded_frame(fused, slot - 1), encoded_frame(fused, slot)
     if fused.ring.shrink == 1:
         stillness = Stillness(alikeness(change_between(first.frame, second.frame)), _bits(fused.stillness.frozen[slot]))
     else:
         stillness = find_stillness(first.frame, second.frame)
-    return PairMotion(
-        first, second, [finest_state(fused, slot)], stillness, overlays=_bits(fused.stillness.overlays[slot])
-    )
+    state, _, background, blobs = neighbour(fused, slot, 1)
+    overlays = _bits(fused.stillness.overlays[slot])
+    return PairMotion(first, second, [state], stillness, overlays=overlays, background=background, blobs=blobs)
 
 
 def _picture(fused: FusedMotion, frame: Tensor) -> Tensor:

@@ -112,6 +112,26 @@ LINE_FLICKER = 10 / 255  # is assumed, unless the line changes by more, in time 
 LINE_MARGIN = 4.003  # The mean contrast is so many times the flicker.
 LINE_SIDE_CHANGE = 1.1 / 255  # Both sides change by so much more than the line.
 
+# Even light. The curves are used only if they leave little of the difference between matched pixels.
+LEVELS, QUANTILES, KNOTS = 256, 32, 65
+MOST_LIGHT_ERROR_LEFT, LEAST_LIGHT_GAIN = 0.7, 1 / 255
+MOST_CONTRAST_RATIO = 16.0
+FEWEST_LIGHT_SAMPLES = 64
+
+# Tracking. Lengths are in samples of the finest thumbnail, which are 2 pixels wide.
+BLOB_CHANNELS = 16
+OUTLIER_CONTRAST = 0.07
+LARGEST_BLOB = 13
+BLOB_RING = 3  # The ring lies from 2 to this many samples outside a blob's box.
+MOST_CLUTTER, MOST_CAMOUFLAGE = 0.25, 0.45
+TRACK_REACH, WITNESS_REACH = 16, 2  # cells
+SLOWEST_TRACK = 2.5  # against the background. The network follows what is slower.
+# A track's doubt is a sum with these weights. They come from a logistic fit to which tracks mended a frame and which
+# spoilt it, in real and generated clips. The limit is well on the side of drawing nothing.
+CLUTTER_DOUBT, CAMOUFLAGE_DOUBT, MISFIT_DOUBT, LUCK_DOUBT = 24.0, 4.0, 4.5, 0.43
+LOWEST_LOG_CHANCE = -7.5  # A pattern that repeats is no matter of luck, so a lower chance proves no more.
+MOST_DOUBT = 1.3
+
 # The layers on a CPU.
 PANEL = 32  # output channels whose weights lie together
 CELLS_AT_ONCE = 96

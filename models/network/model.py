@@ -10,11 +10,15 @@ from dain.models.layers import upsample
 from dain.models.network.config import NetworkSize
 from dain.models.network.kernels import LIBRARY, has_amx, has_bfloat16_vectors, uses_tensor_cores
 from dain.models.network.layout import CELL
+from dain.models.network.light.plain import find_tone_curves
+from dain.models.network.motion.background import background_flow
 from dain.models.network.motion.plain import EncodedFrame, MotionStage, PairMotion, full_size_flow_and_depth
 from dain.models.network.rendering.plain import RenderStage
 from dain.models.network.splat.plain import draft
 from dain.models.network.stillness.overlays import find_overlays, hold
 from dain.models.network.stream import FusableStages, NetworkStream
+from dain.models.network.tracking.drawing import draw_tracks
+from dain.models.network.tracking.tracks import Witness, find_tracks
 from dain_ops.runtime.torch_internals import autograd_is_watching, is_transformed
 
 # On a CPU and on a GPU. For smaller frames, laying out the weights and buffers costs more than one call saves.
@@ -108,7 +112,10 @@ class Network(MotionInterpolator):
         return 1.0, 0.5, 0.25
 
     def render(self, motion: PairMotion, t: float | Tensor) -> Tensor:
-        return _finished(self.rendering(motion, _times(t, motion.first.frame)).frame, motion, t)
+        background = background_flow(motion.states) if motion.background is None else motion.background
+        motion = motion._replace(tone_curves=find_tone_curves(motion.first.frame, motion.second.frame, background))
+        frame = self.rendering(motion, _times(t, motion.first.frame)).frame
+        return _finished(frame if motion.blobs is None else _with_tracks(frame, motion, float(t)), motion, t)
 
     def _fusable_stages(self) -> FusableStages:
         earlier = super()._fusable_stages()
@@ -147,6 +154,20 @@ def _is_being_traced(device: torch.device) -> bool:
     if torch.compiler.is_compiling() or torch.jit.is_tracing():
         return True
     return device.type == "cuda" and torch.cuda.is_current_stream_capturing()
+
+
+def _with_tracks(frame: Tensor, motion: PairMotion, t: float) -> Tensor:
+    assert motion.blobs is not None
+    before, after = (
+        Witness(other.blobs[side], other.background[1 - side], other.interval)
+        if other and other.blobs is not None and other.background is not None
+        else None
+        for side, other in enumerate((motion.before, motion.after))
+    )
+    if not 0 < t < 1 or not (before or after):
+        return frame
+    tracks = find_tracks(motion.blobs, (motion.first.thumbnails[0], motion.second.thumbnails[0]), before, after, t)
+    return draw_tracks(frame, motion.at_full_size()[:2], motion.blobs, tracks, t)
 
 
 def _finished(result: Tensor, motion: PairMotion, t: float | Tensor) -> Tensor:

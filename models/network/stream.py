@@ -16,12 +16,14 @@ from dain.models.network import handover
 from dain.models.network.common.frames import FrameRing
 from dain.models.network.kernels import LIBRARY, stored_type
 from dain.models.network.layout import CELL
+from dain.models.network.motion.background import background_flow
 from dain.models.network.motion.fused import FusedMotion
 from dain.models.network.motion.plain import EncodedFrame, MotionStage, Neighbour, Originals, PairMotion
 from dain.models.network.rendering.fused import FusedRendering
 from dain.models.network.rendering.plain import RenderStage
 from dain.models.network.splat.fused import FusedSplat
 from dain.models.network.stillness.plain import find_stillness
+from dain.models.network.tracking.blobs import find_blobs
 
 _MOST_PIXELS = 16384**2  # The kernels count pixels in 32 bits.
 _FEWEST_PIXELS_TO_PACK = 3840 * 1600
@@ -85,7 +87,7 @@ class NetworkStream(FrameStream):
             is_large = shape[2:].numel() >= _FEWEST_PIXELS_TO_PACK
             packs = is_large and shape[1] == 3 and self._shrink > 1 and "render" in self.fused
             ring = FrameRing(shape, self._device, stored_type(self._dtype), self._slots, self._shrink, packs)
-            self._fused_motion = FusedMotion(self._stages.motion, ring, self._replayer)
+            self._fused_motion = FusedMotion(self._stages.motion, ring, self._replayer, tracks=self._curves)
         if "render" in self.fused:
             result = ring.new_buffer(*shape) if self._lent is None else self._lent
             if self._stages.rendering is None:
@@ -147,8 +149,8 @@ class NetworkStream(FrameStream):
             self._replayer.run(self._rendering.render, slot)
             return self._rendering.result
         motion = self._plain_motion(slot)._replace(
-            before=None if before is None else Neighbour(self._state((slot - 1) % self._slots), before),
-            after=None if after is None else Neighbour(self._state((slot + 1) % self._slots), after),
+            before=None if before is None else self._neighbour((slot - 1) % self._slots, before),
+            after=None if after is None else self._neighbour((slot + 1) % self._slots, after),
         )
         return self._model.render(motion, t).contiguous()
 
@@ -161,16 +163,21 @@ class NetworkStream(FrameStream):
             self._replayer.run(self._fused_motion.estimate, slot)
         else:
             motion = self._model.estimate(self._encoding((slot - 1) % self._slots), self._encoding(slot))
+            if self._curves:
+                background = background_flow(motion.states)
+                blobs = find_blobs(motion.first.thumbnails[0], motion.second.thumbnails[0], background)
+                motion = motion._replace(background=background, blobs=blobs)
             self._motions[slot] = self._with_originals(motion, slot)
         self._estimated = self._pushed
 
     def _encoding(self, slot: int) -> EncodedFrame:
         return handover.encoded_frame(self._fused_motion, slot) if self.fused else self._encodings[slot]
 
-    def _state(self, slot: int) -> Tensor:
+    def _neighbour(self, slot: int, interval: float) -> Neighbour:
         if "estimate" in self.fused:
-            return handover.finest_state(self._fused_motion, slot)
-        return self._motions[slot].states[0]
+            return handover.neighbour(self._fused_motion, slot, interval)
+        motion = self._motions[slot]
+        return Neighbour(motion.states[0], interval, motion.background, motion.blobs)
 
     def _plain_motion(self, slot: int) -> PairMotion:
         if slot not in self._motions:

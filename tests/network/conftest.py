@@ -1,3 +1,5 @@
+import copy
+
 import cv2
 import numpy as np
 import pytest
@@ -41,3 +43,22 @@ def picture(request):
         return torch.from_numpy(rgb).permute(2, 0, 1)[None].contiguous() / 255
 
     return resized
+
+
+@pytest.fixture
+def tensors():
+    """Turns RGB arrays into (1,3,H,W) frames."""
+    return lambda frames: [torch.from_numpy(frame).permute(2, 0, 1)[None].contiguous() / 255 for frame in frames]
+
+
+@pytest.fixture
+def plain_twin():
+    """A copy of a model whose streams run none of the fused stages."""
+
+    def twin(model):
+        model = copy.deepcopy(model)
+        model.encode = model.motion.encode
+        assert model.stream().fused == ()
+        return model
+
+    return twin

@@ -37,6 +37,12 @@ DEVICE Float4 pixel(const Packed* frame, int index) {
 #endif
 }
 
+template <class Pixels> DEVICE Float4 sample_frame(const Pixels* frame, Size size, float x, float y) {
+    const Bilinear at(size, x, y);
+    const int below = at.corner + at.down;
+    return at.blend(pixel(frame, at.corner), pixel(frame, at.corner + at.right), pixel(frame, below), pixel(frame, below + at.right));
+}
+
 // A kernel that touches whole frames comes in a second form, name_packed.
 #define FRAME_KERNEL(name, Kernel)                                \
     template <class> using Kernel##OfFloats = Kernel<float>;      \

@@ -9,6 +9,7 @@ struct Size {
     DEVICE int64 before(int item) const { return int64(item) * cells(); }  // in a batch
     DEVICE int at(int x, int y) const { return y * int(width) + x; }
     DEVICE int clamped(int x, int y) const { return at(clamp(x, 0, int(width) - 1), clamp(y, 0, int(height) - 1)); }
+    template <class N> DEVICE bool holds(N x, N y) const { return (x >= 0) & (x < N(width)) & (y >= 0) & (y < N(height)); }
 
     DEVICE float outside(float x, float y) const {
         const float beyond = greater(greater(-x, x - float(int(width) - 1)), greater(-y, y - float(int(height) - 1)));

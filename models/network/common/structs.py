@@ -79,6 +79,7 @@ class Prediction(NamedTuple):
 
 class Synthesis(NamedTuple):
     frames: FramePair
+    tone_curves: Tensor | None
     frozen: Tensor
     prediction: Prediction
     time: Tensor

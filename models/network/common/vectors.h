@@ -32,6 +32,14 @@ LANEWISE(+) LANEWISE(-) LANEWISE(*)
 DEVICE float inverse_root(float x) { return rsqrtf(x); }
 DEVICE float inverse(float x) { return __fdividef(1.0f, x); }
 DEVICE float exponential(float x) { return __expf(x); }
+DEVICE Float4 lowest(Float4 a, Float4 b) { return Float4{fminf(a[0], b[0]), fminf(a[1], b[1]), fminf(a[2], b[2]), fminf(a[3], b[3])}; }
+DEVICE Float4 highest(Float4 a, Float4 b) { return Float4{fmaxf(a[0], b[0]), fmaxf(a[1], b[1]), fmaxf(a[2], b[2]), fmaxf(a[3], b[3])}; }
+DEVICE int lowest_bit(unsigned long long bits) { return __ffsll(bits) - 1; }
+DEVICE int highest_bit(uint32 bits) { return 31 - __clz(bits); }
+
+// Whole numbers give the same result in any order, so these keep a GPU's frames the same on every run.
+DEVICE void accumulate(int64* total, int64 value) { atomicAdd(reinterpret_cast<unsigned long long*>(total), value); }
+template <class N> DEVICE void keep_largest(N* target, N value) { atomicMax(target, value); }
 
 DEVICE Float4 load4(const float* source) {
     const float4 raw = __ldg(reinterpret_cast<const float4*>(source));
@@ -91,13 +99,23 @@ typedef float Float8 __attribute__((vector_size(32)));
 
 DEVICE float inverse_root(float x) { return 1.0f / sqrtf(x); }
 DEVICE float inverse(float x) { return 1.0f / x; }
+DEVICE Float4 lowest(Float4 a, Float4 b) { return a < b ? a : b; }
+DEVICE Float4 highest(Float4 a, Float4 b) { return a > b ? a : b; }
+DEVICE int lowest_bit(unsigned long long bits) { return __builtin_ctzll(bits); }
+DEVICE int highest_bit(uint32 bits) { return 31 - __builtin_clz(bits); }
+
+DEVICE void accumulate(int64* total, int64 value) { *total += value; }  // The kernel must run with `whole_planes`.
+template <class N> DEVICE void keep_largest(N* target, N value) {
+    N old = __atomic_load_n(target, __ATOMIC_RELAXED);
+    while (old < value && !__atomic_compare_exchange_n(target, &old, value, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {}
+}
 
 // Within 4e-6 of expf. Unlike a library call it inlines, so the vector registers need not be saved around it.
 DEVICE float exponential(float x) {
     const float power = clamp(x * 1.44269504f, -125.0f, 125.0f);
-    const int whole = int(power + 127.5f);  // the biased exponent
-    const float f = (power - float(whole - 127)) * 0.69314718f;
-    const int bits = whole << 23;
+    const int exponent = int(power + 127.5f);  // with its bias
+    const float f = (power - float(exponent - 127)) * 0.69314718f;
+    const int bits = exponent << 23;
     float scale;
     memcpy(&scale, &bits, sizeof scale);
     return scale * (1 + f * (1 + f * (0.5f + f * (1 / 6.0f + f * (1 / 24.0f + f * (1 / 120.0f))))));
@@ -122,6 +140,11 @@ DEVICE Float4 exact_mix(Float4 a, Float4 b, float share) { return share < 0.5f ?
 DEVICE float sum(const Float8& v) { return ((v[0] + v[4]) + (v[1] + v[5])) + ((v[2] + v[6]) + (v[3] + v[7])); }
 DEVICE float dot3(Float4 a, Float4 b) { return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]; }
 DEVICE Float4 absolute(Float4 v) { return Float4{fabsf(v[0]), fabsf(v[1]), fabsf(v[2]), fabsf(v[3])}; }
+DEVICE float largest3(Float4 v) { return greater(greater(v[0], v[1]), v[2]); }
+DEVICE float difference3(Float4 a, Float4 b) { return largest3(absolute(a - b)); }
+DEVICE float distance3(Float4 a, Float4 b) { return fabsf(a[0] - b[0]) + fabsf(a[1] - b[1]) + fabsf(a[2] - b[2]); }
+// The nearest whole number. Anything wild comes out far from every frame, and safe to add to.
+DEVICE int whole(float x) { return int(rintf(clamp(x, -1e6f, 1e6f))); }
 
 DEVICE float squash(float x) { return x * inverse_root(1 + fabsf(x)); }
 DEVICE Float4 squash(Float4 v) {

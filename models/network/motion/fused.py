@@ -14,6 +14,7 @@ from dain.models.network.motion.matching import match_features
 from dain.models.network.motion.plain import MotionStage, pyramid_cells
 from dain.models.network.search.fused import FusedSearch
 from dain.models.network.stillness.fused import FusedStillness
+from dain.models.network.tracking.fused import FusedTracking
 
 _DIRECTIONS = 2
 
@@ -41,8 +42,8 @@ class _Level:
 
 
 class FusedMotion:
-    def __init__(self, stage: MotionStage, ring: FrameRing, replayer: Replayer) -> None:
-        self.ring, self._replayer = ring, replayer
+    def __init__(self, stage: MotionStage, ring: FrameRing, replayer: Replayer, tracks: bool = False) -> None:
+        self.ring, self.replayer = ring, replayer
         self._blocks = _Blocks(stage, ring)
         self.levels = [
             _Level(index, Size(columns, rows), ring, self._blocks)
@@ -50,6 +51,8 @@ class FusedMotion:
         ]
         self.features, self.warped = self.levels[0].features, self.levels[0].warped
         self.states = ring.new_buffer(ring.slots, *self.levels[0].state.shape)
+        self.backgrounds = ring.new_buffer(*self.states.shape[:-1], 2)
+        self.tracking = FusedTracking(ring, self.levels[0].thumbnails, self.backgrounds) if tracks else None
         self.stillness = FusedStillness(ring)
         self._shifts = FusedShifts(ring, [level.greys for level in self.levels]) if stage.dominant else None
 
@@ -76,11 +79,11 @@ class FusedMotion:
                 grey=level.greys[slot],
             )
             picture, size = level.thumbnails[slot], level.size.times(THUMBNAIL_CELL)
-            with self._replayer.branch() as join:
+            with self.replayer.branch() as join:
                 self._encode_level(level, slot)
             joins.append(join)
             if self._shifts and self._shifts.level == level.index:
-                with self._replayer.branch() as transformed:
+                with self.replayer.branch() as transformed:
                     self._shifts.transform(slot)
         return joins, transformed
 
@@ -95,19 +98,28 @@ class FusedMotion:
 
     def estimate(self, slot: int, encoded: Sequence[Join] = (), transformed: Join = no_wait) -> None:
         """The motion from the frame in the slot before this one."""
-        with self._replayer.branch():
+        with self.replayer.branch():
             self.stillness.find(slot)
-        with self._replayer.branch() as shifted:
+        with self.replayer.branch() as shifted:
             transformed()
             shifts = self._shifts.find(slot) if self._shifts else None
         for level in reversed(self.levels):
             if encoded:
                 encoded[level.index]()
             state = level.state
+            if level.index == 0:
+                with self.replayer.branch():
+                    self._find_background(state, slot)
             if level.search:
                 shifted()
                 state = level.search.choose(slot, state, (shifts, level.index), level.greys)
             self._update(level, state, slot)
+
+    def _find_background(self, state: Tensor, slot: int) -> None:
+        cells, background = self.ring.cells, self.backgrounds[slot]
+        self.ring.launch("find_background", (*cells, _DIRECTIONS), state=state, size=cells, background=background)
+        if self.tracking:
+            self.tracking.find_blobs(slot)
 
     def _update(self, level: _Level, state: Tensor, slot: int) -> None:
         """Corrects a level's state, and hands it on to the next finer one."""

@@ -59,6 +59,8 @@ class Neighbour(NamedTuple):
 
     state: Tensor  # its finest motion state
     interval: float  # its length in time, as a multiple of the other pair's
+    background: Tensor | None = None  # These two let small things be tracked.
+    blobs: Tensor | None = None
 
 
 class Originals(NamedTuple):
@@ -77,11 +79,14 @@ class PairMotion(NamedTuple):
     states: list[Tensor]
     stillness: Stillness
     choices: tuple[Choice, ...] = ()  # the wide search's, finest first
+    tone_curves: Tensor | None = None  # Rendering adds them.
     # A stream adds the rest.
     before: Neighbour | None = None
     after: Neighbour | None = None
     originals: Originals | None = None
     overlays: Tensor | None = None
+    background: Tensor | None = None
+    blobs: Tensor | None = None
 
     def at_full_size(self) -> Originals:
         return self.originals or Originals(self.first.frame, self.second.frame, self.first.size, self.stillness)

@@ -55,11 +55,6 @@ template <int SPACING> DEVICE void path_inputs(float* inputs, Paths paths, int x
 
 // The sums are fixed-point integers, whose order does not matter, so a GPU gives the same bits on every run.
 constexpr float FIXED_POINT = 1 << 28;
-#ifdef __CUDACC_RTC__
-DEVICE void accumulate(int64* total, int64 value) { atomicAdd(reinterpret_cast<unsigned long long*>(total), value); }
-#else
-DEVICE void accumulate(int64* total, int64 value) { *total += value; }
-#endif
 
 template <class T> struct ProjectFlow {
     const float* state;

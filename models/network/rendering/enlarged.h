@@ -20,6 +20,7 @@ FUSED_KERNEL(pixel_paths, PixelPaths)
 
 template <class Pixels> struct FinishEnlarged {
     PairOf<Pixels> frames;
+    Light any_light;
     const uint8 *frozen, *overlays;
     const float* time;
     Paths paths;
@@ -27,24 +28,25 @@ template <class Pixels> struct FinishEnlarged {
     int64 holding;
     Planes result;
 
-    DEVICE Float4 blend(int x, int y, Float4 flow, const Bilinear& at, float t) const {
+    DEVICE Float4 blend(Light light, int x, int y, Float4 flow, const Bilinear& at, float t) const {
 #ifndef __CUDACC_RTC__
-        if (const WideFilters both(frames.size, x, y, flow); both.are_inside())
+        if (const WideFilters both(frames.size, x, y, flow); both.are_inside() && !light.curves)
             return both.blend(frames, Float4{} + ENLARGED_SHARPENING, Float4{}, second_frame_share(at.one(paths.mask_logit), t));
 #endif
         const FilterOf<Pixels> first(frames.first, frames.size, x, y, flow[0], flow[1], ENLARGED_SHARPENING, 0);
         const FilterOf<Pixels> second(frames.second, frames.size, x, y, flow[2], flow[3], ENLARGED_SHARPENING, 0);
-        return exact_mix(first.apply(), second.apply(), second_frame_share(at.one(paths.mask_logit), t));
+        return exact_mix(light.even(first.apply(), 0, t), light.even(second.apply(), 1, t), second_frame_share(at.one(paths.mask_logit), t));
     }
 
     DEVICE void operator()(int x, int y, int) const {
         const float t = *time, factor = float(frames.size.width) / float(paths.size.width);
         const Bilinear at(paths.size, (x + 0.5f) / factor - 0.5f, (y + 0.5f) / factor - 0.5f);
         const Float4 flow = flows(at.four(paths.velocities) * factor, t);
-        const Stay stay(frames, x, y, t, holding);
+        const Light light = any_light.if_needed();
+        const Stay stay(frames, light, x, y, t, holding);
         Float4 colour = stay.fade;
         if (!is_certainly_still(frozen, frames.size, x, y, flow) && !bit_at(overlays, frames.size.at(x, y))) {
-            const Float4 moved = blend(x, y, flow, at, t);
+            const Float4 moved = blend(light, x, y, flow, at, t);
             colour = exact_mix(moved, stay.held, stay.allowed * lesser(urge_to_stay(at.one(staying)), 1.0f));
         }
         result.write(x, y, 0, colour);

@@ -2,66 +2,15 @@
 // flow nor the 4x4 filters are ever stored.
 #pragma once
 
+#include "common/filters.h"
 #include "rendering/quads.h"
 #ifndef __CUDACC_RTC__
 #include "rendering/wide_filters.h"
 #endif
 
-// Four taps along one axis, starting one pixel before `corner`.
-struct AxisFilter {
-    int corner;
-    bool is_free;  // false where a limit holds the landing point, which then ignores the flow
-    float a, b;    // the landing point's distances from `corner` and from the next pixel
-    float sharpen, blur;
-
-    DEVICE AxisFilter(int origin, float flow, int size, float sharpen, float blur) : sharpen(sharpen), blur(blur) {
-        const float limit = size * 0.5f - 2;
-        const float landing = clamp(origin + clamp(flow, -limit, limit), 0.0f, float(size - 1));
-        is_free = landing == origin + flow;
-        corner = lesser(int(landing), size - 2);
-        a = landing - float(corner);
-        b = 1 - a;
-    }
-
-    DEVICE Float4 lobes() const {
-        return Float4{-b / 2 - sharpen, 1 - 1.5f * a + sharpen, 1 - 1.5f * b + sharpen, -a / 2 - sharpen};
-    }
-    DEVICE Float4 blur_taps() const { return Float4{b, a - 2 * b, b - 2 * a, a}; }
-    DEVICE Float4 taps() const { return Float4{0, b, a, 0} + lobes() * (a * b) + blur_taps() * blur; }
-};
-
-template <class Pixels> struct FilterOf {
-    const Pixels* frame;
-    Size size;
-    AxisFilter across, down;
-
-    DEVICE FilterOf(const Pixels* frame, Size size, int x, int y, float u, float v, float sharpen, float blur)
-        : frame(frame), size(size), across(x, u, int(size.width), sharpen, blur),
-          down(y, v, int(size.height), sharpen, blur) {}
-
-    DEVICE void load_row(Float4 (&pixels)[4], int j) const {
-        const int row = clamp(down.corner + j - 1, 0, int(size.height) - 1);
-        const int corner = size.at(across.corner, row);
-        pixels[0] = pixel(frame, corner - (across.corner > 0));
-        pixels[1] = pixel(frame, corner);
-        pixels[2] = pixel(frame, corner + 1);
-        pixels[3] = pixel(frame, corner + (across.corner + 2 < int(size.width) ? 2 : 1));
-    }
-
-    DEVICE Float4 apply() const {
-        const Float4 taps = across.taps(), row_taps = down.taps();
-        Float4 result = {}, p[4];
-        UNROLL for (int j = 0; j < 4; ++j) {
-            load_row(p, j);
-            result = result + ((p[0] * taps[0] + p[1] * taps[1]) + (p[2] * taps[2] + p[3] * taps[3])) * row_taps[j];
-        }
-        return result;
-    }
-};
-typedef FilterOf<float> AdaptiveFilter;
-
 template <class T> struct Synthesis {
     FramePair frames;
+    Light light;
     const uint8* frozen;
     const T* prediction;
     const float* bias;
@@ -71,7 +20,7 @@ template <class T> struct Synthesis {
 
     DEVICE Synthesis item(int z) const {
         const int64 pixels = frames.size.before(z);
-        return {frames.item(z), frozen + pixels / 8, prediction + PIXEL_OUTPUTS * pixels, bias, time + z, paths.item(z), holding};
+        return {frames.item(z), light.if_needed(), frozen + pixels / 8, prediction + PIXEL_OUTPUTS * pixels, bias, time + z, paths.item(z), holding};
     }
 };
 
@@ -106,12 +55,13 @@ struct Stay {
     Float4 fade, held;
     float allowed;
 
-    template <class Pixels> DEVICE Stay(PairOf<Pixels> frames, int x, int y, float t, bool holding) {
+    template <class Pixels> DEVICE Stay(PairOf<Pixels> frames, Light light, int x, int y, float t, bool holding) {
         const Float4 still0 = pixel(frames.first, frames.size.at(x, y)), still1 = pixel(frames.second, frames.size.at(x, y));
-        const float alikeness = alike(still0, still1);
+        const Float4 lit0 = light.even(still0, 0, t), lit1 = light.even(still1, 1, t), lit_fade = exact_mix(lit0, lit1, t);
+        const float alikeness = alike(lit0, lit1);
         fade = exact_mix(still0, still1, t);
         allowed = holding ? 1 : alikeness;
-        held = holding ? exact_mix(t <= 0.5f ? still0 : still1, fade, alikeness) : fade;
+        held = holding ? exact_mix(t <= 0.5f ? lit0 : lit1, lit_fade, alikeness) : lit_fade;
     }
 };
 
@@ -126,7 +76,7 @@ template <class T> struct Recipe {
 
     DEVICE Recipe(Synthesis<T> from, int x, int y)
         : from(from), x(x), y(y), own(from.prediction, from.bias, from.paths, x, y), t(*from.time), midway(4 * t * (1 - t)),
-          flow(flows(own.velocities, t)), stay(from.frames, x, y, t, from.holding) {}
+          flow(flows(own.velocities, t)), stay(from.frames, from.light, x, y, t, from.holding) {}
 
     DEVICE bool is_still() const { return is_certainly_still(from.frozen, from.frames.size, x, y, flow); }
 
@@ -145,9 +95,10 @@ template <class T> struct Recipe {
 #ifndef __CUDACC_RTC__
         const Float4 sharpen = Float4{setting(0), setting(0), setting(2), setting(2)} + SHARPENING;
         const Float4 blur = Float4{setting(1), setting(1), setting(3), setting(3)} * midway;
-        if (const WideFilters both(from.frames.size, x, y, flow); both.are_inside()) return both.blend(from.frames, sharpen, blur, share);
+        if (const WideFilters both(from.frames.size, x, y, flow); both.are_inside() && !from.light.curves)
+            return both.blend(from.frames, sharpen, blur, share);
 #endif
-        return exact_mix(filter(0).apply(), filter(1).apply(), share);
+        return exact_mix(from.light.even(filter(0).apply(), 0, t), from.light.even(filter(1).apply(), 1, t), share);
     }
     DEVICE Float4 residual() const {
         return Float4{own.values[COLOUR_AT], own.values[COLOUR_AT + 1], own.values[COLOUR_AT + 2], 0} * (midway / 32);

@@ -7,6 +7,7 @@ from dain.models.network.blocks.fused import FusedBlock
 from dain.models.network.common.structs import Paths, Planes, Prediction, Size, Synthesis
 from dain.models.network.kernels import launch
 from dain.models.network.layout import CHUNKS
+from dain.models.network.light.fused import FusedLight
 from dain.models.network.motion.fused import FusedMotion
 from dain.models.network.motion.matching import match_features
 from dain.models.network.rendering.plain import RenderStage
@@ -26,9 +27,9 @@ class FusedRendering:
     def __init__(
         self, stage: RenderStage, motion: FusedMotion, curves: bool, dtype: torch.dtype, result: Tensor
     ) -> None:
-        self.result = result
+        self.result, self._result = result, Planes(result, motion.ring.channels, motion.ring.size)
         self._motion, self._holding, self._curves = motion, stage.holding, curves
-        self._depth_power = stage.depth_power
+        self._depth_power, self._light = stage.depth_power, FusedLight(motion.ring)
         like, cells, floats = motion.features, motion.ring.cells, motion.ring.seen
         self._eighth = _Resolution(FusedBlock(stage.refine_eighth, dtype, has_matches=True), cells, like, curves)
         self._quarter = _Resolution(FusedBlock(stage.refine_quarter, dtype), cells.times(2), like, curves)
@@ -54,13 +55,20 @@ class FusedRendering:
     def render(self, slot: int) -> None:
         """Writes the frame at the moment that was set to `result`."""
         eighth, quarter, half, time = self._eighth, self._quarter, self._half, self._time
-        like, frames = half.input.values, self._motion.ring.seen_pair(slot)
+        motion, like, tracking = self._motion, half.input.values, self._motion.tracking
+        frames = motion.ring.seen_pair(slot), self._light.curves
+        with motion.replayer.branch() as lit:
+            self._light.find(slot, motion.backgrounds[slot])
+        with motion.replayer.branch() as placed:
+            if tracking:
+                tracking.place(slot, time, self._intervals)
         self._project(slot)
         self._fetch_features(slot)
         hidden = eighth.block(eighth.input.values)
         self._refine(eighth.paths, hidden, 4.0, quarter.paths)
         if self._curves:
             self._refine(eighth.straight, hidden, 4.0, quarter.straight)
+        lit()
         launch("quarter_quads", like, half.size, frames=frames, time=time, paths=quarter.paths, input=quarter.input)
         launch(
             "quarter_path_inputs",
@@ -85,6 +93,9 @@ class FusedRendering:
             input=half.input,
         )
         self._finish(slot, half.block(half.input.values))
+        if tracking:
+            placed()
+            tracking.draw(slot, time, motion.stillness.overlays[slot], self._result)
 
     def _project(self, slot: int) -> None:
         motion, eighth, time, sums = self._motion, self._eighth, self._time, self._sums.zero_()
@@ -153,9 +164,9 @@ class FusedRendering:
             motion.stillness.frozen[slot],
             motion.stillness.overlays[slot],
         )
-        result = Planes(self.result, motion.ring.channels, motion.ring.size)
+        result, curves = self._result, self._light.curves
         if motion.ring.shrink == 1:
-            synthesis = Synthesis(frames, frozen, prediction, self._time, paths, self._holding)
+            synthesis = Synthesis(frames, curves, frozen, prediction, self._time, paths, self._holding)
             launch("finish", like, motion.ring.size, synthesis=synthesis, result=result, overlays=overlays)
             return
         final, staying = self._final, self._staying
@@ -164,6 +175,7 @@ class FusedRendering:
             "finish_enlarged",
             motion.ring.size,
             frames=frames,
+            light=curves,
             frozen=frozen,
             overlays=overlays,
             time=self._time,

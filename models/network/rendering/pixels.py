@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-import dain_ops
-from dain.models.layers import landing_points, merge_cells, split_cells, squash, upsample, visible_colour, warp
+from dain.models.layers import merge_cells, split_cells, squash, upsample, visible_colour, warp
+from dain.models.network.common.filters import adaptive_warp
 from dain.models.network.layout import (
     COLOUR_AT,
     ENLARGED_SHARPENING,
@@ -17,9 +17,10 @@ from dain.models.network.layout import (
     SHARPENING,
     STAYING_AT,
 )
-from dain.models.network.motion.plain import Originals, PairMotion
+from dain.models.network.light.plain import in_even_light
+from dain.models.network.motion.plain import PairMotion
 from dain.models.network.paths.plain import flows, refine, second_frame_share
-from dain.models.network.stillness.plain import Stillness, certainly_still, change_between
+from dain.models.network.stillness.plain import Stillness, alikeness, certainly_still, change_between
 
 
 class Draft(NamedTuple):
@@ -29,70 +30,76 @@ class Draft(NamedTuple):
     departure: Tensor
 
 
+class LitPair:
+    """A pair's two frames, and the light at time t, into which all that is taken from them is brought."""
+
+    def __init__(
+        self, first: Tensor, second: Tensor, stillness: Stillness, tone_curves: Tensor | None, t: Tensor
+    ) -> None:
+        self.frames, self._frozen, self._tone_curves, self._t = (first, second), stillness.frozen, tone_curves, t
+        self.lit = self.in_even_light(first, second)
+        self.alike = stillness.alike if tone_curves is None else alikeness(change_between(*self.lit))
+
+    def in_even_light(self, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
+        return in_even_light(first, second, self._tone_curves, self._t)
+
+    def blend(self, paths: Tensor, filters: list[tuple[Tensor, Tensor]]) -> Tensor:
+        """`filters` holds each frame's sharpening and blur."""
+        ends = zip(self.frames, flows(paths, self._t), filters, strict=True)
+        warped = (adaptive_warp(frame, flow, *settings) for frame, flow, settings in ends)
+        return torch.lerp(*self.in_even_light(*warped), second_frame_share(paths, self._t))
+
+    def with_still_pixels(self, moved: Tensor, paths: Tensor, staying: Tensor, holding: bool) -> Tensor:
+        """With `holding`, a pixel may stay although it changes. It then shows the nearer frame, as a caption should."""
+        t, fade = self._t, torch.lerp(*self.lit, self._t)
+        held = torch.lerp(_nearer(*self.lit, t), fade, self.alike) if holding else fade
+        result = torch.lerp(moved, held, _share(staying) * (1.0 if holding else self.alike))
+        return torch.where(certainly_still(self._frozen, *flows(paths, t)), torch.lerp(*self.frames, t), result)
+
+
 class PixelWork:
     def __init__(self, motion: PairMotion, t: Tensor, holding: bool) -> None:
-        self.holding = holding
-        self._frames = motion.first.frame, motion.second.frame
-        self._stillness = motion.stillness
-        self._t = t
+        self.holding, self._t = holding, t
+        self._pair = LitPair(motion.first.frame, motion.second.frame, motion.stillness, motion.tone_curves, t)
 
     def refine(self, paths: Tensor, prediction: Tensor, step: float) -> tuple[Tensor, Tensor]:
         return refine(paths, prediction, step)
 
     def draft(self, paths: Tensor, cell: int) -> Draft:
         """Warps both frames bilinearly along paths that are `cell` pixels apart."""
-        t, paths = self._t, upsample(paths, cell)
-        warped0, warped1 = (warp(frame, flow) for frame, flow in zip(self._frames, flows(paths, t), strict=True))
+        t, pair, paths = self._t, self._pair, upsample(paths, cell)
+        warped0, warped1 = pair.in_even_light(*map(warp, pair.frames, flows(paths, t)))
         colours = visible_colour(warped0.detach()), visible_colour(warped1.detach())
-        departure = _departure(visible_colour(torch.lerp(*self._frames, t)), *colours)
+        departure = _departure(visible_colour(torch.lerp(*pair.lit, t)), *colours)
         blend = torch.lerp(warped0, warped1, second_frame_share(paths, t))
-        return Draft(blend, _quad_inputs(*colours, self._stillness.alike), departure)
+        return Draft(blend, _quad_inputs(*colours, pair.alike), departure)
+
+    def holding_inputs(self) -> Tensor:
+        """For each quad, how much its four pixels change, and how bright they are in the nearer frame."""
+        lit = self._pair.lit
+        brightness = visible_colour(_nearer(*lit, self._t)).sum(1, keepdim=True)
+        return torch.cat([merge_cells(squash(16 * change_between(*lit)) / 2), merge_cells(brightness)], 1)
 
     def finish(self, paths: Tensor, prediction: Tensor) -> Tensor:
         """The frame, from the paths and the synthesis block's prediction, both at half the size."""
-        t, frames = self._t, self._frames
+        t, pair = self._t, self._pair
         paths, colour, staying = _for_each_pixel(paths, prediction)
         settings = F.interpolate(prediction[:, SETTING_AT::PIXEL_OUTPUTS], scale_factor=2) / 8
         midway = 4 * t * (1 - t)
         filters = [(SHARPENING + settings[:, at], midway[:, 0] * settings[:, at + 1]) for at in (0, 2)]
-        residual = F.pad(midway * colour / 32, (0, 0, 0, 0, 0, frames[0].shape[1] - 3))
-        moved = _blend(frames, paths, filters, t) + residual
-        return _with_still_pixels(moved, frames, self._stillness, paths, staying, t, self.holding)
+        residual = F.pad(midway * colour / 32, (0, 0, 0, 0, 0, pair.frames[0].shape[1] - 3))
+        return pair.with_still_pixels(pair.blend(paths, filters) + residual, paths, staying, self.holding)
 
 
-def finish_enlarged(originals: Originals, paths: Tensor, prediction: Tensor, t: Tensor, holding: bool) -> Tensor:
+def finish_enlarged(motion: PairMotion, paths: Tensor, prediction: Tensor, t: Tensor, holding: bool) -> Tensor:
     """`PixelWork.finish` for frames that are larger than the copies that the network saw."""
-    frames = originals.first, originals.second
+    first, second, _, stillness = motion.at_full_size()
+    pair = LitPair(first, second, stillness, motion.tone_curves, t)
     paths, _, staying = _for_each_pixel(paths, prediction)
-    factor = originals.first.shape[-1] // paths.shape[-1]
+    factor = first.shape[-1] // paths.shape[-1]
     paths, staying = upsample(torch.cat([factor * paths[:, :4], paths[:, 4:]], 1), factor), upsample(staying, factor)
-    moved = _blend(frames, paths, 2 * [(t.new_tensor(ENLARGED_SHARPENING), t.new_zeros(()))], t)
-    return _with_still_pixels(moved, frames, originals.stillness, paths, staying, t, holding)
-
-
-def _blend(frames: tuple[Tensor, Tensor], paths: Tensor, filters: list[tuple[Tensor, Tensor]], t: Tensor) -> Tensor:
-    """`filters` holds each frame's sharpening and blur."""
-    first, second = (
-        adaptive_warp(frame, flow, *settings)
-        for frame, flow, settings in zip(frames, flows(paths, t), filters, strict=True)
-    )
-    return torch.lerp(first, second, second_frame_share(paths, t))
-
-
-def _with_still_pixels(
-    moved: Tensor,
-    frames: tuple[Tensor, Tensor],
-    stillness: Stillness,
-    paths: Tensor,
-    staying: Tensor,
-    t: Tensor,
-    holding: bool,
-) -> Tensor:
-    """With `holding`, a pixel may stay although it changes. It then shows the nearer frame, as a caption should."""
-    fade = torch.lerp(*frames, t)
-    held = torch.lerp(_nearer(*frames, t), fade, stillness.alike) if holding else fade
-    result = torch.lerp(moved, held, _share(staying) * (1.0 if holding else stillness.alike))
-    return torch.where(certainly_still(stillness.frozen, *flows(paths, t)), fade, result)
+    moved = pair.blend(paths, 2 * [(t.new_tensor(ENLARGED_SHARPENING), t.new_zeros(()))])
+    return pair.with_still_pixels(moved, paths, staying, holding)
 
 
 def _for_each_pixel(paths: Tensor, prediction: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -109,12 +116,6 @@ def _share(staying: Tensor) -> Tensor:
 
 def _nearer(frame0: Tensor, frame1: Tensor, t: Tensor) -> Tensor:
     return torch.where(t <= 0.5, frame0, frame1)
-
-
-def holding_inputs(frame0: Tensor, frame1: Tensor, t: Tensor) -> Tensor:
-    """For each quad, how much its four pixels change, and how bright they are in the nearer frame."""
-    brightness = visible_colour(_nearer(frame0, frame1, t)).sum(1, keepdim=True)
-    return torch.cat([merge_cells(squash(16 * change_between(frame0, frame1)) / 2), merge_cells(brightness)], 1)
 
 
 def _haar(image: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
@@ -143,30 +144,3 @@ def _departure(fade: Tensor, colour0: Tensor, colour1: Tensor) -> Tensor:
     """How far each warped frame is from simply staying put, for each quad."""
     distances = torch.cat([(colour - fade).abs().sum(1, keepdim=True) for colour in (colour0, colour1)], 1)
     return squash(4 * _haar(distances)[0])
-
-
-def adaptive_warp(frame: Tensor, flow: Tensor, sharpen: Tensor, blur: Tensor) -> Tensor:
-    """Samples with a 4x4 filter for each pixel: Catmull-Rom, sharpened or blurred. Its taps always sum to 1."""
-    height, width = frame.shape[-2:]
-    origin_x, origin_y = landing_points(torch.zeros_like(flow[:1]))
-    offset_x, taps_x = _axis_filter(origin_x, flow[:, 0], width, sharpen, blur)
-    offset_y, taps_y = _axis_filter(origin_y, flow[:, 1], height, sharpen, blur)
-    # Landing midway between four pixels makes the op weigh all its taps by 1/4, so the filter alone decides.
-    taps = 4 * (taps_y[:, :, None] * taps_x[:, None]).flatten(1, 2)
-    return dain_ops.filter_interpolation(frame, torch.stack([offset_x, offset_y], 1) + 0.5, taps)
-
-
-def _axis_filter(origin: Tensor, flow: Tensor, size: int, sharpen: Tensor, blur: Tensor) -> tuple[Tensor, Tensor]:
-    # The op ignores a flow that leaves the frame or spans half of it.
-    landing = (origin + flow.clamp(2 - size / 2, size / 2 - 2)).clamp(0, size - 1)
-    corner = landing.detach().floor().clamp(max=size - 2)
-    a = landing - corner
-    b = 1 - a
-    lobe = a * b
-    taps = [
-        lobe * (-b / 2 - sharpen) + blur * b,
-        b + lobe * (1 - 1.5 * a + sharpen) + blur * (a - 2 * b),
-        a + lobe * (1 - 1.5 * b + sharpen) + blur * (b - 2 * a),
-        lobe * (-a / 2 - sharpen) + blur * a,
-    ]
-    return corner - origin, torch.stack(taps, 1)

@@ -35,7 +35,7 @@ from dain.models.network.layout import (
 from dain.models.network.motion.plain import PairMotion, match
 from dain.models.network.paths.curves import find_curvature
 from dain.models.network.paths.plain import bend, bilinear_logits, blend_inputs, flows, path_inputs, project
-from dain.models.network.rendering.pixels import PixelWork, finish_enlarged, holding_inputs
+from dain.models.network.rendering.pixels import PixelWork, finish_enlarged
 
 
 class Rendering(NamedTuple):
@@ -84,12 +84,12 @@ class RenderStage(Stage):
         half, hidden = pixels.refine(quarter, prediction, step=1)
 
         close = pixels.draft(half, 2)
-        unwarped = [holding_inputs(motion.first.frame, motion.second.frame, t)] if self.holding else []
+        unwarped = [pixels.holding_inputs()] if self.holding else []
         prediction = self.synthesis(close.quads, hidden, blend_inputs(half, t, 2), close.departure, *unwarped).float()
         if motion.originals is None:
             frame = pixels.finish(half, prediction)
         else:
-            frame = finish_enlarged(motion.originals, half, prediction, t, self.holding)
+            frame = finish_enlarged(motion, half, prediction, t, self.holding)
         staying = prediction[:, STAYING_AT::PIXEL_OUTPUTS]
         return Rendering(frame, [eighth, quarter, half], [rough.blend, close.blend], staying)
 

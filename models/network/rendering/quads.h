@@ -1,6 +1,7 @@
 // What the blocks at a quarter and at half the size see of the warped frames (pixels.py).
 #pragma once
 
+#include "light/light.h"
 #include "paths/paths.h"
 #include "stillness/changes.h"
 
@@ -16,21 +17,20 @@ struct Haar {
 };
 
 DEVICE void put3(float* target, Float4 v) { UNROLL for (int c = 0; c < 3; ++c) target[c] = v[c]; }
-DEVICE float distance3(Float4 a, Float4 b) { return fabsf(a[0] - b[0]) + fabsf(a[1] - b[1]) + fabsf(a[2] - b[2]); }
 
 // Warps the 2x2 pixels of quad (x, y) along paths that are SPACING pixels apart, and describes them.
 template <int SPACING>
-DEVICE void quad_inputs(float (&inputs)[QUAD_INPUTS], float (&departure)[2], FramePair frames, Paths paths, int x, int y, float t) {
+DEVICE void quad_inputs(float (&inputs)[QUAD_INPUTS], float (&departure)[2], FramePair frames, Light light, Paths paths, int x, int y, float t) {
     Float4 means[4], changes[4];
     departure[0] = departure[1] = 0;
     UNROLL for (int i = 0; i < 4; ++i) {
         const int column = 2 * x + i % 2, row = 2 * y + i / 2, here = frames.size.at(column, row);
         const Float4 flow = flows(upsampling<SPACING>(paths.size, column, row).four(paths.velocities), t);
-        const Float4 colour0 = visible_colour(Bilinear(frames.size, column + flow[0], row + flow[1]).four(frames.first));
-        const Float4 colour1 = visible_colour(Bilinear(frames.size, column + flow[2], row + flow[3]).four(frames.second));
+        const Float4 colour0 = visible_colour(light.even(sample_frame(frames.first, frames.size, column + flow[0], row + flow[1]), 0, t));
+        const Float4 colour1 = visible_colour(light.even(sample_frame(frames.second, frames.size, column + flow[2], row + flow[3]), 1, t));
         means[i] = (colour0 + colour1) * 0.5f;
         changes[i] = colour1 - colour0;
-        const Float4 still0 = pixel(frames.first, here), still1 = pixel(frames.second, here);
+        const Float4 still0 = light.even(pixel(frames.first, here), 0, t), still1 = light.even(pixel(frames.second, here), 1, t);
         const Float4 fade = visible_colour(mix(still0, still1, t));
         inputs[28 + i] = alike(still0, still1);
         departure[0] += distance3(colour0, fade);
@@ -51,13 +51,14 @@ DEVICE void quad_inputs(float (&inputs)[QUAD_INPUTS], float (&departure)[2], Fra
 
 template <class T> struct QuarterQuads {
     FramePair frames;
+    Light any_light;
     const float* time;
     Paths paths;
     BlockInput<T> input;
 
     DEVICE void operator()(int x, int y, int) const {
         float inputs[QUAD_INPUTS], unused[2];
-        quad_inputs<4>(inputs, unused, frames, paths, x, y, *time);
+        quad_inputs<4>(inputs, unused, frames, any_light.if_needed(), paths, x, y, *time);
         input.write(paths.size.at(x / 2, y / 2), (2 * (y % 2) + x % 2) * QUAD_INPUTS, inputs);
     }
 };
@@ -65,6 +66,7 @@ FUSED_KERNEL(quarter_quads, QuarterQuads)
 
 template <class T> struct HalfInput {
     FramePair frames;
+    Light any_light;
     const T* prediction;
     const float* bias;
     const float* time;
@@ -72,12 +74,12 @@ template <class T> struct HalfInput {
     int64 holding;
     BlockInput<T> input;
 
-    DEVICE void write_holding_inputs(int x, int y) const {
+    DEVICE void write_holding_inputs(Light light, int x, int y, float t) const {
         float inputs[HOLDING_INPUTS];
         UNROLL for (int i = 0; i < 4; ++i) {
             const int here = frames.size.at(2 * x + i % 2, 2 * y + i / 2);
-            const Float4 still0 = pixel(frames.first, here), still1 = pixel(frames.second, here);
-            const Float4 nearer = visible_colour(*time <= 0.5f ? still0 : still1);
+            const Float4 still0 = light.even(pixel(frames.first, here), 0, t), still1 = light.even(pixel(frames.second, here), 1, t);
+            const Float4 nearer = visible_colour(t <= 0.5f ? still0 : still1);
             inputs[i] = squash(16 * change(still0, still1)) / 2;
             inputs[4 + i] = nearer[0] + nearer[1] + nearer[2];
         }
@@ -85,9 +87,10 @@ template <class T> struct HalfInput {
     }
 
     DEVICE void operator()(int x, int y, int) const {
-        if (holding) write_holding_inputs(x, y);
+        const Light light = any_light.if_needed();
+        if (holding) write_holding_inputs(light, x, y, *time);
         float inputs[QUAD_INPUTS], departure[2], values[QUARTER_OUTPUTS], rest[HALF_INPUTS - QUAD_INPUTS];
-        quad_inputs<2>(inputs, departure, frames, paths, x, y, *time);
+        quad_inputs<2>(inputs, departure, frames, light, paths, x, y, *time);
         input.write(paths.size.at(x, y), 0, inputs);
         load_finer_prediction(values, prediction, bias, paths.size, x, y);
         UNROLL for (int i = 0; i < QUARTER_HIDDEN; ++i) rest[i] = values[REFINEMENT_CHANNELS + i];

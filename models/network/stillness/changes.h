@@ -4,10 +4,7 @@
 #include "common/frames.h"
 #include "common/masks.h"
 
-DEVICE float change(Float4 a, Float4 b) {
-    const Float4 d = a - b;
-    return greater(greater(fabsf(d[0]), fabsf(d[1])), greater(fabsf(d[2]), fabsf(d[3])));
-}
+DEVICE float change(Float4 a, Float4 b) { return greater(difference3(a, b), fabsf(a[3] - b[3])); }
 DEVICE float alike(Float4 a, Float4 b) {
     return clamp((ALIKE_WITHIN - change(a, b)) * (1 / (ALIKE_WITHIN - EQUAL_WITHIN)), 0.0f, 1.0f);
 }

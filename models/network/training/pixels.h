@@ -23,8 +23,8 @@ template <class T> struct DescribeQuads {
     DEVICE void operator()(int x, int y, int z) const {
         const Drafting from = batch.item(z);
         float inputs[QUAD_INPUTS], departure[2];
-        if (from.is_quarter()) quad_inputs<4>(inputs, departure, from.frames, from.paths, x, y, *from.time);
-        else quad_inputs<2>(inputs, departure, from.frames, from.paths, x, y, *from.time);
+        if (from.is_quarter()) quad_inputs<4>(inputs, departure, from.frames, Light{}, from.paths, x, y, *from.time);
+        else quad_inputs<2>(inputs, departure, from.frames, Light{}, from.paths, x, y, *from.time);
         const int64 quad = from.frames.size.before(z) / 4 + y * (from.frames.size.width / 2) + x;
         store_channels(quads + QUAD_INPUTS * quad, inputs);
         UNROLL for (int i = 0; i < 2; ++i) departures[2 * quad + i] = squash(departure[i]);

@@ -19,14 +19,16 @@ def fastest_pixel_work(device: torch.device) -> type[PixelWork]:
 
 
 class FusedPixelWork(PixelWork):
-    """The frames get no gradient."""
+    """The frames get no gradient, and their light must be even already."""
 
     def __init__(self, motion: PairMotion, t: Tensor, holding: bool) -> None:
         super().__init__(motion, t, holding)
         self.shape = self.batch, self.channels, height, width = motion.first.frame.shape
         self.size = Size(width, height)
         self.time = t.flatten().contiguous()
-        first, second = (F.pad(frame.permute(0, 2, 3, 1), (0, 4 - self.channels), value=1) for frame in self._frames)
+        first, second = (
+            F.pad(frame.permute(0, 2, 3, 1), (0, 4 - self.channels), value=1) for frame in self._pair.frames
+        )
         self.frames = FramePair(first.contiguous(), second.contiguous(), self.size)
         bits = 1 << torch.arange(8, device=t.device, dtype=torch.uint8)
         self.frozen = (motion.stillness.frozen.reshape(-1, 8) * bits).sum(1, dtype=torch.uint8)
@@ -92,7 +94,7 @@ class _Finish(torch.autograd.Function):
         cells, no_bias = prediction.detach().permute(0, 2, 3, 1).contiguous(), paths.new_zeros(4 * PIXEL_OUTPUTS)
         context.work = work
         context.synthesis = Synthesis(
-            work.frames, work.frozen, Prediction(cells, no_bias), work.time, _interleave(paths), work.holding
+            work.frames, None, work.frozen, Prediction(cells, no_bias), work.time, _interleave(paths), work.holding
         )
         frame = paths.new_empty(work.shape)
         work.launch("finish", work.size, synthesis=context.synthesis, result=work.planes(frame), overlays=None)

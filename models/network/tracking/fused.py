@@ -1,0 +1,70 @@
+"""Blobs and their tracks over buffers of one frame size."""
+
+import torch
+from torch import Tensor
+
+from dain.models.network.common.frames import FrameRing
+from dain.models.network.common.structs import FramePair, Planes, Size
+from dain.models.network.layout import BLOB_CHANNELS, THUMBNAIL_CELL
+
+
+class FusedTracking:
+    """`thumbnails` and `backgrounds` are the motion stage's, for each slot."""
+
+    def __init__(self, ring: FrameRing, thumbnails: Tensor, backgrounds: Tensor) -> None:
+        self._ring, self._thumbnails, self._backgrounds = ring, thumbnails, backgrounds
+        self._samples, cells = ring.cells.times(THUMBNAIL_CELL), ring.cells[::-1]
+        self._outliers = ring.new_buffer(2, *cells, dtype=torch.int16)
+        self.blobs = ring.new_buffer(ring.slots, 2, *cells, BLOB_CHANNELS)  # stale wherever `has_blob` is 0
+        self.has_blob = ring.new_buffer(ring.slots, 2, *cells, dtype=torch.uint8)
+        self._matches, self._moves = ring.new_buffer(*cells, 4), ring.new_buffer(2, *cells, 2)
+        self._bids = ring.new_buffer(*cells, dtype=torch.int64)
+        self._owners = ring.new_buffer(*self._samples[::-1], 2, dtype=torch.int32), self._samples
+
+    def _thumbnail_pair(self, slot: int) -> FramePair:
+        return FramePair(self._thumbnails[slot - 1], self._thumbnails[slot], self._samples)
+
+    def _blobs(self, slot: int, side: int = 0) -> tuple[Tensor, Tensor, Size]:
+        return self.blobs[slot, side], self.has_blob[slot, side], self._ring.cells
+
+    def find_blobs(self, slot: int) -> None:
+        ring, extent = self._ring, (*self._ring.cells, 2)
+        pair = self._thumbnail_pair(slot), self._backgrounds[slot], ring.cells
+        ring.launch("find_outliers", extent, pair=pair, outliers=self._outliers)
+        ring.launch(
+            "find_blobs", extent, pair=pair, outliers=self._outliers, blobs=self.blobs[slot], has=self.has_blob[slot]
+        )
+
+    def place(self, slot: int, time: Tensor, intervals: Tensor) -> None:
+        """Finds the pair's tracks, and where `draw` will put them."""
+        ring, pair, matches, bids = self._ring, self._blobs(slot), self._matches, self._bids.zero_()
+        earlier, later = (slot - 1) % ring.slots, (slot + 1) % ring.slots
+        before = self._blobs(earlier, 0), self._backgrounds[earlier, 1], intervals[:1]
+        after = self._blobs(later, 1), self._backgrounds[later, 0], intervals[1:]
+        ring.launch(
+            "match_blobs", ring.cells, pair=pair, before=before, after=after, time=time, matches=matches, bids=bids
+        )
+        ring.launch(
+            "place_tracks",
+            ring.cells,
+            pair=pair,
+            thumbnails=self._thumbnail_pair(slot),
+            time=time,
+            matches=matches,
+            bids=bids,
+            owners=self._owners,
+            moves=self._moves,
+        )
+
+    def draw(self, slot: int, time: Tensor, overlays: Tensor, result: Planes) -> None:
+        self._ring.launch_on_frames(
+            "draw_tracks",
+            self._samples,
+            frames=self._ring.pair(slot),
+            overlays=overlays,
+            pair=self._blobs(slot),
+            time=time,
+            moves=self._moves,
+            owners=self._owners,
+            result=result,
+        )

@@ -1,0 +1,134 @@
+"""Small fast things: the kernels against the plain form, and what both must and must not draw."""
+
+import numpy as np
+import pytest
+import torch
+
+import dain
+from benchmarks.hard_scenes import draw
+from dain.models.network import handover
+from dain.models.network.tracking.blobs import find_blobs
+from dain.models.network.tracking.fused import FusedTracking
+
+MOMENTS = [(0.5, None, 1.0), (0.3, 1.0, 1.0), (0.8, 1.0, 1.0), (0.6, 1.0, None)]
+
+
+def new_frames(model, frames, moments=MOMENTS, **options):
+    """One for each pair of five frames."""
+    device = next(model.parameters()).device
+    stream, results = model.stream(curves=True, precision="float32", **options), []
+    for count, frame in enumerate(frames, 1):
+        stream.push(frame.to(device))
+        if count >= 3:
+            results.append(stream.render_curved(*moments[count - 3]).cpu().clone())
+    return torch.cat([*results, stream.render_curved(*moments[-1]).cpu()])
+
+
+@pytest.fixture
+def untracked(monkeypatch):
+    def run(*arguments, **options):
+        with monkeypatch.context() as patch:
+            patch.setattr(FusedTracking, "place", lambda *_: None)
+            return new_frames(*arguments, **options)
+
+    return run
+
+
+def changed_pixels(first, second):
+    return int(((first - second).abs().amax(1) > 0.05).sum())
+
+
+def ball_over_pan(picture, times, radius=4):
+    """Returns the frames, and the ball's place at any time."""
+    wide = 0.5 * picture(128, 320)
+    y, x = torch.meshgrid(torch.arange(128.0), torch.arange(256.0), indexing="ij")
+
+    def place(time):
+        return 20 + 44 * time, 30 + 9 * time + 2 * time**2
+
+    def frame(time):
+        cover = (radius + 0.5 - torch.hypot(x - place(time)[0], y - place(time)[1])).clamp(0, 1)
+        return torch.lerp(wide[..., round(4 * time) :][..., :256], torch.tensor(1.0), cover)
+
+    return [frame(time) for time in times], place
+
+
+def test_the_kernels_find_the_blobs_that_the_plain_form_finds(tensors, device):
+    stream = dain.load_model("fast", device).stream(curves=True)
+    for frame in tensors(draw("particles", 200, seed=1).frames()[:2]):
+        stream.push(frame.to(device))
+    motion = handover.pair_motion(stream._fused_motion, 1)
+    expected = find_blobs(motion.first.thumbnails[0].cpu(), motion.second.thumbnails[0].cpu(), motion.background.cpu())
+    assert (expected[..., 2] > 0).sum() > 20
+    torch.testing.assert_close(motion.blobs.cpu().nan_to_num(), expected, atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize(("scale", "channels", "height"), [(1, 3, 150), (1, 4, 150), (0.5, 3, 270)])
+def test_the_kernels_draw_what_the_plain_form_draws(tensors, plain_twin, untracked, device, scale, channels, height):
+    frames = tensors(draw("particles", height, seed=1).frames())
+    frames = [torch.cat([frame, torch.full_like(frame[:, :1], 0.9)], 1)[:, :channels] for frame in frames]
+    expected = new_frames(plain_twin(dain.load_model("fast")), frames, scale=scale)
+    model = dain.load_model("fast", device)
+    drawn = changed_pixels(untracked(model, frames, scale=scale), expected)
+    assert drawn > 200
+    assert changed_pixels(new_frames(model, frames, scale=scale), expected) <= (
+        0 if device.type == "cpu" else drawn / 20
+    )
+
+
+@pytest.mark.parametrize("times", [(0, 1, 2, 3, 4), (0, 1, 3, 4, 4.5)])
+def test_a_ball_is_on_its_curved_path_and_nowhere_else(picture, device, times):
+    frames, place = ball_over_pan(picture, times)
+    gaps = [None, *np.diff(times).tolist(), None]
+    moments = [
+        (t, *(gap and gap / gaps[pair + 1] for gap in (gaps[pair], gaps[pair + 2])))
+        for pair, t in enumerate((0.5, 0.1, 0.75, 0.4))
+    ]
+    for pair, result in enumerate(new_frames(dain.load_model("fast", device), frames, moments)):
+        bright = (result.amin(0) > 0.65).nonzero().flip(1).float()
+        offsets = bright - torch.tensor(place(times[pair] + moments[pair][0] * gaps[pair + 1]))
+        assert len(bright) > 35 and offsets.mean(0).norm() < 1 and offsets.norm(dim=1).max() < 6
+
+
+def test_the_ends_of_a_pair_are_its_frames(picture, device):
+    frames, _ = ball_over_pan(picture, range(5))
+    ends = new_frames(dain.load_model("fast", device), frames, [(0, None, 1), (1, 1, 1), (0, 1, 1), (1, 1, None)])
+    torch.testing.assert_close(ends, torch.cat([frames[i] for i in (0, 2, 2, 4)]), atol=1e-5, rtol=0)
+
+
+def test_sparks_that_no_third_frame_confirms_are_not_drawn(picture, untracked):
+    frames, _ = ball_over_pan(picture, range(5), radius=-1)
+    for frame, (x, y) in zip(frames, [(40, 90), (70, 30), (120, 50), (110, 100), (180, 20)], strict=True):
+        frame[..., y : y + 6, x : x + 6] = 1
+    model = dain.load_model("fast")
+    assert torch.equal(new_frames(model, frames), untracked(model, frames))
+
+
+@pytest.mark.parametrize("kind", ["line-art", "tiles", "fence", "scroll"])
+def test_nothing_is_drawn_on_lines_and_patterns(tensors, untracked, kind):
+    model = dain.load_model("fast")
+    for seed in range(2):
+        frames = tensors(draw(kind, 200, seed).frames())
+        assert torch.equal(new_frames(model, frames), untracked(model, frames))
+
+
+def test_a_window_gives_the_same_bits_whatever_came_before(tensors, device):
+    frames = [frame.to(device) for frame in tensors(draw("particles", 150, seed=1).frames())]
+    stream, results = dain.load_model("fast", device).stream(curves=True), []
+    for lead_in in ([], frames[:1], frames[::-1]):
+        for frame in [*lead_in, *frames[1:4]]:
+            stream.push(frame)
+        stream.render_curved(0.8, 1, None)
+        results.append(stream.render_curved(0.5, None, 1).clone())
+    assert torch.equal(results[0], results[1]) and torch.equal(results[0], results[2])
+
+
+@pytest.mark.parametrize("value", [float("nan"), float("inf"), -1e30])
+def test_wild_specks_do_not_outlive_their_window(picture, device, value):
+    frames, _ = ball_over_pan(picture, range(5))
+    model, wild = dain.load_model("fast", device), [torch.where(frame == 1, value, frame) for frame in frames]
+    stream = model.stream(curves=True)
+    for count, frame in enumerate([*wild, *frames[:4]]):
+        stream.push(frame.to(device))
+        result = stream.render_curved(0.5, 1, 1) if count >= 3 else None
+    assert result.isfinite().all()
