@@ -4,12 +4,14 @@
 
 DATA is what `dain evaluate` takes. A clip's even frames go through the same pipeline as a video, and the odd ones are
 the truth. In a clip of seven frames or more, the first and last odd ones are left out: they lack four inputs.
+With --whip, frames 2 to 4 are seen through a window that pans a fifth of its own width, and frame 3 is scored.
 A model may be followed by options, as in fast:scale=0.5 or fine:curves=off.
 Each row of the sheet is one frame's worst crop for the first method: every method in turn, and then the truth.
 """
 
 import argparse
 import itertools
+import math
 import statistics
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -69,13 +71,21 @@ def worst_crop(error: np.ndarray) -> tuple[float, tuple[slice, slice]]:
     return largest, np.s_[top : top + CROP, left : left + CROP]
 
 
-def judge(clip: Clip, methods: dict[str, Method], lpips: Lpips | None, device: torch.device) -> Iterator[Outcome]:
-    frames = read_frames(clip)
+def whip_pan(frames: Sequence[Frame]) -> list[Frame]:
+    """The window has three quarters of the width."""
+    width = frames[0].shape[1] * 3 // 4 // 8 * 8
+    return [frame[:, step * (width // 10) :][:, :width].copy() for step, frame in enumerate(frames[2:5])]
+
+
+def judge(
+    clip: Clip, whip: bool, methods: dict[str, Method], lpips: Lpips | None, device: torch.device
+) -> Iterator[Outcome]:
+    frames = whip_pan(read_frames(clip)) if whip else read_frames(clip)
     pairs = range((len(frames) - 1) // 2)
     pairs = pairs[1:-1] or pairs
     made = {name: method(frames[::2], pairs) for name, method in methods.items()}
     for index, pair in enumerate(pairs):
-        triplet = Triplet(f"{clip.path.name} frame {clip.start + 2 * pair + 1}", *frames[2 * pair : 2 * pair + 3])
+        triplet = Triplet(f"{clip.path.name} frame {clip.start + 2 * whip + 2 * pair + 1}", *frames[2 * pair : 2 * pair + 3])
         results = {name: each[index] for name, each in made.items()}
         distances = {name: lpips(result, triplet.middle) for name, result in results.items()} if lpips else {}
         first = next(iter(methods))
@@ -108,6 +118,8 @@ def main() -> None:
     add("--lpips", type=Path, metavar="FILE", help="its weights: see lpips.py")
     add("--peers", type=Path, metavar="FOLDER", help="holds RIFE's weights: see trained_rife.py")
     add("--rife", nargs="+", default=VERSIONS, choices=VERSIONS)
+    add("--whip", action="store_true", help="add a whip pan to each clip")
+    add("--each", action="store_true", help="print each frame's scores too")
     add("--worst", type=Path, metavar="SHEET", help="draw the worst crops, by LPIPS if it is given")
     add("--rows", type=int, default=20, metavar="N", help="of the sheet")
     arguments = parser.parse_args()
@@ -120,7 +132,10 @@ def main() -> None:
         methods["blend"] = pair_by_pair(peers.blend_middle)
     lpips = arguments.lpips and Lpips(arguments.lpips, device)
     pieces = [piece for clip in find_clips(arguments.data, "test") for piece in clip.pieces(LONGEST_PIECE)]
-    outcomes = [outcome for piece in pieces for outcome in judge(piece, methods, lpips, device)]
+    outcomes = [outcome for piece in pieces for outcome in judge(piece, arguments.whip, methods, lpips, device)]
+    for outcome in outcomes if arguments.each else ():
+        scores = (f"{outcome.lpips.get(name, math.nan):.4f} {outcome.scores[name].psnr:.2f} dB" for name in methods)
+        print(outcome.name, *scores, sep="\t")
     for name in methods:
         distance = f"LPIPS {statistics.fmean(outcome.lpips[name] for outcome in outcomes):.4f}, " if lpips else ""
         print(f"{name} on {len(outcomes)} frames: {distance}{mean_scores([each.scores[name] for each in outcomes])}")

@@ -52,7 +52,7 @@ struct Witness {
         frame.near<WITNESS_REACH>(cell % int(frame.cells.width), cell / int(frame.cells.width), across, down, [&](int other) {
             const Blob found = frame.blobs[other];
             const float x = found.x - blob.x, y = found.y - blob.y, miss = length(x - across, y - down);
-            const float cost = miss / (1 + 0.12f * speed) + unlikeness(blob, found) / 2;
+            const float cost = miss / (1 + 0.06f * time * (1 + time) * speed) + unlikeness(blob, found) / 2;
             if (cost < lowest_cost) lowest_cost = cost, best = {true, miss, (u + x / time) / (1 + time), (v + y / time) / (1 + time)};
         });
         return best;

@@ -104,7 +104,8 @@ def _testimony(
     which, found_cells = _blobs_near(witness.blobs, cells, outward, WITNESS_REACH)
     found, own = Blobs.of(witness.blobs.flatten(0, 1)[found_cells]), Blobs(*(part[which] for part in blob))
     distance = (found.centre - own.centre - outward[which]).norm(dim=1)
-    cost = distance / (1 + 0.12 * speed[which]) + _unlikeness(own, found) / 2
+    leeway = 0.06 * witness.interval * (1 + witness.interval)  # An acceleration's effect grows like this.
+    cost = distance / (1 + leeway * speed[which]) + _unlikeness(own, found) / 2
     is_best = (cost < 1) & (cost == miss.scatter_reduce(0, which, cost, "amin")[which])
     miss[which[is_best]] = distance[is_best]
     acceleration = inward[which] + (found.centre - own.centre) / witness.interval
