@@ -18,7 +18,6 @@ from dain.training.scenes.shapes import draw_shapes
 
 _CROP_CANDIDATES = 8
 _FLASHED_EVERY = 11  # samples
-_LETTER_MARGIN = 3  # pixels
 
 
 class Batch(NamedTuple):
@@ -30,7 +29,8 @@ class Batch(NamedTuple):
     flows: Tensor  # (2,scenes,2,H,W) in pixels: from the first frame to the last, and back
     velocities: Tensor  # (scenes,4,H,W) in pixels per frame: the middle frame's paths
     curvature: Tensor  # (B,2,1,1): the part of their bend that four frames would reveal
-    covered: Tensor  # (B,1,H,W): where a still overlay hides the middle frame
+    overlays: Tensor  # (B,3,H,W): their opacity in each of the three frames
+    overlay_velocity: Tensor  # (B,2,1,1)
     lettered: Tensor  # (B,1,H,W): a weight where any overlay hides any of the three
 
 
@@ -65,8 +65,10 @@ class BatchMaker:
         flows = torch.stack([from_first[:, 2:], from_last[:, :2]])
         velocities = torch.cat([from_middle[:, :2] / -time, from_middle[:, 2:] / (1 - time)], 1)
         curvature = F.pad(scenes.curvature, (0, 0, 0, self._real))[..., None, None]
-        lettered = torch.zeros_like(frames[:, 0, :1])
-        batch = Batch(frames, t, frames[:, ::2], flows, velocities, curvature, lettered.bool(), lettered)
+        overlays, lettered = torch.zeros_like(frames[:, :, 0]), torch.zeros_like(frames[:, 0, :1])
+        batch = Batch(
+            frames, t, frames[:, ::2], flows, velocities, curvature, overlays, torch.zeros_like(curvature), lettered
+        )
         self._add_overlays(batch)
         if compressed := (count + 2) // 6:
             frames[:compressed] = self._camera.compress(frames[:compressed])
@@ -79,16 +81,14 @@ class BatchMaker:
         some = slice(None, None, OVERLAID_EVERY)
         overlaid = self._captioner(batch.frames[some], batch.t[some], self._scenes.textures(1, self._size))
         batch.frames[some] = overlaid.frames
-        batch.covered[some] = (overlaid.opacity[:, 1] == 1) & (overlaid.velocity == 0).all(1, keepdim=True)
+        batch.overlay_velocity[some] = overlaid.velocity
+        batch.overlays[some] = overlaid.opacity[:, :, 0]
         # A thin line has few pixels, and is the hardest to hold.
         ink = (overlaid.opacity.amax(1) == 1).float()
         batch.lettered[some] = ink / (smooth(smooth(smooth(ink))) + 0.05).square() / 4
 
         scenes = len(batch.velocities[some])
-        velocity, ink = overlaid.velocity[:scenes], overlaid.opacity[:scenes]
-        # A cell has one flow. Where it holds part of a moving letter, any flow but the letter's would lose it.
-        near_ink = F.max_pool2d(ink[:, :, 0], _LETTER_MARGIN * 2 + 1, 1, _LETTER_MARGIN)[:, :, None]
-        first, middle, last = (torch.where(velocity.any(1)[:, None, None], near_ink, ink) >= 0.5).unbind(1)
+        (first, middle, last), velocity = (overlaid.opacity[:scenes] >= 0.5).unbind(1), overlaid.velocity[:scenes]
         batch.flows[0, some] = torch.where(first, velocity, batch.flows[0, some])
         batch.flows[1, some] = torch.where(last, -velocity, batch.flows[1, some])
         batch.velocities[some] = torch.where(middle, velocity.repeat(1, 2, 1, 1), batch.velocities[some])

@@ -6,7 +6,7 @@ from torch import Tensor
 from dain.models.network.layout import KEY_UNIT, SEARCHED_LEVELS
 from dain.models.network.motion.fused import FusedMotion
 from dain.models.network.motion.plain import EncodedFrame, Neighbour, PairMotion
-from dain.models.network.stillness.plain import Stillness, alikeness, change_between, find_stillness
+from dain.models.network.stillness.plain import find_frozen
 
 
 def encoded_frame(fused: FusedMotion, slot: int) -> EncodedFrame:
@@ -34,13 +34,12 @@ def neighbour(fused: FusedMotion, slot: int, interval: float) -> Neighbour:
 
 def pair_motion(fused: FusedMotion, slot: int) -> PairMotion:
     first, second = encoded_frame(fused, slot - 1), encoded_frame(fused, slot)
-    if fused.ring.shrink == 1:
-        stillness = Stillness(alikeness(change_between(first.frame, second.frame)), _bits(fused.stillness.frozen[slot]))
-    else:
-        stillness = find_stillness(first.frame, second.frame)
+    frozen = _bits(fused.stillness.frozen[slot]) if fused.ring.shrink == 1 else find_frozen(first.frame, second.frame)
     state, _, background, blobs = neighbour(fused, slot, 1)
     overlays = _bits(fused.stillness.overlays[slot])
-    return PairMotion(first, second, [state], stillness, overlays=overlays, background=background, blobs=blobs)
+    rolls = fused.overlay_velocity(slot)
+    rolls = None if rolls is None else rolls.permute(2, 0, 1)[None].contiguous()
+    return PairMotion(first, second, [state], frozen, (), rolls, overlays=overlays, background=background, blobs=blobs)
 
 
 def _picture(fused: FusedMotion, frame: Tensor) -> Tensor:

@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dain.models.network.layout import GPU_TEAM
 from dain_ops.runtime import Kernel, KernelLibrary
 from dain_ops.runtime.torch_internals import claim_amx
 
@@ -36,6 +37,11 @@ def launch(
     """
     width, height, depth = (*extent, 1)[:3]
     _kernel(name, source)(like, (width, height, depth), *_flattened(fields.values()), whole_planes=whole_planes)
+
+
+def team_extent(like: Tensor, columns: int, rows: int, batch: int = 1) -> tuple[int, int, int]:
+    """For a kernel that gives each cell a team (common/teams.h)."""
+    return columns * (GPU_TEAM if like.is_cuda else 1), rows, batch
 
 
 def _flattened(fields: Iterable[Any]) -> Iterator[Any]:

@@ -5,6 +5,7 @@ The compiler gets each upper-case number as a macro of the same name. setup.py r
 
 VECTOR = 8  # Kernels read and write channels in vectors of this many.
 WARP = 32  # threads that run in step on a GPU
+GPU_TEAM = 8  # threads that share one cell's work, where few cells have any
 LANES_IN_A_ROW = 32  # for kernels that run over a flat range
 
 
@@ -30,7 +31,6 @@ THUMBNAIL_CELL = 4  # A level's thumbnail is its picture at half the size, so a 
 # The wide search.
 SEARCHED_LEVELS = 2  # the finest
 SEARCH_REACH = 12  # cells
-GPU_SEARCHERS = 8  # threads that share a cell's search
 KEYS = 32
 KEY_UNIT = 127  # Keys are rounded to whole levels, and this many make 1.
 DISTANCE_COST = 64  # in squared levels for each cell, so that the nearest of equal matches wins
@@ -42,6 +42,7 @@ GATE_THRESHOLD = 0.5  # An untrained gate gives about 0, and so keeps every flow
 # The dominant shifts.
 SHIFTS = 2  # such as a pan, and the credits that roll over it
 SHIFT_INPUTS = 3 + 5 * SHIFTS
+ROLL_GATES_AT = 1 + SHIFTS  # among the gate's outputs, after those for the found flow and for each shift
 SHIFT_STEPS = 256  # in a cell
 TAPER = 0.15  # of each side
 FAINTEST_DETAIL = 0.002  # about the noise of 8-bit video. Whitening leaves weaker frequencies weak.
@@ -116,7 +117,7 @@ LINE_SIDE_CHANGE = 1.1 / 255  # Both sides change by so much more than the line.
 LEVELS, QUANTILES, KNOTS = 256, 32, 65
 MOST_LIGHT_ERROR_LEFT, LEAST_LIGHT_GAIN = 0.7, 1 / 255
 MOST_CONTRAST_RATIO = 16.0
-FEWEST_LIGHT_SAMPLES = 64
+FEWEST_LIGHT_SAMPLES, ENOUGH_LIGHT_SAMPLES = 64, 3000
 
 # Tracking. Lengths are in samples of the finest thumbnail, which are 2 pixels wide.
 BLOB_CHANNELS = 16

@@ -132,7 +132,7 @@ class Splat(MotionInterpolator):
         flows0, flows1 = (CELL * upsample(motion.states[0][:, :2], CELL)).chunk(2)
         times = [t] * len(frames0) if isinstance(t, float) else _times(t, frames0).flatten().tolist()
         items = zip(
-            *(batch.split(1) for batch in (frames0, frames1, flows0, flows1, motion.stillness.frozen)),
+            *(batch.split(1) for batch in (frames0, frames1, flows0, flows1, motion.frozen)),
             times,
             strict=True,
         )

@@ -22,7 +22,7 @@ from dain.models.network.motion.plain import EncodedFrame, MotionStage, Neighbou
 from dain.models.network.rendering.fused import FusedRendering
 from dain.models.network.rendering.plain import RenderStage
 from dain.models.network.splat.fused import FusedSplat
-from dain.models.network.stillness.plain import find_stillness
+from dain.models.network.stillness.plain import find_frozen
 from dain.models.network.tracking.blobs import find_blobs
 
 _MOST_PIXELS = 16384**2  # The kernels count pixels in 32 bits.
@@ -193,4 +193,4 @@ class NetworkStream(FrameStream):
             for each in ((slot - 1) % self._slots, slot)
         )
         size = self._shape[2], self._shape[3]
-        return motion._replace(originals=Originals(first, second, size, find_stillness(first, second)))
+        return motion._replace(originals=Originals(first, second, size, find_frozen(first, second)))

@@ -59,3 +59,26 @@ def test_a_blank_pair_has_no_shift(shifts_of):
 
 def test_transforms_take_the_next_quick_size():
     assert [transform_size(side) for side in (1, 4, 7, 270, 272, 481)] == [1, 4, 8, 270, 288, 486]
+
+
+@pytest.mark.parametrize(("gate", "scale"), [(1, 1), (2, 1), (3, 1), (4, 0.5)])
+def test_the_kernels_follow_each_gate_as_the_plain_form_does(
+    restless_network, plain_twin, picture, device, gate, scale
+):
+    """Gates 1 and 2 give a cell a shift as its flow. Gates 3 and 4 give it to an overlay."""
+    wide = picture(128, 208)
+    first, second = wide[..., :192], wide[..., 16:].clone()
+    second[..., 64:, :] = first[..., 57:121, :]
+
+    def render(model):
+        stream = model.stream(scale=scale, precision="float32")
+        for frame in (first, second):
+            stream.push(frame.to(next(model.parameters()).device))
+        return stream.render(0.3).cpu()
+
+    biases = restless_network.motion.search.gate.head.bias
+    biases[:5] = -9
+    shut = render(plain_twin(restless_network))
+    biases[gate] = 9
+    expected = render(plain_twin(restless_network))
+    assert (render(restless_network.to(device)) - expected).abs().mean() < 0.02 * (shut - expected).abs().mean()

@@ -139,6 +139,8 @@ def test_training_kernels_match_autograd(restless_network, picture, device, chan
     frames = [frame.to(device) for frame in moving_frames(picture, 40, 56, channels, count=3)]
     network = restless_network.to(device)
     motion = network.estimate(network.encode(torch.cat(frames[:2])), network.encode(torch.cat(frames[1:])))
+    rolls = 9 * torch.randn(2, 2, 5, 7) * (torch.rand(2, 1, 5, 7) < 0.5)
+    motion = motion._replace(overlay_velocity=rolls.to(device) if holding else None)
     t = torch.tensor([0.5, 0.2], device=device).view(2, 1, 1, 1)
     shapes = [(2, 5, 10, 14), (2, 5, 20, 28), (2, 32, 20, 28)]
     # Large enough to leave the frame and to meet the limit on flows.

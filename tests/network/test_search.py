@@ -49,7 +49,7 @@ def test_wild_flows_find_matches_within_the_frame(device, value):
 def test_the_fused_gate_sees_and_does_what_the_plain_one_does(restless_network, picture, device, cell_type, swaps):
     """Keys are rounded, so in float16 a few cells find another match."""
     stage, wide, seen = restless_network.to(device).motion, picture(96, 200).to(device), []
-    stage.search.gate.head.bias[0] = -9
+    stage.search.gate.head.bias[:5] = -9
     frames = wide[..., :160].contiguous(), wide[..., 40:].contiguous()
     ring = FrameRing(frames[0].shape, device, cell_type, slots=2, shrink=1, packs=False)
     fused = FusedMotion(stage, ring, Replayer(device))

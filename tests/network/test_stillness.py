@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from dain.models.network.stillness.plain import certainly_still, find_stillness
+from dain.models.network.stillness.plain import alikeness, certainly_still, find_frozen
 
 ROWS = slice(20, 30)
 
@@ -23,7 +23,7 @@ def flows_along_x(speed):
 @pytest.fixture
 def frozen():
     """A square moves from column 20 to column 60, so it is at column 40 halfway."""
-    return find_stillness(frame_with_square(20), frame_with_square(60)).frozen
+    return find_frozen(frame_with_square(20), frame_with_square(60))
 
 
 def test_exactly_the_unchanged_ground_is_frozen(frozen):
@@ -45,6 +45,5 @@ def test_a_wrong_flow_does_not_disturb_still_ground(frozen, speed):
 def test_a_lone_equal_pixel_is_not_frozen():
     first, last = torch.zeros(1, 3, 16, 16), torch.ones(1, 3, 16, 16)
     last[..., 8, 8] = 0
-    stillness = find_stillness(first, last)
-    assert stillness.alike[..., 8, 8] == 1
-    assert not stillness.frozen.any()
+    assert alikeness(first, last)[..., 8, 8] == 1
+    assert not find_frozen(first, last).any()

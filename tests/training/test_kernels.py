@@ -41,7 +41,8 @@ def random_batch(device, size=64):
     frames = torch.nn.functional.interpolate(torch.rand(2, 9, 9, 9), size=size, mode="bilinear").unflatten(1, (3, 3))
     motion = torch.randn(2, 1, 2, size, size), torch.randn(1, 4, size, size), torch.randn(2, 2, 1, 1)
     covered = torch.rand(2, 1, size, size) < 0.1
-    return Batch(*(part.to(device) for part in (frames, torch.tensor([0.3, 0.5]), *motion, covered, covered.float())))
+    overlays = covered.float().expand(2, 3, size, size), torch.zeros(2, 2, 1, 1), covered.float()
+    return Batch(*(part.to(device) for part in (frames, torch.tensor([0.3, 0.5]), frames[:, ::2], *motion, *overlays)))
 
 
 def with_gradients(results, inputs):

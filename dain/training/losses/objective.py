@@ -5,7 +5,6 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from dain.models import Interpolator, Network
-from dain.models.layers import merge_cells
 from dain.models.network.motion.plain import PairMotion
 from dain.models.network.rendering.plain import Rendering
 from dain.models.network.training.layers import with_fused_blocks
@@ -17,15 +16,13 @@ from dain.training.recipe import LASTING_GUIDANCE, Recipe
 from .alignment import aligned
 from .flow import crossing_loss, flow_loss
 from .measures import charbonnier_between, laplacian
+from .overlays import overlay_loss, roll_loss
 from .perception import Perception
 from .search import search_loss
 
 _DRAFT_WEIGHT = 0.15
 _DETAIL_WEIGHT = 0.1
 _ANCHOR_WEIGHT = 0.4
-_BROKEN_OVERLAY_WEIGHT = 30.0  # An overlay that flickers cannot be copied, so only its paths can hold it.
-_FIRMNESS = 2.0  # Where changed pixels may stay too, the network is shy of holding any.
-_FULLY_STAYING = 3.0  # A logit of 2 is enough.
 _EARLY_OVERLAY_SHARE = 0.1
 
 
@@ -61,7 +58,9 @@ class StageObjective(PixelObjective):
         loss = self._aligned_loss(rendering.frame, truth, scenes, maturity)
         loss = loss + _DRAFT_WEIGHT * sum(charbonnier_between(draft, truth) for draft in rendering.drafts)
         errors = (rendering.frame - truth).abs().mean(1, keepdim=True)
-        loss = loss + overlay_weight * self._overlay_loss(batch, rendering.staying, errors)
+        loss = loss + overlay_weight * overlay_loss(batch, motion, rendering.staying, errors)
+        if motion.overlay_velocity is not None:
+            loss = loss + roll_loss(batch, motion.choices[0])
         if scenes:
             loss = loss + flow_loss(motion.states, rendering.paths[1:], batch.flows, batch.velocities, guidance)
         if scenes and motion.choices:
@@ -77,12 +76,6 @@ class StageObjective(PixelObjective):
             encoded = model.encode(torch.cat(batch.encoded.unbind(1)))
             motion = model.estimate(*encoded._replace(frame=torch.cat(batch.frames[:, ::2].unbind(1))).halves())
             return motion, model.rendering(motion, batch.t.view(-1, 1, 1, 1), fastest_pixel_work(device), curvature)
-
-    def _overlay_loss(self, batch: Batch, staying: Tensor, errors: Tensor) -> Tensor:
-        """Captions are a sliver of all pixels, too few for the picture loss alone to pin them down exactly."""
-        firmness = _FIRMNESS * batch.lettered.clamp(min=1)
-        loose = (_FULLY_STAYING - staying).relu() * merge_cells(batch.covered * firmness)
-        return loose.mean() + _BROKEN_OVERLAY_WEIGHT * (errors * batch.lettered).mean()
 
     def _aligned_loss(self, result: Tensor, truth: Tensor, scenes: int, alignment: Tensor) -> Tensor:
         anchor: Tensor | float = 0.0

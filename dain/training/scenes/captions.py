@@ -14,7 +14,7 @@ from dain.training.scenes.drawing import Canvas, blob, draw_each, letters, log_u
 
 OVERLAID_EVERY = 3  # samples
 # Text that scrolls must not be taken for text that changes, so both come in the same styles.
-_CHANGING_SHARE, _SCROLLING_SHARE = 0.27, 0.36
+_CHANGING_SHARE, _SCROLLING_SHARE = 0.25, 0.33
 _OUTLINE = 128  # A drawing holds an outline at half brightness, and a filling at full brightness.
 
 
@@ -36,15 +36,13 @@ class Captioner:
         chance, count, size = self._chance, len(frames), self._size
         each = (count, 1, 1, 1, 1)
         times = torch.stack([torch.zeros_like(t), t, torch.ones_like(t)], 1)
-        velocity = self._scrolling(t)
+        velocity = self._scrolling(count)
         changes = (velocity == 0).all(1, keepdim=True) & chance.happens(
             _CHANGING_SHARE / (1 - _SCROLLING_SHARE), count, 1
         )
         version = ((times > 0.5) & changes) ^ chance.happens(0.5, count, 1)
-        corners = chance.below(size // 4, count, 1, 2) - (times[..., None] * velocity[:, None]).round().long()
-        x, y = ((corners[..., None, None] + torch.arange(size, device=t.device)) % self._drawings.shape[-1]).unbind(2)
-        which = chance.below(len(self._drawings), count, 1, 1, 1)
-        drawing = self._drawings[which, version.long()[..., None, None], y.mT, x][:, :, None] / 127
+        corners = chance.below(size // 4, count, 1, 2) - times[..., None] * velocity[:, None]
+        drawing = self._crops(chance.below(len(self._drawings), count, 1, 1, 1), version, corners)[:, :, None] / 127
         opacity = drawing.clamp(max=1) * chance.happens(0.95, *each)
 
         def ink() -> Tensor:
@@ -60,12 +58,21 @@ class Captioner:
         overlaid = overlaid + encoded * self._codec_error(overlaid - frames, opacity)
         return Overlaid(overlaid, opacity, velocity[..., None, None])
 
-    def _scrolling(self, t: Tensor) -> Tensor:
-        """Velocities along one axis, (B,2). Only those are taken that reach the middle frame in whole pixels."""
-        chance, each = self._chance, (len(t), 1)
-        speed = 2 * chance.log_uniform(0.6, max(1, self._size / 12), *each).round() * (2 * chance.below(2, *each) - 1)
-        travelled = speed * t[:, None]
-        speed = speed * ((travelled - travelled.round()).abs() < 0.15) * chance.happens(_SCROLLING_SHARE / 0.8, *each)
+    def _crops(self, which: Tensor, version: Tensor, corners: Tensor) -> Tensor:
+        """(B,3,size,size), from corners that may lie between pixels. The drawings repeat beyond their edges."""
+        steps, corners = torch.arange(self._size + 1, device=corners.device), corners[..., None, None]
+        x, y = ((corners.floor().long() + steps) % self._drawings.shape[-1]).unbind(2)
+        crops = self._drawings[which, version.long()[..., None, None], y.mT, x].float()
+        right, down = (corners - corners.floor()).unbind(2)
+        crops = torch.lerp(crops[..., :-1], crops[..., 1:], right)
+        return torch.lerp(crops[..., :-1, :], crops[..., 1:, :], down)
+
+    def _scrolling(self, count: int) -> Tensor:
+        """Velocities along one axis, (B,2). Half of them are even numbers of pixels, which keep the letters crisp."""
+        chance, each = self._chance, (count, 1)
+        speed = chance.log_uniform(1.5, max(2, self._size / 10), *each)
+        speed = torch.where(chance.happens(0.5, *each), 2 * (speed / 2).round(), speed)
+        speed = speed * (2 * chance.below(2, *each) - 1) * chance.happens(_SCROLLING_SHARE, *each)
         rolls = chance.happens(0.6, *each)
         return torch.cat([speed * ~rolls, speed * rolls], 1)
 

@@ -77,9 +77,16 @@ class Prediction(NamedTuple):
     bias: Tensor | None
 
 
+class Conditions(NamedTuple):
+    tone_curves: Tensor | None
+    overlay_velocities: Tensor | None  # (B,h,w,2)
+    cells: Size
+    doublings: int  # from the copies that the network sees to the frames at hand
+
+
 class Synthesis(NamedTuple):
     frames: FramePair
-    tone_curves: Tensor | None
+    conditions: Conditions
     frozen: Tensor
     prediction: Prediction
     time: Tensor

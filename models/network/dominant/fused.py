@@ -19,7 +19,7 @@ class FusedShifts:
         self._tapered = ring.new_buffer(height, width)
         self._spectra = ring.new_buffer(ring.slots, height, width // 2 + 1, dtype=torch.complex64)
         self._product = torch.empty_like(self._spectra[0])
-        self._row_peaks = ring.new_buffer(height, SHIFTS, 2)
+        self._ranks = ring.new_buffer(SHIFTS, dtype=torch.int64)
         self._shifts = ring.new_buffer(SHIFTS, 3)
 
     def transform(self, slot: int) -> None:
@@ -32,8 +32,9 @@ class FusedShifts:
         ring, size, spectra = self._ring, self._size, (self._spectra[slot - 1], self._spectra[slot])
         ring.launch("cross_power", self._product.shape[::-1], spectra=spectra, size=size, product=self._product)
         surface = torch.fft.irfft2(self._product, size[::-1], norm="forward").contiguous(), size
-        ring.launch("find_row_peaks", (size.height, 1), surface=surface, peaks=self._row_peaks)
+        for known in range(SHIFTS):
+            ring.launch("find_peak", size, surface=surface, ranks=self._ranks, known=known)
         ring.launch(
-            "find_shifts", (1, 1), surface=surface, peaks=self._row_peaks, level=self.level, shifts=self._shifts
+            "find_shifts", (SHIFTS, 1), surface=surface, ranks=self._ranks, level=self.level, shifts=self._shifts
         )
         return self._shifts

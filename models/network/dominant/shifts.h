@@ -55,44 +55,28 @@ template <class T> struct CrossPower {
 };
 FUSED_KERNEL(cross_power, CrossPower)
 
-// The two highest of the peaks that it is offered.
-struct Podium {
-    float heights[SHIFTS] = {LOWEST_PEAK, LOWEST_PEAK};
-    int places[SHIFTS] = {-1, -1};
-
-    DEVICE bool admits(float height) const { return height > heights[1]; }
-    DEVICE void enter(float height, int place) {
-        const bool wins = height > heights[0];
-        heights[1] = wins ? heights[0] : height, places[1] = wins ? places[0] : place;
-        if (wins) heights[0] = height, places[0] = place;
-    }
-};
-
-template <class T> struct FindRowPeaks {
+// It runs once for each shift, and finds the highest peak below those that are known. A peak's rank holds its height
+// above its place.
+template <class T> struct FindPeak {
     Grey surface;
-    float* peaks;  // for each row and shift: a height and a column
+    int64* ranks;
+    int64 known;
 
-    DEVICE void operator()(int y, int, int) const {
-        constexpr int AT_ONCE = 16;  // Their loads overlap.
-        Podium podium;
-        for (int left = 0; left < int(surface.size.width); left += AT_ONCE) {
-            float highest = 0;
-            UNROLL for (int i = 0; i < AT_ONCE; ++i) highest = greater(highest, surface.clamped(left + i, y));
-            for (int x = left; podium.admits(highest) && x < lesser(left + AT_ONCE, int(surface.size.width)); ++x) {
-                const float height = surface.clamped(x, y);
-                bool is_peak = podium.admits(height);
-                if (is_peak) UNROLL for (int i = 0; i < 9; ++i) is_peak &= height >= surface.wrapped(x + i % 3 - 1, y + i / 3 - 1);
-                if (is_peak) podium.enter(height, x);
-            }
-        }
-        store(peaks + 4 * y, Float4{podium.heights[0], float(podium.places[0]), podium.heights[1], float(podium.places[1])});
+    DEVICE void operator()(int x, int y, int) const {
+        const float height = surface.clamped(x, y);
+        if (!(height > LOWEST_PEAK)) return;
+        const int64 rank = int64(lesser(height, 4.0f) * (1 << 28)) << 32 | surface.size.at(x, y);
+        bool is_peak = known == 0 || rank < ranks[known - 1];
+        UNROLL for (int i = 0; i < 9; ++i) is_peak &= height >= surface.wrapped(x + i % 3 - 1, y + i / 3 - 1);
+        if (is_peak) keep_largest(ranks + known, rank);
     }
 };
-FUSED_KERNEL(find_row_peaks, FindRowPeaks)
+FUSED_KERNEL(find_peak, FindPeak)
 
+// It leaves the ranks at 0 for the next pair.
 template <class T> struct FindShifts {
     Grey surface;
-    const float* peaks;
+    int64* ranks;
     int64 level;
     float* shifts;
 
@@ -103,26 +87,15 @@ template <class T> struct FindShifts {
         return rounded(samples * float(1 << level) * (1.0f / THUMBNAIL_CELL));
     }
 
-    DEVICE void operator()(int, int, int) const {
-        constexpr int AT_ONCE = 16;
+    DEVICE void operator()(int k, int, int) const {
         const int width = int(surface.size.width), height = int(surface.size.height);
-        Podium podium;
-        for (int top = 0; top < height; top += AT_ONCE) {
-            Float4 rows[AT_ONCE];
-            UNROLL for (int i = 0; i < AT_ONCE; ++i) rows[i] = load4(peaks + 4 * lesser(top + i, height - 1));
-            UNROLL for (int i = 0; i < AT_ONCE; ++i)
-                UNROLL for (int k = 0; k < SHIFTS; ++k)
-                    if (top + i < height && podium.admits(rows[i][2 * k]))
-                        podium.enter(rows[i][2 * k], surface.size.at(int(rows[i][2 * k + 1]), top + i));
-        }
-        UNROLL for (int k = 0; k < SHIFTS; ++k) {
-            const int place = greater(podium.places[k], 0), x = place % width, y = place / width;
-            const float top = podium.heights[k];
-            const bool exists = podium.places[k] >= 0;
-            shifts[3 * k] = exists ? summit(x, width, surface.wrapped(x - 1, y), top, surface.wrapped(x + 1, y)) : 0;
-            shifts[3 * k + 1] = exists ? summit(y, height, surface.wrapped(x, y - 1), top, surface.wrapped(x, y + 1)) : 0;
-            shifts[3 * k + 2] = exists ? rounded(top) : 0;
-        }
+        const int place = int(ranks[k] & 0xffffffff), x = place % width, y = place / width;
+        const float top = surface.clamped(x, y);
+        const bool exists = ranks[k] != 0;
+        shifts[3 * k] = exists ? summit(x, width, surface.wrapped(x - 1, y), top, surface.wrapped(x + 1, y)) : 0;
+        shifts[3 * k + 1] = exists ? summit(y, height, surface.wrapped(x, y - 1), top, surface.wrapped(x, y + 1)) : 0;
+        shifts[3 * k + 2] = exists ? rounded(top) : 0;
+        ranks[k] = 0;
     }
 };
 FUSED_KERNEL(find_shifts, FindShifts)

@@ -30,9 +30,11 @@ struct LightSamples {
     FramePair frames;
     const float* background;
     Size cells;
+    int64 stride;
 
-    // A pixel of the cell and its match. Returns whether both are in view and opaque.
+    // Sample (x, y) and its match. Returns whether both are in view and opaque.
     DEVICE bool read(Float4 (&ends)[2], int x, int y) const {
+        x *= int(stride), y *= int(stride);
         const float* flow = background + 2 * cells.at(x, y);
         const float column = rintf(CELL * (x + flow[0]) + CELL / 2), row = rintf(CELL * (y + flow[1]) + CELL / 2);
         if (!frames.size.holds(column, row)) return false;

@@ -4,6 +4,8 @@ The blend takes each pixel from one frame, the other or both. If their light dif
 each frame's levels are mapped towards the other's, quantile by quantile, over the points that both frames show.
 """
 
+import math
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
@@ -11,6 +13,7 @@ from torch.nn import functional as F
 from dain.models.layers import landing_points
 from dain.models.network.layout import (
     CELL,
+    ENOUGH_LIGHT_SAMPLES,
     FEWEST_LIGHT_SAMPLES,
     KNOTS,
     LEAST_LIGHT_GAIN,
@@ -48,12 +51,19 @@ def find_tone_curves(first: Tensor, second: Tensor, background: Tensor) -> Tenso
     return torch.where(has_levels & explains, curves, 0)
 
 
+def sampling_stride(rows: int, columns: int) -> int:
+    """In cells."""
+    return max(1, math.isqrt(rows * columns // ENOUGH_LIGHT_SAMPLES))
+
+
 def _matched_colours(first: Tensor, second: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
-    """A pixel of each cell and its match, (B,2,3,cells), and whether both are in view and opaque, (B,1,1,cells)."""
+    """Evenly spread pixels and their matches, (B,2,3,N), and whether both are in view and opaque, (B,1,1,N)."""
     height, width = first.shape[-2:]
-    x, y = ((CELL * axis.nan_to_num(-1) + CELL // 2).round().flatten(1) for axis in landing_points(flow))
+    stride = sampling_stride(*flow.shape[-2:])
+    landings = (axis[:, ::stride, ::stride].nan_to_num(-1) for axis in landing_points(flow))
+    x, y = ((CELL * axis + CELL // 2).round().flatten(1) for axis in landings)
     places = (y.clamp(0, height - 1).long() * width + x.clamp(0, width - 1).long())[:, None]
-    own = first[..., CELL // 2 :: CELL, CELL // 2 :: CELL].flatten(2)
+    own = first[..., CELL // 2 :: CELL * stride, CELL // 2 :: CELL * stride].flatten(2)
     ends = torch.stack([own, second.flatten(2).take_along_dim(places, 2)], 1).nan_to_num()
     is_shared = (x >= 0) & (x < width) & (y >= 0) & (y < height) & (ends[:, :, 3:] > 0.99).all(2).all(1)
     return ends[:, :, :3].clamp(0, 1), is_shared[:, None, None]

@@ -52,9 +52,13 @@ class FusedMotion:
         self.features, self.warped = self.levels[0].features, self.levels[0].warped
         self.states = ring.new_buffer(ring.slots, *self.levels[0].state.shape)
         self.backgrounds = ring.new_buffer(*self.states.shape[:-1], 2)
+        self._overlay_velocities = ring.new_buffer(ring.slots, *ring.cells[::-1], 2)
         self.tracking = FusedTracking(ring, self.levels[0].thumbnails, self.backgrounds) if tracks else None
         self.stillness = FusedStillness(ring)
         self._shifts = FusedShifts(ring, [level.greys for level in self.levels]) if stage.dominant else None
+
+    def overlay_velocity(self, slot: int) -> Tensor | None:
+        return self._overlay_velocities[slot] if self._shifts else None
 
     def encode_and_estimate(self, slot: int) -> None:
         """As one step, the coarse levels' many small launches overlap the finest level's encoder."""
@@ -112,7 +116,8 @@ class FusedMotion:
                     self._find_background(state, slot)
             if level.search:
                 shifted()
-                state = level.search.choose(slot, state, (shifts, level.index), level.greys)
+                rolls = self.overlay_velocity(slot) if level.index == 0 else None
+                state = level.search.choose(slot, state, (shifts, level.index), level.greys, rolls)
             self._update(level, state, slot)
 
     def _find_background(self, state: Tensor, slot: int) -> None:

@@ -34,7 +34,7 @@ from dain.models.network.layout import (
     STATE_INPUTS,
 )
 from dain.models.network.search.plain import Choice, WideSearch
-from dain.models.network.stillness.plain import Stillness, find_stillness
+from dain.models.network.stillness.plain import find_frozen
 
 
 class EncodedFrame(NamedTuple):
@@ -69,7 +69,7 @@ class Originals(NamedTuple):
     first: Tensor  # padded, so that the copies have whole cells
     second: Tensor
     size: tuple[int, int]  # before padding
-    stillness: Stillness
+    frozen: Tensor  # the patches that did not change
 
 
 class PairMotion(NamedTuple):
@@ -77,8 +77,9 @@ class PairMotion(NamedTuple):
     second: EncodedFrame
     # One for each level, finest first. The batch holds first-to-second, then second-to-first.
     states: list[Tensor]
-    stillness: Stillness
+    frozen: Tensor  # the patches that did not change
     choices: tuple[Choice, ...] = ()  # the wide search's, finest first
+    overlay_velocity: Tensor | None = None  # (B,2,h,w), in pixels
     tone_curves: Tensor | None = None  # Rendering adds them.
     # A stream adds the rest.
     before: Neighbour | None = None
@@ -89,7 +90,7 @@ class PairMotion(NamedTuple):
     blobs: Tensor | None = None
 
     def at_full_size(self) -> Originals:
-        return self.originals or Originals(self.first.frame, self.second.frame, self.first.size, self.stillness)
+        return self.originals or Originals(self.first.frame, self.second.frame, self.first.size, self.frozen)
 
 
 def pyramid_cells(height: int, width: int) -> list[tuple[int, int]]:
@@ -170,7 +171,8 @@ class MotionStage(Stage):
                 choices.insert(0, self.search(keys, grey, state, shifts, level))
                 state = torch.cat([choices[0].flow(), state[:, 2:]], 1)
             states.insert(0, state + self._correction(own, other, state).float())
-        return PairMotion(first, second, states, find_stillness(first.frame, second.frame), tuple(choices))
+        frozen, rolls = find_frozen(first.frame, second.frame), choices[0].overlay_velocity() if choices else None
+        return PairMotion(first, second, states, frozen, tuple(choices), rolls)
 
     def _correction(self, own: Tensor, other: Tensor, state: Tensor) -> Tensor:
         flow = state[:, :2]

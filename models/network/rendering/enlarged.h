@@ -20,7 +20,7 @@ FUSED_KERNEL(pixel_paths, PixelPaths)
 
 template <class Pixels> struct FinishEnlarged {
     PairOf<Pixels> frames;
-    Light any_light;
+    Conditions conditions;
     const uint8 *frozen, *overlays;
     const float* time;
     Paths paths;
@@ -42,14 +42,11 @@ template <class Pixels> struct FinishEnlarged {
         const float t = *time, factor = float(frames.size.width) / float(paths.size.width);
         const Bilinear at(paths.size, (x + 0.5f) / factor - 0.5f, (y + 0.5f) / factor - 0.5f);
         const Float4 flow = flows(at.four(paths.velocities) * factor, t);
-        const Light light = any_light.if_needed();
-        const Stay stay(frames, light, x, y, t, holding);
-        Float4 colour = stay.fade;
-        if (!is_certainly_still(frozen, frames.size, x, y, flow) && !bit_at(overlays, frames.size.at(x, y))) {
-            const Float4 moved = blend(light, x, y, flow, at, t);
-            colour = exact_mix(moved, stay.held, stay.allowed * lesser(urge_to_stay(at.one(staying)), 1.0f));
-        }
-        result.write(x, y, 0, colour);
+        if (is_certainly_still(frozen, frames.size, x, y, flow) || bit_at(overlays, frames.size.at(x, y)))
+            return result.write(x, y, 0, cross_fade(frames, x, y, t));
+        const Conditions own = conditions.item(0);
+        const Stay stay(frames, own, x, y, t, holding);
+        result.write(x, y, 0, exact_mix(blend(own.light, x, y, flow, at, t), stay.held, stay.share(urge_to_stay(at.one(staying)))));
     }
 };
 FRAME_KERNEL(finish_enlarged, FinishEnlarged)

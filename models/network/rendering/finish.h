@@ -10,7 +10,7 @@
 
 template <class T> struct Synthesis {
     FramePair frames;
-    Light light;
+    Conditions conditions;
     const uint8* frozen;
     const T* prediction;
     const float* bias;
@@ -20,7 +20,7 @@ template <class T> struct Synthesis {
 
     DEVICE Synthesis item(int z) const {
         const int64 pixels = frames.size.before(z);
-        return {frames.item(z), light.if_needed(), frozen + pixels / 8, prediction + PIXEL_OUTPUTS * pixels, bias, time + z, paths.item(z), holding};
+        return {frames.item(z), conditions.item(z), frozen + pixels / 8, prediction + PIXEL_OUTPUTS * pixels, bias, time + z, paths.item(z), holding};
     }
 };
 
@@ -50,19 +50,24 @@ DEVICE bool is_certainly_still(const uint8* frozen, Size size, int x, int y, Flo
            (is_frozen(frozen, size, x + flow[0], y + flow[1]) || is_frozen(frozen, size, x + flow[2], y + flow[3]));
 }
 
+template <class Pixels> DEVICE Float4 cross_fade(PairOf<Pixels> frames, int x, int y, float t) {
+    return exact_mix(pixel(frames.first, frames.size.at(x, y)), pixel(frames.second, frames.size.at(x, y)), t);
+}
+
 // What a pixel that stays put shows, and how far it may stay.
 struct Stay {
-    Float4 fade, held;
+    Float4 held;
     float allowed;
 
-    template <class Pixels> DEVICE Stay(PairOf<Pixels> frames, Light light, int x, int y, float t, bool holding) {
-        const Float4 still0 = pixel(frames.first, frames.size.at(x, y)), still1 = pixel(frames.second, frames.size.at(x, y));
-        const Float4 lit0 = light.even(still0, 0, t), lit1 = light.even(still1, 1, t), lit_fade = exact_mix(lit0, lit1, t);
-        const float alikeness = alike(lit0, lit1);
-        fade = exact_mix(still0, still1, t);
+    template <class Pixels> DEVICE Stay(PairOf<Pixels> frames, Conditions conditions, int x, int y, float t, bool holding) {
+        const Unwarped<true> still(frames, conditions.light, conditions.overlay.at(x, y, t), x, y, t);
+        const Float4 fade = exact_mix(still.first, still.second, t);
+        const float alikeness = alike(still.first, still.second);
         allowed = holding ? 1 : alikeness;
-        held = holding ? exact_mix(t <= 0.5f ? lit0 : lit1, lit_fade, alikeness) : lit_fade;
+        held = holding ? exact_mix(t <= 0.5f ? still.first : still.second, fade, alikeness) : fade;
     }
+
+    DEVICE float share(float urge) const { return allowed * lesser(urge, 1.0f); }
 };
 
 // What one pixel of the result is made from.
@@ -72,11 +77,10 @@ template <class T> struct Recipe {
     const PixelPrediction own;
     const float t, midway;
     const Float4 flow;
-    const Stay stay;
 
     DEVICE Recipe(Synthesis<T> from, int x, int y)
         : from(from), x(x), y(y), own(from.prediction, from.bias, from.paths, x, y), t(*from.time), midway(4 * t * (1 - t)),
-          flow(flows(own.velocities, t)), stay(from.frames, from.light, x, y, t, from.holding) {}
+          flow(flows(own.velocities, t)) {}
 
     DEVICE bool is_still() const { return is_certainly_still(from.frozen, from.frames.size, x, y, flow); }
 
@@ -92,19 +96,20 @@ template <class T> struct Recipe {
     }
 
     DEVICE Float4 blend(float share) const {
+        const Light light = from.conditions.light;
 #ifndef __CUDACC_RTC__
         const Float4 sharpen = Float4{setting(0), setting(0), setting(2), setting(2)} + SHARPENING;
         const Float4 blur = Float4{setting(1), setting(1), setting(3), setting(3)} * midway;
-        if (const WideFilters both(from.frames.size, x, y, flow); both.are_inside() && !from.light.curves)
+        if (const WideFilters both(from.frames.size, x, y, flow); both.are_inside() && !light.curves)
             return both.blend(from.frames, sharpen, blur, share);
 #endif
-        return exact_mix(from.light.even(filter(0).apply(), 0, t), from.light.even(filter(1).apply(), 1, t), share);
+        return exact_mix(light.even(filter(0).apply(), 0, t), light.even(filter(1).apply(), 1, t), share);
     }
     DEVICE Float4 residual() const {
         return Float4{own.values[COLOUR_AT], own.values[COLOUR_AT + 1], own.values[COLOUR_AT + 2], 0} * (midway / 32);
     }
     DEVICE float urge() const { return urge_to_stay(own.values[STAYING_AT]); }
-    DEVICE float staying() const { return stay.allowed * lesser(urge(), 1.0f); }
+    DEVICE Stay stay() const { return Stay(from.frames, from.conditions, x, y, t, from.holding); }
 };
 
 template <class T> struct Finish {
@@ -114,13 +119,11 @@ template <class T> struct Finish {
 
     DEVICE void operator()(int x, int y, int z) const {
         const Recipe<T> recipe(from.item(z), x, y);
-        Float4 colour = recipe.stay.fade;
-        if (!recipe.is_still() && !(overlays && bit_at(overlays, from.frames.size.at(x, y)))) {
-            const float share = second_frame_share(recipe.own.mask_logit, recipe.t);
-            const Float4 moved = recipe.blend(share) + recipe.residual();
-            colour = exact_mix(moved, recipe.stay.held, recipe.staying());
-        }
-        result.write(x, y, z, colour);
+        if (recipe.is_still() || (overlays && bit_at(overlays, from.frames.size.at(x, y))))
+            return result.write(x, y, z, cross_fade(recipe.from.frames, x, y, recipe.t));
+        const Stay stay = recipe.stay();
+        const Float4 moved = recipe.blend(second_frame_share(recipe.own.mask_logit, recipe.t)) + recipe.residual();
+        result.write(x, y, z, exact_mix(moved, stay.held, stay.share(recipe.urge())));
     }
 };
 FUSED_KERNEL(finish, Finish)

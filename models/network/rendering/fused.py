@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from dain.models.network.blocks.fused import FusedBlock
-from dain.models.network.common.structs import Paths, Planes, Prediction, Size, Synthesis
+from dain.models.network.common.structs import Conditions, Paths, Planes, Prediction, Size, Synthesis
 from dain.models.network.kernels import launch
 from dain.models.network.layout import CHUNKS
 from dain.models.network.light.fused import FusedLight
@@ -56,7 +56,7 @@ class FusedRendering:
         """Writes the frame at the moment that was set to `result`."""
         eighth, quarter, half, time = self._eighth, self._quarter, self._half, self._time
         motion, like, tracking = self._motion, half.input.values, self._motion.tracking
-        frames = motion.ring.seen_pair(slot), self._light.curves
+        frames = motion.ring.seen_pair(slot), self._conditions(slot, 1)
         with motion.replayer.branch() as lit:
             self._light.find(slot, motion.backgrounds[slot])
         with motion.replayer.branch() as placed:
@@ -96,6 +96,10 @@ class FusedRendering:
         if tracking:
             placed()
             tracking.draw(slot, time, motion.stillness.overlays[slot], self._result)
+
+    def _conditions(self, slot: int, factor: int) -> Conditions:
+        motion = self._motion
+        return Conditions(self._light.curves, motion.overlay_velocity(slot), motion.ring.cells, factor.bit_length() - 1)
 
     def _project(self, slot: int) -> None:
         motion, eighth, time, sums = self._motion, self._eighth, self._time, self._sums.zero_()
@@ -164,9 +168,9 @@ class FusedRendering:
             motion.stillness.frozen[slot],
             motion.stillness.overlays[slot],
         )
-        result, curves = self._result, self._light.curves
+        result, conditions = self._result, self._conditions(slot, motion.ring.shrink)
         if motion.ring.shrink == 1:
-            synthesis = Synthesis(frames, curves, frozen, prediction, self._time, paths, self._holding)
+            synthesis = Synthesis(frames, conditions, frozen, prediction, self._time, paths, self._holding)
             launch("finish", like, motion.ring.size, synthesis=synthesis, result=result, overlays=overlays)
             return
         final, staying = self._final, self._staying
@@ -175,7 +179,7 @@ class FusedRendering:
             "finish_enlarged",
             motion.ring.size,
             frames=frames,
-            light=curves,
+            conditions=conditions,
             frozen=frozen,
             overlays=overlays,
             time=self._time,

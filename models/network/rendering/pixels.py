@@ -1,14 +1,17 @@
 """The work at full size: warping the frames, describing the warps to the blocks, and the final adaptive warp."""
 
+import functools
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from dain.models.layers import merge_cells, split_cells, squash, upsample, visible_colour, warp
+from dain.models.layers import merge_cells, outside, split_cells, squash, upsample, visible_colour, warp
 from dain.models.network.common.filters import adaptive_warp
 from dain.models.network.layout import (
+    CELL,
     COLOUR_AT,
     ENLARGED_SHARPENING,
     MASK_AT,
@@ -20,28 +23,42 @@ from dain.models.network.layout import (
 from dain.models.network.light.plain import in_even_light
 from dain.models.network.motion.plain import PairMotion
 from dain.models.network.paths.plain import flows, refine, second_frame_share
-from dain.models.network.stillness.plain import Stillness, alikeness, certainly_still, change_between
+from dain.models.network.stillness.plain import alikeness, certainly_still, change_between
 
 
 class Draft(NamedTuple):
     blend: Tensor
-    # For each 2x2 quad of pixels. Neither carries a gradient.
+    # For each 2x2 quad of pixels. None carries a gradient.
     quads: Tensor
     departure: Tensor
+    holding: Tensor
 
 
-class LitPair:
-    """A pair's two frames, and the light at time t, into which all that is taken from them is brought."""
+class SourcePair:
+    """A pair's two frames at time t. All that is taken from them is brought into the light of that time."""
 
-    def __init__(
-        self, first: Tensor, second: Tensor, stillness: Stillness, tone_curves: Tensor | None, t: Tensor
-    ) -> None:
-        self.frames, self._frozen, self._tone_curves, self._t = (first, second), stillness.frozen, tone_curves, t
-        self.lit = self.in_even_light(first, second)
-        self.alike = stillness.alike if tone_curves is None else alikeness(change_between(*self.lit))
+    def __init__(self, first: Tensor, second: Tensor, frozen: Tensor, motion: PairMotion, t: Tensor) -> None:
+        self.frames, self._frozen, self._motion, self._t = (first, second), frozen, motion, t
 
     def in_even_light(self, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
-        return in_even_light(first, second, self._tone_curves, self._t)
+        return in_even_light(first, second, self._motion.tone_curves, self._t)
+
+    @functools.cached_property
+    def unwarped(self) -> tuple[Tensor, Tensor]:
+        """What each pixel shows in both frames if it stays put, or moves with an overlay that rolls over it."""
+        return self._along_overlays(warp)
+
+    def _along_overlays(self, fetch: Callable[[Tensor, Tensor], Tensor]) -> tuple[Tensor, Tensor]:
+        own, velocity = self.in_even_light(*self.frames), self._motion.overlay_velocity
+        if velocity is None:
+            return own
+        cell = self.frames[0].shape[-1] // velocity.shape[-1]
+        velocity = F.interpolate(cell / CELL * velocity, scale_factor=cell)
+        flow0, flow1 = flows(velocity.repeat(1, 2, 1, 1), self._t)
+        early, late = self.in_even_light(fetch(self.frames[0], flow0), fetch(self.frames[1], flow1))
+        rolls = (velocity != 0).any(1, keepdim=True)
+        first, second = torch.lerp(early, late, outside(flow0)), torch.lerp(late, early, outside(flow1))
+        return torch.where(rolls, first, own[0]), torch.where(rolls, second, own[1])
 
     def blend(self, paths: Tensor, filters: list[tuple[Tensor, Tensor]]) -> Tensor:
         """`filters` holds each frame's sharpening and blur."""
@@ -51,16 +68,18 @@ class LitPair:
 
     def with_still_pixels(self, moved: Tensor, paths: Tensor, staying: Tensor, holding: bool) -> Tensor:
         """With `holding`, a pixel may stay although it changes. It then shows the nearer frame, as a caption should."""
-        t, fade = self._t, torch.lerp(*self.lit, self._t)
-        held = torch.lerp(_nearer(*self.lit, t), fade, self.alike) if holding else fade
-        result = torch.lerp(moved, held, _share(staying) * (1.0 if holding else self.alike))
+        t, sharpen = self._t, self._t.new_tensor(SHARPENING)
+        ends = self._along_overlays(lambda frame, flow: adaptive_warp(frame, flow, sharpen, 0 * sharpen))
+        fade, alike = torch.lerp(*ends, t), alikeness(*ends)
+        held = torch.lerp(_nearer(*ends, t), fade, alike) if holding else fade
+        result = torch.lerp(moved, held, _share(staying) * (1.0 if holding else alike))
         return torch.where(certainly_still(self._frozen, *flows(paths, t)), torch.lerp(*self.frames, t), result)
 
 
 class PixelWork:
     def __init__(self, motion: PairMotion, t: Tensor, holding: bool) -> None:
         self.holding, self._t = holding, t
-        self._pair = LitPair(motion.first.frame, motion.second.frame, motion.stillness, motion.tone_curves, t)
+        self._pair = SourcePair(motion.first.frame, motion.second.frame, motion.frozen, motion, t)
 
     def refine(self, paths: Tensor, prediction: Tensor, step: float) -> tuple[Tensor, Tensor]:
         return refine(paths, prediction, step)
@@ -70,15 +89,10 @@ class PixelWork:
         t, pair, paths = self._t, self._pair, upsample(paths, cell)
         warped0, warped1 = pair.in_even_light(*map(warp, pair.frames, flows(paths, t)))
         colours = visible_colour(warped0.detach()), visible_colour(warped1.detach())
-        departure = _departure(visible_colour(torch.lerp(*pair.lit, t)), *colours)
+        departure = _departure(visible_colour(torch.lerp(*pair.unwarped, t)), *colours)
         blend = torch.lerp(warped0, warped1, second_frame_share(paths, t))
-        return Draft(blend, _quad_inputs(*colours, pair.alike), departure)
-
-    def holding_inputs(self) -> Tensor:
-        """For each quad, how much its four pixels change, and how bright they are in the nearer frame."""
-        lit = self._pair.lit
-        brightness = visible_colour(_nearer(*lit, self._t)).sum(1, keepdim=True)
-        return torch.cat([merge_cells(squash(16 * change_between(*lit)) / 2), merge_cells(brightness)], 1)
+        quads = _quad_inputs(*colours, alikeness(*pair.unwarped))
+        return Draft(blend, quads, departure, _holding_inputs(*pair.unwarped, t))
 
     def finish(self, paths: Tensor, prediction: Tensor) -> Tensor:
         """The frame, from the paths and the synthesis block's prediction, both at half the size."""
@@ -93,8 +107,8 @@ class PixelWork:
 
 def finish_enlarged(motion: PairMotion, paths: Tensor, prediction: Tensor, t: Tensor, holding: bool) -> Tensor:
     """`PixelWork.finish` for frames that are larger than the copies that the network saw."""
-    first, second, _, stillness = motion.at_full_size()
-    pair = LitPair(first, second, stillness, motion.tone_curves, t)
+    first, second, _, frozen = motion.at_full_size()
+    pair = SourcePair(first, second, frozen, motion, t)
     paths, _, staying = _for_each_pixel(paths, prediction)
     factor = first.shape[-1] // paths.shape[-1]
     paths, staying = upsample(torch.cat([factor * paths[:, :4], paths[:, 4:]], 1), factor), upsample(staying, factor)
@@ -116,6 +130,12 @@ def _share(staying: Tensor) -> Tensor:
 
 def _nearer(frame0: Tensor, frame1: Tensor, t: Tensor) -> Tensor:
     return torch.where(t <= 0.5, frame0, frame1)
+
+
+def _holding_inputs(first: Tensor, second: Tensor, t: Tensor) -> Tensor:
+    """For each quad, how much its four unwarped pixels change, and how bright they are in the nearer frame."""
+    brightness = visible_colour(_nearer(first, second, t)).sum(1, keepdim=True)
+    return torch.cat([merge_cells(squash(16 * change_between(first, second)) / 2), merge_cells(brightness)], 1)
 
 
 def _haar(image: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:

@@ -84,7 +84,7 @@ class RenderStage(Stage):
         half, hidden = pixels.refine(quarter, prediction, step=1)
 
         close = pixels.draft(half, 2)
-        unwarped = [pixels.holding_inputs()] if self.holding else []
+        unwarped = [close.holding] if self.holding else []
         prediction = self.synthesis(close.quads, hidden, blend_inputs(half, t, 2), close.departure, *unwarped).float()
         if motion.originals is None:
             frame = pixels.finish(half, prediction)

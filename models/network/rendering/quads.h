@@ -1,8 +1,8 @@
 // What the blocks at a quarter and at half the size see of the warped frames (pixels.py).
 #pragma once
 
-#include "light/light.h"
 #include "paths/paths.h"
+#include "rendering/unwarped.h"
 #include "stillness/changes.h"
 
 static_assert(QUAD_INPUTS == 32 && DEPARTURE_INPUTS == 2 && HOLDING_INPUTS == 8, "layout.py has changed");
@@ -18,24 +18,34 @@ struct Haar {
 
 DEVICE void put3(float* target, Float4 v) { UNROLL for (int c = 0; c < 3; ++c) target[c] = v[c]; }
 
+// What the blocks see of one quad. Each takes the parts that it needs.
+struct QuadInputs {
+    float warped[QUAD_INPUTS], departure[DEPARTURE_INPUTS], holding[HOLDING_INPUTS];
+};
+
 // Warps the 2x2 pixels of quad (x, y) along paths that are SPACING pixels apart, and describes them.
-template <int SPACING>
-DEVICE void quad_inputs(float (&inputs)[QUAD_INPUTS], float (&departure)[2], FramePair frames, Light light, Paths paths, int x, int y, float t) {
+template <int SPACING> DEVICE QuadInputs describe_quad(FramePair frames, Conditions conditions, Paths paths, int x, int y, float t) {
+    QuadInputs quad = {};
+    float* inputs = quad.warped;
+    const Light light = conditions.light;
+    const Float4 overlay_flow = conditions.overlay.at(2 * x, 2 * y, t);
     Float4 means[4], changes[4];
-    departure[0] = departure[1] = 0;
     UNROLL for (int i = 0; i < 4; ++i) {
-        const int column = 2 * x + i % 2, row = 2 * y + i / 2, here = frames.size.at(column, row);
+        const int column = 2 * x + i % 2, row = 2 * y + i / 2;
         const Float4 flow = flows(upsampling<SPACING>(paths.size, column, row).four(paths.velocities), t);
         const Float4 colour0 = visible_colour(light.even(sample_frame(frames.first, frames.size, column + flow[0], row + flow[1]), 0, t));
         const Float4 colour1 = visible_colour(light.even(sample_frame(frames.second, frames.size, column + flow[2], row + flow[3]), 1, t));
         means[i] = (colour0 + colour1) * 0.5f;
         changes[i] = colour1 - colour0;
-        const Float4 still0 = light.even(pixel(frames.first, here), 0, t), still1 = light.even(pixel(frames.second, here), 1, t);
-        const Float4 fade = visible_colour(mix(still0, still1, t));
-        inputs[28 + i] = alike(still0, still1);
-        departure[0] += distance3(colour0, fade);
-        departure[1] += distance3(colour1, fade);
+        const Unwarped<false> still(frames, light, overlay_flow, column, row, t);
+        const Float4 fade = visible_colour(mix(still.first, still.second, t)), nearer = visible_colour(t <= 0.5f ? still.first : still.second);
+        inputs[28 + i] = alike(still.first, still.second);
+        quad.departure[0] += distance3(colour0, fade);
+        quad.departure[1] += distance3(colour1, fade);
+        quad.holding[i] = squash(16 * change(still.first, still.second)) / 2;
+        quad.holding[4 + i] = nearer[0] + nearer[1] + nearer[2];
     }
+    UNROLL for (int i = 0; i < DEPARTURE_INPUTS; ++i) quad.departure[i] = squash(quad.departure[i]);
     const Haar picture(means), change(changes);
     const Float4 details[7] = {picture.slope_x, picture.slope_y, picture.twist, change.mean,
                                change.slope_x,  change.slope_y,  change.twist};
@@ -47,26 +57,26 @@ DEVICE void quad_inputs(float (&inputs)[QUAD_INPUTS], float (&departure)[2], Fra
     inputs[25] = 2 * dot3(picture.slope_y, change.mean) * scale;
     inputs[26] = xx * scale;
     inputs[27] = yy * scale;
+    return quad;
 }
 
 template <class T> struct QuarterQuads {
     FramePair frames;
-    Light any_light;
+    Conditions conditions;
     const float* time;
     Paths paths;
     BlockInput<T> input;
 
     DEVICE void operator()(int x, int y, int) const {
-        float inputs[QUAD_INPUTS], unused[2];
-        quad_inputs<4>(inputs, unused, frames, any_light.if_needed(), paths, x, y, *time);
-        input.write(paths.size.at(x / 2, y / 2), (2 * (y % 2) + x % 2) * QUAD_INPUTS, inputs);
+        const QuadInputs quad = describe_quad<4>(frames, conditions.item(0), paths, x, y, *time);
+        input.write(paths.size.at(x / 2, y / 2), (2 * (y % 2) + x % 2) * QUAD_INPUTS, quad.warped);
     }
 };
 FUSED_KERNEL(quarter_quads, QuarterQuads)
 
 template <class T> struct HalfInput {
     FramePair frames;
-    Light any_light;
+    Conditions conditions;
     const T* prediction;
     const float* bias;
     const float* time;
@@ -74,28 +84,15 @@ template <class T> struct HalfInput {
     int64 holding;
     BlockInput<T> input;
 
-    DEVICE void write_holding_inputs(Light light, int x, int y, float t) const {
-        float inputs[HOLDING_INPUTS];
-        UNROLL for (int i = 0; i < 4; ++i) {
-            const int here = frames.size.at(2 * x + i % 2, 2 * y + i / 2);
-            const Float4 still0 = light.even(pixel(frames.first, here), 0, t), still1 = light.even(pixel(frames.second, here), 1, t);
-            const Float4 nearer = visible_colour(t <= 0.5f ? still0 : still1);
-            inputs[i] = squash(16 * change(still0, still1)) / 2;
-            inputs[4 + i] = nearer[0] + nearer[1] + nearer[2];
-        }
-        input.write(paths.size.at(x, y), HALF_INPUTS, inputs);
-    }
-
     DEVICE void operator()(int x, int y, int) const {
-        const Light light = any_light.if_needed();
-        if (holding) write_holding_inputs(light, x, y, *time);
-        float inputs[QUAD_INPUTS], departure[2], values[QUARTER_OUTPUTS], rest[HALF_INPUTS - QUAD_INPUTS];
-        quad_inputs<2>(inputs, departure, frames, light, paths, x, y, *time);
-        input.write(paths.size.at(x, y), 0, inputs);
+        const QuadInputs quad = describe_quad<2>(frames, conditions.item(0), paths, x, y, *time);
+        input.write(paths.size.at(x, y), 0, quad.warped);
+        if (holding) input.write(paths.size.at(x, y), HALF_INPUTS, quad.holding);
+        float values[QUARTER_OUTPUTS], rest[HALF_INPUTS - QUAD_INPUTS];
         load_finer_prediction(values, prediction, bias, paths.size, x, y);
         UNROLL for (int i = 0; i < QUARTER_HIDDEN; ++i) rest[i] = values[REFINEMENT_CHANNELS + i];
         blend_inputs<2>(rest + QUARTER_HIDDEN, paths, x, y, *time);
-        UNROLL for (int i = 0; i < DEPARTURE_INPUTS; ++i) rest[QUARTER_HIDDEN + BLEND_INPUTS + i] = squash(departure[i]);
+        UNROLL for (int i = 0; i < DEPARTURE_INPUTS; ++i) rest[QUARTER_HIDDEN + BLEND_INPUTS + i] = quad.departure[i];
         input.write(paths.size.at(x, y), QUAD_INPUTS, rest);
     }
 };

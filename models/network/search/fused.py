@@ -6,8 +6,8 @@ from torch import Tensor
 from dain.models.network.blocks.fused import FusedBlock
 from dain.models.network.common.frames import FrameRing
 from dain.models.network.common.structs import Size
+from dain.models.network.kernels import team_extent
 from dain.models.network.layout import KEYS, STATE_CHANNELS, THUMBNAIL_CELL
-from dain.models.network.search.plain import search_extent
 
 
 class FusedSearch:
@@ -25,11 +25,18 @@ class FusedSearch:
         prediction = self._key(self.key_input.values)
         self._ring.launch("round_keys", self._size, prediction=prediction, keys=self.keys[slot], size=self._size)
 
-    def choose(self, slot: int, state: Tensor, shifts: tuple[Tensor | None, int], greys: Tensor) -> Tensor:
+    def choose(
+        self,
+        slot: int,
+        state: Tensor,
+        shifts: tuple[Tensor | None, int],
+        greys: Tensor,
+        overlay_velocities: Tensor | None,
+    ) -> Tensor:
         """`state` with another flow wherever the gate prefers one. `shifts` holds them, if any, and this level."""
         ring, size, matches = self._ring, self._size, self._matches
         keys, extent = (self.keys[slot - 1], self.keys[slot], size, 1), (*size, 2)
-        searchers = search_extent(ring.like, *extent)
+        searchers = team_extent(ring.like, *extent)
         ring.launch("search_widely", searchers, keys=keys, flows=state, flow_channels=STATE_CHANNELS, matches=matches)
         ring.launch(
             "gate_input",
@@ -50,6 +57,7 @@ class FusedSearch:
             shifts=shifts,
             state=state,
             chosen=chosen,
+            overlay_velocities=overlay_velocities,
             size=size,
         )
         return chosen

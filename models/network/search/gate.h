@@ -82,10 +82,25 @@ template <class T> struct ChooseFlow {
     Shifts shifts;
     const float* state;
     float* chosen;
+    float* overlay_velocities;  // null but for the finest level of a network with shifts
     Size size;
+
+    DEVICE void choose_overlay_velocity(int x, int y) const {
+        Float8 gates = load8(prediction + VECTOR * size.at(x, y));
+        UNROLL for (int i = 0; i < 2 * 9; ++i) {
+            const Float8 near = load8(prediction + VECTOR * (size.before(i / 9) + size.clamped(x + i % 3 - 1, y + i / 3 % 3 - 1)));
+            UNROLL for (int k = ROLL_GATES_AT; k < ROLL_GATES_AT + SHIFTS; ++k) gates[k] = greater(gates[k], near[k]);
+        }
+        float best = GATE_THRESHOLD, u = 0, v = 0;
+        UNROLL for (int k = 0; k < SHIFTS; ++k)
+            if (const float gate = gates[ROLL_GATES_AT + k] + bias[ROLL_GATES_AT + k]; gate > best)
+                best = gate, u = CELL * shifts.flow(k, 0, 0), v = CELL * shifts.flow(k, 1, 0);
+        overlay_velocities[2 * size.at(x, y)] = u, overlay_velocities[2 * size.at(x, y) + 1] = v;
+    }
 
     DEVICE void operator()(int x, int y, int direction) const {
         const int cell = direction * size.cells() + size.at(x, y);
+        if (overlay_velocities && direction == 0) choose_overlay_velocity(x, y);
         const Float8 gates = load8(prediction + VECTOR * cell) + load8(bias);
         Float8 own = load8(state + STATE_CHANNELS * cell);
         if (gates[0] > GATE_THRESHOLD) own[0] = matches[4 * cell], own[1] = matches[4 * cell + 1];

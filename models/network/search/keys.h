@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/sampling.h"
+#include "common/teams.h"
 
 static_assert(KEYS == 32, "a key is read as two halves of 16 bytes");
 
@@ -55,23 +56,7 @@ struct KeyPairs {
     DEVICE Keys other(int z) const { return {(z < pairs ? second : first) + 2 * size.before(z % int(pairs)), size}; }
 };
 
-// On a GPU a few lanes share one cell's search by columns. One thread alone would wait for 625 loads, and a whole warp
-// would be wasted on the many cells that need no search.
-#ifdef __CUDACC_RTC__
-constexpr int SEARCHERS = GPU_SEARCHERS;
-DEVICE void share(int& best, float& total) {
-    const uint32 lanes = ((1u << SEARCHERS) - 1) << (threadIdx.x % WARP / SEARCHERS * SEARCHERS);
-    UNROLL for (int step = SEARCHERS / 2; step > 0; step /= 2) {
-        best = greater(best, __shfl_xor_sync(lanes, best, step));
-        total += __shfl_xor_sync(lanes, total, step);
-    }
-}
-#else
-constexpr int SEARCHERS = 1;
-DEVICE void share(int&, float&) {}
-#endif
-
-// x counts the searchers of each cell.
+// A team shares a cell's search by columns.
 template <class T> struct SearchWidely {
     KeyPairs keys;
     const float* flows;
@@ -87,7 +72,7 @@ template <class T> struct SearchWidely {
 
     DEVICE void operator()(int searcher, int y, int z) const {
         const Size size = keys.size;
-        const int x = searcher / SEARCHERS, lane = searcher % SEARCHERS;
+        const int x = searcher / TEAM, lane = searcher % TEAM;
         const int64 cell = size.before(z) + size.at(x, y);
         const Key own = keys.own(z).at(size.at(x, y));
         const Keys other = keys.other(z);
@@ -102,7 +87,7 @@ template <class T> struct SearchWidely {
             const int first_row = greater(top, 0), rows = lesser(top + SIDE - 1, last_y) - first_row + 1;
             int best = -(1 << 30);
             float total = 0;
-            for (int column = greater(left, 0) + lane; column <= lesser(left + SIDE - 1, last_x); column += SEARCHERS) {
+            for (int column = greater(left, 0) + lane; column <= lesser(left + SIDE - 1, last_x); column += TEAM) {
                 int products[SIDE];  // They come first, with no branch among them, so that their loads overlap.
                 UNROLL for (int i = 0; i < SIDE; ++i) products[i] = own.dot(other.at(size.at(column, lesser(first_row + i, last_y))));
                 float weights[SIDE];
@@ -115,7 +100,7 @@ template <class T> struct SearchWidely {
                 }
                 UNROLL for (int i = 0; i < SIDE; ++i) best = greater(best, ranks[i]), total += weights[i];
             }
-            share(best, total);
+            best = team_largest(best), total = team_sum(total);
             const int place = LAST_PLACE - (best & LAST_PLACE);
             match = Float4{float(left + place % SIDE - x), float(top + place / SIDE - y), weight(best >> PLACE_BITS) / total, fit};
         }

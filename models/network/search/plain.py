@@ -8,14 +8,14 @@ from torch.nn import functional as F
 
 from dain.models.layers import Block, landing_points, outside, slopes, warp
 from dain.models.network.dominant.plain import shift_flows, shift_inputs
-from dain.models.network.kernels import LIBRARY, SEARCH_SOURCE, launch
+from dain.models.network.kernels import LIBRARY, SEARCH_SOURCE, launch, team_extent
 from dain.models.network.layout import (
+    CELL,
     DISTANCE_COST,
     FEATURES,
     FIT_INPUTS,
     GATE_THRESHOLD,
     GOOD_FIT,
-    GPU_SEARCHERS,
     KEY_UNIT,
     KEYS,
     SEARCH_REACH,
@@ -34,16 +34,28 @@ class Choice(NamedTuple):
     gate: Tensor  # positive where the found one is taken
     shifts: Tensor  # (2B,K,2,1,1): the frame's dominant shifts, if the network has them
     shift_gates: Tensor  # (2B,K,h,w). The shift with the largest positive one overrules the other two flows.
+    roll_gates: Tensor  # (2B,K,h,w): positive where an overlay, such as credits, moves by that shift
 
     def local_flow(self) -> Tensor:
         # Never a mix: halfway between an object's motion and its background's there is nothing.
         return torch.where(self.gate > 0, self.found, self.inherited)
 
     def flow(self) -> Tensor:
-        flow, best = self.local_flow(), torch.zeros_like(self.gate)
-        for shift, gate in zip(self.shifts.unbind(1), self.shift_gates[:, :, None].unbind(1), strict=True):
-            flow, best = torch.where(gate > best, shift, flow), torch.maximum(gate, best)
-        return flow
+        return _best_shift(self.shifts, self.shift_gates, self.local_flow())
+
+    def overlay_velocity(self) -> Tensor | None:
+        """(B,2,h,w), in pixels: how an overlay on each cell moves. It is 0 unless one rolls."""
+        if not self.shifts.shape[1]:
+            return None
+        gates = F.max_pool2d(torch.maximum(*self.roll_gates.detach().chunk(2)), 3, 1, 1)
+        return _best_shift(CELL * self.shifts.chunk(2)[0], gates, torch.zeros_like(self.found.chunk(2)[0]))
+
+
+def _best_shift(shifts: Tensor, gates: Tensor, otherwise: Tensor) -> Tensor:
+    flow, best = otherwise, torch.zeros_like(otherwise[:, :1])
+    for shift, gate in zip(shifts.unbind(1), gates[:, :, None].unbind(1), strict=True):
+        flow, best = torch.where(gate > best, shift, flow), torch.maximum(gate, best)
+    return flow
 
 
 class WideSearch(nn.Module):
@@ -71,8 +83,9 @@ class WideSearch(nn.Module):
             inputs = [levels * (4 / KEY_UNIT), state[:, 2:].detach(), fits, *trips, jumps, outside(flow)]
             if count := shifts.shape[1]:
                 inputs += shift_inputs(grey, flow, shifts, level)
-        gates = 4 * (self.gate(*inputs)[:, : 1 + count].float() - GATE_THRESHOLD)
-        return Choice(flow, found, gates[:, :1], shift_flows(shifts, level), gates[:, 1:])
+        gates = 4 * (self.gate(*inputs)[:, : 1 + 2 * count].float() - GATE_THRESHOLD)
+        gate, shift_gates, roll_gates = gates.split([1, count, count], 1)
+        return Choice(flow, found, gate, shift_flows(shifts, level), shift_gates, roll_gates)
 
 
 def best_matches(levels: Tensor, flow: Tensor) -> Tensor:
@@ -87,15 +100,11 @@ def best_matches(levels: Tensor, flow: Tensor) -> Tensor:
     first, second = levels.to(torch.int8).unflatten(1, (-1, 16)).permute(0, 1, 3, 4, 2).contiguous().chunk(2)
     flows = flow.permute(0, 2, 3, 1).float().contiguous()
     matches = flows.new_empty(batch, rows, columns, 4)
-    keys, extent = (first, second, (columns, rows), batch // 2), search_extent(flow, columns, rows, batch)
+    keys, extent = (first, second, (columns, rows), batch // 2), team_extent(flow, columns, rows, batch)
     launch(
         "search_widely", matches, extent, source=SEARCH_SOURCE, keys=keys, flows=flows, flow_channels=2, matches=matches
     )
     return matches.permute(0, 3, 1, 2)
-
-
-def search_extent(like: Tensor, columns: int, rows: int, batch: int) -> tuple[int, int, int]:
-    return columns * (GPU_SEARCHERS if like.is_cuda else 1), rows, batch
 
 
 def best_matches_reference(levels: Tensor, flow: Tensor) -> Tensor:

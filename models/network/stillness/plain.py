@@ -1,6 +1,5 @@
 """Keeps what does not move exactly as it is."""
 
-from typing import NamedTuple
 
 from torch import Tensor
 from torch.nn import functional as F
@@ -11,25 +10,20 @@ from dain.models.network.layout import ALIKE_WITHIN, EQUAL_WITHIN
 _PATCH = 5
 
 
-class Stillness(NamedTuple):
-    alike: Tensor  # 1 where a pixel is the same in both frames, falling to 0 as it changes
-    frozen: Tensor  # true in every 5x5 patch that did not change
-
-
 def change_between(first: Tensor, second: Tensor) -> Tensor:
     """The largest difference in any channel."""
     return (first - second).abs().amax(1, keepdim=True)
 
 
-def alikeness(change: Tensor) -> Tensor:
-    return ((ALIKE_WITHIN - change) / (ALIKE_WITHIN - EQUAL_WITHIN)).clamp(0, 1)
+def alikeness(first: Tensor, second: Tensor) -> Tensor:
+    """1 where a pixel is the same in both, falling to 0 as it changes."""
+    return ((ALIKE_WITHIN - change_between(first, second)) / (ALIKE_WITHIN - EQUAL_WITHIN)).clamp(0, 1)
 
 
-def find_stillness(frame0: Tensor, frame1: Tensor) -> Stillness:
-    change = change_between(frame0, frame1)
-    # Lone pixels are often equal by chance, as in scrolling text. Whole patches are not.
-    near_change = _dilate((change > EQUAL_WITHIN).float())
-    return Stillness(alikeness(change), _dilate(1 - near_change) > 0)
+def find_frozen(frame0: Tensor, frame1: Tensor) -> Tensor:
+    """True in every 5x5 patch that did not change. Lone pixels are often equal by chance, as in scrolling text."""
+    near_change = _dilate((change_between(frame0, frame1) > EQUAL_WITHIN).float())
+    return _dilate(1 - near_change) > 0
 
 
 def _dilate(mask: Tensor) -> Tensor:

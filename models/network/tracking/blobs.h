@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/frames.h"
+#include "common/teams.h"
 
 static_assert(BLOB_CHANNELS == 16 && THUMBNAIL_CELL == 4 && LARGEST_BLOB <= 15, "layout.py has changed");
 
@@ -121,43 +122,43 @@ template <class T> struct FindBlobs {
         return is_first && last - first < LARGEST_BLOB && last_row < LARGEST_BLOB && (last > first || last_row > 0);
     }
 
-    DEVICE bool describe(const Patch& patch, int seed_x, int side, Blob& blob) const {
+    DEVICE bool describe(const Patch& patch, int seed_x, int side, int lane, Blob& blob) const {
         const Sides pair(thumbnails, side);
         const int left = int(blob.left), top = int(blob.top), right = int(blob.right), bottom = int(blob.bottom);
         const float* flow = background + 2 * (cells.before(side) + cells.at((left + right) / 8, (top + bottom) / 8));
         const float u = blob.drift_x = 4 * flow[0], v = blob.drift_y = 4 * flow[1];
         Float4 colour = {};
-        float weights = 1e-9f;
-        blob.contrast = OUTLIER_CONTRAST;
-        for (int y = top; y <= bottom; ++y)
-            for (int x = left; x <= right; ++x) {
-                const Float4 seen = pair.seen(x, y);
-                const float weight = patch.has(x - seed_x, y - top) ? difference3(seen, pair.opposite(x + u, y + v)) : 0;
-                blob.contrast = greater(blob.contrast, weight);
-                colour = colour + seen * (weight * weight), weights += weight * weight;
-            }
-        blob.red = colour[0] / weights, blob.green = colour[1] / weights, blob.blue = colour[2] / weights;
+        float weights = 0, contrast = OUTLIER_CONTRAST;
+        share_box(lane, left, top, right, bottom, [&](int x, int y) {
+            const Float4 seen = pair.seen(x, y);
+            const float weight = patch.has(x - seed_x, y - top) ? difference3(seen, pair.opposite(x + u, y + v)) : 0;
+            contrast = greater(contrast, weight);
+            colour = colour + seen * (weight * weight), weights += weight * weight;
+        });
+        weights = team_sum(weights) + 1e-9f, blob.contrast = team_largest(contrast);
+        blob.red = team_sum(colour[0]) / weights, blob.green = team_sum(colour[1]) / weights, blob.blue = team_sum(colour[2]) / weights;
 
-        blob.x = blob.y = blob.mass = blob.clutter = blob.camouflage = blob.unused = 0;
-        for (int y = top - BLOB_RING; y <= bottom + BLOB_RING; ++y)
-            for (int x = left - BLOB_RING; x <= right + BLOB_RING; ++x) {
-                const Float4 seen = pair.seen(x, y), behind = pair.opposite(x + u, y + v);
-                if (x < left - 1 || x > right + 1 || y < top - 1 || y > bottom + 1) {
-                    blob.clutter += lesser(difference3(seen, behind) / blob.contrast, 0.5f);
-                    blob.camouflage += difference3(seen, blob.colour()) < 0.35f * blob.contrast;
-                } else {
-                    const float cover = blob.opacity(seen, behind);
-                    blob.mass += cover, blob.x += cover * float(x - left), blob.y += cover * float(y - top);
-                }
+        float mass = 0, across = 0, down = 0, clutter = 0, camouflage = 0;
+        share_box(lane, left - BLOB_RING, top - BLOB_RING, right + BLOB_RING, bottom + BLOB_RING, [&](int x, int y) {
+            const Float4 seen = pair.seen(x, y), behind = pair.opposite(x + u, y + v);
+            if (x < left - 1 || x > right + 1 || y < top - 1 || y > bottom + 1) {
+                clutter += lesser(difference3(seen, behind) / blob.contrast, 0.5f);
+                camouflage += difference3(seen, blob.colour()) < 0.35f * blob.contrast;
+            } else {
+                const float cover = blob.opacity(seen, behind);
+                mass += cover, across += cover * float(x - left), down += cover * float(y - top);
             }
+        });
         const int width = right - left + 1, height = bottom - top + 1;
         const float ring = float((width + 2 * BLOB_RING) * (height + 2 * BLOB_RING) - (width + 2) * (height + 2));
-        blob.x = blob.left + blob.x / blob.mass, blob.y = blob.top + blob.y / blob.mass;
-        blob.clutter /= ring, blob.camouflage /= ring;
+        blob.mass = team_sum(mass), blob.unused = 0;
+        blob.x = blob.left + team_sum(across) / blob.mass, blob.y = blob.top + team_sum(down) / blob.mass;
+        blob.clutter = team_sum(clutter) / ring, blob.camouflage = team_sum(camouflage) / ring;
         return blob.mass > 1 && blob.clutter < MOST_CLUTTER && blob.camouflage < MOST_CAMOUFLAGE;
     }
 
-    DEVICE void operator()(int column, int row, int side) const {
+    DEVICE void operator()(int thread, int row, int side) const {
+        const int column = thread / TEAM, lane = thread % TEAM;
         const int64 cell = cells.before(side) + cells.at(column, row);
         bool is_found = false;
         for (uint32 bits = outliers[cell]; bits && !is_found; bits &= bits - 1) {
@@ -167,10 +168,10 @@ template <class T> struct FindBlobs {
             Patch patch = around(x, y, side);
             patch.flood();
             Blob blob;
-            is_found = is_small(patch, x, y, blob) && describe(patch, x, side, blob);
-            if (is_found) blobs[cell] = blob;
+            is_found = is_small(patch, x, y, blob) && describe(patch, x, side, lane, blob);
+            if (is_found && lane == 0) blobs[cell] = blob;
         }
-        has_blob[cell] = is_found;
+        if (lane == 0) has_blob[cell] = is_found;
     }
 };
 FUSED_KERNEL(find_blobs, FindBlobs)

@@ -5,6 +5,7 @@ from torch import Tensor
 
 from dain.models.network.common.frames import FrameRing
 from dain.models.network.common.structs import FramePair, Planes, Size
+from dain.models.network.kernels import team_extent
 from dain.models.network.layout import BLOB_CHANNELS, THUMBNAIL_CELL
 
 
@@ -32,21 +33,25 @@ class FusedTracking:
         pair = self._thumbnail_pair(slot), self._backgrounds[slot], ring.cells
         ring.launch("find_outliers", extent, pair=pair, outliers=self._outliers)
         ring.launch(
-            "find_blobs", extent, pair=pair, outliers=self._outliers, blobs=self.blobs[slot], has=self.has_blob[slot]
+            "find_blobs",
+            team_extent(ring.like, *extent),
+            pair=pair,
+            outliers=self._outliers,
+            blobs=self.blobs[slot],
+            has=self.has_blob[slot],
         )
 
     def place(self, slot: int, time: Tensor, intervals: Tensor) -> None:
         """Finds the pair's tracks, and where `draw` will put them."""
         ring, pair, matches, bids = self._ring, self._blobs(slot), self._matches, self._bids.zero_()
+        teams = team_extent(ring.like, *ring.cells)
         earlier, later = (slot - 1) % ring.slots, (slot + 1) % ring.slots
         before = self._blobs(earlier, 0), self._backgrounds[earlier, 1], intervals[:1]
         after = self._blobs(later, 1), self._backgrounds[later, 0], intervals[1:]
-        ring.launch(
-            "match_blobs", ring.cells, pair=pair, before=before, after=after, time=time, matches=matches, bids=bids
-        )
+        ring.launch("match_blobs", teams, pair=pair, before=before, after=after, time=time, matches=matches, bids=bids)
         ring.launch(
             "place_tracks",
-            ring.cells,
+            teams,
             pair=pair,
             thumbnails=self._thumbnail_pair(slot),
             time=time,

@@ -15,10 +15,11 @@ struct Blobs {
 
     DEVICE Blobs side(int which) const { return {blobs + cells.before(which), has_blob + cells.before(which), cells}; }
 
-    // Calls visit(cell) for each blob within REACH cells of where (across, down) samples take cell (x, y).
-    template <int REACH, class Visit> DEVICE void near(int x, int y, float across, float down, Visit visit) const {
+    // Calls visit(cell) for each blob within REACH cells of where (across, down) samples take cell (x, y). It
+    // takes one row in every STEP, from `first` on.
+    template <int REACH, int STEP, class Visit> DEVICE void near(int x, int y, float across, float down, int first, Visit visit) const {
         const int left = x + whole(across / 4) - REACH, middle = y + whole(down / 4);
-        for (int row = greater(middle - REACH, 0); row <= lesser(middle + REACH, int(cells.height) - 1); ++row) {
+        for (int row = greater(middle - REACH, 0) + first; row <= lesser(middle + REACH, int(cells.height) - 1); row += STEP) {
             unsigned long long found = 0;  // All loads come first, so that they overlap.
             for (int i = greater(-left, 0); i <= lesser(2 * REACH, int(cells.width) - 1 - left); ++i)
                 found |= (unsigned long long)(has_blob[cells.at(left + i, row)]) << i;
@@ -49,7 +50,7 @@ struct Witness {
         if (!(time > 0)) return best;
         const float across = 4 * background[2 * cell] - time * (u - blob.drift_x), down = 4 * background[2 * cell + 1] - time * (v - blob.drift_y);
         float lowest_cost = 1;
-        frame.near<WITNESS_REACH>(cell % int(frame.cells.width), cell / int(frame.cells.width), across, down, [&](int other) {
+        frame.near<WITNESS_REACH, 1>(cell % int(frame.cells.width), cell / int(frame.cells.width), across, down, 0, [&](int other) {
             const Blob found = frame.blobs[other];
             const float x = found.x - blob.x, y = found.y - blob.y, miss = length(x - across, y - down);
             const float cost = miss / (1 + 0.06f * time * (1 + time) * speed) + unlikeness(blob, found) / 2;
@@ -72,19 +73,20 @@ template <class T> struct MatchBlobs {
     Match* matches;
     int64* bids;
 
-    DEVICE void operator()(int x, int y, int) const {
-        const int cell = pair.cells.at(x, y);
+    DEVICE void operator()(int thread, int y, int) const {
+        const int x = thread / TEAM, lane = thread % TEAM, cell = pair.cells.at(x, y);
         if (!pair.has_blob[cell]) return;
         const Blob first = pair.blobs[cell];
         const Blobs seconds = pair.side(1);
         int lookalikes = 0;
-        seconds.near<TRACK_REACH>(x, y, first.drift_x, first.drift_y, [&](int other) { lookalikes += unlikeness(first, seconds.blobs[other]) < 1; });
+        seconds.near<TRACK_REACH, TEAM>(x, y, first.drift_x, first.drift_y, lane, [&](int other) { lookalikes += unlikeness(first, seconds.blobs[other]) < 1; });
+        lookalikes = team_sum(lookalikes);
         const float crowding = 3.14159265f * lookalikes / (64 * TRACK_REACH * TRACK_REACH);
         const float share = (*time + *before.interval) / (1 + *before.interval + *after.interval);
 
         Match best = {-1, 0, 0, 0};
         float lowest_cost = 64;
-        if (lookalikes) seconds.near<TRACK_REACH>(x, y, first.drift_x, first.drift_y, [&](int other) {
+        if (lookalikes) seconds.near<TRACK_REACH, TEAM>(x, y, first.drift_x, first.drift_y, lane, [&](int other) {
             const Blob second = seconds.blobs[other];
             const float u = second.x - first.x, v = second.y - first.y, speed = length(u - first.drift_x, v - first.drift_y);
             const float unlike = unlikeness(first, second);
@@ -100,8 +102,10 @@ template <class T> struct MatchBlobs {
             lowest_cost = cost;
             best = {other, logf(chance), early * ends[0].bend_x + late * ends[1].bend_x, early * ends[0].bend_y + late * ends[1].bend_y};
         });
+        const int merit = int((64 - lowest_cost) * (1 << 20));
+        if (team_largest(merit * TEAM + lane) != merit * TEAM + lane) return;
         matches[cell] = best;
-        if (best.cell >= 0) keep_largest(bids + best.cell, int64((64 - lowest_cost) * (1 << 20)) << 32 | cell);
+        if (best.cell >= 0) keep_largest(bids + best.cell, int64(merit) << 32 | cell);
     }
 };
 FUSED_KERNEL(match_blobs, MatchBlobs)
@@ -112,12 +116,12 @@ struct Owners {
     int* values;
     Size size;
 
-    DEVICE void claim(int layer, int index, const Blob& blob, float across, float down) const {
+    DEVICE void claim(int lane, int layer, int index, const Blob& blob, float across, float down) const {
         const int left = greater(whole(floorf(blob.left - 1 + across)), 0), top = greater(whole(floorf(blob.top - 1 + down)), 0);
         const int right = lesser(whole(ceilf(blob.right + 1 + across)), int(size.width) - 1);
         const int bottom = lesser(whole(ceilf(blob.bottom + 1 + down)), int(size.height) - 1);
-        for (int y = top; y <= bottom; ++y)
-            for (int x = left; x <= right; ++x) keep_largest(values + 2 * size.at(x, y) + layer, index + 1);
+        if (left > right || top > bottom) return;
+        share_box(lane, left, top, right, bottom, [&](int x, int y) { keep_largest(values + 2 * size.at(x, y) + layer, index + 1); });
     }
 };
 
@@ -130,24 +134,24 @@ template <class T> struct PlaceTracks {
     Owners owners;
     float* moves;  // two for each blob of the pair
 
-    DEVICE float misfit(const Blob& first, const Blob& second) const {
+    DEVICE float misfit(int lane, const Blob& first, const Blob& second) const {
         const Sides sides(thumbnails, 0);
         float own = 0, nearby[9] = {};
-        for (int y = int(first.top) - 1; y <= int(first.bottom) + 1; ++y)
-            for (int x = int(first.left) - 1; x <= int(first.right) + 1; ++x) {
-                const Float4 seen = sides.seen(x, y);
-                const float cover = first.opacity(seen, sides.opposite(x + first.drift_x, y + first.drift_y));
-                if (cover == 0) continue;
-                own += cover * difference3(seen, sides.opposite(x + (second.x - first.x), y + (second.y - first.y)));
-                UNROLL for (int i = 0; i < 9; ++i)
-                    nearby[i] += cover * difference3(seen, sides.opposite(x + first.drift_x + 2 * (i % 3 - 1), y + first.drift_y + 2 * (i / 3 - 1)));
-            }
-        UNROLL for (int i = 1; i < 9; ++i) nearby[0] = lesser(nearby[0], nearby[i]);
-        return own / (nearby[0] + 1e-6f);
+        share_box(lane, int(first.left) - 1, int(first.top) - 1, int(first.right) + 1, int(first.bottom) + 1, [&](int x, int y) {
+            const Float4 seen = sides.seen(x, y);
+            const float cover = first.opacity(seen, sides.opposite(x + first.drift_x, y + first.drift_y));
+            if (cover == 0) return;
+            own += cover * difference3(seen, sides.opposite(x + (second.x - first.x), y + (second.y - first.y)));
+            UNROLL for (int i = 0; i < 9; ++i)
+                nearby[i] += cover * difference3(seen, sides.opposite(x + first.drift_x + 2 * (i % 3 - 1), y + first.drift_y + 2 * (i / 3 - 1)));
+        });
+        float best = team_sum(nearby[0]);
+        UNROLL for (int i = 1; i < 9; ++i) best = lesser(best, team_sum(nearby[i]));
+        return team_sum(own) / (best + 1e-6f);
     }
 
-    DEVICE void operator()(int x, int y, int) const {
-        const int cell = pair.cells.at(x, y);
+    DEVICE void operator()(int thread, int y, int) const {
+        const int x = thread / TEAM, lane = thread % TEAM, cell = pair.cells.at(x, y);
         const float t = *time;
         if (!pair.has_blob[cell] || !(t > 0 && t < 1)) return;
         const Match match = matches[cell];
@@ -156,15 +160,15 @@ template <class T> struct PlaceTracks {
         const Blob first = pair.blobs[cell], second = pair.blobs[other];
         const float doubt = CLUTTER_DOUBT * (first.clutter + second.clutter) / 2 + CAMOUFLAGE_DOUBT * (first.camouflage + second.camouflage) / 2 +
                             LUCK_DOUBT * greater(match.log_chance, LOWEST_LOG_CHANCE);
-        if (!(doubt < MOST_DOUBT && doubt + MISFIT_DOUBT * misfit(first, second) < MOST_DOUBT)) return;
+        if (!(doubt < MOST_DOUBT && doubt + MISFIT_DOUBT * misfit(lane, first, second) < MOST_DOUBT)) return;
 
-        owners.claim(0, cell, first, t * first.drift_x, t * first.drift_y);
-        owners.claim(0, other, second, (1 - t) * second.drift_x, (1 - t) * second.drift_y);
+        owners.claim(lane, 0, cell, first, t * first.drift_x, t * first.drift_y);
+        owners.claim(lane, 0, other, second, (1 - t) * second.drift_x, (1 - t) * second.drift_y);
         const int nearer = t > 0.5f ? other : cell;
         const float way = t > 0.5f ? t - 1 : t;
         const float across = moves[2 * nearer] = way * (second.x - first.x) - t * (1 - t) * match.bend_x;
         const float down = moves[2 * nearer + 1] = way * (second.y - first.y) - t * (1 - t) * match.bend_y;
-        owners.claim(1, nearer, t > 0.5f ? second : first, across, down);
+        owners.claim(lane, 1, nearer, t > 0.5f ? second : first, across, down);
     }
 };
 FUSED_KERNEL(place_tracks, PlaceTracks)

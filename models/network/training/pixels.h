@@ -18,16 +18,17 @@ struct Drafting {
 
 template <class T> struct DescribeQuads {
     Drafting batch;
-    T *quads, *departures;
+    Conditions conditions;
+    T *quads, *departures, *holding;
 
     DEVICE void operator()(int x, int y, int z) const {
         const Drafting from = batch.item(z);
-        float inputs[QUAD_INPUTS], departure[2];
-        if (from.is_quarter()) quad_inputs<4>(inputs, departure, from.frames, Light{}, from.paths, x, y, *from.time);
-        else quad_inputs<2>(inputs, departure, from.frames, Light{}, from.paths, x, y, *from.time);
+        const QuadInputs own = from.is_quarter() ? describe_quad<4>(from.frames, conditions.item(z), from.paths, x, y, *from.time)
+                                                 : describe_quad<2>(from.frames, conditions.item(z), from.paths, x, y, *from.time);
         const int64 quad = from.frames.size.before(z) / 4 + y * (from.frames.size.width / 2) + x;
-        store_channels(quads + QUAD_INPUTS * quad, inputs);
-        UNROLL for (int i = 0; i < 2; ++i) departures[2 * quad + i] = squash(departure[i]);
+        store_channels(quads + QUAD_INPUTS * quad, own.warped);
+        store_channels(holding + HOLDING_INPUTS * quad, own.holding);
+        UNROLL for (int i = 0; i < DEPARTURE_INPUTS; ++i) departures[DEPARTURE_INPUTS * quad + i] = own.departure[i];
     }
 };
 FUSED_KERNEL(describe_quads, DescribeQuads)
@@ -106,8 +107,9 @@ template <class T> struct FinishGradient {
         const float share = second_frame_share(recipe.own.mask_logit, recipe.t), urge = recipe.urge();
         const Float4 moved = mix(warped0, warped1, share) + recipe.residual();
 
-        const float of_urge = urge <= 1 ? dot4(g, recipe.stay.held - moved) * recipe.stay.allowed : 0;
-        const Float4 of_moved = g * (1 - recipe.staying()), of_colour = of_moved * (recipe.midway / 32);
+        const Stay stay = recipe.stay();
+        const float of_urge = urge <= 1 ? dot4(g, stay.held - moved) * stay.allowed : 0;
+        const Float4 of_moved = g * (1 - stay.share(urge)), of_colour = of_moved * (recipe.midway / 32);
         const float of_mask_logit = dot4(of_moved, warped1 - warped0) * share_slope(recipe.own.mask_logit, share);
         const Float4 of0 = filter_gradient(filter0, of_moved * (1 - share)), of1 = filter_gradient(filter1, of_moved * share);
         const Float4 of_velocities = flows(Float4{of0[0], of0[1], of1[0], of1[1]}, recipe.t);

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from dain.models.network.common.structs import FramePair, Paths, Planes, Prediction, Size, Synthesis
+from dain.models.network.common.structs import Conditions, FramePair, Paths, Planes, Prediction, Size, Synthesis
 from dain.models.network.kernels import LIBRARY, TRAINING_SOURCE, launch
-from dain.models.network.layout import DEPARTURE_INPUTS, PIXEL_OUTPUTS, QUAD_INPUTS, SETTING_AT
+from dain.models.network.layout import CELL, DEPARTURE_INPUTS, HOLDING_INPUTS, PIXEL_OUTPUTS, QUAD_INPUTS, SETTING_AT
 from dain.models.network.motion.plain import PairMotion
 from dain.models.network.rendering.pixels import Draft, PixelWork
 from dain.models.network.training.layers import Refine
@@ -30,8 +30,10 @@ class FusedPixelWork(PixelWork):
             F.pad(frame.permute(0, 2, 3, 1), (0, 4 - self.channels), value=1) for frame in self._pair.frames
         )
         self.frames = FramePair(first.contiguous(), second.contiguous(), self.size)
+        rolls = None if motion.overlay_velocity is None else motion.overlay_velocity.permute(0, 2, 3, 1).contiguous()
+        self.conditions = Conditions(None, rolls, Size(width // CELL, height // CELL), 0)
         bits = 1 << torch.arange(8, device=t.device, dtype=torch.uint8)
-        self.frozen = (motion.stillness.frozen.reshape(-1, 8) * bits).sum(1, dtype=torch.uint8)
+        self.frozen = (motion.frozen.reshape(-1, 8) * bits).sum(1, dtype=torch.uint8)
 
     def launch(self, name: str, size: Size, **fields: Any) -> None:
         launch(name, self.time, (*size, self.batch), source=TRAINING_SOURCE, **fields)
@@ -53,12 +55,11 @@ class FusedPixelWork(PixelWork):
 
     def draft(self, paths: Tensor, cell: int) -> Draft:
         size, interleaved = Size(self.size.width // 2, self.size.height // 2), _interleave(paths)
-        quads = paths.new_empty(self.batch, size.height, size.width, QUAD_INPUTS)
-        departures = paths.new_empty(self.batch, size.height, size.width, DEPARTURE_INPUTS)
-        self.launch(
-            "describe_quads", size, batch=(self.frames, self.time, interleaved), quads=quads, departures=departures
-        )
-        return Draft(_Blend.apply(paths, self, interleaved), quads.permute(0, 3, 1, 2), departures.permute(0, 3, 1, 2))
+        counts = QUAD_INPUTS, DEPARTURE_INPUTS, HOLDING_INPUTS
+        parts = tuple(paths.new_empty(self.batch, size.height, size.width, count) for count in counts)
+        batch = self.frames, self.time, interleaved
+        self.launch("describe_quads", size, batch=batch, conditions=self.conditions, parts=parts)
+        return Draft(_Blend.apply(paths, self, interleaved), *(part.permute(0, 3, 1, 2) for part in parts))
 
     def finish(self, paths: Tensor, prediction: Tensor) -> Tensor:
         return _Finish.apply(paths, prediction, self)
@@ -94,7 +95,13 @@ class _Finish(torch.autograd.Function):
         cells, no_bias = prediction.detach().permute(0, 2, 3, 1).contiguous(), paths.new_zeros(4 * PIXEL_OUTPUTS)
         context.work = work
         context.synthesis = Synthesis(
-            work.frames, None, work.frozen, Prediction(cells, no_bias), work.time, _interleave(paths), work.holding
+            work.frames,
+            work.conditions,
+            work.frozen,
+            Prediction(cells, no_bias),
+            work.time,
+            _interleave(paths),
+            work.holding,
         )
         frame = paths.new_empty(work.shape)
         work.launch("finish", work.size, synthesis=context.synthesis, result=work.planes(frame), overlays=None)
