@@ -1,6 +1,6 @@
 """Scores the models beside RIFE and two methods that need no training, and draws the worst crops.
 
-    python benchmarks/quality.py DATA... [--lpips FILE] [--peers FOLDER] [--worst sheet.png]
+    python benchmarks/quality.py DATA... [--lpips FILE] [--rife FILE] [--worst sheet.png]
 
 DATA is what `dain evaluate` takes. A clip's even frames go through the same pipeline as a video, and the odd ones are
 the truth. In a clip of seven frames or more, the first and last odd ones are left out: they lack four inputs.
@@ -24,7 +24,6 @@ import cv2
 import numpy as np
 import peers
 import torch
-from trained_rife import VERSIONS, trained_rife
 
 import dain
 from dain.devices import resolve_device
@@ -85,7 +84,9 @@ def judge(
     pairs = pairs[1:-1] or pairs
     made = {name: method(frames[::2], pairs) for name, method in methods.items()}
     for index, pair in enumerate(pairs):
-        triplet = Triplet(f"{clip.path.name} frame {clip.start + 2 * whip + 2 * pair + 1}", *frames[2 * pair : 2 * pair + 3])
+        triplet = Triplet(
+            f"{clip.path.name} frame {clip.start + 2 * whip + 2 * pair + 1}", *frames[2 * pair : 2 * pair + 3]
+        )
         results = {name: each[index] for name, each in made.items()}
         distances = {name: lpips(result, triplet.middle) for name, result in results.items()} if lpips else {}
         first = next(iter(methods))
@@ -116,8 +117,7 @@ def main() -> None:
     add("--weights", type=Path, metavar="FILE")
     add("--device", default="auto")
     add("--lpips", type=Path, metavar="FILE", help="its weights: see lpips.py")
-    add("--peers", type=Path, metavar="FOLDER", help="holds RIFE's weights: see trained_rife.py")
-    add("--rife", nargs="+", default=VERSIONS, choices=VERSIONS)
+    add("--rife", type=Path, metavar="FILE", help="the weights of RIFE 4.6: see peers.py")
     add("--whip", action="store_true", help="add a whip pan to each clip")
     add("--each", action="store_true", help="print each frame's scores too")
     add("--worst", type=Path, metavar="SHEET", help="draw the worst crops, by LPIPS if it is given")
@@ -125,8 +125,8 @@ def main() -> None:
     arguments = parser.parse_args()
     device = resolve_device(arguments.device)
     methods = {name: through_pipeline(name, arguments.weights, device) for name in arguments.models}
-    for version in arguments.rife if arguments.peers else ():
-        methods[f"RIFE {version}"] = pair_by_pair(trained_rife(version, arguments.peers, device))
+    if arguments.rife:
+        methods["RIFE 4.6"] = pair_by_pair(peers.trained_rife(arguments.rife, device))
     if not arguments.worst:
         methods["DIS flow"] = pair_by_pair(peers.dis_middle)
         methods["blend"] = pair_by_pair(peers.blend_middle)

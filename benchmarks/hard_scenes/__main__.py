@@ -1,6 +1,6 @@
 """Scores the models and RIFE on generated scenes of the kinds that interpolators get wrong.
 
-    python -m benchmarks.hard_scenes --textures FOLDER [--peers FOLDER] [--kinds ball snow] [--sizes 360 1080]
+    python -m benchmarks.hard_scenes --textures FOLDER [--rife FILE] [--kinds ball snow] [--sizes 360 1080]
 
 Each scene has five frames. One new frame of each pair is scored, at a random multiple of 1/FACTOR. A line gives each
 measure's mean over a kind's new frames, and in brackets the worst frame's. docs/quality.md defines the measures.
@@ -13,8 +13,6 @@ import os
 import statistics
 from collections.abc import Sequence
 from pathlib import Path
-
-from benchmarks.trained_rife import VERSIONS
 
 from . import KINDS
 from .compression import CODECS
@@ -44,8 +42,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--codec", default="h264", choices=CODECS, help="h264 needs PyAV")
     add("--models", nargs="*", default=["fast", "fine"])
     add("--weights", type=Path, metavar="FILE")
-    add("--peers", type=Path, metavar="FOLDER", help="holds RIFE's weights: see trained_rife.py")
-    add("--rife", nargs="+", default=VERSIONS, choices=VERSIONS)
+    add("--rife", type=Path, metavar="FILE", help="the weights of RIFE 4.6: see peers.py")
     add("--device", default="auto")
     add("--workers", type=int, default=min(os.cpu_count() or 1, 8), metavar="N", help="processes")
     add("--verbose", action="store_true", help="print each scene's scores too")

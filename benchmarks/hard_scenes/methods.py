@@ -10,7 +10,7 @@ import numpy as np
 import torch
 
 import dain
-from benchmarks.trained_rife import trained_rife
+from benchmarks.peers import trained_rife
 
 from .measures import HELD
 from .scene import Measures, Moment, Scene
@@ -31,9 +31,9 @@ def through_api(model: dain.Interpolator, **options: Any) -> Method:
     return method
 
 
-def rife(version: str, peers: Path, device: torch.device) -> Method:
+def rife(weights: Path, device: torch.device) -> Method:
     """RIFE sees each pair alone, and looks for no cuts."""
-    between = trained_rife(version, peers, device)
+    between = trained_rife(weights, device)
     return lambda frames, times, curves: [between(frames[int(t)], frames[int(t) + 1], float(t % 1)) for t in times]
 
 

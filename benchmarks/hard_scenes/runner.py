@@ -34,8 +34,8 @@ class Runner:
             cv2.setNumThreads(1)
         models = {name: dain.load_model(name, device, arguments.weights) for name in arguments.models}
         self.methods: dict[str, Method] = {name: through_api(model) for name, model in models.items()}
-        for version in arguments.rife if arguments.peers else ():
-            self.methods[f"RIFE {version}"] = rife(version, arguments.peers, device)
+        if arguments.rife:
+            self.methods["RIFE 4.6"] = rife(arguments.rife, device)
 
     def run(self, kind: str, seed: int) -> Record:
         arguments, random = self.arguments, np.random.default_rng([seed, zlib.crc32(kind.encode()), 1])
