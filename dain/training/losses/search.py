@@ -58,6 +58,10 @@ def _gate_loss(choice: Choice, truth: Tensor) -> Tensor:
     kept, swapped = (
         (flow.detach() - truth).norm(dim=1).clamp(_UPDATE_MENDS, _HOPELESS) for flow in (choice.inherited, choice.found)
     )
+    # Along a plain pole, one place looks like the next. A match anywhere on it keeps the pole in the picture.
+    round_trip = truth + warp(truth.roll(len(truth) // 2, 0), choice.found.detach())
+    is_same_object = (round_trip.norm(dim=1) < _ROUND_TRIP_WITHIN) & (standing_out(truth) > 1)
+    swapped = torch.where(is_same_object, swapped.clamp(max=_UPDATE_MENDS + 0.5), swapped)
     should_swap = (kept > swapped + 0.01).float()
     weights = ((kept - swapped).abs() + 0.03) * (1 + (_BOLDNESS - 1) * should_swap)
     return F.binary_cross_entropy_with_logits(choice.gate[:, 0], should_swap, weights)

@@ -155,7 +155,7 @@ class SceneMaker:
             1 - torch.where(is_cartoon, 0.5, 0.1) * chance.uniform(0, 1, *rgb)
         )
         is_limb = (self._kinds == Kind.UPPER_LIMB) | (self._kinds == Kind.LOWER_LIMB)
-        flat_chance = torch.where(is_limb | is_cartoon, 0.5, torch.where(self._kinds >= Kind.SWARM, 0.35, 0.15))
+        flat_chance = torch.where(is_limb | is_cartoon, 0.5, torch.where(self._kinds >= Kind.SWARM, 0.45, 0.15))
         is_flat = chance.happens(flat_chance, *each) & ~is_patterned
         flatness = is_flat * chance.uniform(0.6, 1.1, *each).clamp(max=1)
         colour = chance.uniform(0.1, 1, *each) * (1 - chance.uniform(0, 0.8, *each) * chance.uniform(0, 1, *rgb))
