@@ -49,6 +49,9 @@ FAINTEST_DETAIL = 0.002  # about the noise of 8-bit video. Whitening leaves weak
 PEAK_WIDTH = 0.7  # samples
 LOWEST_PEAK = 0.02  # A shift that explains the whole frame has a peak of about 1.
 FLAT_VARIANCE = 1e-5
+# Where two flows fit equally well, as on stairs or blank paper, the gate cannot tell. So it leans towards a shift that
+# moves most of the frame, by up to this much between these heights of its peak.
+SHIFT_PRIOR, WEAK_PEAK, STRONG_PEAK = 0.75, 0.4, 0.7
 
 # A small object meets its own background on the way, and a mean of the two flows would fit neither. So where a search
 # finds such objects, projection raises the inverse depth to this power.

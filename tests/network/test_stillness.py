@@ -47,3 +47,10 @@ def test_a_lone_equal_pixel_is_not_frozen():
     last[..., 8, 8] = 0
     assert alikeness(first, last)[..., 8, 8] == 1
     assert not find_frozen(first, last).any()
+
+
+def test_an_end_that_is_out_of_view_says_nothing(frozen):
+    """The square comes in from beyond the frame's edge, where the ground is frozen."""
+    flow = torch.zeros(1, 2, *frozen.shape[-2:])
+    flow[:, 0] = 12
+    assert not certainly_still(frozen, -flow, flow)[..., ROWS, 8:11].any()

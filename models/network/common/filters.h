@@ -13,7 +13,7 @@ struct AxisFilter {
     DEVICE AxisFilter(int origin, float flow, int size, float sharpen, float blur) : sharpen(sharpen), blur(blur) {
         const float limit = size * 0.5f - 2;
         const float landing = clamp(origin + clamp(flow, -limit, limit), 0.0f, float(size - 1));
-        is_free = landing == origin + flow;
+        is_free = fabsf(flow) <= limit && origin + flow >= 0 && origin + flow <= float(size - 1);
         corner = lesser(int(landing), size - 2);
         a = landing - float(corner);
         b = 1 - a;

@@ -16,10 +16,13 @@ from dain.models.network.layout import (
     FLAT_VARIANCE,
     LOWEST_PEAK,
     PEAK_WIDTH,
+    SHIFT_PRIOR,
     SHIFT_STEPS,
     SHIFTS,
+    STRONG_PEAK,
     TAPER,
     THUMBNAIL_CELL,
+    WEAK_PEAK,
 )
 
 _MOST_SAMPLES = 1 << 17
@@ -85,6 +88,12 @@ def _peaks(surface: Tensor, cells_per_sample: float) -> Tensor:
 def shift_flows(shifts: Tensor, level: int) -> Tensor:
     """Both directions' flows in a level's cells, (2B,SHIFTS,2,1,1)."""
     return torch.cat([shifts[..., :2], -shifts[..., :2]])[..., None, None] / (1 << level)
+
+
+def shift_priors(shifts: Tensor) -> Tensor:
+    """What each shift's gate gains from the height of its peak, (2B,SHIFTS,1,1)."""
+    strength = ((shifts[..., 2] - WEAK_PEAK) / (STRONG_PEAK - WEAK_PEAK)).clamp(0, 1)
+    return SHIFT_PRIOR * strength.repeat(2, 1)[..., None, None]
 
 
 def shift_inputs(grey: Tensor, flow: Tensor, shifts: Tensor, level: int) -> list[Tensor]:

@@ -143,6 +143,7 @@ struct Shifts {
     int64 level;
 
     DEVICE float flow(int k, int axis, int direction) const { return values[3 * k + axis] * (direction ? -1.0f : 1.0f) / float(1 << level); }
+    DEVICE float prior(int k) const { return SHIFT_PRIOR * clamp((values[3 * k + 2] - WEAK_PEAK) / (STRONG_PEAK - WEAK_PEAK), 0.0f, 1.0f); }
 
     // `shift_inputs` in plain.py, for cell (x, y) with the flow (u, v).
     DEVICE void write_inputs(float* inputs, Grey own, Grey other, int x, int y, float u, float v, int direction) const {

@@ -46,8 +46,10 @@ DEVICE bool is_frozen(const uint8* frozen, Size size, float x, float y) {
 }
 
 DEVICE bool is_certainly_still(const uint8* frozen, Size size, int x, int y, Float4 flow) {
-    return bit_at(frozen, size.at(x, y)) &&
-           (is_frozen(frozen, size, x + flow[0], y + flow[1]) || is_frozen(frozen, size, x + flow[2], y + flow[3]));
+    if (!bit_at(frozen, size.at(x, y))) return false;
+    const bool in_view0 = size.outside(x + flow[0], y + flow[1]) < 1, in_view1 = size.outside(x + flow[2], y + flow[3]) < 1;
+    return (in_view0 && is_frozen(frozen, size, x + flow[0], y + flow[1])) || (in_view1 && is_frozen(frozen, size, x + flow[2], y + flow[3])) ||
+           !(in_view0 || in_view1);
 }
 
 template <class Pixels> DEVICE Float4 cross_fade(PairOf<Pixels> frames, int x, int y, float t) {

@@ -106,8 +106,8 @@ template <class T> struct ChooseFlow {
         if (gates[0] > GATE_THRESHOLD) own[0] = matches[4 * cell], own[1] = matches[4 * cell + 1];
         float best = GATE_THRESHOLD;
         UNROLL for (int k = 0; k < SHIFTS; ++k)
-            if (shifts.values && gates[1 + k] > best)
-                best = gates[1 + k], own[0] = shifts.flow(k, 0, direction), own[1] = shifts.flow(k, 1, direction);
+            if (const float gate = shifts.values ? gates[1 + k] + shifts.prior(k) : 0; gate > best)
+                best = gate, own[0] = shifts.flow(k, 0, direction), own[1] = shifts.flow(k, 1, direction);
         store(chosen + STATE_CHANNELS * cell, own);
     }
 };

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from dain.models.layers import Block, landing_points, outside, slopes, warp
-from dain.models.network.dominant.plain import shift_flows, shift_inputs
+from dain.models.network.dominant.plain import shift_flows, shift_inputs, shift_priors
 from dain.models.network.kernels import LIBRARY, SEARCH_SOURCE, launch, team_extent
 from dain.models.network.layout import (
     CELL,
@@ -85,7 +85,7 @@ class WideSearch(nn.Module):
                 inputs += shift_inputs(grey, flow, shifts, level)
         gates = 4 * (self.gate(*inputs)[:, : 1 + 2 * count].float() - GATE_THRESHOLD)
         gate, shift_gates, roll_gates = gates.split([1, count, count], 1)
-        return Choice(flow, found, gate, shift_flows(shifts, level), shift_gates, roll_gates)
+        return Choice(flow, found, gate, shift_flows(shifts, level), shift_gates + 4 * shift_priors(shifts), roll_gates)
 
 
 def best_matches(levels: Tensor, flow: Tensor) -> Tensor:

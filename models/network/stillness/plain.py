@@ -1,10 +1,9 @@
 """Keeps what does not move exactly as it is."""
 
-
 from torch import Tensor
 from torch.nn import functional as F
 
-from dain.models.layers import landing_points
+from dain.models.layers import landing_points, outside
 from dain.models.network.layout import ALIKE_WITHIN, EQUAL_WITHIN
 
 _PATCH = 5
@@ -32,8 +31,11 @@ def _dilate(mask: Tensor) -> Tensor:
 
 
 def certainly_still(frozen: Tensor, flow0: Tensor, flow1: Tensor) -> Tensor:
-    """Frozen pixels that nothing crosses. An object that crossed one would change both ends of its path."""
-    return frozen & (_nearest(frozen, flow0) | _nearest(frozen, flow1))
+    """Frozen pixels that nothing crosses. Whatever crossed one would change each end of its path that is in view."""
+    in_view0, in_view1 = outside(flow0.nan_to_num()) < 1, outside(flow1.nan_to_num()) < 1
+    return frozen & (
+        (in_view0 & _nearest(frozen, flow0)) | (in_view1 & _nearest(frozen, flow1)) | ~(in_view0 | in_view1)
+    )
 
 
 def _nearest(mask: Tensor, flow: Tensor) -> Tensor:
