@@ -31,7 +31,7 @@ def _dilate(mask: Tensor) -> Tensor:
 
 
 def certainly_still(frozen: Tensor, flow0: Tensor, flow1: Tensor) -> Tensor:
-    """Frozen pixels that nothing crosses. Whatever crossed one would change each end of its path that is in view."""
+    """Frozen pixels that nothing crosses. Whatever crossed one would change its path's ends, if in view."""
     in_view0, in_view1 = outside(flow0.nan_to_num()) < 1, outside(flow1.nan_to_num()) < 1
     return frozen & (
         (in_view0 & _nearest(frozen, flow0)) | (in_view1 & _nearest(frozen, flow1)) | ~(in_view0 | in_view1)
