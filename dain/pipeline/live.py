@@ -128,4 +128,4 @@ class LiveRun:
         elif before is not None and now < before:
             notices.add(f"cannot keep up at --scale {before:g}; going on at {now:g}, which follows less detail")
         else:
-            notices.add(f"there is time to spare, so --scale {now:g} is tried again")
+            notices.add(f"trying --scale {now:g} again, in case the machine is less busy now")

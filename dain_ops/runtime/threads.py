@@ -6,6 +6,7 @@ import functools
 import itertools
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -20,8 +21,8 @@ def parallel_for_address() -> int:
     return ctypes.cast(_torch_parallel_for() or _own_parallel_for, ctypes.c_void_p).value or 0
 
 
-def _torch_parallel_for() -> "ctypes._CFuncPtr | None":
-    """The entry to torch's own pool, which torch 2.9 lacks."""
+def _torch_parallel_for() -> Any:
+    """The entry to torch's own pool, or None under torch 2.9, which lacks it."""
     for path in sorted((Path(torch.__file__).parent / "lib").glob("*torch_cpu.*")):
         is_library = path.suffix in (".so", ".dylib", ".dll")
         if is_library and (function := getattr(ctypes.CDLL(str(path)), "torch_parallel_for", None)):

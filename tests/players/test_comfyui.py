@@ -118,6 +118,14 @@ print(dain.models.__file__, dain_ops.__file__, importlib.util.find_spec("weights
     assert lines == [str(ROOT / "models" / "__init__.py"), str(ROOT / "dain_ops" / "__init__.py"), "None"]
 
 
+@pytest.mark.posix
+@pytest.mark.slow
+def test_the_clones_own_folder_does_not_hide_the_package(tmp_path):
+    (tmp_path / "dain").symlink_to(ROOT)
+    said = subprocess.check_output([sys.executable, "-E", "-m", "dain", "--version"], cwd=tmp_path, text=True)
+    assert dain.__version__ in said
+
+
 @pytest.mark.parametrize(("kept_frames", "inputs", "count"), [(None, {}, 8), (None, {"last": "stop"}, 7), (3, {}, 6)])
 def test_a_video_file_is_streamed_into_another(kept_frames, inputs, count, comfy, tmp_path):
     video = VideoFromFile(str(write_clip(tmp_path / "in.mkv", pan(4))), kept_frames)
