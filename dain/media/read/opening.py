@@ -7,6 +7,7 @@ import io
 import os
 import re
 import threading
+import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -35,6 +36,9 @@ _MOST_BYTES_READ_AHEAD = 256 << 20
 _WAIT_FOR_LATE_SOUND = {"analyzeduration": str(30 * av.time_base), "probesize": str(_MOST_BYTES_READ_AHEAD)}
 # Matroska and NUT describe their streams in their headers, so a live one need not be read ahead.
 _STARTS_WITH_FULL_HEADER, _NO_READING_AHEAD = (b"\x1aE\xdf\xa3", b"nut/"), {"probesize": "32"}
+
+# The format is not known before opening, so every demuxer gets APNG's options. PyAV 19.1 would warn of each.
+warnings.filterwarnings("ignore", "The demuxer did not use these options", module=__name__)
 
 
 @contextlib.contextmanager
