@@ -18,6 +18,7 @@ from dain import __version__
 from dain.errors import DainError, InputError, one_line
 
 COMMANDS = {
+    "app": "open the app in a browser: drop a clip, look, and press one button",
     "interpolate": "raise the frame rate of videos or images, or slow them down",
     "train": "train or fine-tune a model",
     "evaluate": "score a model on frame triplets",

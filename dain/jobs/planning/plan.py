@@ -10,8 +10,9 @@ from dain.media.containers import MXF, Container
 from dain.media.read.images.sequences import open_sequence
 from dain.media.read.opening import read_failures
 from dain.media.read.video.animation_source import AnimationSource, is_webp
-from dain.media.read.video.file_source import FileSource
+from dain.media.read.video.file_source import FileSource, Scanner
 from dain.media.read.video.pipe_source import PipeSource
+from dain.media.read.video.scan import scan_file
 from dain.media.source import Source
 from dain.media.write.tracks import Part
 from dain.media.write.video.choosing import choose_encoding
@@ -75,7 +76,8 @@ class Job:
         return [source.first + index * step for index in range(count)]
 
 
-def open_source(inputs: Inputs, settings: Settings, notices: Notices) -> Source:
+def open_source(inputs: Inputs, settings: Settings, notices: Notices, scanner: Scanner = scan_file) -> Source:
+    """A caller who opens one file many times may pass a `scanner` that remembers its scans."""
     with read_failures(inputs.name):
         if inputs.kind == "pipe":
             return PipeSource(next(iter(inputs.files), None), settings, notices)
@@ -83,7 +85,7 @@ def open_source(inputs: Inputs, settings: Settings, notices: Notices) -> Source:
             return open_sequence(inputs.name, inputs.files, settings, notices)
         if is_webp(inputs.files[0]):
             return AnimationSource(inputs.files[0], settings, notices)
-        return FileSource(inputs.files[0], settings, notices)
+        return FileSource(inputs.files[0], settings, notices, scanner)
 
 
 def _plan_timeline(source: Source, container: Container, settings: Settings, notices: Notices) -> Timeline:

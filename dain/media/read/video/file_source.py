@@ -31,18 +31,20 @@ from .editing_tags import dnxhd_profile
 from .format_changes import FormatChange
 from .frame_times import Keyframe
 from .nvdec import working_nvdec
-from .scan import scan_file
+from .scan import Scan, scan_file
 from .track_packets import FileTrackReader, SampleTrackReader
 
 # Frames decoded ahead of those asked for: the one that shows at that time, and one to spare.
 _PRE_ROLL_FRAMES = 2
 
+Scanner = Callable[[Path], Scan]
+
 
 class FileSource(ContainerSource):
-    def __init__(self, path: Path, settings: Settings, notices: Notices) -> None:
+    def __init__(self, path: Path, settings: Settings, notices: Notices, scanner: Scanner = scan_file) -> None:
         super().__init__(str(path), [path], settings)
         self._path = path.absolute()
-        self._scan = scan = scan_file(path)
+        self._scan = scan = scanner(path)
         self.clock, self.identity, self.end = scan.clock, scan.digest, scan.end
         with open_file(path) as container:
             grey = alpha_stream(main_video(container, path))
