@@ -120,7 +120,7 @@ class LiveRun:
         notices, before, now = self._pipeline.notices, self._scale, self._pacer.scale
         if effort is Effort.DROP:
             notices.add("cannot keep up even with source frames alone, so some are dropped")
-        elif now == before:
+        if now == before:
             if effort is Effort.REPEAT and now is not None:
                 notices.add("could not keep up for a moment, so source frames were passed on in place of new ones")
         elif now is None:

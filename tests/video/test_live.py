@@ -140,6 +140,20 @@ def test_uneven_times_give_the_file_of_an_ordinary_run(suffix, options, tmp_path
     assert live_times[-1] == pytest.approx(times[-1], abs=0.01)  # It repeats a frame whose length was a guess.
 
 
+@pytest.mark.parametrize("options", [{}, {"live": True}, {"live": True, "slow": 2}])
+def test_a_transport_streams_sound_goes_into_a_pipe(options, tmp_path, monkeypatch):
+    (source := tmp_path / "in.ts").write_bytes(recording("mpegts", "h264", "aac")[0])
+    with (tmp_path / "output").open("wb") as file:
+        monkeypatch.setattr(sink, "_STANDARD_OUTPUT", file.fileno())
+        dain.interpolate_video(piped(source), "-", model=CrossFade(), **options)
+    with av.open(tmp_path / "output") as container:
+        sound = list(container.decode(audio=0))
+    samples = np.concatenate([frame.to_ndarray()[0] for frame in sound])
+    pitch = np.abs(np.fft.rfft(samples)).argmax() / len(samples) * sound[0].sample_rate
+    assert pitch == pytest.approx(48000 / 9 / (2 * np.pi), rel=0.02)
+    assert len(samples) / 48000 == pytest.approx(0.6 * options.get("slow", 1), rel=0.1)
+
+
 def test_a_file_object_cannot_be_live(tmp_path):
     with pytest.raises(dain.InputError, match="cannot be live"):
         dain.interpolate_video(io.BytesIO(recording("nut", "rawvideo")[0]), tmp_path / "out.mkv", live=True)

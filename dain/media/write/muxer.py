@@ -22,6 +22,7 @@ from dain.media.source import Source, TrackReader
 from dain.notices import Notices
 
 from . import live_matroska
+from .headers.aac import add_aac_header
 from .headers.hdr10 import tag_hdr10
 from .kept_metadata import drop_captions, kept_metadata
 from .remux import Remuxer
@@ -119,6 +120,8 @@ class ContainerMuxer(Muxer):
                 (self._output if name in tags_whole_file(encoding) else self._stream).metadata[name] = value
             if self._remuxer:
                 self._remuxer.add_streams(methods)
+            for sound in self._output.streams.audio if file is None else ():
+                add_aac_header(sound.codec_context)
             self._stream.metadata["encoder"] = str(plan.signature)
             if metadata.stereo_mode and container.is_matroska:
                 self._stream.metadata["stereo_mode"] = metadata.stereo_mode
