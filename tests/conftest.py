@@ -1,8 +1,8 @@
 import os
-import shutil
 import signal
 import sys
 
+import chromium
 import pytest
 import torch
 
@@ -10,17 +10,6 @@ from dain_ops.runtime import KernelError, nvrtc
 
 # GeForce GTX 10, GTX 16 and RTX 20, RTX 30, RTX 40, and RTX 50.
 ARCHITECTURES = [61, 75, 86, 89, 120]
-_CHROMIUM_FLAGS = [
-    "--headless",
-    "--disable-gpu",
-    "--disable-quic",
-    "--no-first-run",
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-sync",
-    "--disable-dev-shm-usage",
-    "--window-size=1100,900",
-]
 
 
 def pytest_collection_modifyitems(items):
@@ -50,19 +39,9 @@ def architecture(request, monkeypatch):
 
 @pytest.fixture(scope="session")
 def browser():
-    binary, driver = shutil.which("chromium") or shutil.which("chromium-browser"), shutil.which("chromedriver")
-    if not (binary and driver):
+    if not chromium.is_installed():
         (pytest.fail if os.environ.get("CI") else pytest.skip)("needs chromium and chromedriver on the PATH")
-    from selenium import webdriver
-
-    options = webdriver.ChromeOptions()
-    options.binary_location = binary
-    for flag in _CHROMIUM_FLAGS:
-        options.add_argument(flag)
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        options.add_argument("--no-sandbox")  # Chromium will not start as root with its sandbox on.
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with webdriver.Chrome(options, webdriver.ChromeService(driver)) as session:
+    with chromium.start() as session:
         yield session
 
 

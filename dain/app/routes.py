@@ -153,7 +153,8 @@ class Routes:
         self._session.remove_clips(body.texts("ids"))
 
     async def describe(self, body: Body) -> Any:
-        return self._session.previewer.run("describe", inputs=self._store.clips[body.get("clip", str)].inputs)
+        clip = self._store.clips[body.get("clip", str)]
+        return self._session.previewer.run("describe", inputs=clip.inputs, may_skim=body.get("maySkim", bool))
 
     async def destination(self, body: Body) -> Any:
         return self._session.destination(self._clip(body), body.preferences)

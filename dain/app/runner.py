@@ -16,6 +16,7 @@ from .store import QueuedJob, Store
 from .workers import Worker
 
 _IDLE_SECONDS = 30  # After this long without a job, the worker gives its memory back.
+_JOBS_PER_WORKER = 50  # A process that has run many jobs holds on to a little memory from each.
 
 
 class Runner:
@@ -41,12 +42,15 @@ class Runner:
 
     async def run(self) -> None:
         """Until it is cancelled. The job that ran then stays marked as running, and goes first at the next start."""
+        jobs_run = 0
         try:
             while True:
                 changed = self._store.next_change
                 unfinished = [job for job in self._jobs if job.state in ("running", "waiting")]
                 if unfinished:
                     await self._run_job(min(unfinished, key=lambda job: job.state != "running"))
+                    if (jobs_run := jobs_run + 1) % _JOBS_PER_WORKER == 0:
+                        await self._worker.stop()
                     continue
                 try:
                     await asyncio.wait_for(changed.wait(), _IDLE_SECONDS)

@@ -71,6 +71,7 @@ def serve(form: Form, port: int | None, opens_browser: bool, say: Callable[[str]
         return
     try:
         with _listen(port, address_file) as listener:
+            listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Or each small reply waits 40 ms.
             asyncio.run(_serve(Session(folder, form), listener, address_file, opens_browser, say))
     finally:
         lock.release()

@@ -111,6 +111,18 @@ def test_bad_files_get_a_message_beside_them_and_the_app_carries_on(page, app, t
     assert "--allow-damage" not in page["#command"].get_property("textContent")
 
 
+def test_a_large_file_is_described_from_its_header_before_it_is_read_through(page, app, tmp_path):
+    path, padding = write_video(tmp_path / "large.mp4"), 300_000_000
+    with path.open("ab") as file:
+        file.write(padding.to_bytes(4) + b"free")
+        file.truncate(file.tell() - 8 + padding)
+    (clip,) = app.add(path)
+    skimmed, whole = (app.call("clips/describe", clip=clip, maySkim=may_skim) for may_skim in (True, False))
+    assert (skimmed.pop("isSkimmed"), whole.pop("isDamaged"), skimmed) == (True, False, whole)
+    page.shows("#clip-facts", "1 s · no sound · 300 MB")
+    page.wait_for_preview()
+
+
 def test_each_purpose_sets_its_options_and_says_what_will_be_made(page, app, tmp_path):
     app.add(write_video(tmp_path / "in.mp4"))
     page.press("More options")

@@ -10,14 +10,20 @@ const inSight = new Set();
 let wanted = sessionStorage.clip;
 let isDescribing = false;
 
+async function read(clip, maySkim, signal) {
+  const facts = await ask("clips/describe", { clip: clip.id, maySkim }, signal).catch((error) => ({ error: error.message }));
+  signal?.throwIfAborted();
+  showInRow(clip, facts);
+  return facts;
+}
+
+// Quick for any size of file, because a large one is only skimmed.
 export function describe(clip) {
-  if (!descriptions.has(clip.id)) {
-    const asked = ask("clips/describe", { clip: clip.id }).catch((error) => ({ error: error.message }));
-    descriptions.set(clip.id, asked);
-    asked.then((facts) => showInRow(clip, facts));
-  }
+  if (!descriptions.has(clip.id)) descriptions.set(clip.id, read(clip, true));
   return descriptions.get(clip.id);
 }
+
+export const describeWhole = (clip, signal) => read(clip, false, signal);
 
 export function factsOf(clip, facts) {
   const size = `${facts.width} × ${facts.height}`;

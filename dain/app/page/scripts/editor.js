@@ -1,7 +1,7 @@
 // Works out everything that is shown about the open clip, in the order in which the user needs it.
 // A change cancels what is under way, and what it does not affect is not made again.
 import { ask, call, stream } from "./api.js";
-import { describe, factsOf } from "./clips.js";
+import { describe, describeWhole, factsOf } from "./clips.js";
 import { $ } from "./dom.js";
 import { drawCurtain, playPreview, resetPreview } from "./preview.js";
 import { chosenOptions, jobRequest, on, state } from "./state.js";
@@ -13,25 +13,28 @@ const SETTLING_MILLISECONDS = 120; // Keys repeat faster than this.
 const SECONDS_BEFORE_THE_SEAM = 0.5;
 
 let work = new AbortController();
+let reading = new AbortController(); // Of the file itself, which goes on whatever the settings.
 let isInSight = false;
 let known = {}; // What is shown already, each with the key of the settings that it was made for.
 
 const keyOf = (...things) => JSON.stringify(things);
 const examine = (how, task, signal, at = 0) => how("clips/examine", { ...jobRequest(), task, at }, signal);
 
-async function showFacts(signal) {
-  const { clip } = state;
-  const facts = await describe(clip);
+async function showFacts(clip, signal) {
+  let facts = await describe(clip);
   signal.throwIfAborted();
-  if (known.facts === facts) return facts;
-  known.facts = facts;
+  if (!facts.error) {
+    $("clip-facts").textContent = factsOf(clip, facts);
+    await resetPreview(facts);
+    signal.throwIfAborted();
+  }
+  if (facts.isSkimmed) {
+    drawCurtain(`Reading through all ${fileSize(clip.bytes)} once, before the preview. You need not wait for it to press Start.`);
+    facts = await describeWhole(clip, signal);
+  }
   $("clip-facts").textContent = facts.error ? fileSize(clip.bytes) : factsOf(clip, facts);
   showUnreadable(facts.error);
-  if (!facts.error) {
-    timeline.setLength(facts.seconds, facts.rate);
-    drawCurtain("Making the preview…");
-    await resetPreview(facts);
-  }
+  if (!facts.error) timeline.setLength(facts.seconds, facts.rate);
   return facts;
 }
 
@@ -93,7 +96,8 @@ async function findCuts(plan, signal, goesOn) {
 
 async function showAll(signal, findsMoreCuts) {
   const destination = call("clips/destination", jobRequest(), signal).then(summary.showDestination);
-  const [facts] = await Promise.allSettled([showFacts(signal), destination]);
+  known.facts ??= showFacts(state.clip, (reading = new AbortController()).signal);
+  const [facts] = await Promise.allSettled([known.facts, destination]);
   signal.throwIfAborted();
   if (facts.value?.error) return summary.showRefusal(null);
   await destination; // It is the first to refuse a wrong option.
@@ -129,6 +133,7 @@ async function refresh(findsMoreCuts = false) {
 
 function openClip() {
   known = {};
+  reading.abort();
   if (state.clip) {
     $("clip-name").textContent = state.clip.name;
     $("clip-facts").textContent = `Reading ${fileSize(state.clip.bytes)}…`;
@@ -147,7 +152,7 @@ export function setEditorInSight(value) {
   isInSight = value;
   if (!value) {
     known.preview = null;
-    drawCurtain("Making the preview…");
+    if (known.plan) drawCurtain("Making the preview…");
   }
   refresh();
 }
