@@ -15,6 +15,7 @@ import pytest
 
 from dain_ops.runtime import compiler, platforms, sources
 from dain_ops.runtime.cpu import CpuLibrary
+from tests.app.app_harness import App, read_video
 
 pytestmark = pytest.mark.slow
 
@@ -98,6 +99,21 @@ def test_a_wheel_brings_its_kernels_and_weights(source, tmp_path, without_compil
     assert {"LICENSE", "NOTICE.md"} <= {name.partition(".dist-info/licenses/")[2] for name in names}
     subprocess.run([*PIP, "--target", tmp_path / "site", wheel], check=True)
     assert "warning" not in interpolate_with(tmp_path / "site", without_compiler, tmp_path)
+    page_files = (path for folder in ("app/page", "compare/viewer") for path in (ROOT / "dain" / folder).rglob("*.*"))
+    assert {path.relative_to(ROOT).as_posix() for path in page_files} <= set(names)
+    if os.name != "nt":
+        check_the_installed_app(tmp_path / "site", tmp_path / "home")
+
+
+def check_the_installed_app(site, home):
+    """It brings the example, and makes the same frames of it as the command line."""
+    with App(home, [site / "bin" / "dain-app", "--no-browser"], {"PYTHONPATH": str(site)}) as app:
+        clips = app.call("clips/add", example=True)["ids"]
+        app.call("jobs/add", clips=clips, preferences={"options": {"end": "0.08"}})
+        assert [job["state"] for job in app.finished_jobs()] == ["done"]
+    command = [site / "bin" / "dain", site / "dain" / "examples" / "bunny.mp4", "--end", "0.08", "-o", "out.mp4"]
+    subprocess.run(command, cwd=home, env=app.environment, check=True)
+    assert np.array_equal(read_video(app.results / "bunny.2x.mp4"), read_video(home / "out.mp4"))
 
 
 def test_in_a_clone_dain_takes_in_only_models_weights_and_examples():
