@@ -8,7 +8,7 @@ import reprlib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import TYPE_CHECKING, Any, Literal, TypedDict, get_args
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict, get_args
 
 from .errors import InputError
 
@@ -30,6 +30,19 @@ Last = Literal["hold", "stop"]
 LAST_MODES = get_args(Last)
 RampOption = str | Mapping[Any, Number] | Iterable[tuple[Number, Number]]
 
+_EXCLUSIVE = (
+    *(("factor", "fps"), ("slow", "ramp"), ("start", "start_frame"), ("end", "end_frame")),
+    *(("seconds", other) for other in ("factor", "slow", "ramp", "input_fps")),
+)
+
+
+class Size(NamedTuple):
+    width: int
+    height: int
+
+    def __str__(self) -> str:
+        return f"{self.width}x{self.height}"
+
 
 class Options(TypedDict, total=False):
     """The keyword options of `interpolate_video`. Each is the command line's flag of the same name."""
@@ -38,6 +51,7 @@ class Options(TypedDict, total=False):
     fps: Number | None
     slow: Number | None
     ramp: RampOption | None
+    seconds: Number | None
     loop: bool
     last: Last | None
     shutter: Number | None
@@ -55,6 +69,7 @@ class Options(TypedDict, total=False):
     start_frame: int | None
     end_frame: int | None
     input_fps: Number | None
+    max_size: str | tuple[int, int] | None
     codec: str | None
     crf: float | None
     lossless: bool
@@ -74,6 +89,7 @@ class Settings:
     fps: Fraction | None = None
     slow: Fraction = Fraction(1)
     ramp: tuple[tuple[Fraction, Fraction], ...] | None = None  # Rising times of the input, each with its speed.
+    seconds: Fraction | None = None
     loop: bool = False
     last: Last = "hold"
     shutter: Fraction = Fraction(0)  # In degrees.
@@ -91,6 +107,7 @@ class Settings:
     start_frame: int | None = None
     end_frame: int | None = None
     input_fps: Fraction | None = None
+    max_size: Size | None = None
     codec: str | None = None
     crf: float | None = None
     lossless: bool = False
@@ -106,7 +123,7 @@ def check_options(options: Options) -> Settings:
     if unknown := sorted(set(options) - set(Options.__annotations__)):
         raise TypeError(f"unknown option {unknown[0]!r}")
     given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    for first, second in (("factor", "fps"), ("slow", "ramp"), ("start", "start_frame"), ("end", "end_frame")):
+    for first, second in _EXCLUSIVE:
         if first in given and second in given:
             raise InputError(f"give {_flag(first)} or {_flag(second)}, not both")
     if "slow" in given or "ramp" in given:
@@ -250,6 +267,15 @@ def _last(value: str, flag: str) -> str:
     return value
 
 
+def _size(value: Any, flag: str) -> Size:
+    text = "x".join(map(str, value)) if isinstance(value, tuple | list) else str(value).strip().lower()
+    if text == "full":
+        return Size(MAX_SIDE, MAX_SIDE)
+    if (sides := re.fullmatch(r"([0-9]{1,5})x([0-9]{1,5})", text)) and min(map(int, sides.groups())) >= 2:
+        return Size(*map(int, sides.groups()))
+    raise InputError(f"{flag} must be full, or a size such as 1920x1080, not {reprlib.repr(value)}")
+
+
 def _encoder_options(value: Mapping[str, str], flag: str) -> dict[str, str]:
     if not isinstance(value, Mapping):
         raise InputError(f"encoder_options must be a dict, such as {{'preset': 'slow'}}, not {reprlib.repr(value)}")
@@ -266,6 +292,8 @@ _PARSERS: dict[str, Any] = {
     "factor": lambda value, flag: _number(value, flag, 1, MAX_FACTOR),
     "slow": _speed,
     "ramp": _ramp,
+    "seconds": lambda value, flag: _number(value, flag, 0.01, 1e6),
+    "max_size": _size,
     "last": _last,
     "fields": _fields,
     "shutter": lambda value, flag: _number(value, flag, 0, 360),

@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--fps", metavar="RATE", help="make a constant frame rate, such as 60, 59.94 or 60000/1001")
     add("--slow", metavar="N", help="play N times as slowly, or faster if N is below 1; sound keeps its pitch")
     add("--ramp", metavar="TIME=SPEED,...", help="change the speed evenly between times, such as 0=1,2=1,2.5=0.25")
+    add("--seconds", metavar="N", help="make images into a clip of this length (default for two photos: 2)")
     add("--loop", action="store_true", help="lead the last frame into the first")
     add("--last", choices=LAST_MODES, help="hold the last frame, which keeps the length (default), or stop on it")
     add("--shutter", metavar="DEGREES", help="add motion blur; 180 is half of each output frame's time")
@@ -56,6 +57,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("encoding").add_argument
     add("--codec", metavar="NAME", help="h264, hevc, av1, vp9, prores, dnxhr, ffv1, or any FFmpeg encoder")
     add("--crf", metavar="N", help="quality: lower is better and larger")
+    add("--max-size", metavar="WxH", help="shrink photos to fit, either way up, or full (default: what players take)")
     add("--lossless", action="store_true", help="keep source frames bit for bit")
     add("--encoder-option", action="append", default=[], metavar="KEY=VALUE", help="such as preset=slow; repeatable")
     add("--pipe-format", choices=["y4m", "matroska"], help="for -o - (default: y4m for raw input, else matroska)")

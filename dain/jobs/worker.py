@@ -1,6 +1,7 @@
 """Sends a stretch of a job through the pipeline, and encodes what comes out in the caller's thread."""
 
 import bisect
+import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
@@ -35,7 +36,8 @@ def job_pipeline(job: Job, placed: PlacedModel, notices: Notices) -> Pipeline[av
     gpu = placed.device.index if placed.device.type == "cuda" and job.settings.hardware_codecs else None
     footage = footage_of(source, notices, gpu)
     keep, has_times = functools.partial(frame_of, source.picture), not job.encoding.container.has_constant_rate
-    return Pipeline(footage, job.timeline, job.settings, placed, keep, notices, may_drop=has_times)
+    settings = dataclasses.replace(job.settings, cuts=False) if source.is_pair else job.settings
+    return Pipeline(footage, job.timeline, settings, placed, keep, notices, may_drop=has_times)
 
 
 def frame_of(picture: PictureFormat, planes: Sequence[np.ndarray]) -> av.VideoFrame:

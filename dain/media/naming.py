@@ -13,8 +13,15 @@ from PIL import Image
 
 from dain.options import MAX_INPUT_FILES, check_file_count
 
+from .formats import heif
+
 FILM_SUFFIXES = {".exr", ".dpx"}  # Their frames' numbers are part of a shot's identity.
-IMAGE_SUFFIXES = {".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".ppm", ".pgm", *FILM_SUFFIXES}
+HEIF_SUFFIXES = {".heic", ".heif", ".hif", ".avif"}
+IMAGE_SUFFIXES = {
+    *(".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp", ".webp", ".ppm", ".pgm"),
+    *HEIF_SUFFIXES,
+    *FILM_SUFFIXES,
+}
 VIDEO_SUFFIXES = {
     *(".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".gif", ".y4m", ".ts", ".mts", ".m2ts"),
     *(".mpg", ".mpeg", ".vob", ".flv", ".wmv", ".3gp", ".ogv", ".mxf", ".apng", ".avifs"),
@@ -41,11 +48,13 @@ def is_film(path: Path) -> bool:
 
 def is_still(path: Path) -> bool:
     """An image, and not an animation that has an image's suffix. One that cannot be read is reported later."""
-    if path.suffix.lower() not in (".png", ".webp") or not path.is_file():
+    if path.suffix.lower() not in (".png", ".webp", *HEIF_SUFFIXES) or not path.is_file():
         return is_image(path)
     with contextlib.suppress(*_UNREADABLE):
         with path.open("rb") as file:
             head = file.read(21)
+            if heif.is_heif(file):
+                return not heif.has_track(file)
         if head[8:12] == b"WEBP":  # Pillow would read the whole file, and refuse one that is cut off.
             return not (head[12:16] == b"VP8X" and head[-1] & _WEBP_ANIMATION_FLAG)
         with warnings.catch_warnings(action="ignore"), Image.open(path) as image:

@@ -49,6 +49,8 @@ class Source(ABC):
     reel: str | None = None
     image_header: Mapping[str, Any] = {}  # What EXR or DPX images say of the whole shot, in their own terms.
     may_have_fields: bool = True  # False for formats that know no interlacing.
+    is_pair: bool = False  # Two images, which are never taken for a cut.
+    is_hand_held: bool = False  # Photos between which the camera may have moved far.
     master_format: str | None = None  # The name of the container's muxer, if the video is a lossless master.
     metadata: Metadata = Metadata()
     plays: int = 0  # How often an animation shows. 0 is for ever.

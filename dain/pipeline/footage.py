@@ -62,3 +62,4 @@ class Footage:
     read: Callable[[Fraction], Iterable[RawFrame]]
     planes: type[Planes] = Planes  # What holds the pictures that it reads.
     may_have_fields: bool = True  # If not, its pictures are never examined for them.
+    is_hand_held: bool = False  # If so, each pair is aligned before the network sees it.

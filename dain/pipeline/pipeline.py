@@ -100,6 +100,7 @@ class Pipeline(Generic[Frame]):
     def renderer(self) -> Renderer:
         picture = self.footage.picture
         model_settings = choose_model_settings(self.placed.model, picture, self.settings)
+        model_settings = model_settings._replace(aligns=self.footage.is_hand_held)
         return Renderer(self.placed, model_settings, picture, self._still_areas, self.notices)
 
     def generate(self, steps: Iterable[Step]) -> Iterator[Rendered]:
@@ -166,7 +167,7 @@ class Pipeline(Generic[Frame]):
 
     @property
     def _curves(self) -> bool:
-        return self.settings.curves and self.placed.model.has_curves
+        return self.settings.curves and self.placed.model.has_curves and not self.footage.is_hand_held
 
     @property
     def _longest_curved(self) -> Fraction:

@@ -16,6 +16,7 @@ from dain.notices import Notices
 from dain.options import Settings
 from dain.pipeline.arrays.frame_types import format_of, frame_type_of
 from dain.pipeline.arrays.reading import DEFAULT_RATE, has_time, pixels_of, source_frames, time_and_pixels
+from dain.timing.clip_length import spread_over_seconds
 from dain.timing.clock import Clock
 
 from .given_frames import GivenFrames
@@ -35,6 +36,10 @@ class ArraySource(Source):
             raise InputError("start and end choose a part of a file; slice the frames instead")
         if given.clip.has_sound:
             notices.add("dropped the sound that came with the frames, because it does not state its sample rate")
+        if settings.seconds:
+            if not given.clip.is_in_memory or has_time(given.first):
+                raise InputError("seconds takes a list or an array of frames that have no times of their own")
+            settings = spread_over_seconds(settings, sum(1 for _ in given.clip.frames))
         self._settings, self._given = settings, given.clip.frames
         self._peak, self._sample_type = (65535, "uint16") if settings.lossless else (255, "uint8")
         frame_type = frame_type_of(pixels_of(given.first), given.channels_first, on_host=False)

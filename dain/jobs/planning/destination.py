@@ -12,7 +12,7 @@ from pathlib import Path
 import av
 
 from dain.errors import DainError, InputError
-from dain.media.containers import APNG, BY_SUFFIX, MATROSKA, WEBP, WEBP_IMAGES, Y4M, Container
+from dain.media.containers import APNG, BY_SUFFIX, MATROSKA, MP4, WEBP, WEBP_IMAGES, Y4M, Container
 from dain.media.naming import FILM_SUFFIXES, NumberedName, is_film, is_still
 from dain.options import Settings
 
@@ -69,20 +69,22 @@ def write_failures(output: object) -> Iterator[None]:
 
 
 def default_name(source: Path, settings: Settings, keep_suffix: bool = False) -> str:
-    """`clip.mp4` becomes `clip.2x.mp4`. Other containers become Matroska, which holds any track."""
+    """`clip.mp4` becomes `clip.2x.mp4`, and so does a motion photo. Other containers become Matroska."""
+    suffix = ".mp4" if is_still(source) else source.suffix if source.suffix.lower() in _KEPT_SUFFIXES else ".mkv"
+    return f"{source.name if keep_suffix else source.stem}.{_label(settings)}{suffix}"
 
+
+def _label(settings: Settings) -> str:
     def number(value: Fraction) -> str:
         return f"{round(float(value), 3):g}"
 
     labels = [f"slow{number(settings.slow)}"] * (settings.slow != 1) + ["ramp"] * bool(settings.ramp)
+    labels += [f"{number(settings.seconds)}s"] if settings.seconds else []
     if settings.fps:
         labels.append(f"{number(settings.fps)}fps")
-    elif settings.factor > 1 or not labels:
+    elif (settings.factor > 1 and not settings.seconds) or not labels:
         labels.append(f"{number(settings.factor)}x")
-    if source.is_dir() or is_still(source):
-        return ".".join([source.name if source.is_dir() else source.stem, *labels])
-    suffix = source.suffix if source.suffix.lower() in _KEPT_SUFFIXES else ".mkv"
-    return ".".join([source.name if keep_suffix else source.stem, *labels]) + suffix
+    return ".".join(labels)
 
 
 def _folder(path: Path, inputs: Inputs) -> Destination:
@@ -104,9 +106,12 @@ def find_destination(output: Name | None, inputs: Inputs, settings: Settings, so
         if inputs.path is None:
             raise InputError("a pipe has no name to give the output; pass -o")
         beside = inputs.path.resolve() if inputs.path.name in ("", "..") else inputs.path
-        path = beside.parent / default_name(beside, settings)
         if inputs.kind == "images":
-            return _folder(path, inputs)
+            name = f"{beside.name if beside.is_dir() else beside.stem}.{_label(settings)}"
+            if settings.seconds:
+                return Destination(MP4, beside.parent / f"{name}.mp4")
+            return _folder(beside.parent / name, inputs)
+        path = beside.parent / default_name(beside, settings)
         return Destination(APNG if path.suffix.lower() == ".png" else BY_SUFFIX[path.suffix.lower()], path)
     text = os.fspath(output)
     if text == "-":

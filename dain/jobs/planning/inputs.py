@@ -9,7 +9,9 @@ from pathlib import Path
 from typing import Literal
 
 from dain.errors import InputError
+from dain.media.formats import heif, motion_photo
 from dain.media.naming import (
+    HEIF_SUFFIXES,
     IMAGE_SUFFIXES,
     VIDEO_SUFFIXES,
     NumberedName,
@@ -67,14 +69,38 @@ def _classify(names: list[str]) -> Inputs:
     if len(images) < len(files):
         video = next(file for file in files if not is_still(file))
         raise InputError(f"cannot mix images ({images[0]}) and videos ({video}) in one run")
-    if len(images) < 2:
-        raise InputError(f"{images[0]} is a single image, and interpolation needs at least two")
     for image in images:
         check_readable(image)
+    if len(images) == 1:
+        if motion_photo.find_video(images[0]):
+            return Inputs("video" if images == [path] else "batch", names[0], path, images)
+        _check_burst(images[0])
     # A shell lists 10.png before 2.png. Any other order, and a pair, is what the user meant.
     if len(names) == len(images) > 2 and _in_shell_order(names):
         images.sort(key=lambda image: natural_key(str(image)))
     return Inputs("images", names[0], path if path.exists() else path.parent, images)
+
+
+def _check_burst(path: Path) -> None:
+    """An image that is the only input must hold several pictures."""
+    with path.open("rb") as file:
+        try:
+            if heif.is_heif(file) and len(heif.HeifFile(file).pictures()) > 1:
+                return
+        except ValueError as error:
+            raise InputError(f"cannot read {path}: {error}") from error
+    video = next((other for other in map(path.with_suffix, (".MOV", ".mov")) if other.is_file()), None)
+    hint = f"; if it is a Live Photo, its motion is in {video}" if video else ""
+    raise InputError(f"{path} is a single image, and interpolation needs at least two{hint}")
+
+
+def _without_spare_heif(files: list[Path]) -> list[Path]:
+    """A phone's folder has HEIF photos among its videos, and beside the copies that were converted from them."""
+    others = [file for file in files if file.suffix.lower() not in HEIF_SUFFIXES]
+    if len(others) < len(files) and not all(map(is_still, others)):
+        return others
+    stems, kept = {file.stem for file in others}, set(others)
+    return [file for file in files if file in kept or file.stem not in stems]
 
 
 def _in_shell_order(names: list[str]) -> bool:
@@ -86,7 +112,7 @@ def _in_shell_order(names: list[str]) -> bool:
 def _expand(path: Path) -> list[Path]:
     if path.is_dir():
         suffixes = (*IMAGE_SUFFIXES, *VIDEO_SUFFIXES)
-        files = visible_files(path, lambda name: name.lower().endswith(suffixes))
+        files = _without_spare_heif(visible_files(path, lambda name: name.lower().endswith(suffixes)))
         # EXR and DPX win over a few thumbnails. Beside videos, or as many other images, they are render passes.
         film, others = list(filter(is_film, files)), [file for file in files if not is_film(file)]
         files = film if film and len(others) < max(2, len(film)) and all(map(is_still, others)) else others

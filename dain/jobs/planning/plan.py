@@ -22,6 +22,7 @@ from dain.options import Settings
 from dain.timing.timeline import Timeline, plan_timeline
 
 from .inputs import Inputs
+from .photo_clips import fit_images
 from .reading import prepare_source, stop_time
 
 # Enough to make the extra keyframe and the encoder's restart negligible, and few enough to redo in minutes on a CPU.
@@ -125,6 +126,8 @@ def _plan_timeline(source: Source, container: Container, settings: Settings, not
 
 
 def plan_job(source: Source, container: Container, settings: Settings, cards: tuple[int, ...], notices: Notices) -> Job:
+    # The job keeps the user's own settings, because they are its identity.
+    asked, settings = settings, fit_images(source, container, settings, notices)
     prepare_source(source, settings, notices)
     if container == MXF:  # All its tracks start with the first frame.
         if (early := source.first - source.origin) > _UNNOTICED_SECONDS:
@@ -138,7 +141,7 @@ def plan_job(source: Source, container: Container, settings: Settings, cards: tu
     timeline = dataclasses.replace(timeline, longest=container.longest_frame(time_base))
     pacing = Pacing(timeline.rate, time_base, constant)
     encoding = choose_encoding(source, container, pacing, settings, cards, notices)
-    return Job(source, settings, timeline, encoding, stop_time(source, timeline, settings))
+    return Job(source, asked, timeline, encoding, stop_time(source, timeline, settings))
 
 
 def _time_base(source: Source, timeline: Timeline, constant: bool) -> Fraction:

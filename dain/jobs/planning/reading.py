@@ -24,7 +24,8 @@ def footage_of(source: Source, notices: Notices, gpu: int | None = None) -> Foot
             yield from source.frames(since, notices, gpu)
 
     picture, rate = source.picture, source.clock.moving_rate
-    return Footage(picture, rate, source.first, source.end, read, planes_of(picture), source.may_have_fields)
+    traits = source.may_have_fields, source.is_hand_held
+    return Footage(picture, rate, source.first, source.end, read, planes_of(picture), *traits)
 
 
 def stop_time(source: Source, timeline: Timeline, settings: Settings) -> Fraction | None:

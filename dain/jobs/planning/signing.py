@@ -9,7 +9,7 @@ import numpy as np
 
 from dain.mask import Mask
 from dain.media.signature import HASH_DIGITS, Signature
-from dain.options import Options, Settings
+from dain.options import Options, Settings, Size
 
 # These decide how a job runs, and not what it makes. Every other option is stored, so a new one needs no entry.
 _NOT_STORED = {"overwrite", "segment_seconds", "hardware_codecs", "precision", "allow_damage", "pipe_format"}
@@ -27,6 +27,8 @@ def _text(value: object) -> str:
         case Mask(white=white):
             height, width = white.shape
             return f"{width}x{height} {hashlib.sha256(np.packbits(white).tobytes()).hexdigest()[:16]}"
+        case Size():
+            return str(value)
         case dict():
             return _text(tuple(sorted(value.items())))
         case tuple():

@@ -87,18 +87,25 @@ def sound_fields(movie: bytes | bytearray, entry: Box) -> int:
     return _SOUND_FIELDS.get(int.from_bytes(movie[entry.body + 8 : entry.body + 10]), _SOUND_FIELDS[0])
 
 
-def read_movie(file: BinaryIO) -> tuple[int, bytes]:
-    """The offset and the bytes of the `moov` box, which are empty if there is none."""
-    start, file_end = 0, file.seek(0, os.SEEK_END)
+def top_level(file: BinaryIO, start: int = 0) -> Iterator[Box]:
+    """The boxes of a file, from this offset on. The last may end beyond a file that is cut off."""
+    file_end = file.seek(0, os.SEEK_END)
     while start + HEADER_BYTES <= file_end:
         file.seek(start)
         header = file.read(2 * HEADER_BYTES)
         size = int.from_bytes(header[:4])
-        if header[4:HEADER_BYTES] == b"moov" and size <= min(MAX_MOVIE_BYTES, file_end - start):
-            file.seek(start)
-            return start, file.read(size)
-        size = int.from_bytes(header[HEADER_BYTES:]) if size == _HAS_LONG_SIZE else size
+        size = int.from_bytes(header[HEADER_BYTES:]) if size == _HAS_LONG_SIZE else size or file_end - start
         if size < HEADER_BYTES:
             break
+        yield Box(header[4:HEADER_BYTES], start, start + size)
         start += size
+
+
+def read_movie(file: BinaryIO) -> tuple[int, bytes]:
+    """The offset and the bytes of the `moov` box, which are empty if there is none."""
+    file_end = file.seek(0, os.SEEK_END)
+    for name, start, end in top_level(file):
+        if name == b"moov" and end <= min(start + MAX_MOVIE_BYTES, file_end):
+            file.seek(start)
+            return start, file.read(end - start)
     return 0, b""

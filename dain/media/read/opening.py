@@ -20,7 +20,7 @@ from av.stream import Disposition
 from dain.cancellation import check_cancelled
 from dain.errors import InputError
 from dain.media.ffmpeg import TAG_OPTIONS, Log, LogLine, captured_log, error_cause, file_url, is_cover
-from dain.media.formats import gif, png
+from dain.media.formats import gif, motion_photo, png
 from dain.options import MAX_SIDE, check_size
 
 # Formats that name other files or hosts, and those that would draw any text file as a video.
@@ -86,11 +86,20 @@ def open_logged(path: Path, log: Log, options: dict[str, str] | None = None) -> 
     """For a caller that is already capturing FFmpeg's log."""
     if retimed := _retimed_gif(path):
         return _open(io.BytesIO(retimed), path, log, {})
+    if part := _video_in_photo(path):
+        url = f"subfile,,start,{part.start},end,{part.stop},,:{file_url(path)}"
+        return _open(url, path, log, (options or {}) | {"protocol_whitelist": "subfile,file"}, "mov")
     # Left to guess, FFmpeg takes a name such as 100%d.png for a pattern of stills, and an APNG with a long
     # colour profile for one still.
     if path.suffix.lower() in (".png", ".apng") or _is_apng(path):
         return _open(file_url(path), path, log, _APNG_AS_IN_BROWSERS, "apng")
     return _open(file_url(path), path, log, options or {})
+
+
+def _video_in_photo(path: Path) -> range | None:
+    with contextlib.suppress(OSError):  # FFmpeg will report a file that cannot be read.
+        return motion_photo.find_video(path)
+    return None
 
 
 def _is_apng(path: Path) -> bool:

@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 import torch
 
 from dain.devices import resolve_device
+from dain.errors import InputError
 from dain.mask import MaskOption
 from dain.models import Interpolator
 from dain.notices import Notices
@@ -19,11 +20,12 @@ from dain.pipeline.footage import Footage
 from dain.pipeline.looping import loop_end
 from dain.pipeline.pipeline import Pipeline
 from dain.pipeline.threads import closing
+from dain.timing.clip_length import spread_over_seconds
 from dain.timing.timeline import plan_timeline
 
 from .clips import find_clip
 from .frame_types import format_of, frame_type_of, gpu_of
-from .reading import InputFrame, pixels_of, source_frames
+from .reading import InputFrame, has_time, pixels_of, source_frames
 
 
 class TimedFrame(NamedTuple):
@@ -41,6 +43,7 @@ def interpolate_frames(
     fps: Number | None = None,
     slow: Number | None = None,
     ramp: RampOption | None = None,
+    seconds: Number | None = None,
     loop: bool = False,
     last: Last = "hold",
     shutter: Number | None = None,
@@ -58,7 +61,7 @@ def interpolate_frames(
     weights: str | os.PathLike[str] | None = None,
     device: str | torch.device = "auto",
 ) -> Iterator[TimedFrame]:
-    """Yields the frames of the faster video, reading only a few frames ahead. A loop reads them all first.
+    """Yields the frames of the faster video, reading only a few frames ahead. `loop` and `seconds` read them all.
 
     A frame is a grey (H,W), RGB (H,W,3) or RGBA (H,W,4) array of uint8, uint16 or floats in 0..1, or a pair of its
     time in seconds and such an array. Frames without times are `input_fps` to the second, 24 unless given.
@@ -71,7 +74,7 @@ def interpolate_frames(
     clip = find_clip(frames, channels_first)
     options = Options(factor=factor, fps=fps, slow=slow, ramp=ramp, loop=loop, shutter=shutter, input_fps=input_fps)
     options |= Options(cuts=cuts, cut_sensitivity=cut_sensitivity, still_mask=still_mask, dedup=dedup, last=last)
-    options |= Options(fields=fields, curves=curves, live=live, scale=scale, precision=precision)
+    options |= Options(fields=fields, curves=curves, live=live, scale=scale, precision=precision, seconds=seconds)
     settings = check_options(options)
     if clip.is_in_memory:  # It can wait, so none of its frames need go unrendered.
         settings = dataclasses.replace(settings, live=False)
@@ -86,6 +89,10 @@ def _interpolate(
     placed: PlacedModel,
     follows_frames: bool,
 ) -> Iterator[TimedFrame]:
+    if settings.seconds and (frames := list(frames)):
+        if has_time(frames[0]):
+            raise InputError("seconds takes frames that have no times of their own")
+        settings = spread_over_seconds(settings, len(frames))
     frames = iter(frames)
     opening = list(itertools.islice(frames, 1))
     if not opening:

@@ -7,6 +7,8 @@ from dain.media.picture import PictureFormat
 from dain.models import FrameStream, Interpolator
 from dain.options import Settings
 
+from .aligned_stream import AlignedStream
+
 _MAX_LINES = 1440  # Larger frames are scaled down for the network, unless the user chose a scale.
 
 
@@ -15,8 +17,11 @@ class ModelSettings(NamedTuple):
     curves: bool
     smaller_scales: tuple[float, ...] = ()  # Fallbacks for when memory runs out, unless the user chose the scale.
     precision: str | None = None  # None leaves it to a check on the device.
+    aligns: bool = False
 
     def open_stream(self, model: Interpolator) -> FrameStream:
+        if self.aligns:
+            return AlignedStream(lambda: model.stream(scale=self.scale, curves=False, precision=self.precision))
         return model.stream(scale=self.scale, curves=self.curves, precision=self.precision)
 
 

@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 from dain import InputError
-from tests.pipeline.doubles import pan, psnr, texture
+from tests.pipeline.doubles import pan, psnr
 from tests.video.clips import interpolate, names_in, read_clip, write_clip
 
 
@@ -84,10 +84,8 @@ def test_images_become_a_video_at_their_input_rate(tmp_path):
     assert np.array_equal(made.arrays("bgr24")[::2], pan(3))
 
 
-def test_mixed_sizes_and_broken_images_are_named(tmp_path):
-    files = save(tmp_path / "in", ["1.png", "2.png", "3.png"], [*pan(2), texture(32, 48)])
-    with pytest.raises(InputError, match=r"3\.png is 32x48, but .*1\.png is 64x48"):
-        interpolate(tmp_path / "in", tmp_path / "out")
+def test_broken_images_are_named(tmp_path):
+    files = save(tmp_path / "in", ["1.png", "2.png", "3.png"], pan(3))
     for content in (files[0].read_bytes()[:2000], b"text"):
         files[2].write_bytes(content)
         with pytest.raises(InputError, match=r"3\.png"):

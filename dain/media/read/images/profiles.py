@@ -1,4 +1,4 @@
-"""Converts images from one ICC colour profile to another, for a sequence that mixes them."""
+"""Converts images from one ICC colour profile to another, for mixed sequences and for players that read none."""
 
 import io
 
@@ -8,6 +8,8 @@ from PIL import Image, ImageCms
 from dain.media.picture import Layout
 
 _PROBE_LEVELS = np.arange(0, 256, 17, dtype=np.uint8)
+# Red, green and blue in XYZ, adapted to D50 as in every profile.
+_P3_COLORANTS = ((0.5151, 0.2412, -0.0011), (0.2920, 0.6922, 0.0419), (0.1571, 0.0666, 0.7841))
 
 
 class ProfileConverter:
@@ -40,6 +42,19 @@ class ProfileConverter:
     def _apply(self, pixels: np.ndarray) -> np.ndarray:
         image = Image.fromarray(pixels if len(self._order) > 1 else pixels[..., 0])
         return np.asarray(self._transform.apply(image)).reshape(pixels.shape)
+
+
+def is_display_p3(profile: bytes | None) -> bool:
+    """Whether it has the primaries of P3 and the curve of sRGB, as the profiles of phones do."""
+    try:
+        opened = _opened(profile).profile
+        greys = [_PROBE_LEVELS[None]] * 3
+        converted = ProfileConverter(profile, None, Layout("rgb")).convert(greys)
+    except (ValueError, OSError):
+        return False
+    colorants = [pair[0] for pair in (opened.red_colorant, opened.green_colorant, opened.blue_colorant) if pair]
+    has_primaries = len(colorants) == 3 and np.allclose(colorants, _P3_COLORANTS, atol=0.005)
+    return has_primaries and np.allclose(np.array(converted, int), greys, atol=2)
 
 
 def _opened(profile: bytes | None) -> ImageCms.ImageCmsProfile:

@@ -11,11 +11,12 @@ from dain.options import Settings
 from .dpx_source import DpxSource
 from .exr_source import ExrSource
 from .image_source import ImageSource
+from .photo_source import PhotoSource
 
 
 def open_sequence(name: str, files: list[Path], settings: Settings, notices: Notices) -> ImageSource:
     if (film := next(filter(is_film, files), None)) is None:
-        return ImageSource(name, files, settings, notices)
+        return PhotoSource(name, files, settings, notices)
     if other := next((path for path in files if path.suffix.lower() != film.suffix.lower()), None):
         raise InputError(f"cannot mix {film} and {other} in one sequence; name one kind, as in '*{film.suffix}'")
     _check_numbers(files, notices)

@@ -40,7 +40,7 @@ def with_alpha(
         layout = working_layout(joined.format.name)
         np.copyto(plane_views(joined, layout)[3], plane_views(opacity, layout)[0])
         if is_premultiplied:
-            _unpremultiply(plane_views(joined, layout), layout.depth)
+            unpremultiply(plane_views(joined, layout), layout.depth)
         yield tick, joined
 
 
@@ -49,7 +49,7 @@ def _is_premultiplied(path: Path, track_id: int) -> bool:
     return bool(track and mp4.descend(movie, track, b"tref", b"prem"))
 
 
-def _unpremultiply(planes: list[np.ndarray], depth: int) -> None:
+def unpremultiply(planes: list[np.ndarray], depth: int) -> None:
     """Of full-range RGB and alpha, in place."""
     peak = (1 << depth) - 1
     gain = np.float32(peak) / np.maximum(planes[3], 1)
