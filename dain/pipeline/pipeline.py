@@ -99,8 +99,7 @@ class Pipeline(Generic[Frame]):
 
     def renderer(self) -> Renderer:
         picture = self.footage.picture
-        model_settings = choose_model_settings(self.placed.model, picture, self.settings)
-        model_settings = model_settings._replace(aligns=self.footage.is_hand_held)
+        model_settings = choose_model_settings(self.placed.model, picture, self.settings, self.footage.is_hand_held)
         return Renderer(self.placed, model_settings, picture, self._still_areas, self.notices)
 
     def generate(self, steps: Iterable[Step]) -> Iterator[Rendered]:

@@ -17,6 +17,7 @@ from dain.timing.clip_length import CLIP_RATE, spread_over_seconds
 from .array_source import ArraySource
 
 _PAIR_SECONDS = Fraction(2)
+_MIN_HAND_HELD_STEPS = 4  # From one photo to the next. Fewer are a time-lapse, which aligning would only slow down.
 _ANIMATION_SIZE, _PAIR_SIZE, _SEQUENCE_SIZE = Size(1280, 720), Size(1920, 1080), Size(3840, 2160)
 _LARGEST_PLAYABLE = Size(4096, 2304)  # Level 5.2 of H.264, where most hardware decoders end.
 
@@ -36,7 +37,7 @@ def fit_images(source: Source, container: Container, settings: Settings, notices
         if isinstance(source, ImageSource) and settings.input_fps:
             source.set_rate(settings.input_fps)
     if isinstance(source, PhotoSource):
-        source.is_hand_held = bool(settings.seconds) and (source.is_pair or source.is_from_camera)
+        source.is_hand_held = _may_be_hand_held(source, settings)
         is_for_players = bool(container.muxer and not settings.lossless and (is_pair_clip or source.is_from_camera))
         _choose_size(source, container, settings, is_for_players, notices)
         if is_for_players:
@@ -47,6 +48,12 @@ def fit_images(source: Source, container: Container, settings: Settings, notices
 def _is_untimed(settings: Settings) -> bool:
     """Whether the user has left open how long an image lasts."""
     return not (settings.input_fps or settings.ramp or settings.slow != 1 or settings.start or settings.end)
+
+
+def _may_be_hand_held(source: PhotoSource, settings: Settings) -> bool:
+    if not (settings.seconds and settings.fps):
+        return False
+    return source.is_pair or (source.is_from_camera and settings.fps / source.clock.rate >= _MIN_HAND_HELD_STEPS)
 
 
 def _pair_seconds(settings: Settings, notices: Notices) -> Fraction:
@@ -68,8 +75,8 @@ def _choose_size(
     size, limit = source.full_size, settings.max_size
     if is_for_players and not limit:
         if container.is_animation:
-            limit = _ANIMATION_SIZE if source.is_hand_held or _scale(size, _LARGEST_PLAYABLE) < 1 else None
-        elif source.is_pair and source.is_hand_held:
+            limit = _ANIMATION_SIZE if settings.seconds or _scale(size, _LARGEST_PLAYABLE) < 1 else None
+        elif source.is_pair and settings.seconds:
             limit = _PAIR_SIZE
         elif _scale(size, _LARGEST_PLAYABLE) < 1:
             limit = _SEQUENCE_SIZE

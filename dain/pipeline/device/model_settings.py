@@ -10,6 +10,7 @@ from dain.options import Settings
 from .aligned_stream import AlignedStream
 
 _MAX_LINES = 1440  # Larger frames are scaled down for the network, unless the user chose a scale.
+_MAX_HAND_HELD_LINES = 720  # Things move further between photos. At half the size they look as good, in half the time.
 
 
 class ModelSettings(NamedTuple):
@@ -31,13 +32,15 @@ def check_scale(model: Interpolator, settings: Settings) -> None:
         raise InputError(f"this model has no --scale {settings.scale:g}; choose from auto, {offered}")
 
 
-def choose_model_settings(model: Interpolator, picture: PictureFormat, settings: Settings) -> ModelSettings:
+def choose_model_settings(
+    model: Interpolator, picture: PictureFormat, settings: Settings, is_hand_held: bool = False
+) -> ModelSettings:
     check_scale(model, settings)
     curves = settings.curves and model.has_curves
     if settings.scale is not None:
-        return ModelSettings(settings.scale, curves, precision=settings.precision)
-    lines = min(picture.width, picture.height)
-    scale = max((each for each in model.scales if each * lines <= _MAX_LINES), default=min(model.scales))
+        return ModelSettings(settings.scale, curves, precision=settings.precision, aligns=is_hand_held)
+    lines, most = min(picture.width, picture.height), _MAX_HAND_HELD_LINES if is_hand_held else _MAX_LINES
+    scale = max((each for each in model.scales if each * lines <= most), default=min(model.scales))
     return ModelSettings(
-        scale, curves, tuple(smaller for smaller in model.scales if smaller < scale), settings.precision
+        scale, curves, tuple(smaller for smaller in model.scales if smaller < scale), settings.precision, is_hand_held
     )
