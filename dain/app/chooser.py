@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -76,12 +77,22 @@ def find_clips(paths: Sequence[Path]) -> tuple[list[Clip], list[str]]:
 
 
 def photo_clip(photos: Sequence[Path]) -> Clip:
-    others = "" if len(photos) == 1 else f" and {photos[1].name if len(photos) == 2 else f'{len(photos) - 1} more'}"
-    return Clip(photos[0].name + others, list(map(str, photos)), len(photos), _size(photos))
+    if len(photos) == 1:
+        return _lone_photo(photos[0])
+    others = photos[1].name if len(photos) == 2 else f"{len(photos) - 1} more"
+    return Clip(f"{photos[0].name} and {others}", list(map(str, photos)), "photos", _size(photos))
+
+
+def _lone_photo(path: Path) -> Clip:
+    """A phone may have put a burst or a short video into it."""
+    try:
+        return replace(_video(path), kind="photos" if find_inputs(path).kind == "images" else "video")
+    except InputError:
+        return replace(_video(path), kind="one photo")
 
 
 def _video(path: Path) -> Clip:
-    return Clip(path.name, [str(path)], 0, _size([path]))
+    return Clip(path.name, [str(path)], "video", _size([path]))
 
 
 def _clips_in(folder: Path, remarks: list[str]) -> list[Clip]:
@@ -90,8 +101,8 @@ def _clips_in(folder: Path, remarks: list[str]) -> list[Clip]:
         raise InputError(f"{folder.name or folder} has no videos or photos of its own; folders inside it do not count")
     videos = [file for file in files if not is_still(file)]
     if not videos:
-        photos = find_inputs(folder).files
-        return [Clip(folder.name, [str(folder)], len(photos), _size(photos))]
+        is_series = len(files) > 1
+        return [Clip(folder.name, [str(folder)], "photos", _size(files)) if is_series else _lone_photo(files[0])]
     if len(videos) < len(files):
         remarks.append(f"took the videos in {folder.name}, and left its photos out")
     results = BatchNames(videos, set(), None, Settings()).passed_over

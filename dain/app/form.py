@@ -61,10 +61,27 @@ class Form:
     def keywords(self, choices: Choices) -> Keywords:
         return self._keywords_of(self._parser.parse_args(self._arguments(choices)))
 
+    def combined(self, shared: Choices, own: Choices) -> Choices:
+        """A clip's own options replace the shared ones, and any that they exclude, as --seconds excludes --slow."""
+        if not own or not self._accepts(own):
+            return {**shared, **own}
+
+        def is_excluded(name: str) -> bool:
+            return self._accepts({name: shared[name]}) and not self._accepts({name: shared[name], **own})
+
+        return {**{name: value for name, value in shared.items() if not is_excluded(name)}, **own}
+
     def command_line(self, inputs: Sequence[str], output: str, choices: Choices) -> str:
         """For the user to copy. On Windows it is quoted for PowerShell."""
         words = ["dain", "interpolate", *inputs, *self._arguments(choices), "-o", output]
         return " ".join(map(_for_powershell, words)) if sys.platform == "win32" else shlex.join(words)
+
+    def _accepts(self, choices: Choices) -> bool:
+        try:
+            settings_of(self.keywords(choices))
+        except InputError:
+            return False
+        return True
 
     def _arguments(self, choices: Choices) -> list[str]:
         arguments = []

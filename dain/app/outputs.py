@@ -6,7 +6,8 @@ import re
 from collections.abc import Container
 from pathlib import Path
 
-from dain.jobs.planning.destination import Destination, default_name
+from dain.jobs.planning.destination import Destination, find_destination
+from dain.jobs.planning.inputs import Inputs
 from dain.media.containers import BY_SUFFIX, MATROSKA
 from dain.options import Settings
 
@@ -23,8 +24,11 @@ _FOR_PHOTOS = ".mp4"  # The command line makes more images of them, but here peo
 
 def output_name(clip: Clip, settings: Settings, format: str, folder: Path) -> str:
     """The command line's default name, in another format if one was chosen."""
-    name = default_name(Path(clip.inputs[0]), settings)
-    stem, suffix = (name, _FOR_PHOTOS) if clip.photos else os.path.splitext(name)
+    first = Path(clip.inputs[0])
+    inputs = Inputs("video" if clip.kind == "video" else "images", clip.name, first, [first])
+    default = find_destination(None, inputs, settings)
+    assert default.path
+    stem, suffix = (default.path.name, _FOR_PHOTOS) if default.names else (default.path.stem, default.path.suffix)
     return str(folder / stem) + (os.sep if format == IMAGES else format or suffix)
 
 

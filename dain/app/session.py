@@ -12,7 +12,7 @@ from dain.options import Settings
 
 from . import desktop
 from .chooser import find_clips, photo_clip
-from .form import Choices, Form, Keywords, settings_of
+from .form import Form, Keywords, settings_of
 from .outputs import FORMATS, free_name, output_name
 from .runner import Runner
 from .store import Clip, Preferences, QueuedJob, Store
@@ -36,7 +36,7 @@ class Session:
         found, remarks = await asyncio.to_thread(find_clips, paths)
         clips = self.store.clips
         # Two photos make a clip, also if they come one at a time.
-        lone = [clip for clip in [*clips, *found] if clip.photos == 1]
+        lone = [clip for clip in [*clips, *found] if clip.kind == "one photo"]
         if len(lone) == 2 and lone[1] in found and lone[0].inputs != lone[1].inputs:
             found[found.index(lone[1])] = photo_clip([Path(clip.inputs[0]) for clip in lone])
             clips.remove([lone[0].id])
@@ -57,7 +57,7 @@ class Session:
     def destination(self, clip: Clip, preferences: Preferences) -> dict[str, Any]:
         settings = settings_of(self._keywords(clip, preferences))
         output = self._output(clip, preferences, settings, self.runner.taken_names())
-        command = self.form.command_line(clip.inputs, output, _options(clip, preferences))
+        command = self.form.command_line(clip.inputs, output, self.form.combined(preferences.options, clip.options))
         fits = len(clip.inputs) <= _MAX_NAMES_IN_A_COMMAND
         return {"name": Path(output).name, "folder": str(Path(output).parent), "command": command if fits else None}
 
@@ -66,7 +66,9 @@ class Session:
         for clip in clips:
             output = self._output(clip, preferences, settings_of(self._keywords(clip, preferences)), taken)
             taken.add(output.casefold())
-            jobs.append(QueuedJob(clip.name, clip.inputs, output, _options(clip, preferences)))
+            jobs.append(
+                QueuedJob(clip.name, clip.inputs, output, self.form.combined(preferences.options, clip.options))
+            )
         if any(Path(job.output).parent == desktop.results_folder() for job in jobs):
             desktop.results_folder().mkdir(parents=True, exist_ok=True)
         self.store.jobs.put(jobs)
@@ -97,7 +99,7 @@ class Session:
         self.delete_unused(self.uploads.drops_of(_inputs(records)))
 
     def _keywords(self, clip: Clip, preferences: Preferences) -> Keywords:
-        return self.form.keywords(_options(clip, preferences))
+        return self.form.keywords(self.form.combined(preferences.options, clip.options))
 
     def _output(self, clip: Clip, preferences: Preferences, settings: Settings, taken: set[str]) -> str:
         if preferences.format and preferences.format not in FORMATS:
@@ -112,10 +114,6 @@ class Session:
         else:
             folder = source.parent
         return free_name(output_name(clip, settings, preferences.format, folder), taken)
-
-
-def _options(clip: Clip, preferences: Preferences) -> Choices:
-    return {**preferences.options, **clip.options}
 
 
 def _inputs(records: Iterable[Any]) -> Iterable[str]:

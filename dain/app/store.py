@@ -28,7 +28,7 @@ class Clip:
 
     name: str
     inputs: list[str]  # As `interpolate_video` takes them.
-    photos: int  # How many. 0 for a video or an animation.
+    kind: Literal["video", "photos", "one photo"]  # An animation is a video. One photo waits for a second.
     bytes: int
     options: Choices = field(default_factory=dict)  # Those that belong to this clip alone, such as its part.
     id: str = field(default_factory=new_id)

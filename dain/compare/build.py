@@ -8,7 +8,6 @@ import numpy as np
 import torch
 
 from dain.errors import InputError
-from dain.media.picture import HDR_TRANSFERS
 from dain.options import Settings
 from dain.pipeline.device.placement import PlacedModel
 
@@ -32,8 +31,6 @@ def build_comparison(
 ) -> Comparison:
     """`advance` is called after each frame of either side."""
     source = original.source
-    if source.picture.transfer in HDR_TRANSFERS:
-        original.notices.add(f"{source.name} is HDR, which the page shows without tone mapping, so it looks pale")
     display = views.Display(source.picture)
     size = display.size(longest_side)
 

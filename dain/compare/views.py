@@ -8,23 +8,27 @@ import torch
 from torch import Tensor
 
 from dain.errors import DainError
-from dain.media.picture import PictureFormat
+from dain.media.colour_conversion import ColourConverter, ColourSpace
+from dain.media.picture import BT709, HDR_TRANSFERS, SRGB_TRANSFER, PictureFormat
 from dain.pipeline.colour.linear import colours_of
 from dain.pipeline.device.placement import CPU
 from dain.pipeline.still_areas import orientation
 
 _JPEG = (cv2.IMWRITE_JPEG_QUALITY, 88, cv2.IMWRITE_JPEG_OPTIMIZE, 1)
 _CHECKER_PIXELS = 8
+_GBR = [1, 2, 0]
 _LEAST_DEPTH_RANGE = 0.1  # In log depth. It keeps a flat scene's noise from filling the grey scale.
 
 
 class Display:
-    """Shows frames of one format as a player would: turned, mirrored, and with square pixels."""
+    """Shows frames of one format as a player would: turned, mirrored, tone-mapped, and with square pixels."""
 
     def __init__(self, picture: PictureFormat) -> None:
         self._picture = picture
         self._colours = colours_of(picture, CPU)
         self._transposed, *self._signs = orientation(picture)
+        is_hdr = picture.transfer in HDR_TRANSFERS
+        self._to_sdr = ColourConverter(picture, ColourSpace(BT709, SRGB_TRANSFER)) if is_hdr else None
 
     def size(self, longest_side: int) -> tuple[int, int]:
         """Width and height on the screen, shrunk to fit."""
@@ -55,6 +59,9 @@ class Display:
     def frame(self, planes: Sequence[np.ndarray], size: tuple[int, int]) -> np.ndarray:
         """uint8 RGB. What is transparent shows a checkerboard."""
         pixels = self.place(self.rgb(planes), size)
+        if self._to_sdr:
+            gbr = torch.from_numpy(pixels[..., _GBR].clip(0, 1)).permute(2, 0, 1)
+            pixels[..., _GBR] = self._to_sdr.convert_values(gbr).permute(1, 2, 0).numpy()
         if pixels.shape[2] == 4:
             squares = (np.indices((*pixels.shape[:2], 1)) // _CHECKER_PIXELS).sum(axis=0)
             checkers = 0.4 + 0.2 * (squares % 2)

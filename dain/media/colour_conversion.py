@@ -106,13 +106,17 @@ class ColourConverter:
         (rgb,) = self._chain.process(frame)
         planes = plane_views(rgb, layout)
         values = torch.from_numpy(np.stack(planes[:3]).astype(np.float32)) / _WORD_PEAK
-        light = apply_matrix(self._matrix, _to_display_light(values, self._from.transfer)).clamp(min=0)
-        if self._from.transfer in HDR_TRANSFERS and self._to.transfer not in HDR_TRANSFERS:
-            light = _tone_mapped(light)
-        words = (_from_display_light(light, self._to.transfer).clamp(0, 1) * _WORD_PEAK).round()
+        words = (self.convert_values(values) * _WORD_PEAK).round()
         converted = new_frame(self.picture, [*words.numpy().astype(np.uint16), *planes[3:]])
         converted.pts = frame.pts
         return converted
+
+    def convert_values(self, values: Tensor) -> Tensor:
+        """For green, blue and red planes of any size, in 0..1."""
+        light = apply_matrix(self._matrix, _to_display_light(values, self._from.transfer)).clamp(min=0)
+        if self._from.transfer in HDR_TRANSFERS and self._to.transfer not in HDR_TRANSFERS:
+            light = _tone_mapped(light)
+        return _from_display_light(light, self._to.transfer).clamp(0, 1)
 
 
 def _to_display_light(values: Tensor, transfer: int) -> Tensor:

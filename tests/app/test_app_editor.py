@@ -86,8 +86,11 @@ def test_two_photos_make_a_clip_also_if_they_come_one_at_a_time(page, tmp_path):
     page.shows("#unreadable", "Add a second photo")
     page.drop(tmp_path / "b.png")
     page.shows("#clip-name", "a.png and b.png")
-    page.shows("#outcome", "2 → ")
-    page.wait_for_preview()
+    page.press("Slow motion")  # Its --slow must give way to the clip's own length.
+    page.press("5", "#lengths")
+    page.shows("#outcome", "2 → 150 pictures")
+    page.shows("#status", "of 150")
+    page.shows("#output-name", "a.5s.mp4")
 
 
 def test_bad_files_get_a_message_beside_them_and_the_app_carries_on(page, app, tmp_path):
@@ -118,7 +121,8 @@ def test_a_large_file_is_described_from_its_header_before_it_is_read_through(pag
         file.truncate(file.tell() - 8 + padding)
     (clip,) = app.add(path)
     skimmed, whole = (app.call("clips/describe", clip=clip, maySkim=may_skim) for may_skim in (True, False))
-    assert (skimmed.pop("isSkimmed"), whole.pop("isDamaged"), skimmed) == (True, False, whole)
+    assert (skimmed.pop("isSkimmed"), whole.pop("isDamaged"), whole.pop("frames")) == (True, False, 12)
+    assert skimmed == whole
     page.shows("#clip-facts", "1 s · no sound · 300 MB")
     page.wait_for_preview()
 

@@ -14,7 +14,8 @@ import torch
 from dain.cli import main
 from dain.compare import views
 from dain.compare.page import Comparison, render_page
-from dain.media.picture import Layout, PictureFormat
+from dain.compare.views import Display
+from dain.media.picture import PQ, Layout, PictureFormat
 
 LEVELS = list(range(20, 220, 5))  # Five seconds at 8 frames a second.
 
@@ -166,3 +167,11 @@ def test_bad_usage_gets_one_line_and_changes_nothing(write_clip, capsys, argumen
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_hdr_is_tone_mapped():
+    """In PQ, diffuse white is 58 % of the signal, which looks grey if it is shown as it is."""
+    planes = [np.array([[0, 0.58, 0.75]], np.float32).repeat(8, 0).repeat(8, 1) * 65535] * 3
+    picture = PictureFormat(24, 8, Layout("rgb", 16), transfer=PQ)
+    black, white, highlight = Display(picture).frame([plane.astype(np.uint16) for plane in planes], (24, 8))[0, ::8, 1]
+    assert black == 0 and 210 < white < highlight < 255

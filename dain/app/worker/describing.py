@@ -60,7 +60,7 @@ def _describe_whole(found: Inputs) -> Event:
         first = next(iter(frames), None)
     if first is None:
         raise InputError(f"no frames of {source.name} can be read")
-    facts = _describe_picture(source.picture, first.picture)
+    facts = _describe_picture(source.picture, first.picture) | {"frames": source.frame_count}
     if tracks := source.open_tracks():
         with contextlib.closing(tracks):
             facts |= _count_tracks(tracks.container)

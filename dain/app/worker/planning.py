@@ -10,7 +10,7 @@ from pathlib import Path
 from dain.app.form import Keywords
 from dain.app.workers import Event
 from dain.jobs.running import opened_muxer
-from dain.jobs.worker import Rendered, job_pipeline
+from dain.jobs.worker import Rendered
 from dain.media.source import Source
 from dain.media.write.trial import prove_output
 from dain.media.write.video.encoder import Encoder
@@ -51,7 +51,7 @@ def estimate(inputs: list[str], output: str, keywords: Keywords, at: float) -> I
     job, notices = rehearsal.job, rehearsal.notices
     encoder = Encoder(job.encoding, job.source.picture, job.encoding.new_context(), notices)
     with NETWORK:
-        pipeline = job_pipeline(job, rehearsal.engine.local_worker(notices), notices)
+        pipeline = rehearsal.pipeline()
         with Threads() as threads:
             frames, seconds = _time_frames(pipeline.frames(_typical_time(job.source), threads=threads), encoder)
         flushing = time.perf_counter()

@@ -1,21 +1,24 @@
 """A moment of a job's result beside the original, as pictures that any browser can show."""
 
+import dataclasses
 import time
 from collections.abc import Iterator
 from fractions import Fraction
+from typing import Any
 
 from dain.app.form import Keywords
 from dain.app.workers import Event
 from dain.cancellation import check_cancelled
 from dain.compare.views import Display
 from dain.jobs.planning.plan import Job
+from dain.pipeline.pipeline import Pipeline
 from dain.pipeline.threads import closing
 
 from .rehearsal import NETWORK, Rehearsal
 from .sources import data_url
 
 _LONGEST_SIDE = 1280
-_SOURCE_SECONDS = Fraction(2)
+_SOURCE_SECONDS, _MIN_SOURCE_FRAMES = Fraction(2), 10
 _MAX_FRAMES = 160  # Of either side.
 # A slow machine gets a shorter preview, but never so short that it shows no motion.
 _PATIENCE_SECONDS, _MIN_FRAMES = 8, 16
@@ -41,7 +44,8 @@ def preview(inputs: list[str], output: str, keywords: Keywords, at: float) -> It
 def _frames(rehearsal: Rehearsal, display: Display, size: tuple[int, int], at: Fraction) -> Iterator[Event]:
     """An event for each frame of the result, and for each frame of the original that the result passes over."""
     job, span = rehearsal.job, None
-    pipeline = rehearsal.pipeline(lambda planes: data_url(display.frame(planes, size)))
+    pipeline: Pipeline[Any] = rehearsal.pipeline()
+    pipeline = dataclasses.replace(pipeline, keep=lambda planes: data_url(display.frame(planes, size)))
     for since, until, lap in _stretches(job, at):
         with closing(pipeline.frames(since, until)) as frames:
             for step, picture in frames:
@@ -67,7 +71,7 @@ def _stretches(job: Job, at: Fraction) -> list[tuple[Fraction, Fraction, Fractio
     # Frames count from their starts, so this reaches back to the one that shows at that time, and to the last pair.
     step = 1 / source.clock.rate
     since = max(source.first, min(source.zero + at - step * Fraction(99, 100), source.end - 2 * step))
-    until = since + max(_SOURCE_SECONDS, 2 * step)
+    until = since + max(_SOURCE_SECONDS, _MIN_SOURCE_FRAMES * step)
     stretches = [(since, until if until < source.end else source.end, Fraction(0))]
     if job.settings.loop and until > source.end and since > source.first:
         lap = job.timeline.output_length(source.first, source.end)

@@ -3,10 +3,9 @@
 import dataclasses
 import functools
 import threading
-from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import numpy as np
+import av
 
 from dain.app.form import Keywords, settings_of
 from dain.jobs.engines import start_engine
@@ -14,12 +13,12 @@ from dain.jobs.engines.local import Engine
 from dain.jobs.folder.disk import stamp
 from dain.jobs.planning.destination import find_destination
 from dain.jobs.planning.plan import Job, plan_job
-from dain.jobs.planning.reading import footage_of
+from dain.jobs.worker import job_pipeline
 from dain.media.source import Source
 from dain.notices import Notices
 from dain.options import Settings
 from dain.pipeline.device.model_settings import check_scale
-from dain.pipeline.pipeline import Frame, Pipeline
+from dain.pipeline.pipeline import Pipeline
 
 from .sources import checked_inputs, open_clip
 from .wording import without_folders
@@ -59,9 +58,8 @@ class Rehearsal:
     def whole_source(self) -> Source:
         return open_clip(self.inputs, self.whole_settings, Notices(quiet=True))
 
-    def pipeline(self, keep: Callable[[Sequence[np.ndarray]], Frame]) -> Pipeline[Frame]:
-        job, placed = self.job, self.engine.local_worker(self.notices)
-        return Pipeline(footage_of(job.source, self.notices), job.timeline, job.settings, placed, keep, self.notices)
+    def pipeline(self) -> Pipeline[av.VideoFrame]:
+        return job_pipeline(self.job, self.engine.local_worker(self.notices), self.notices)
 
     def worded_notices(self) -> list[str]:
         return [without_folders(text, self._names) for text in self.notices.by_topic.values()]

@@ -12,7 +12,12 @@ const MAX_REMARKS = 5;
 async function add(request) {
   hideBanner("remarks");
   const { ids, remarks } = await call("clips/add", request);
-  if (remarks.length) showBanner("remarks", ids.length ? "" : "caution", remarks.slice(0, MAX_REMARKS).map((text) => make("p", {}, sentence(text))));
+  if (remarks.length)
+    showBanner(
+      "remarks",
+      ids.length ? "" : "caution",
+      remarks.slice(0, MAX_REMARKS).map((text) => make("p", {}, sentence(text))),
+    );
   if (ids.length) openWhenListed(ids[0]);
 }
 
@@ -28,7 +33,7 @@ async function filesOf(entry) {
   const fileOf = (each) => new Promise((resolve, reject) => each.file(resolve, reject));
   if (entry instanceof File) return [{ names: [entry.name], file: entry }];
   const [reader, files] = [entry.createReader(), []];
-  for (let batch; (batch = await new Promise((resolve, reject) => reader.readEntries(resolve, reject))).length; ) {
+  for (let batch; (batch = await new Promise((resolve, reject) => reader.readEntries(resolve, reject))).length;) {
     const wanted = batch.filter((each) => each.isFile && isMedia(each.name));
     for (const each of wanted) files.push({ names: [entry.name, each.name], file: await fileOf(each) });
   }
@@ -43,7 +48,12 @@ async function receive(entries) {
   const bar = make("progress", { max: total || 1, value: 0, ariaLabel: "Copying" });
   const what = files.length === 1 ? files[0].file.name : `${files.length} files`;
   const text = `Copying ${what} (${fileSize(total)}). For large files, Choose files is quicker: it needs no copy.`;
-  showBanner(drop, "", [make("p", {}, text), bar], button("Cancel", () => stop.abort(), "quiet"));
+  showBanner(
+    drop,
+    "",
+    [make("p", {}, text), bar],
+    button("Cancel", () => stop.abort(), "quiet"),
+  );
   try {
     for (const { names, file } of files) {
       const before = bar.value;
@@ -64,7 +74,9 @@ function onDrag(event) {
   $("drop-hint").hidden = event.type === "drop" || (event.type === "dragleave" && !event.relatedTarget);
   if (event.type !== "drop") return;
   const items = [...event.dataTransfer.items].filter((item) => item.kind === "file");
-  const entries = items.map((item) => (item.webkitGetAsEntry()?.isDirectory ? item.webkitGetAsEntry() : item.getAsFile()));
+  const entries = items.map((item) =>
+    item.webkitGetAsEntry()?.isDirectory ? item.webkitGetAsEntry() : item.getAsFile(),
+  );
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   receive(entries).catch(showTrouble);
 }

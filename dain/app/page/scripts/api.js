@@ -2,7 +2,12 @@
 const NO_ANSWER = "dain did not answer. It may have been closed";
 
 async function post(name, body, signal) {
-  const options = { method: "POST", body: JSON.stringify(body), headers: { "Content-Type": "application/json" }, signal };
+  const options = {
+    method: "POST",
+    body: JSON.stringify(body),
+    headers: { "Content-Type": "application/json" },
+    signal,
+  };
   const response = await fetch(`/api/${name}`, options).catch((error) => {
     throw signal?.aborted ? error : new Error(NO_ANSWER);
   });

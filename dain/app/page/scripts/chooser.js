@@ -17,11 +17,16 @@ const onEnter = (act) => (event) => {
 
 function row({ name, path, kind, bytes }) {
   const label = make("span", { className: "name" }, name);
-  if (kind === "folder") return make("li", {}, make("button", { className: "entry", onclick: () => go(path) }, icon(kind), label));
+  if (kind === "folder")
+    return make("li", {}, make("button", { className: "entry", onclick: () => go(path) }, icon(kind), label));
   const box = make("input", { type: "checkbox", checked: picked.has(path), onchange: () => pick(path, box.checked) });
   const size = make("span", { className: "muted small" }, fileSize(bytes));
   const ondblclick = () => finish([...picked.add(path)]);
-  return make("li", {}, make("label", { className: "entry", ondblclick, onkeydown: onEnter(ondblclick) }, icon(kind), label, size, box));
+  return make(
+    "li",
+    {},
+    make("label", { className: "entry", ondblclick, onkeydown: onEnter(ondblclick) }, icon(kind), label, size, box),
+  );
 }
 
 function pick(path, isPicked) {
@@ -31,7 +36,11 @@ function pick(path, isPicked) {
 
 function showActions() {
   const hasMedia = folder?.entries.some((entry) => entry.kind !== "folder");
-  $("picked").textContent = wantsFolder ? "" : picked.size ? `${counted(picked.size, "file")} ticked` : "Tick the files that you want.";
+  $("picked").textContent = wantsFolder
+    ? ""
+    : picked.size
+      ? `${counted(picked.size, "file")} ticked`
+      : "Tick the files that you want.";
   Object.assign($("take-files"), { hidden: wantsFolder, disabled: !picked.size, textContent: "Open" });
   Object.assign($("take-folder"), {
     className: wantsFolder ? "primary" : "",
@@ -47,7 +56,12 @@ function showFolder() {
   $("folder-up").disabled = !folder.parent;
   $("entries").replaceChildren(...entries.map(row));
   $("places").replaceChildren(
-    ...folder.places.map(({ name, path }) => Object.assign(button(name, () => go(path), "quiet"), { ariaCurrent: path === folder.path })),
+    ...folder.places.map(({ name, path }) =>
+      Object.assign(
+        button(name, () => go(path), "quiet"),
+        { ariaCurrent: path === folder.path },
+      ),
+    ),
   );
   const empty = wantsFolder ? "There are no folders inside this one." : "There are no videos or photos in this folder.";
   const unlisted = `${number(folder.unlisted)} more are not listed. Type a file's path above, or open the whole folder.`;

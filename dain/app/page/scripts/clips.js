@@ -11,7 +11,9 @@ let wanted = sessionStorage.clip;
 let isDescribing = false;
 
 async function read(clip, maySkim, signal) {
-  const facts = await ask("clips/describe", { clip: clip.id, maySkim }, signal).catch((error) => ({ error: error.message }));
+  const facts = await ask("clips/describe", { clip: clip.id, maySkim }, signal).catch((error) => ({
+    error: error.message,
+  }));
   signal?.throwIfAborted();
   showInRow(clip, facts);
   return facts;
@@ -27,7 +29,7 @@ export const describeWhole = (clip, signal) => read(clip, false, signal);
 
 export function factsOf(clip, facts) {
   const size = `${facts.width} × ${facts.height}`;
-  if (clip.photos) return joined(counted(clip.photos, "photo"), size, fileSize(clip.bytes));
+  if (clip.kind === "photos") return joined(counted(facts.frames, "photo"), size, fileSize(clip.bytes));
   return joined(
     size,
     `${number(facts.rate)} frames a second`,
@@ -44,18 +46,29 @@ function showInRow(clip, facts) {
   const row = rows.get(clip.id);
   if (!row) return;
   const [picture, , line] = row.children;
-  const usual = () => (clip.photos ? counted(clip.photos, "photo") : joined(duration(facts.seconds), `${number(facts.rate)} fps`));
+  const usual = () =>
+    clip.kind === "photos"
+      ? counted(facts.frames, "photo")
+      : joined(duration(facts.seconds), `${number(facts.rate)} fps`);
   row.classList.toggle("bad", Boolean(facts.error || facts.isDamaged));
   row.title = facts.error ? sentence(facts.error, clip.name) : clip.name;
-  picture.replaceChildren(facts.thumbnail ? make("img", { src: facts.thumbnail, alt: "", draggable: false }) : icon("warning"));
-  line.textContent = facts.error ? (clip.photos === 1 ? "Needs a second photo" : "Cannot be used") : facts.isDamaged ? "Damaged" : usual();
+  picture.replaceChildren(
+    facts.thumbnail ? make("img", { src: facts.thumbnail, alt: "", draggable: false }) : icon("warning"),
+  );
+  line.textContent = facts.error
+    ? clip.kind === "one photo"
+      ? "Needs a second photo"
+      : "Cannot be used"
+    : facts.isDamaged
+      ? "Damaged"
+      : usual();
 }
 
 // Only the rows that can be seen are read, and one at a time, so that a folder of thousands costs no more than a few.
 async function describeThoseInSight() {
   if (isDescribing) return;
   isDescribing = true;
-  for (let id; (id = [...inSight].find((each) => state.clips.has(each) && !descriptions.has(each))); ) {
+  for (let id; (id = [...inSight].find((each) => state.clips.has(each) && !descriptions.has(each)));) {
     await describe(state.clips.get(id));
   }
   isDescribing = false;

@@ -16,7 +16,10 @@ export function setText(node, text) {
 
 export function copyButton(node, text) {
   node.onclick = async () => {
-    const copied = await navigator.clipboard.writeText(text()).then(() => true, () => false);
+    const copied = await navigator.clipboard.writeText(text()).then(
+      () => true,
+      () => false,
+    );
     node.textContent = copied ? "Copied" : "Select it to copy";
     setTimeout(() => (node.textContent = "Copy"), 2000);
   };

@@ -4,6 +4,7 @@ import { ask, call, stream } from "./api.js";
 import { describe, describeWhole, factsOf } from "./clips.js";
 import { $ } from "./dom.js";
 import { drawCurtain, playPreview, resetPreview } from "./preview.js";
+import { suggestLength } from "./purposes.js";
 import { chosenOptions, jobRequest, on, state } from "./state.js";
 import * as summary from "./summary.js";
 import * as timeline from "./timeline.js";
@@ -20,6 +21,9 @@ let known = {}; // What is shown already, each with the key of the settings that
 const keyOf = (...things) => JSON.stringify(things);
 const examine = (how, task, signal, at = 0) => how("clips/examine", { ...jobRequest(), task, at }, signal);
 
+// Photos that are spread over a given length have no times of their own to choose from.
+const hasTimeline = () => $("unreadable").hidden && !chosenOptions().seconds;
+
 async function showFacts(clip, signal) {
   let facts = await describe(clip);
   signal.throwIfAborted();
@@ -29,27 +33,31 @@ async function showFacts(clip, signal) {
     signal.throwIfAborted();
   }
   if (facts.isSkimmed) {
-    drawCurtain(`Reading through all ${fileSize(clip.bytes)} once, before the preview. You need not wait for it to press Start.`);
+    drawCurtain(
+      `Reading through all ${fileSize(clip.bytes)} once, before the preview. You need not wait for it to press Start.`,
+    );
     facts = await describeWhole(clip, signal);
   }
   $("clip-facts").textContent = facts.error ? fileSize(clip.bytes) : factsOf(clip, facts);
   showUnreadable(facts.error);
   if (!facts.error) timeline.setLength(facts.seconds, facts.rate);
+  if (!facts.error && clip.kind === "photos") suggestLength(facts.frames);
   return facts;
 }
 
 function showUnreadable(message) {
   $("unreadable").hidden = !message;
-  $("preview").hidden = $("timeline").hidden = Boolean(message);
+  $("preview").hidden = Boolean(message);
+  $("timeline").hidden = !hasTimeline();
   if (!message) return;
-  const isLonePhoto = state.clip.photos === 1 && /single image/.test(message);
+  const isLonePhoto = state.clip.kind === "one photo" && /single image/.test(message);
   $("unreadable").classList.toggle("bad", !isLonePhoto);
   $("unreadable-title").textContent = isLonePhoto ? "Add a second photo" : "dain cannot use this";
-  $("unreadable-text").textContent = isLonePhoto ? "dain draws the motion from one photo to the next, so it needs at least two." : sentence(message, state.clip.name);
+  $("unreadable-text").textContent = sentence(message, state.clip.name);
 }
 
 async function showFilmstrip(signal) {
-  if (known.filmstrip) return;
+  if (known.filmstrip || !hasTimeline()) return;
   try {
     for await (const event of examine(stream, "filmstrip", signal)) timeline.addToFilmstrip(event);
     known.filmstrip = true;
@@ -59,14 +67,15 @@ async function showFilmstrip(signal) {
 }
 
 async function showPreview(key, signal) {
-  if (chosenOptions().loop && !known.isLoop) timeline.showNearEnd(SECONDS_BEFORE_THE_SEAM);
+  if (hasTimeline() && chosenOptions().loop && !known.isLoop) timeline.showNearEnd(SECONDS_BEFORE_THE_SEAM);
   known.isLoop = chosenOptions().loop;
-  const wanted = keyOf(key, timeline.moment());
+  const moment = hasTimeline() ? timeline.moment() : 0;
+  const wanted = keyOf(key, moment);
   if (known.preview === wanted) return showFilmstrip(signal);
   known.preview = null;
   drawCurtain("Making the preview…");
   let filmstrip;
-  const events = examine(stream, "preview", signal, timeline.moment());
+  const events = examine(stream, "preview", signal, moment);
   const notices = await playPreview(events, signal, () => (filmstrip = showFilmstrip(signal)));
   summary.showNotices((known.plan.notices = [...known.plan.notices, ...notices]));
   known.preview = wanted;
@@ -78,7 +87,7 @@ async function findCuts(plan, signal, goesOn) {
   const key = keyOf(options["no-cuts"], options["cut-sensitivity"], options["still-mask"], plan.wholeSeconds);
   if (known.cuts?.key !== key) known.cuts = { key, times: [], reached: 0 };
   const search = known.cuts;
-  if (options["no-cuts"]) return timeline.showCuts(search, false);
+  if (options["no-cuts"] || !hasTimeline()) return timeline.showCuts(search, false);
   try {
     if (search.isComplete || (search.hasPaused && !goesOn)) return;
     timeline.showCuts(search, true);
@@ -100,6 +109,7 @@ async function showAll(signal, findsMoreCuts) {
   const [facts] = await Promise.allSettled([known.facts, destination]);
   signal.throwIfAborted();
   if (facts.value?.error) return summary.showRefusal(null);
+  $("timeline").hidden = !hasTimeline();
   await destination; // It is the first to refuse a wrong option.
   const key = keyOf(chosenOptions(), state.preferences.format);
   if (known.plan?.key !== key) summary.showWaiting(false);

@@ -20,7 +20,9 @@ export async function showMachine() {
   for await (const { device, card, faults, withoutKernels } of stream("machine")) {
     if (device) $("device").textContent = `Running on ${card ?? DEVICES[device]}`;
     if (faults?.length) {
-      const title = card ? "One of your graphics cards is not being used" : "Your graphics card is not being used, so dain is much slower than it could be";
+      const title = card
+        ? "One of your graphics cards is not being used"
+        : "Your graphics card is not being used, so dain is much slower than it could be";
       showBanner("card", "caution", [make("strong", {}, title), ...faults.flatMap(explain)]);
     }
     if (withoutKernels) {

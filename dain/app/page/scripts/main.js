@@ -45,7 +45,19 @@ addEventListener("unhandledrejection", (event) => showTrouble(event.reason));
 on("trouble", showTrouble);
 
 Object.assign(state, await call("setup"));
-for (const start of [startPurposes, startMoreOptions, startSummary, startTimeline, startPreview, startChooser, startAdding, startClips, startEditor, startQueue]) start();
+for (const start of [
+  startPurposes,
+  startMoreOptions,
+  startSummary,
+  startTimeline,
+  startPreview,
+  startChooser,
+  startAdding,
+  startClips,
+  startEditor,
+  startQueue,
+])
+  start();
 on("clips", showView);
 addEventListener("hashchange", showView);
 $("quit").onclick = quit;

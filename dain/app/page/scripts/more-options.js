@@ -7,27 +7,39 @@ import { capital } from "./words.js";
 
 const controlOf = (name) => $(`option-${name}`);
 
-// A part, and whatever else one clip has for itself, must not spread to the next clip.
+// A part, a length, and whatever else one clip has for itself, must not spread to the next clip.
 function set(name, value) {
-  if (PART.includes(name) || name in state.clip.options) setClipOptions({ [name]: value });
+  if ([...PART, "seconds"].includes(name) || name in state.clip.options) setClipOptions({ [name]: value });
   else setPreferences({ options: { [name]: value } });
 }
 
 function control({ name, kind, choices }) {
-  const common = { id: `option-${name}`, onchange: ({ target }) => set(name, kind === "switch" ? target.checked : target.value.trim()) };
+  const common = {
+    id: `option-${name}`,
+    onchange: ({ target }) => set(name, kind === "switch" ? target.checked : target.value.trim()),
+  };
   if (kind === "switch") return make("input", { ...common, type: "checkbox" });
-  if (kind === "menu") return make("select", common, new Option("Default", ""), ...choices.map((choice) => new Option(choice)));
+  if (kind === "menu")
+    return make("select", common, new Option("Default", ""), ...choices.map((choice) => new Option(choice)));
   const text = { ...common, placeholder: "Default", spellcheck: false, autocomplete: "off" };
-  return kind === "lines" ? make("textarea", { ...text, rows: 2, placeholder: "One on each line" }) : make("input", { ...text, type: "text" });
+  return kind === "lines"
+    ? make("textarea", { ...text, rows: 2, placeholder: "One on each line" })
+    : make("input", { ...text, type: "text" });
 }
 
 function row(field) {
   const words = field.name.split("-").map((word) => (/[aeiouy]/.test(word) ? word : word.toUpperCase())); // FPS and CRF.
   const title = make("span", { className: "name" }, capital(words.join(" ")), " ", make("code", {}, `--${field.name}`));
-  return make("label", { className: "field" }, make("span", {}, title, make("span", { className: "muted" }, capital(field.help))), control(field));
+  return make(
+    "label",
+    { className: "field" },
+    make("span", {}, title, make("span", { className: "muted" }, capital(field.help))),
+    control(field),
+  );
 }
 
-const hiddenChanges = () => Object.keys(chosenOptions()).filter((name) => ![...PART, ...namesOnThePanel()].includes(name));
+const hiddenChanges = () =>
+  Object.keys(chosenOptions()).filter((name) => ![...PART, ...namesOnThePanel()].includes(name));
 
 function show() {
   const options = chosenOptions();

@@ -20,7 +20,10 @@ async function playCopy(job, signal) {
       bar.value = event.share ?? 1;
       if (!event.video) continue;
       const part = event.isWhole ? "" : ` of its first ${duration(event.seconds)}`;
-      show(video({ src: event.video }), `Browsers cannot play this kind of file, so this is a small, silent copy${part}.`);
+      show(
+        video({ src: event.video }),
+        `Browsers cannot play this kind of file, so this is a small, silent copy${part}.`,
+      );
     }
   } catch (error) {
     if (!signal.aborted) show("", sentence(error.message, job.output.name));
@@ -32,10 +35,13 @@ export function play(job) {
   const onerror = ({ target }) => target.isConnected && playCopy(job, stop.signal);
   // With a picture that it cannot decode, a browser still plays the sound.
   const onloadeddata = (event) => event.target.videoWidth || onerror(event);
-  const media = ANIMATION.test(job.output.name) ? make("img", { src, onerror, alt: "The result" }) : video({ src, onerror, onloadeddata });
+  const media = ANIMATION.test(job.output.name)
+    ? make("img", { src, onerror, alt: "The result" })
+    : video({ src, onerror, onloadeddata });
   $("player-title").textContent = job.output.name;
   show(media, `It is in ${job.output.folder}`);
-  $("player-folder").onclick = () => call("jobs/show", { id: job.id }).catch((error) => ($("player-note").textContent = sentence(error.message)));
+  $("player-folder").onclick = () =>
+    call("jobs/show", { id: job.id }).catch((error) => ($("player-note").textContent = sentence(error.message)));
   $("player-close").onclick = () => $("player").close();
   $("player").onclose = () => {
     stop.abort();

@@ -52,7 +52,8 @@ export async function playPreview(events, signal, onFirstFrame) {
     }
     showClip(clip);
   }
-  if (!tracks.result.times.length) drawCurtain("The result has no frame at this moment. Choose another on the timeline.", false);
+  if (!tracks.result.times.length)
+    drawCurtain("The result has no frame at this moment. Choose another on the timeline.", false);
   clip.isGrowing = false;
   growing.hidden = true;
   return notices;

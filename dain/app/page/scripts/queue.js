@@ -18,7 +18,8 @@ const rows = new Map();
 
 const jobsThatAre = (...states) => [...state.jobs.values()].filter((job) => states.includes(job.state));
 const act = (action, jobs, more = {}) => call(`jobs/${action}`, { ids: jobs.map((job) => job.id), ...more });
-const shareOf = ({ progress }) => (progress?.frames_done && progress.frames_total ? Math.min(1, progress.frames_done / progress.frames_total) : null);
+const shareOf = ({ progress }) =>
+  progress?.frames_done && progress.frames_total ? Math.min(1, progress.frames_done / progress.frames_total) : null;
 const percentOf = (job) => `${Math.floor(100 * shareOf(job))}%`;
 
 function statusOf(job) {
@@ -28,7 +29,11 @@ function statusOf(job) {
   if (job.state === "cancelled") return shareOf(job) ? `Cancelled at ${percentOf(job)}` : "Cancelled";
   if (job.state === "done") {
     const verb = result.segments_resumed ? "Resumed, and done" : "Done";
-    return joined(`${verb} in ${duration(Math.ceil(result.elapsed_seconds))}`, fileSize(result.bytes), `in ${shortPath(job.output.folder)}`);
+    return joined(
+      `${verb} in ${duration(Math.ceil(result.elapsed_seconds))}`,
+      fileSize(result.bytes),
+      `in ${shortPath(job.output.folder)}`,
+    );
   }
   if (progress?.phase !== "rendering") return PHASES[progress?.phase] ?? PHASES.starting;
   const left = progress.seconds_left !== null && `${roughly(progress.seconds_left)} left`;
@@ -36,7 +41,11 @@ function statusOf(job) {
 }
 
 function buttonsOf(job) {
-  const remove = (label, title) => Object.assign(button(label, () => act("remove", [job]), "quiet"), { title });
+  const remove = (label, title) =>
+    Object.assign(
+      button(label, () => act("remove", [job]), "quiet"),
+      { title },
+    );
   const discard = () => remove("Discard", "Removes the job and its unfinished parts. Your original stays.");
   const resume = (label) => button(label, () => act("resume", [job]));
   return {
@@ -62,7 +71,15 @@ function newRow(job) {
     remarks: make("div", { className: "remarks" }),
   };
   parts.actions.setAttribute("aria-labelledby", parts.name.id);
-  const row = make("li", {}, parts.sign, make("div", {}, parts.name, parts.status), parts.actions, parts.bar, parts.remarks);
+  const row = make(
+    "li",
+    {},
+    parts.sign,
+    make("div", {}, parts.name, parts.status),
+    parts.actions,
+    parts.bar,
+    parts.remarks,
+  );
   rows.set(job.id, { row, ...parts, shown: {} });
   $("jobs").append(row);
   return rows.get(job.id);
@@ -85,14 +102,21 @@ function showJob(job) {
   else bar.removeAttribute("value");
   if (shown.remarks !== (shown.remarks = JSON.stringify([job.error, job.notices]))) {
     const turnOn = (option) => act("resume", [job], { options: { [option]: true } });
-    remarks.replaceChildren(...[job.error && errorNote(job.error, job.name, { turnOn }), job.notices.length && noticeList(job.notices, job.name)].filter(Boolean));
+    remarks.replaceChildren(
+      ...[
+        job.error && errorNote(job.error, job.name, { turnOn }),
+        job.notices.length && noticeList(job.notices, job.name),
+      ].filter(Boolean),
+    );
   }
 }
 
 function showTotals() {
   const count = (name) => jobsThatAre(name).length;
   const unfinished = count("running") + count("waiting");
-  const totals = ["running", "waiting", "done", "failed", "cancelled"].map((name) => count(name) && `${number(count(name))} ${name}`);
+  const totals = ["running", "waiting", "done", "failed", "cancelled"].map(
+    (name) => count(name) && `${number(count(name))} ${name}`,
+  );
   setText($("queue-status"), joined(...totals, unfinished && "it carries on if you close this tab"));
   Object.assign($("queue-badge"), { hidden: !unfinished, textContent: number(unfinished) });
   $("no-jobs").hidden = state.jobs.size > 0;
@@ -109,7 +133,9 @@ function update({ changed, removed }) {
   }
   const added = changed.filter((job) => !rows.has(job.id));
   changed.forEach(showJob);
-  rows.get(added.find((job) => ["running", "waiting"].includes(job.state))?.id)?.row.scrollIntoView({ block: "nearest" });
+  rows
+    .get(added.find((job) => ["running", "waiting"].includes(job.state))?.id)
+    ?.row.scrollIntoView({ block: "nearest" });
   showTotals();
 }
 

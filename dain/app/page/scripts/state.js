@@ -32,7 +32,8 @@ function save(name, body) {
 }
 
 // An empty value takes its option away.
-const merged = (options, changes) => Object.fromEntries(Object.entries({ ...options, ...changes }).filter(([, value]) => value));
+const merged = (options, changes) =>
+  Object.fromEntries(Object.entries({ ...options, ...changes }).filter(([, value]) => value));
 
 export function setPreferences(changes) {
   const options = merged(state.preferences.options, changes.options);

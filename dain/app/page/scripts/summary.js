@@ -24,7 +24,8 @@ export function showDestination(destination) {
   folder = destination.folder;
   $("output-name").textContent = destination.name;
   Object.assign($("output-folder"), { textContent: shortPath(folder), title: folder });
-  $("command").textContent = destination.command ?? "These are too many photos to name in a command. Open their folder instead.";
+  $("command").textContent =
+    destination.command ?? "These are too many photos to name in a command. Open their folder instead.";
   $("copy-command").disabled = !destination.command;
 }
 
@@ -33,18 +34,28 @@ export function showPlan(plan) {
   const rate = `${number(plan.rate)} frames a second`;
   let [change, unit] = [`${number(plan.inputRate)} → ${number(plan.rate)}`, " frames a second"];
   let detail = duration(plan.seconds);
-  if (state.clip.photos) {
-    [change, unit, detail] = [`${number(plan.inputFrames)} → ${number(plan.frames)}`, " pictures", joined(detail, rate)];
+  if (state.clip.kind === "photos") {
+    [change, unit, detail] = [
+      `${number(plan.inputFrames)} → ${number(plan.frames)}`,
+      " pictures",
+      joined(detail, rate),
+    ];
   } else if (slow || ramp) {
     [change, unit, detail] = [`${duration(plan.inputSeconds)} → ${duration(plan.seconds)}`, "", rate];
   }
   $("outcome").classList.remove("stale");
   $("outcome").replaceChildren(
     make("p", { className: "headline" }, make("strong", {}, change), unit),
-    make("p", { className: "muted small" }, joined(detail, !state.clip.photos && counted(plan.frames, "frame"))),
+    make(
+      "p",
+      { className: "muted small" },
+      joined(detail, state.clip.kind === "video" && counted(plan.frames, "frame")),
+    ),
   );
   const addsNothing = fps && !(slow || ramp || dedup || shutter) && plan.rate < 1.01 * plan.inputRate;
-  ownNotices = addsNothing ? [`This clip already has ${number(plan.inputRate)} frames a second, so it will be no smoother`] : [];
+  ownNotices = addsNothing
+    ? [`This clip already has ${number(plan.inputRate)} frames a second, so it will be no smoother`]
+    : [];
   showNotices(plan.notices);
 }
 
@@ -61,14 +72,18 @@ export function showEstimate(seconds) {
 export function showRefusal(message) {
   const cures = { turnOn: (name) => setClipOptions({ [name]: true }), findOption };
   $("outcome").classList.remove("stale");
-  $("outcome").replaceChildren(message ? errorNote(message, state.clip.name, cures) : make("p", { className: "muted" }, "Nothing can be made of this file."));
+  $("outcome").replaceChildren(
+    message
+      ? errorNote(message, state.clip.name, cures)
+      : make("p", { className: "muted" }, "There is nothing to make yet."),
+  );
   showNotices((ownNotices = []));
   $("estimate").textContent = $("output-name").textContent = $("command").textContent = "–";
   $("start").disabled = true;
 }
 
 function showChoices() {
-  $("format").options[0].text = state.clip?.photos ? "Automatic" : "Like the original";
+  $("format").options[0].text = state.clip?.kind === "photos" ? "Automatic" : "Like the original";
   $("format").value = state.preferences.format;
   $("reset-folder").hidden = !state.preferences.folder;
   Object.assign($("start-all"), { hidden: state.clips.size < 2, textContent: `Start all ${number(state.clips.size)}` });
@@ -86,7 +101,10 @@ async function start(clips) {
 }
 
 export function startSummary() {
-  $("format").append(new Option("", ""), ...Object.entries(state.formats).map(([format, label]) => new Option(label, format)));
+  $("format").append(
+    new Option("", ""),
+    ...Object.entries(state.formats).map(([format, label]) => new Option(label, format)),
+  );
   $("format").onchange = ({ target }) => setPreferences({ format: target.value });
   $("change-folder").onclick = async () => {
     const chosen = await chooseFolder(folder);

@@ -43,7 +43,11 @@ function showPart() {
 }
 
 function move(name, seconds) {
-  const limits = { start: [0, times.end - 2 * step], end: [times.start + 2 * step, length], moment: [times.start, times.end] };
+  const limits = {
+    start: [0, times.end - 2 * step],
+    end: [times.start + 2 * step, length],
+    moment: [times.start, times.end],
+  };
   times[name] = within(seconds, ...limits[name]);
   if (name !== "moment") $(name === "start" ? "from" : "to").value = clock(times[name], 3);
   draw();
@@ -65,7 +69,10 @@ function startDrag(event) {
   const grip = name === "moment" ? 0 : times[name] - timeAt(event.clientX);
   const follow = ({ clientX }) => {
     const seconds = timeAt(clientX) + grip;
-    const nearest = cuts.reduce((best, cut) => (Math.abs(cut - seconds) < Math.abs(best - seconds) ? cut : best), Infinity);
+    const nearest = cuts.reduce(
+      (best, cut) => (Math.abs(cut - seconds) < Math.abs(best - seconds) ? cut : best),
+      Infinity,
+    );
     move(name, Math.abs(nearest - seconds) < (SNAP_PIXELS / width) * length ? nearest : seconds);
   };
   $("track").setPointerCapture(event.pointerId);
@@ -123,7 +130,9 @@ export function showPreviewed(from, until) {
 
 export function showCuts(search, isRunning) {
   cuts = search.times;
-  $("cuts").replaceChildren(...cuts.map((cut) => place(make("i", { title: `A new shot begins at ${clock(cut)}` }), cut)));
+  $("cuts").replaceChildren(
+    ...cuts.map((cut) => place(make("i", { title: `A new shot begins at ${clock(cut)}` }), cut)),
+  );
   const found = cuts.length ? counted(cuts.length, "cut") : "No cuts";
   const isPaused = !isRunning && !search.isComplete && search.reached > 0;
   let status = isRunning ? `Looking for cuts… ${Math.floor((100 * search.reached) / length)}%` : "";

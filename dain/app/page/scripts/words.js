@@ -17,7 +17,9 @@ export function clock(seconds, digits = 2) {
   const ticks = Math.floor(seconds * scale + 1e-6);
   const minutes = Math.floor(ticks / scale / 60);
   const rest = ((ticks - minutes * 60 * scale) / scale).toFixed(digits).padStart(digits ? digits + 3 : 2, "0");
-  return minutes < 60 ? `${minutes}:${rest}` : `${Math.floor(minutes / 60)}:${`${minutes % 60}`.padStart(2, "0")}:${rest}`;
+  return minutes < 60
+    ? `${minutes}:${rest}`
+    : `${Math.floor(minutes / 60)}:${`${minutes % 60}`.padStart(2, "0")}:${rest}`;
 }
 
 // Undefined for what is no time. The server then says what is wrong with it.
@@ -42,20 +44,37 @@ export function roughly(seconds) {
 }
 
 // A first word that is a name, of a file, a codec or dain itself, keeps its spelling.
-export const capital = (text) => text.replace(/^(?!dain\b)[a-z](?=[a-z]*(?:[ ,:]|$))/, (letter) => letter.toUpperCase());
+export const capital = (text) =>
+  text.replace(/^(?!dain\b)[a-z](?=[a-z]*(?:[ ,:]|$))/, (letter) => letter.toUpperCase());
 
 export function sentence(text, name = "") {
   const begun = name && text.startsWith(name) ? text : capital(text);
   return /[.?!]$/.test(begun) ? begun : `${begun}.`;
 }
 
-const PRESENT = { converted: "convert", cropped: "crop", cut: "cut", dropped: "drop", kept: "keep", made: "make", replaced: "replace" };
+const PRESENT = {
+  converted: "convert",
+  cropped: "crop",
+  cut: "cut",
+  dropped: "drop",
+  kept: "keep",
+  made: "make",
+  replaced: "replace",
+  shrank: "shrink",
+};
 
 // A notice says what a job did. Before the start, that is what it will do.
 export function inFuture(notice) {
   return notice
     .replace(/^[a-z]+(?= )/, (verb) => (Object.hasOwn(PRESENT, verb) ? `dain will ${PRESENT[verb]}` : verb))
-    .replace(/\b(?:was|were) (?=converted|dropped|left out|bridged|filled|put )/g, "will be ");
+    .replace(/\b(?:was|were) (?=converted|deinterlaced|dropped|left out|bridged|filled|put )/g, "will be ");
+}
+
+export function withoutJargon(notice) {
+  const colours = /^converted ((?:yuv|gbr|gray)\w* to \w+) for \S+ in (\w+)$/;
+  if (colours.test(notice)) return notice.replace(colours, "converted the colours to a form that suits $2 ($1)");
+  // A change of format is named three times. A term that is the same in all three tells nothing.
+  return notice.replace(/ (?:yuv|gbr)\w+| BT\.\d+/g, (term) => (notice.split(term).length > 3 ? "" : term));
 }
 
 // The last two folders of a path.
