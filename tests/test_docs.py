@@ -47,6 +47,15 @@ def write_tiny_clip(path):
         target.mux([*sound.encode(tone), *video.encode(), *sound.encode()])
 
 
+def write_photos(folder):
+    (folder / "shots").mkdir()
+    with av.open(folder / "in.mp4") as clip:
+        photos = [frame.to_image() for frame in clip.decode(video=0)][::4]
+    names = ["a.jpg", "b.jpg", *(f"shots/{number}.jpg" for number in range(4))]
+    for photo, name in zip(photos, names, strict=True):
+        photo.save(folder / name)
+
+
 @pytest.mark.posix
 @pytest.mark.slow
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
@@ -57,6 +66,7 @@ def test_examples_run(page, tmp_path):
     (commands / "dain").write_text(f'#!/bin/sh\nexec {shlex.quote(sys.executable)} -m dain "$@"\n')
     (commands / "dain").chmod(0o755)
     write_tiny_clip(scratch / "in.mp4")
+    write_photos(scratch)
     Image.fromarray(np.tile(np.arange(96) < 20, (54, 1))).save(scratch / "mask.png")
     environment = os.environ | {"PYTHONPATH": str(ROOT), "PATH": f"{commands}{os.pathsep}{os.environ['PATH']}"}
     result = subprocess.run(
