@@ -31,6 +31,7 @@ _CHUNK_BYTES = 2**22
 # The first bytes of each container that an output keeps by default.
 _SUFFIX_OF_START = {
     rb"....ftypqt": ".mov",
+    rb"....ftyp(heic|heix|mif1|avif)": ".heic",
     rb"....ftyp": ".mp4",
     rb"\x1aE\xdf\xa3.{0,60}webm": ".webm",
     rb"GIF8": ".gif",

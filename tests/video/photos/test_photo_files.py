@@ -67,6 +67,7 @@ def test_each_photo_is_turned_by_its_own_orientation(suffix, tmp_path):
 def test_a_burst_is_its_pictures_in_order(tmp_path):
     burst = write_heic(tmp_path / "burst.heic", *pan(4))
     assert psnr(pictures_read(burst, tmp_path), pan(4)) > 45
+    assert interpolate(io.BytesIO(burst.read_bytes()), io.BytesIO()).frames_in == 4
     assert interpolate(burst, tmp_path / "out.mp4").notices == ("converted gbrp to yuv420p for libx264 in MP4",)
 
 

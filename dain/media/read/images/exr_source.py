@@ -7,21 +7,20 @@ display window that does not start at 0.
 import contextlib
 import io
 import struct
-from collections.abc import Iterator
 from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from dain.errors import InputError, one_line
+from dain.errors import InputError
 from dain.media.formats import exr
 from dain.media.picture import FULL_RANGE, LINEAR_TRANSFER, RGB_MATRIX, UNSPECIFIED, Layout, PictureFormat
 from dain.media.timecode import Timecode
 from dain.notices import Notices
 from dain.options import Settings, check_size
 
-from .image_source import ImageSource, Reader
+from .image_source import ImageSource, Reader, image_failures
 
 # What a renderer calls its finished picture, where that is one layer among many.
 _MAIN_LAYERS = ("rgba", "rgb", "combined", "beauty", "c", "finalimage")
@@ -107,25 +106,13 @@ class ExrSource(ImageSource):
         return list(planes)
 
 
-@contextlib.contextmanager
-def _failures(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except (OSError, ValueError) as error:
-        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
-    except (LookupError, struct.error, RuntimeError) as error:
-        raise InputError(f"{path} is truncated or damaged ({one_line(error)})") from error
-
-
 def _value(header: exr.Header, name: str, form: str) -> tuple | None:
     is_there = name in header and len(header[name].value) == struct.calcsize(form)
     return struct.unpack(form, header[name].value) if is_there else None
 
 
 def _find_picture(path: Path) -> _Picture:
-    with _failures(path), path.open("rb") as file:
+    with image_failures(path), path.open("rb") as file:
         headers = exr.read_headers(file)
         layers: dict[tuple[int, str], dict[str, str]] = {}
         for part, header in enumerate(headers):
@@ -178,7 +165,7 @@ def _decode(path: Path, found: _Picture) -> dict[str, np.ndarray]:
     import OpenEXR  # Here, so that no other job waits for it.
 
     # The library prints its complaint on standard output, and then leaves the part out.
-    with _failures(path), path.open("rb") as file, contextlib.redirect_stdout(io.StringIO()):
+    with image_failures(path), path.open("rb") as file, contextlib.redirect_stdout(io.StringIO()):
         parts = OpenEXR.File(file, separate_channels=True).parts
         if len(parts) != len(found.headers):
             raise RuntimeError("its pixels do not decode")

@@ -1,17 +1,19 @@
 """What all sequences of images share as an input: their times, their identity and their decoding."""
 
+import contextlib
 import dataclasses
 import hashlib
 import math
+import struct
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from pathlib import Path
 
 import av
 import numpy as np
 
-from dain.errors import InputError
+from dain.errors import InputError, one_line
 from dain.media.ffmpeg import padded_packet
 from dain.media.picture import FULL_RANGE, RGB_MATRIX, UNSPECIFIED, Layout, PictureFormat
 from dain.media.planes import describe, working_layout
@@ -74,6 +76,21 @@ class ImageSource(Source):
         read, rate = self._reader(notices), self.clock.rate
         for index in range(max(self._indices.start, math.floor(since * rate)), self._indices.stop):
             yield SourceFrame(index / rate, (index + 1) / rate, read(index))
+
+
+@contextlib.contextmanager
+def image_failures(path: Path) -> Iterator[None]:
+    """Names the image in the errors of its parser and its decoder."""
+    try:
+        yield
+    except InputError:
+        raise
+    except av.FFmpegError as error:
+        raise InputError(f"{path} is truncated or damaged ({error.strerror})") from error
+    except (OSError, ValueError, OverflowError) as error:
+        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
+    except (LookupError, struct.error, RuntimeError) as error:
+        raise InputError(f"{path} is truncated or damaged ({one_line(error)})") from error
 
 
 def decode_image(path: Path, decoder: str) -> av.VideoFrame:

@@ -4,7 +4,6 @@ import contextlib
 import hashlib
 import io
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +17,7 @@ from dain.media.read.metadata.gathering import image_metadata
 from dain.options import MAX_SIDE, Size, check_size
 
 from . import heif_decoder
-from .image_source import decode_image
+from .image_source import decode_image, image_failures
 
 # Pillow reads headers without decoding. FFmpeg decodes, because Pillow would cut 16-bit colour to 8.
 _DECODERS = {"PNG": "png", "JPEG": "mjpeg", "MPO": "mjpeg", "TIFF": "tiff", "BMP": "bmp", "WEBP": "webp", "PPM": "ppm"}
@@ -40,7 +39,7 @@ class PhotoHeader(NamedTuple):
 
 def read_headers(path: Path) -> list[PhotoHeader]:
     """One for each picture, of which a HEIF burst has several. A file's content decides its format, not its name."""
-    with _failures(path), path.open("rb") as file:
+    with image_failures(path), path.open("rb") as file:
         if not heif.is_heif(file):
             return [_header_by_pillow(path)]
         container = heif.HeifFile(file)
@@ -51,7 +50,7 @@ def decode_photo(path: Path, header: PhotoHeader) -> av.VideoFrame:
     """As it is stored, so not yet turned upright."""
     if header.codec != _HEIF:
         return decode_image(path, header.codec)
-    with _failures(path), path.open("rb") as file:
+    with image_failures(path), path.open("rb") as file:
         container = heif.HeifFile(file)
         return heif_decoder.decode_picture(container, container.item(header.item))
 
@@ -61,22 +60,10 @@ def read_sample(path: Path, header: PhotoHeader) -> tuple[av.VideoFrame, bytes |
     if header.codec != _HEIF:
         frame = decode_image(path, header.codec)
         return frame, image_metadata(path, frame).icc_profile
-    with _failures(path), path.open("rb") as file:
+    with image_failures(path), path.open("rb") as file:
         container = heif.HeifFile(file)
         picture = container.item(header.item)
         return heif_decoder.decode_sample(container, picture), heif_decoder.icc_profile(container, picture)
-
-
-@contextlib.contextmanager
-def _failures(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except av.FFmpegError as error:
-        raise InputError(f"{path} is truncated or damaged ({error.strerror})") from error
-    except (OSError, ValueError, OverflowError) as error:
-        raise InputError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from error
 
 
 def _heif_header(container: heif.HeifFile, picture: heif.Item, path: Path) -> PhotoHeader:
