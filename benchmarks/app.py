@@ -54,6 +54,7 @@ def report_memory(page: Page, what: str) -> None:
 
 def start(page: Page, clip: Path) -> None:
     for _ in range(3):
+        page.browser.get("about:blank")
         page.app.stop()
         with timed("from the command to a page that can be used"):
             page.app.start()
@@ -143,7 +144,7 @@ def many(page: Page, _: Path) -> None:
 
 
 def picture(page: Page, clip: Path) -> None:
-    screen = {"width": 1280, "height": 850, "deviceScaleFactor": 1.5, "mobile": False}
+    screen = {"width": 1280, "height": 870, "deviceScaleFactor": 1.5, "mobile": False}
     page.browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", screen)
     page.browser.execute_cdp_cmd("Emulation.setScrollbarsHidden", {"hidden": True})
     page.press("Try the example")
@@ -152,6 +153,7 @@ def picture(page: Page, clip: Path) -> None:
     page.shows("#estimate", "computer")
     page.press("Pause")
     page.run("const bar = document.getElementById('position'); bar.value = 104; bar.dispatchEvent(new Event('input'))")
+    page.run("scrollTo(0, 0)")
     Image.open(io.BytesIO(page.browser.get_screenshot_as_png())).save("docs/app.webp", quality=84, method=6)
 
 

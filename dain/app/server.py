@@ -99,7 +99,6 @@ async def _serve(
     say("open that address in a browser; Ctrl-C quits, and unfinished jobs carry on at the next start")
     if opens_browser:  # In a thread, because some browsers' commands return only when the browser closes.
         threading.Thread(target=webbrowser.open, args=(root + server.guard.new_ticket(),), daemon=True).start()
-    await session.previewer.start()  # It imports torch while the user looks for a file.
     runner = asyncio.create_task(session.runner.run())
     runner.add_done_callback(lambda _: server.quit())
     try:

@@ -221,6 +221,15 @@ def test_the_preview_shows_the_chosen_moment_of_the_result_in_step_with_the_orig
     assert np.abs(on_screen(page) - enlarged[51]).mean() < 12 < np.abs(on_screen(page) - results[51]).mean()
 
 
+def test_the_wipe_starts_where_the_picture_moves(page, app, tmp_path):
+    frames = pan(6)
+    for frame in frames[1:]:
+        frame[:, :48] = frames[0][:, :48]
+    app.add(write_video(tmp_path / "in.mp4", frames))
+    page.wait_for_preview()
+    assert float(page["#wipe"].get_property("value")) == pytest.approx(75, abs=8)
+
+
 def test_a_loop_is_previewed_across_its_seam(page, app, tmp_path):
     frames = pan(20)
     frames += frames[-2:0:-1]

@@ -76,6 +76,7 @@ def test_the_queue_survives_a_kill_and_the_page_finds_the_new_app(own_app, blank
     own_app.enqueue(source, **LONG)
     own_app.enqueue(write_video(source.with_name("next.mp4")))
     wait_for_a_segment(source.parent)
+    page.shows("#device", "Running on")
     workers, port = workers_of(own_app), own_app.port
     assert len(workers) == 2
     own_app.process.kill()

@@ -62,4 +62,4 @@ on("clips", showView);
 addEventListener("hashchange", showView);
 $("quit").onclick = quit;
 connect();
-showMachine();
+showMachine(); // This starts the worker, which imports torch while the user looks for a file.

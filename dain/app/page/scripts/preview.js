@@ -1,9 +1,20 @@
 // Feeds the viewer with a preview's frames as they are made.
 import { loadPicture, resetViewer, showClip, startViewer } from "/viewer/viewer.js";
 import { $, make } from "./dom.js";
+import { middleOfMotion } from "./motion.js";
 import { showPreviewed } from "./timeline.js";
 
 const growing = make("span", { id: "growing", className: "side-label", hidden: true }, "Making the preview…");
+
+const FRAMES_TO_SEE_MOTION = 4;
+let isWipePlaced = false;
+
+// Once for each clip, and never after the user has taken hold of it.
+function placeWipe(pictures) {
+  if (isWipePlaced || pictures.length < FRAMES_TO_SEE_MOTION) return;
+  isWipePlaced = true;
+  $("wipe").value = 100 * Math.max(0.2, Math.min(middleOfMotion(pictures[0], pictures.at(-1)), 0.8));
+}
 
 // Covers the viewer, which keeps its last picture underneath.
 export function drawCurtain(text, isBusy = true) {
@@ -24,6 +35,8 @@ export async function resetPreview({ width, height, thumbnail } = { width: 16, h
   document.documentElement.style.setProperty("--aspect", width / height);
   const scale = 256 / Math.max(width, height);
   const screen = Object.assign($("screen"), { width: Math.ceil(width * scale), height: Math.ceil(height * scale) });
+  isWipePlaced = false;
+  $("wipe").value = 50;
   resetViewer();
   if (thumbnail) screen.getContext("2d").drawImage(await loadPicture(thumbnail), 0, 0, screen.width, screen.height);
 }
@@ -50,6 +63,7 @@ export async function playPreview(events, signal, onFirstFrame) {
       setCovered(false);
       onFirstFrame();
     }
+    placeWipe(tracks.original.pictures);
     showClip(clip);
   }
   if (!tracks.result.times.length)
@@ -61,5 +75,6 @@ export async function playPreview(events, signal, onFirstFrame) {
 
 export function startPreview() {
   $("well").append($("curtain"), growing);
+  $("wipe").oninput = $("stage").onpointerdown = () => (isWipePlaced = true);
   startViewer({ original: "Original", result: "Result" });
 }
