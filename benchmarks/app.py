@@ -137,7 +137,7 @@ def many(page: Page, _: Path) -> None:
         page.app.call("jobs/add", clips=[clip["id"] for clip in page.app.records("clips")[:200]])
         page.press("Queue")
         page[".job:nth-child(200)"]
-    for done in (20, 100, 200):
+    for done in (45, 95, 195):  # The worker is replaced after every 50.
         page[f".job.done:nth-child({done})"]
         report_memory(page, f"after {done} jobs")
         report_response(page, f"after {done} jobs")

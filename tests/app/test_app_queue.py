@@ -89,6 +89,8 @@ def test_the_queue_survives_a_kill_and_the_page_finds_the_new_app(own_app, blank
     page.shows("#queue-status", "2 done")
     assert page.text("#banners") == "" and "Resumed" in page.text(".job:first-child")
     assert np.array_equal(read_video(source.parent / "long.16x.mp4"), long_clip[1])
+    page.press("Clips")
+    page.wait_for_preview()
     page.press("Quit")
     page.shows("#closed", "dain has quit")
     assert own_app.process.wait(60) == 0

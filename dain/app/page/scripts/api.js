@@ -1,6 +1,10 @@
 // Talks to the app's server. A refusal becomes an Error whose message is meant for the user.
 const NO_ANSWER = "dain did not answer. It may have been closed";
 
+const lost = (signal) => (error) => {
+  throw signal?.aborted ? error : new Error(NO_ANSWER);
+};
+
 async function post(name, body, signal) {
   const options = {
     method: "POST",
@@ -8,9 +12,7 @@ async function post(name, body, signal) {
     headers: { "Content-Type": "application/json" },
     signal,
   };
-  const response = await fetch(`/api/${name}`, options).catch((error) => {
-    throw signal?.aborted ? error : new Error(NO_ANSWER);
-  });
+  const response = await fetch(`/api/${name}`, options).catch(lost(signal));
   if (!response.ok) throw refusal(response.status, await response.text());
   return response;
 }
@@ -22,8 +24,9 @@ export const call = async (name, body = {}, signal) => (await post(name, body, s
 // The events of a task in the worker. Aborting the signal cancels the task.
 export async function* stream(name, body = {}, signal) {
   const reader = (await post(name, body, signal)).body.pipeThrough(new TextDecoderStream()).getReader();
+  const read = () => reader.read().catch(lost(signal));
   let rest = "";
-  for (let piece = await reader.read(); !piece.done; piece = await reader.read()) {
+  for (let piece = await read(); !piece.done; piece = await read()) {
     const lines = piece.value.split("\n");
     lines[0] = rest + lines[0];
     rest = lines.pop();

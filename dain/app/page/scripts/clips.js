@@ -145,6 +145,7 @@ const removeOpenClip = () => call("clips/remove", { ids: [state.clip.id] });
 
 export function startClips() {
   on("clips", update);
+  on("reconnected", () => descriptions.clear());
   $("clips").onkeydown = onKey;
   $("remove-clip").onclick = removeOpenClip;
   $("remove-all").onclick = () => call("clips/remove", { ids: [...state.clips.keys()] });

@@ -1,11 +1,13 @@
 // Keeps the clips and the jobs in step with the server, and so with every other tab.
-import { make } from "./dom.js";
+import { $, make } from "./dom.js";
 import { hideBanner, showBanner } from "./notes.js";
 import { state, tell } from "./state.js";
 
 const RETRY_MILLISECONDS = 1500;
 let source = null;
 let retry = null;
+
+const isOffline = () => Boolean($("banner-offline"));
 
 function apply(topic, { changed, removed }, isFirst) {
   const records = state[topic];
@@ -25,14 +27,16 @@ function open() {
   source = new EventSource("/api/changes");
   source.onmessage = ({ data }) => {
     const news = JSON.parse(data);
+    const wasOffline = isOffline();
     hideBanner("offline");
     for (const announce of ["clips", "jobs"].map((topic) => apply(topic, news[topic], isFirst))) announce();
     isFirst = false;
+    if (wasOffline) tell("reconnected");
   };
   source.onerror = () => {
     close();
     retry = setTimeout(open, RETRY_MILLISECONDS);
-    if (document.getElementById("banner-offline")) return;
+    if (isOffline()) return;
     const advice = "Start it again, and it will carry on where it was. Your queue is safe.";
     showBanner("offline", "bad", [make("strong", {}, "dain is not running"), make("p", {}, advice)], null);
   };

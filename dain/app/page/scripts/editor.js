@@ -136,7 +136,7 @@ async function refresh(findsMoreCuts = false) {
     if (signal.aborted) return;
     known.plan = known.preview = null;
     summary.showRefusal(error.message);
-    drawCurtain("No preview, because of the problem that is shown above the Start button.", false);
+    drawCurtain("No preview. The reason is above the Start button.", false);
     await showFilmstrip(signal);
   }
 }
@@ -169,6 +169,7 @@ export function setEditorInSight(value) {
 
 export function startEditor() {
   on("clip", openClip);
+  on("reconnected", openClip);
   on("settings", () => refresh());
   on("moment", () => refresh());
   $("more-cuts").onclick = () => refresh(true);

@@ -19,7 +19,7 @@ import { startTimeline } from "./timeline.js";
 let view = null;
 
 function show(name) {
-  if (name === view) return;
+  if (name === view || view === "closed") return;
   for (const id of ["welcome", "editor", "queue", "closed"]) $(id).hidden = id !== name;
   $("to-clips").ariaCurrent = name === "queue" ? null : "page";
   $("to-queue").ariaCurrent = name === "queue" ? "page" : null;
@@ -35,7 +35,7 @@ const showView = () => show(location.hash === "#queue" ? "queue" : state.clips.s
 async function quit() {
   disconnect();
   show("closed");
-  $("top").inert = true;
+  $("top").hidden = $("banners").hidden = true;
   await call("quit");
 }
 
