@@ -78,7 +78,7 @@ def has_amx() -> bool:
 @functools.cache
 def has_bfloat16_vectors() -> bool:
     """Whether they can use the instruction of AMD's Zen 4 and newer, which does two products in the time of one."""
-    features = torch.cpu.get_capabilities()
+    features: dict[str, Any] = getattr(torch.cpu, "get_capabilities", dict)()  # torch 2.9 lacks it.
     is_amd = features.get("sse4a", False)  # Intel's form of the instruction is not known to gain.
     return is_amd and features["avx512_bf16"] and _kernels_multiply_bfloat16()
 
