@@ -49,9 +49,11 @@ FAINTEST_DETAIL = 0.002  # about the noise of 8-bit video. Whitening leaves weak
 PEAK_WIDTH = 0.7  # samples
 LOWEST_PEAK = 0.02  # A shift that explains the whole frame has a peak of about 1.
 FLAT_VARIANCE = 1e-5
-# Where two flows fit equally well, as on stairs or blank paper, the gate cannot tell. So it leans towards a shift that
-# moves most of the frame, by up to this much between these heights of its peak.
-SHIFT_PRIOR, WEAK_PEAK, STRONG_PEAK = 0.75, 0.4, 0.7
+# Real motion is seldom a pure shift, so the gate leans away from the shifts. It leans towards one that moves most of
+# the frame, as it cannot tell by itself on stairs or blank paper. A slow shift gets no such help: the pyramid finds it.
+SHIFT_PRIOR = 0.75  # in either direction
+WEAK_PEAK, STRONG_PEAK = 0.3, 0.65
+SLOWEST_HELPED_SHIFT = 0.4  # cells
 
 # A small object meets its own background on the way, and a mean of the two flows would fit neither. So where a search
 # finds such objects, projection raises the inverse depth to this power.
@@ -92,6 +94,9 @@ GATE_INPUTS = whole_vectors(KEYS + STATE_CHANNELS - 2 + FIT_INPUTS)
 EIGHTH_INPUTS = whole_vectors(STATE_AT + 2 * STATE_CHANNELS + PATH_INPUTS + HOLE_INPUTS)
 QUARTER_INPUTS = whole_vectors(4 * QUAD_INPUTS + EIGHTH_HIDDEN + PATH_INPUTS)
 HALF_INPUTS = whole_vectors(QUAD_INPUTS + QUARTER_HIDDEN + BLEND_INPUTS + DEPARTURE_INPUTS)
+
+# The last blend's mask gains this much for the frame that has a path's end in view, where the other has not.
+IN_VIEW_LOGIT = 12.0
 
 # The last warp's sharpening: before the network's own part, and where the network saw smaller copies.
 SHARPENING = 0.125
@@ -135,6 +140,7 @@ SLOWEST_TRACK = 2.5  # against the background. The network follows what is slowe
 CLUTTER_DOUBT, CAMOUFLAGE_DOUBT, MISFIT_DOUBT, LUCK_DOUBT = 24.0, 4.0, 4.5, 0.43
 LOWEST_LOG_CHANCE = -7.5  # A pattern that repeats is no matter of luck, so a lower chance proves no more.
 MOST_DOUBT = 1.3
+ALREADY_SHOWN = 0.3  # A blob is left to the network if its error there is under this share of its contrast.
 
 # The layers on a CPU.
 PANEL = 32  # output channels whose weights lie together

@@ -166,8 +166,9 @@ def _with_tracks(frame: Tensor, motion: PairMotion, t: float) -> Tensor:
     )
     if not 0 < t < 1 or not (before or after):
         return frame
-    tracks = find_tracks(motion.blobs, (motion.first.thumbnails[0], motion.second.thumbnails[0]), before, after, t)
-    return draw_tracks(frame, motion.at_full_size()[:2], motion.blobs, tracks, t)
+    thumbnails = motion.first.thumbnails[0], motion.second.thumbnails[0]
+    tracks = find_tracks(motion.blobs, thumbnails, before, after, t)
+    return draw_tracks(frame, motion.at_full_size()[:2], thumbnails, motion.blobs, tracks, t)
 
 
 def _finished(result: Tensor, motion: PairMotion, t: float | Tensor) -> Tensor:

@@ -33,6 +33,8 @@ def test_exactly_the_unchanged_ground_is_frozen(frozen):
 def test_ground_that_an_object_crosses_is_not_copied(frozen):
     expected = frozen.clone()
     expected[..., ROWS, 40:50] = False
+    # Something may also cross the ground at the edges, from where it would be out of view in the other frame.
+    expected[..., ROWS, :10] = expected[..., ROWS, 80:90] = False
     assert frozen[..., ROWS, 40:50].all()
     assert torch.equal(certainly_still(frozen, *flows_along_x(40)), expected)
 
@@ -47,10 +49,3 @@ def test_a_lone_equal_pixel_is_not_frozen():
     last[..., 8, 8] = 0
     assert alikeness(first, last)[..., 8, 8] == 1
     assert not find_frozen(first, last).any()
-
-
-def test_an_end_that_is_out_of_view_says_nothing(frozen):
-    """The square comes in from beyond the frame's edge, where the ground is frozen."""
-    flow = torch.zeros(1, 2, *frozen.shape[-2:])
-    flow[:, 0] = 12
-    assert not certainly_still(frozen, -flow, flow)[..., ROWS, 8:11].any()

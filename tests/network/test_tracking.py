@@ -28,7 +28,7 @@ def new_frames(model, frames, moments=MOMENTS, **options):
 def untracked(monkeypatch):
     def run(*arguments, **options):
         with monkeypatch.context() as patch:
-            patch.setattr(FusedTracking, "place", lambda *_: None)
+            patch.setattr(FusedTracking, "draw", lambda *_: None)
             return new_frames(*arguments, **options)
 
     return run

@@ -67,6 +67,13 @@ struct Planes {
     DEVICE void write(int x, int y, int z, Float4 colour) const {
         UNROLL for (int c = 0; c < 4; ++c) if (c < channels) *at(x, y, z, c) = colour[c];
     }
+    // Of the first picture, which is opaque if it has no alpha.
+    DEVICE Float4 sample(float x, float y) const {
+        const Bilinear place(size, x, y);
+        Float4 colour = {0, 0, 0, 1};
+        UNROLL for (int c = 0; c < 4; ++c) if (c < channels) colour[c] = place.one(at(0, 0, 0, c));
+        return colour;
+    }
     DEVICE Float4 read(int x, int y, int z) const {
         return Float4{*at(x, y, z, 0), *at(x, y, z, 1), *at(x, y, z, 2), channels == 4 ? *at(x, y, z, 3) : 0};
     }

@@ -19,6 +19,7 @@ from dain.models.network.layout import (
     SHIFT_PRIOR,
     SHIFT_STEPS,
     SHIFTS,
+    SLOWEST_HELPED_SHIFT,
     STRONG_PEAK,
     TAPER,
     THUMBNAIL_CELL,
@@ -91,9 +92,10 @@ def shift_flows(shifts: Tensor, level: int) -> Tensor:
 
 
 def shift_priors(shifts: Tensor) -> Tensor:
-    """What each shift's gate gains from the height of its peak, (2B,SHIFTS,1,1)."""
+    """What each shift's gate gains or loses by the height of its peak, (2B,SHIFTS,1,1)."""
     strength = ((shifts[..., 2] - WEAK_PEAK) / (STRONG_PEAK - WEAK_PEAK)).clamp(0, 1)
-    return SHIFT_PRIOR * strength.repeat(2, 1)[..., None, None]
+    strength = strength * (shifts[..., :2].abs().amax(2) > SLOWEST_HELPED_SHIFT)
+    return SHIFT_PRIOR * (2 * strength - 1).repeat(2, 1)[..., None, None]
 
 
 def shift_inputs(grey: Tensor, flow: Tensor, shifts: Tensor, level: int) -> list[Tensor]:

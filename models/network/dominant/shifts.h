@@ -143,7 +143,11 @@ struct Shifts {
     int64 level;
 
     DEVICE float flow(int k, int axis, int direction) const { return values[3 * k + axis] * (direction ? -1.0f : 1.0f) / float(1 << level); }
-    DEVICE float prior(int k) const { return SHIFT_PRIOR * clamp((values[3 * k + 2] - WEAK_PEAK) / (STRONG_PEAK - WEAK_PEAK), 0.0f, 1.0f); }
+    DEVICE float prior(int k) const {
+        const bool is_helped = greater(fabsf(values[3 * k]), fabsf(values[3 * k + 1])) > SLOWEST_HELPED_SHIFT;
+        const float strength = is_helped ? clamp((values[3 * k + 2] - WEAK_PEAK) / (STRONG_PEAK - WEAK_PEAK), 0.0f, 1.0f) : 0;
+        return SHIFT_PRIOR * (2 * strength - 1);
+    }
 
     // `shift_inputs` in plain.py, for cell (x, y) with the flow (u, v).
     DEVICE void write_inputs(float* inputs, Grey own, Grey other, int x, int y, float u, float v, int direction) const {

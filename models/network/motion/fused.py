@@ -118,7 +118,7 @@ class FusedMotion:
                 shifted()
                 rolls = self.overlay_velocity(slot) if level.index == 0 else None
                 state = level.search.choose(slot, state, (shifts, level.index), level.greys, rolls)
-            self._update(level, state, slot)
+            self._update(level, state, shifts, slot)
 
     def _find_background(self, state: Tensor, slot: int) -> None:
         cells, background = self.ring.cells, self.backgrounds[slot]
@@ -126,7 +126,7 @@ class FusedMotion:
         if self.tracking:
             self.tracking.find_blobs(slot)
 
-    def _update(self, level: _Level, state: Tensor, slot: int) -> None:
+    def _update(self, level: _Level, state: Tensor, shifts: Tensor | None, slot: int) -> None:
         """Corrects a level's state, and hands it on to the next finer one."""
         ring, finer = self.ring, self.levels[max(level.index - 1, 0)]
         size, joined, pair = level.size, level.motion_input, (level.features[slot - 1], level.features[slot])
@@ -140,6 +140,7 @@ class FusedMotion:
             prediction=self._blocks.update(joined.values),
             size=size,
             doubling=finer is not level,
+            shifts=(shifts if finer is level else None, 0),
             result=self.states[slot] if finer is level else finer.state,
             result_size=finer.size,
         )

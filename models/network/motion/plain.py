@@ -171,6 +171,8 @@ class MotionStage(Stage):
                 choices.insert(0, self.search(keys, grey, state, shifts, level))
                 state = torch.cat([choices[0].flow(), state[:, 2:]], 1)
             states.insert(0, state + self._correction(own, other, state).float())
+        if choices:
+            states[0] = torch.cat([choices[0].with_leaving_shifts(states[0][:, :2]), states[0][:, 2:]], 1)
         frozen, rolls = find_frozen(first.frame, second.frame), choices[0].overlay_velocity() if choices else None
         return PairMotion(first, second, states, frozen, tuple(choices), rolls)
 

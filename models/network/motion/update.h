@@ -1,6 +1,7 @@
 // The motion stage between its convolutions (plain.py). A state is (2, rows, columns, 8) floats, one per direction.
 #pragma once
 
+#include "dominant/shifts.h"
 #include "motion/encoder.h"
 
 // The kernels spell these out, one vector at a time.
@@ -13,6 +14,7 @@ template <class T> struct AdvanceState {
     const float* bias;
     Size size;
     int64 doubling;
+    Shifts shifts;  // null but for the finest level
     float* result;
     Size result_size;
 
@@ -20,7 +22,11 @@ template <class T> struct AdvanceState {
         const Bilinear at = doubling ? upsampling<2>(size, x, y) : Bilinear(size, float(x), float(y));
         const int start = 8 * direction * size.cells();
         const float scale = doubling ? 2.0f : 1.0f;
-        const Float8 value = at.eight(state + start) + at.eight(prediction + start) + load8(bias);
+        const Float8 own = at.eight(state + start);
+        Float8 value = own + at.eight(prediction + start) + load8(bias);
+        if (shifts.values && size.outside(x + own[0], y + own[1]) >= 1)  // as `with_leaving_shifts`
+            UNROLL for (int k = 0; k < SHIFTS; ++k)
+                if (own[0] == shifts.flow(k, 0, direction) && own[1] == shifts.flow(k, 1, direction)) value[0] = own[0], value[1] = own[1];
         const int cell = direction * result_size.cells() + result_size.at(x, y);
         store(result + 8 * cell, value * Float8{scale, scale, 1, 1, 1, 1, 1, 1});
     }

@@ -29,13 +29,14 @@ template <class Pixels> struct FinishEnlarged {
     Planes result;
 
     DEVICE Float4 blend(Light light, int x, int y, Float4 flow, const Bilinear& at, float t) const {
+        const float share = second_frame_share(at.one(paths.mask_logit) + in_view_logit(frames.size, x, y, flow), t);
 #ifndef __CUDACC_RTC__
         if (const WideFilters both(frames.size, x, y, flow); both.are_inside() && !light.curves)
-            return both.blend(frames, Float4{} + ENLARGED_SHARPENING, Float4{}, second_frame_share(at.one(paths.mask_logit), t));
+            return both.blend(frames, Float4{} + ENLARGED_SHARPENING, Float4{}, share);
 #endif
         const FilterOf<Pixels> first(frames.first, frames.size, x, y, flow[0], flow[1], ENLARGED_SHARPENING, 0);
         const FilterOf<Pixels> second(frames.second, frames.size, x, y, flow[2], flow[3], ENLARGED_SHARPENING, 0);
-        return exact_mix(light.even(first.apply(), 0, t), light.even(second.apply(), 1, t), second_frame_share(at.one(paths.mask_logit), t));
+        return exact_mix(light.even(first.apply(), 0, t), light.even(second.apply(), 1, t), share);
     }
 
     DEVICE void operator()(int x, int y, int) const {

@@ -38,6 +38,10 @@ struct PixelPrediction {
     }
 };
 
+DEVICE float in_view_logit(Size size, int x, int y, Float4 flow) {
+    return IN_VIEW_LOGIT * (size.outside(x + flow[0], y + flow[1]) - size.outside(x + flow[2], y + flow[3]));
+}
+
 DEVICE float urge_to_stay(float logit) { return 1.05f * inverse(1 + exponential(1 - 2 * logit)); }
 
 DEVICE bool is_frozen(const uint8* frozen, Size size, float x, float y) {
@@ -110,6 +114,7 @@ template <class T> struct Recipe {
     DEVICE Float4 residual() const {
         return Float4{own.values[COLOUR_AT], own.values[COLOUR_AT + 1], own.values[COLOUR_AT + 2], 0} * (midway / 32);
     }
+    DEVICE float mask_logit() const { return own.mask_logit + in_view_logit(from.frames.size, x, y, flow); }
     DEVICE float urge() const { return urge_to_stay(own.values[STAYING_AT]); }
     DEVICE Stay stay() const { return Stay(from.frames, from.conditions, x, y, t, from.holding); }
 };
@@ -124,7 +129,7 @@ template <class T> struct Finish {
         if (recipe.is_still() || (overlays && bit_at(overlays, from.frames.size.at(x, y))))
             return result.write(x, y, z, cross_fade(recipe.from.frames, x, y, recipe.t));
         const Stay stay = recipe.stay();
-        const Float4 moved = recipe.blend(second_frame_share(recipe.own.mask_logit, recipe.t)) + recipe.residual();
+        const Float4 moved = recipe.blend(second_frame_share(recipe.mask_logit(), recipe.t)) + recipe.residual();
         result.write(x, y, z, exact_mix(moved, stay.held, stay.share(recipe.urge())));
     }
 };

@@ -59,9 +59,9 @@ class FusedRendering:
         frames = motion.ring.seen_pair(slot), self._conditions(slot, 1)
         with motion.replayer.branch() as lit:
             self._light.find(slot, motion.backgrounds[slot])
-        with motion.replayer.branch() as placed:
+        with motion.replayer.branch() as matched:
             if tracking:
-                tracking.place(slot, time, self._intervals)
+                tracking.match(slot, time, self._intervals)
         self._project(slot)
         self._fetch_features(slot)
         hidden = eighth.block(eighth.input.values)
@@ -94,7 +94,7 @@ class FusedRendering:
         )
         self._finish(slot, half.block(half.input.values))
         if tracking:
-            placed()
+            matched()
             tracking.draw(slot, time, motion.stillness.overlays[slot], self._result)
 
     def _conditions(self, slot: int, factor: int) -> Conditions:

@@ -14,6 +14,7 @@ from dain.models.network.layout import (
     CELL,
     COLOUR_AT,
     ENLARGED_SHARPENING,
+    IN_VIEW_LOGIT,
     MASK_AT,
     PIXEL_OUTPUTS,
     SETTING_AT,
@@ -62,8 +63,9 @@ class SourcePair:
 
     def blend(self, paths: Tensor, filters: list[tuple[Tensor, Tensor]]) -> Tensor:
         """`filters` holds each frame's sharpening and blur."""
-        ends = zip(self.frames, flows(paths, self._t), filters, strict=True)
-        warped = (adaptive_warp(frame, flow, *settings) for frame, flow, settings in ends)
+        flow0, flow1 = flows(paths, self._t)
+        warped = adaptive_warp(self.frames[0], flow0, *filters[0]), adaptive_warp(self.frames[1], flow1, *filters[1])
+        paths = paths + F.pad(IN_VIEW_LOGIT * (outside(flow0) - outside(flow1)).detach(), (0, 0, 0, 0, 4, 0))
         return torch.lerp(*self.in_even_light(*warped), second_frame_share(paths, self._t))
 
     def with_still_pixels(self, moved: Tensor, paths: Tensor, staying: Tensor, holding: bool) -> Tensor:

@@ -104,7 +104,7 @@ template <class T> struct ChooseFlow {
         const Float8 gates = load8(prediction + VECTOR * cell) + load8(bias);
         Float8 own = load8(state + STATE_CHANNELS * cell);
         if (gates[0] > GATE_THRESHOLD) own[0] = matches[4 * cell], own[1] = matches[4 * cell + 1];
-        float best = GATE_THRESHOLD;
+        float best = greater(gates[0], GATE_THRESHOLD);
         UNROLL for (int k = 0; k < SHIFTS; ++k)
             if (const float gate = shifts.values ? gates[1 + k] + shifts.prior(k) : 0; gate > best)
                 best = gate, own[0] = shifts.flow(k, 0, direction), own[1] = shifts.flow(k, 1, direction);

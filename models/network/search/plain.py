@@ -33,7 +33,7 @@ class Choice(NamedTuple):
     found: Tensor
     gate: Tensor  # positive where the found one is taken
     shifts: Tensor  # (2B,K,2,1,1): the frame's dominant shifts, if the network has them
-    shift_gates: Tensor  # (2B,K,h,w). The shift with the largest positive one overrules the other two flows.
+    shift_gates: Tensor  # (2B,K,h,w). A shift is taken where its gate is positive, and the largest of all.
     roll_gates: Tensor  # (2B,K,h,w): positive where an overlay, such as credits, moves by that shift
 
     def local_flow(self) -> Tensor:
@@ -41,7 +41,13 @@ class Choice(NamedTuple):
         return torch.where(self.gate > 0, self.found, self.inherited)
 
     def flow(self) -> Tensor:
-        return _best_shift(self.shifts, self.shift_gates, self.local_flow())
+        return _best_shift(self.shifts, self.shift_gates - self.gate.relu(), self.local_flow())
+
+    def with_leaving_shifts(self, corrected: Tensor) -> Tensor:
+        """Undoes the correction where a cell took a shift out of the frame, and so had nothing to be compared with."""
+        flow = self.flow()
+        is_shift = (flow[:, None] == self.shifts).all(2).any(1, keepdim=True)
+        return torch.where(is_shift & (outside(flow) >= 1), flow, corrected)
 
     def overlay_velocity(self) -> Tensor | None:
         """(B,2,h,w), in pixels: how an overlay on each cell moves. It is 0 unless one rolls."""

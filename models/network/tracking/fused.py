@@ -41,33 +41,41 @@ class FusedTracking:
             has=self.has_blob[slot],
         )
 
-    def place(self, slot: int, time: Tensor, intervals: Tensor) -> None:
-        """Finds the pair's tracks, and where `draw` will put them."""
-        ring, pair, matches, bids = self._ring, self._blobs(slot), self._matches, self._bids.zero_()
-        teams = team_extent(ring.like, *ring.cells)
-        earlier, later = (slot - 1) % ring.slots, (slot + 1) % ring.slots
-        before = self._blobs(earlier, 0), self._backgrounds[earlier, 1], intervals[:1]
-        after = self._blobs(later, 1), self._backgrounds[later, 0], intervals[1:]
-        ring.launch("match_blobs", teams, pair=pair, before=before, after=after, time=time, matches=matches, bids=bids)
+    def match(self, slot: int, time: Tensor, intervals: Tensor) -> None:
+        """It needs nothing from the network's frame, so it can run beside the rendering."""
+        ring, earlier, later = self._ring, (slot - 1) % self._ring.slots, (slot + 1) % self._ring.slots
         ring.launch(
-            "place_tracks",
-            teams,
-            pair=pair,
-            thumbnails=self._thumbnail_pair(slot),
+            "match_blobs",
+            team_extent(ring.like, *ring.cells),
+            pair=self._blobs(slot),
+            before=(self._blobs(earlier, 0), self._backgrounds[earlier, 1], intervals[:1]),
+            after=(self._blobs(later, 1), self._backgrounds[later, 0], intervals[1:]),
             time=time,
-            matches=matches,
-            bids=bids,
-            owners=self._owners,
-            moves=self._moves,
+            matches=self._matches,
+            bids=self._bids.zero_(),
         )
 
     def draw(self, slot: int, time: Tensor, overlays: Tensor, result: Planes) -> None:
-        self._ring.launch_on_frames(
+        ring, pair = self._ring, self._blobs(slot)
+        ring.launch(
+            "place_tracks",
+            team_extent(ring.like, *ring.cells),
+            pair=pair,
+            thumbnails=self._thumbnail_pair(slot),
+            time=time,
+            matches=self._matches,
+            bids=self._bids,
+            owners=self._owners,
+            moves=self._moves,
+            result=result,
+            factor=ring.padded.width // self._samples.width,
+        )
+        ring.launch_on_frames(
             "draw_tracks",
             self._samples,
-            frames=self._ring.pair(slot),
+            frames=ring.pair(slot),
             overlays=overlays,
-            pair=self._blobs(slot),
+            pair=pair,
             time=time,
             moves=self._moves,
             owners=self._owners,

@@ -133,6 +133,21 @@ template <class T> struct PlaceTracks {
     const int64* bids;
     Owners owners;
     float* moves;  // two for each blob of the pair
+    Planes result;
+    int64 factor;  // its pixels across one sample
+
+    // Whether the network's frame has the blob already, so far from its place in its own frame.
+    DEVICE bool is_shown(int lane, const Blob& blob, int side, float across, float down) const {
+        const Sides sides(thumbnails, side);
+        float error = 0, contrast = 0;
+        share_box(lane, int(blob.left), int(blob.top), int(blob.right), int(blob.bottom), [&](int x, int y) {
+            const Float4 seen = sides.seen(x, y), behind = sides.opposite(x + blob.drift_x, y + blob.drift_y);
+            const Float4 shown = result.sample((x + across + 0.5f) * float(factor) - 0.5f, (y + down + 0.5f) * float(factor) - 0.5f);
+            const float cover = blob.opacity(seen, behind);
+            error += cover * difference3(seen, visible_colour(shown)), contrast += cover * difference3(seen, behind);
+        });
+        return team_sum(error) < ALREADY_SHOWN * team_sum(contrast);
+    }
 
     DEVICE float misfit(int lane, const Blob& first, const Blob& second) const {
         const Sides sides(thumbnails, 0);
@@ -162,13 +177,16 @@ template <class T> struct PlaceTracks {
                             LUCK_DOUBT * greater(match.log_chance, LOWEST_LOG_CHANCE);
         if (!(doubt < MOST_DOUBT && doubt + MISFIT_DOUBT * misfit(lane, first, second) < MOST_DOUBT)) return;
 
+        const bool is_late = t > 0.5f;
+        const float way = is_late ? t - 1 : t;
+        const float across = way * (second.x - first.x) - t * (1 - t) * match.bend_x, down = way * (second.y - first.y) - t * (1 - t) * match.bend_y;
+        if (is_shown(lane, is_late ? second : first, is_late, across, down)) return;
+
+        const int nearer = is_late ? other : cell;
+        moves[2 * nearer] = across, moves[2 * nearer + 1] = down;
         owners.claim(lane, 0, cell, first, t * first.drift_x, t * first.drift_y);
         owners.claim(lane, 0, other, second, (1 - t) * second.drift_x, (1 - t) * second.drift_y);
-        const int nearer = t > 0.5f ? other : cell;
-        const float way = t > 0.5f ? t - 1 : t;
-        const float across = moves[2 * nearer] = way * (second.x - first.x) - t * (1 - t) * match.bend_x;
-        const float down = moves[2 * nearer + 1] = way * (second.y - first.y) - t * (1 - t) * match.bend_y;
-        owners.claim(lane, 1, nearer, t > 0.5f ? second : first, across, down);
+        owners.claim(lane, 1, nearer, is_late ? second : first, across, down);
     }
 };
 FUSED_KERNEL(place_tracks, PlaceTracks)

@@ -104,13 +104,13 @@ template <class T> struct FinishGradient {
         const Float4 g = of_result.read(x, y, z) * float(!recipe.is_still());
         const AdaptiveFilter filter0 = recipe.filter(0), filter1 = recipe.filter(1);
         const Float4 warped0 = filter0.apply(), warped1 = filter1.apply();
-        const float share = second_frame_share(recipe.own.mask_logit, recipe.t), urge = recipe.urge();
+        const float share = second_frame_share(recipe.mask_logit(), recipe.t), urge = recipe.urge();
         const Float4 moved = mix(warped0, warped1, share) + recipe.residual();
 
         const Stay stay = recipe.stay();
         const float of_urge = urge <= 1 ? dot4(g, stay.held - moved) * stay.allowed : 0;
         const Float4 of_moved = g * (1 - stay.share(urge)), of_colour = of_moved * (recipe.midway / 32);
-        const float of_mask_logit = dot4(of_moved, warped1 - warped0) * share_slope(recipe.own.mask_logit, share);
+        const float of_mask_logit = dot4(of_moved, warped1 - warped0) * share_slope(recipe.mask_logit(), share);
         const Float4 of0 = filter_gradient(filter0, of_moved * (1 - share)), of1 = filter_gradient(filter1, of_moved * share);
         const Float4 of_velocities = flows(Float4{of0[0], of0[1], of1[0], of1[1]}, recipe.t);
 
