@@ -37,7 +37,7 @@ DISTANCE_COST = 64  # in squared levels for each cell, so that the nearest of eq
 SEARCH_SHARPNESS = 16  # turns cosines into logits
 GOOD_FIT = 0.7  # A flow whose keys have a larger cosine is left alone.
 FIT_INPUTS = 13
-GATE_THRESHOLD = 0.5  # An untrained gate gives about 0, and so keeps every flow.
+GATE_THRESHOLD = 0.35  # An untrained gate gives about 0, and so keeps every flow.
 
 # The dominant shifts.
 SHIFTS = 2  # such as a pan, and the credits that roll over it
@@ -54,6 +54,7 @@ FLAT_VARIANCE = 1e-5
 SHIFT_PRIOR = 0.75  # in either direction
 WEAK_PEAK, STRONG_PEAK = 0.3, 0.65
 SLOWEST_HELPED_SHIFT = 0.4  # cells
+SLOWEST_ROLL = 0.6  # pixels. A slower shift is the peak of what stands still, a little off.
 
 # A small object meets its own background on the way, and a mean of the two flows would fit neither. So where a search
 # finds such objects, projection raises the inverse depth to this power.

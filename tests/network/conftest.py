@@ -28,7 +28,7 @@ def restless_network(request):
         if ".head." in name or name.endswith(".bias"):
             parameter += 0.04 * torch.randn_like(parameter)
     # On a CPU, some cells swap their flow and some keep it. In float16 a tie could fall either way, so none swaps.
-    network.motion.search.gate.head.bias[:5] = -9 if request.node.get_closest_marker("gpu") else 0.3
+    network.motion.search.gate.head.bias[:5] = -9 if request.node.get_closest_marker("gpu") else 0.15
     return network
 
 

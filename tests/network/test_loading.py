@@ -39,7 +39,7 @@ def test_weights_round_trip(restless_network, weights):
         (lambda path: path.write_bytes(path.read_bytes()[:-4] + b"\1\2\3\4"), "checksum"),
         (lambda path: safetensors.torch.save_file({"x": torch.ones(1)}, path), "not a dain weights file"),
         (lambda path: torch.save({"x": torch.ones(1)}, path), "only --model dain"),
-        (lambda path: rewrite(path, version=3), "upgrade dain"),
+        (lambda path: rewrite(path, version=4), "upgrade dain"),
         (lambda path: rewrite(path, kind="checkpoint"), "a checkpoint file"),
         (lambda path: rewrite(path, architecture="later"), "unknown architecture 'later'"),
         (lambda path: rewrite(path, size={"motion": [10**6, 1]}), "does not hold the network"),

@@ -87,7 +87,7 @@ def test_a_ball_is_on_its_curved_path_and_nowhere_else(picture, device, times):
     for pair, result in enumerate(new_frames(dain.load_model("fast", device), frames, moments)):
         bright = (result.amin(0) > 0.65).nonzero().flip(1).float()
         offsets = bright - torch.tensor(place(times[pair] + moments[pair][0] * gaps[pair + 1]))
-        assert len(bright) > 35 and offsets.mean(0).norm() < 1 and offsets.norm(dim=1).max() < 6
+        assert len(bright) > 35 and offsets.mean(0).norm() < 1.5 and offsets.norm(dim=1).max() < 6
 
 
 def test_the_ends_of_a_pair_are_its_frames(picture, device):

@@ -49,11 +49,12 @@ DEVICE bool is_frozen(const uint8* frozen, Size size, float x, float y) {
     return bit_at(frozen, size.at(column, int(clamp(y + 0.5f, 0.0f, float(int(size.height) - 1)))));
 }
 
-DEVICE bool is_certainly_still(const uint8* frozen, Size size, int x, int y, Float4 flow) {
+DEVICE bool is_certainly_still(const uint8* frozen, Size size, int x, int y, Float4 flow, bool trusts_edges = false) {
     if (!bit_at(frozen, size.at(x, y))) return false;
-    const bool in_view0 = size.outside(x + flow[0], y + flow[1]) < 1, in_view1 = size.outside(x + flow[2], y + flow[3]) < 1;
-    return (in_view0 && is_frozen(frozen, size, x + flow[0], y + flow[1])) || (in_view1 && is_frozen(frozen, size, x + flow[2], y + flow[3])) ||
-           !(in_view0 || in_view1);
+    const bool seen0 = trusts_edges || size.outside(x + flow[0], y + flow[1]) < 1;
+    const bool seen1 = trusts_edges || size.outside(x + flow[2], y + flow[3]) < 1;
+    return (seen0 && is_frozen(frozen, size, x + flow[0], y + flow[1])) || (seen1 && is_frozen(frozen, size, x + flow[2], y + flow[3])) ||
+           !(seen0 || seen1);
 }
 
 template <class Pixels> DEVICE Float4 cross_fade(PairOf<Pixels> frames, int x, int y, float t) {

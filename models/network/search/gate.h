@@ -95,6 +95,7 @@ template <class T> struct ChooseFlow {
         UNROLL for (int k = 0; k < SHIFTS; ++k)
             if (const float gate = gates[ROLL_GATES_AT + k] + bias[ROLL_GATES_AT + k]; gate > best)
                 best = gate, u = CELL * shifts.flow(k, 0, 0), v = CELL * shifts.flow(k, 1, 0);
+        if (!(greater(fabsf(u), fabsf(v)) > SLOWEST_ROLL)) u = v = 0;
         overlay_velocities[2 * size.at(x, y)] = u, overlay_velocities[2 * size.at(x, y) + 1] = v;
     }
 

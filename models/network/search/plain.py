@@ -21,6 +21,7 @@ from dain.models.network.layout import (
     SEARCH_REACH,
     SEARCH_SHARPNESS,
     SHIFT_INPUTS,
+    SLOWEST_ROLL,
     STATE_CHANNELS,
     VECTOR,
 )
@@ -54,7 +55,12 @@ class Choice(NamedTuple):
         if not self.shifts.shape[1]:
             return None
         gates = F.max_pool2d(torch.maximum(*self.roll_gates.detach().chunk(2)), 3, 1, 1)
-        return _best_shift(CELL * self.shifts.chunk(2)[0], gates, torch.zeros_like(self.found.chunk(2)[0]))
+        shifts = CELL * self.shifts.chunk(2)[0]
+        return _best_shift(
+            shifts * (shifts.abs().amax(2, keepdim=True) > SLOWEST_ROLL),
+            gates,
+            torch.zeros_like(self.found.chunk(2)[0]),
+        )
 
 
 def _best_shift(shifts: Tensor, gates: Tensor, otherwise: Tensor) -> Tensor:

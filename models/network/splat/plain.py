@@ -36,4 +36,5 @@ def draft(frame0: Tensor, frame1: Tensor, flow0: Tensor, flow1: Tensor, frozen: 
     fetched = torch.lerp(warp(frame0, -t * flow0), warp(frame1, (t - 1) * flow1), t)
     moved = torch.where((moved == 0).all(1, keepdim=True), fetched, moved)
     velocity = (flow0 - flow1) / 2
-    return torch.where(certainly_still(frozen, -t * velocity, (1 - t) * velocity), fade, moved)
+    # Nothing else would keep a still edge of the frame still: a splat has no network to hold it.
+    return torch.where(certainly_still(frozen, -t * velocity, (1 - t) * velocity, trusts_edges=True), fade, moved)

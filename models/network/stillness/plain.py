@@ -30,12 +30,13 @@ def _dilate(mask: Tensor) -> Tensor:
     return F.max_pool2d(along_x, (_PATCH, 1), 1, (_PATCH // 2, 0))
 
 
-def certainly_still(frozen: Tensor, flow0: Tensor, flow1: Tensor) -> Tensor:
-    """Frozen pixels that nothing crosses. Whatever crossed one would change its path's ends, if in view."""
-    in_view0, in_view1 = outside(flow0.nan_to_num()) < 1, outside(flow1.nan_to_num()) < 1
-    return frozen & (
-        (in_view0 & _nearest(frozen, flow0)) | (in_view1 & _nearest(frozen, flow1)) | ~(in_view0 | in_view1)
-    )
+def certainly_still(frozen: Tensor, flow0: Tensor, flow1: Tensor, trusts_edges: bool = False) -> Tensor:
+    """Frozen pixels that nothing crosses. Whatever crossed one would change both ends of its path.
+
+    An end that is out of view says nothing. With `trusts_edges`, the nearest pixel in view speaks for it.
+    """
+    seen0, seen1 = ((outside(flow.nan_to_num()) < 1) | trusts_edges for flow in (flow0, flow1))
+    return frozen & ((seen0 & _nearest(frozen, flow0)) | (seen1 & _nearest(frozen, flow1)) | ~(seen0 | seen1))
 
 
 def _nearest(mask: Tensor, flow: Tensor) -> Tensor:
