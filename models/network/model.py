@@ -167,7 +167,7 @@ def _with_tracks(frame: Tensor, motion: PairMotion, t: float) -> Tensor:
     if not 0 < t < 1 or not (before or after):
         return frame
     thumbnails = motion.first.thumbnails[0], motion.second.thumbnails[0]
-    tracks = find_tracks(motion.blobs, thumbnails, before, after, t)
+    tracks = find_tracks(motion.blobs, thumbnails, motion.states[0][0, :2], before, after, t)
     return draw_tracks(frame, motion.at_full_size()[:2], thumbnails, motion.blobs, tracks, t)
 
 

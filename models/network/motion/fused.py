@@ -53,7 +53,9 @@ class FusedMotion:
         self.states = ring.new_buffer(ring.slots, *self.levels[0].state.shape)
         self.backgrounds = ring.new_buffer(*self.states.shape[:-1], 2)
         self._overlay_velocities = ring.new_buffer(ring.slots, *ring.cells[::-1], 2)
-        self.tracking = FusedTracking(ring, self.levels[0].thumbnails, self.backgrounds) if tracks else None
+        self.tracking = (
+            FusedTracking(ring, self.levels[0].thumbnails, self.backgrounds, self.states) if tracks else None
+        )
         self.stillness = FusedStillness(ring)
         self._shifts = FusedShifts(ring, [level.greys for level in self.levels]) if stage.dominant else None
 

@@ -46,7 +46,7 @@ template <class T> struct FinishDraft {
         Float4 colour = moved.read(x, y, 0);
         if (colour[0] == 0 && colour[1] == 0 && colour[2] == 0 && colour[3] == 0)
             colour = mix(fetch(frames.first, x, y, flow0 * -t), fetch(frames.second, x, y, flow1 * (t - 1)), t);
-        if (t == 0 || t == 1 || bit_at(overlays, here) || is_certainly_still(frozen, frames.size, x, y, flow))
+        if (t == 0 || t == 1 || bit_at(overlays, here) || is_certainly_still(frozen, frames.size, x, y, flow, true))
             colour = exact_mix(pixel(frames.first, here), pixel(frames.second, here), t);
         result.write(x, y, 0, colour);
     }

@@ -10,10 +10,10 @@ from dain.models.network.layout import BLOB_CHANNELS, THUMBNAIL_CELL
 
 
 class FusedTracking:
-    """`thumbnails` and `backgrounds` are the motion stage's, for each slot."""
+    """`thumbnails`, `backgrounds` and `states` are the motion stage's, for each slot."""
 
-    def __init__(self, ring: FrameRing, thumbnails: Tensor, backgrounds: Tensor) -> None:
-        self._ring, self._thumbnails, self._backgrounds = ring, thumbnails, backgrounds
+    def __init__(self, ring: FrameRing, thumbnails: Tensor, backgrounds: Tensor, states: Tensor) -> None:
+        self._ring, self._thumbnails, self._backgrounds, self._states = ring, thumbnails, backgrounds, states
         self._samples, cells = ring.cells.times(THUMBNAIL_CELL), ring.cells[::-1]
         self._outliers = ring.new_buffer(2, *cells, dtype=torch.int16)
         self.blobs = ring.new_buffer(ring.slots, 2, *cells, BLOB_CHANNELS)  # stale wherever `has_blob` is 0
@@ -62,6 +62,7 @@ class FusedTracking:
             team_extent(ring.like, *ring.cells),
             pair=pair,
             thumbnails=self._thumbnail_pair(slot),
+            state=self._states[slot],
             time=time,
             matches=self._matches,
             bids=self._bids,

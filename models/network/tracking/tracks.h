@@ -128,7 +128,7 @@ struct Owners {
 template <class T> struct PlaceTracks {
     Blobs pair;
     FramePair thumbnails;
-    const float* time;
+    const float *state, *time;
     const Match* matches;
     const int64* bids;
     Owners owners;
@@ -151,17 +151,21 @@ template <class T> struct PlaceTracks {
 
     DEVICE float misfit(int lane, const Blob& first, const Blob& second) const {
         const Sides sides(thumbnails, 0);
-        float own = 0, nearby[9] = {};
+        const float* flow = state + STATE_CHANNELS * pair.cells.at(int(first.left + first.right) / 8, int(first.top + first.bottom) / 8);
+        const float u = second.x - first.x, v = second.y - first.y, rival_u = 4 * flow[0], rival_v = 4 * flow[1];
+        float own = 0, rival = 0, nearby[9] = {};
         share_box(lane, int(first.left) - 1, int(first.top) - 1, int(first.right) + 1, int(first.bottom) + 1, [&](int x, int y) {
             const Float4 seen = sides.seen(x, y);
             const float cover = first.opacity(seen, sides.opposite(x + first.drift_x, y + first.drift_y));
             if (cover == 0) return;
-            own += cover * difference3(seen, sides.opposite(x + (second.x - first.x), y + (second.y - first.y)));
+            own += cover * difference3(seen, sides.opposite(x + u, y + v));
+            rival += cover * difference3(seen, sides.opposite(x + rival_u, y + rival_v));
             UNROLL for (int i = 0; i < 9; ++i)
                 nearby[i] += cover * difference3(seen, sides.opposite(x + first.drift_x + 2 * (i % 3 - 1), y + first.drift_y + 2 * (i / 3 - 1)));
         });
         float best = team_sum(nearby[0]);
         UNROLL for (int i = 1; i < 9; ++i) best = lesser(best, team_sum(nearby[i]));
+        if (length(rival_u - u, rival_v - v) > SAME_MOTION) best = lesser(best, team_sum(rival));
         return team_sum(own) / (best + 1e-6f);
     }
 

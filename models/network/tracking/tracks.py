@@ -15,6 +15,7 @@ from dain.models.network.layout import (
     MISFIT_DOUBT,
     MOST_DOUBT,
     ONE_SIDED_GAIN,
+    SAME_MOTION,
     SLOWEST_TRACK,
     THUMBNAIL_CELL,
     TRACK_REACH,
@@ -38,8 +39,14 @@ class Tracks(NamedTuple):
 
 @torch.no_grad()
 def find_tracks(
-    blobs: Tensor, thumbnails: tuple[Tensor, Tensor], before: Witness | None, after: Witness | None, t: float
+    blobs: Tensor,
+    thumbnails: tuple[Tensor, Tensor],
+    flow: Tensor,
+    before: Witness | None,
+    after: Witness | None,
+    t: float,
 ) -> Tracks:
+    """`flow` is the network's own from the first frame, (2,rows,columns), in cells."""
     columns, records = blobs.shape[2], blobs.flatten(1, 2)
     starts = (Blobs.of(records[0]).mass[:, 0] > 0).nonzero()[:, 0]
     which, ends = _blobs_near(blobs[1], starts, Blobs.of(records[0, starts]).drift, TRACK_REACH)
@@ -70,7 +77,7 @@ def find_tracks(
         cost = torch.where(cost == best[its_cells], cost, torch.inf)
     kept = cost.isfinite()
     first, second = (Blobs(*(part[kept] for part in each)) for each in (first, second))
-    is_sure = _doubt(first, second, chance[kept], thumbnails) < MOST_DOUBT
+    is_sure = _doubt(first, second, chance[kept], thumbnails, flow) < MOST_DOUBT
     return Tracks(cells[:, kept][:, is_sure], curvature[kept][is_sure])
 
 
@@ -113,7 +120,7 @@ def _testimony(
     return miss, bend
 
 
-def _doubt(first: Blobs, second: Blobs, chance: Tensor, thumbnails: tuple[Tensor, Tensor]) -> Tensor:
+def _doubt(first: Blobs, second: Blobs, chance: Tensor, thumbnails: tuple[Tensor, Tensor], flow: Tensor) -> Tensor:
     """A false speck is worse than a lost ball. So the pixels must bear a match out, in calm surroundings."""
     own, other = (thumbnail[0] for thumbnail in thumbnails)
     places, distance, seen = Patches.around(first.box, own)
@@ -125,7 +132,11 @@ def _doubt(first: Blobs, second: Blobs, chance: Tensor, thumbnails: tuple[Tensor
 
     # A piece of a line or an edge fits as well where the background's flow is only a little off.
     nearby = [error(first.drift + first.drift.new_tensor([x, y])) for x in (-2, 0, 2) for y in (-2, 0, 2)]
-    misfit = error(second.centre - first.centre) / (torch.stack(nearby).amin(0) + 1e-6)
+    # The end of a lane's marking fits as well by the network's flow, and then that is the likelier story.
+    column, row = ((first.box[:, :2] + first.box[:, 2:]).long() // (2 * THUMBNAIL_CELL)).T
+    step, rival = second.centre - first.centre, THUMBNAIL_CELL * flow.nan_to_num()[:, row, column].T
+    nearby.append(torch.where((rival - step).norm(dim=1, keepdim=True) > SAME_MOTION, error(rival), torch.inf))
+    misfit = error(step) / (torch.stack(nearby).amin(0) + 1e-6)
     clutter, camouflage = (first.clutter + second.clutter) / 2, (first.camouflage + second.camouflage) / 2
     evidence = CLUTTER_DOUBT * clutter + CAMOUFLAGE_DOUBT * camouflage + MISFIT_DOUBT * misfit
     return evidence[:, 0] + LUCK_DOUBT * chance.log().clamp(min=LOWEST_LOG_CHANCE)
