@@ -34,8 +34,8 @@ from .record import RECORD_NAME, RECORD_VERSION, Record, parse_fraction
 DAMAGED_RECORD = (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError, ZeroDivisionError)
 
 _OLD_VERSIONS = (1, 2)
-# Version 1 has only a hash of the model.
-_SHIPPED_IN_VERSION_1 = {
+# Version 1 has only a hash of the model, and so has version 2 if the job was rendered in one piece.
+_SHIPPED_EARLIER = {
     "Network c9408158cae7bacc311d4bca95f1d65888163849f58d546083627847472f2354": "fast",
     "Splat df4cf3c3309f1e5ad785b03ffb355054fc77f82f7f7890faf95848989ec238f2": "splat",
     "Network 63f8ced3c508daf12222031bda2d2c463e1525df94712f1a28687c50578e1abb": "fast",
@@ -47,6 +47,9 @@ _SHIPPED_IN_VERSION_1 = {
     "Network dd2e5e38c11a7eb53c77e8dd50f21052adbc7eac62340fcc4cbd052253dc7e03": "fast",
     "Network d3e5aa830287c28ea332c2e317735b2201a903242b68d4e96d4fc0637d93a59d": "fine",
     "Splat 73e4241afdc0a2a6f1ca327e7a3a25c75d5bed323405959bb08c8526e1928c63": "splat",
+    "Network bc70593c675a052fd32dbb15361de695c63ae93b75ed946ef05c11656c2d6664": "fast",
+    "Network 25992a54c3f76b9df713e583dc863b0ddfc890a42926a01e097ddb394b082131": "fine",
+    "Splat 458444dba2bf5cfecf3f8e4e7b281938115ade4756f4cdec9eef41aea231f9b5": "splat",
 }
 _PLAIN_OPTIONS = ("curves", "scale", "loop", "shutter", "fields", "cut sensitivity", "still mask")
 _PICTURE = re.compile(r"width=(\d+), height=(\d+),.* matrix=(\d+), range=(\d+), primaries=(\d+), transfer=(\d+)")
@@ -127,7 +130,7 @@ def _request(old: Mapping[str, str], plan: Plan, job: Job, is_retimed: bool) -> 
     return {
         "input": job.source.identity if is_retimed else old["input"].split()[0],
         "model": old["model"],
-        "shipped_model": old.get("shipped model", _SHIPPED_IN_VERSION_1.get(old["model"], "")),
+        "shipped_model": old.get("shipped model", _SHIPPED_EARLIER.get(old["model"], "")),
         "options": options,
     }
 
