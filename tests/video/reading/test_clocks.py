@@ -10,6 +10,7 @@ import pytest
 from PIL import Image, ImageSequence
 
 from tests.pipeline.doubles import CrossFade, pan
+from tests.video import pipes
 from tests.video.clips import add_sound, interpolate, opened, read_clip, read_sound, write_clip
 from tests.video.field_coding import write_fields
 
@@ -182,6 +183,33 @@ def test_frames_that_share_a_packet_and_have_no_time_keep_the_rate(codec, tmp_pa
     made = read_clip(result.output)
     assert (made.times, result.notices) == ([Fraction(index, 50) for index in range(100)], ())
     assert np.array_equal(made.samples[::2], read_clip(source).samples)
+
+
+def with_borrowed_times(path, options):
+    """H.264 in MPEG-PS. The packs grow until a start code lies across two, which gives two frames the same time."""
+    whole = write_clip(path.with_suffix(".ts"), pan(50, 16, 16), rate=25, options=options)
+    for size in range(1024, 2048):
+        with opened(whole) as source, av.open(path, "w", container_options={"packetsize": str(size)}) as output:
+            stream = output.add_stream("libx264", 25, width=16, height=16)
+            for packet in (packet for packet in source.demux() if packet.size):
+                packet.stream = stream
+                output.mux(packet)
+        with opened(path) as container:
+            times = [packet.pts for packet in container.demux() if packet.pts is not None]
+        if len(set(times)) < len(times):
+            return path
+    pytest.fail("no size of pack splits a start code")
+
+
+@pytest.mark.parametrize("options", [{"bf": "2"}, {"g": "1"}], ids=str)
+@pytest.mark.parametrize(("is_piped", "start"), [(False, 0), (False, 1), (True, 0)])
+def test_a_frame_that_starts_across_two_packs_keeps_its_own_time(is_piped, start, options, tmp_path):
+    source = with_borrowed_times(tmp_path / "in.mpg", options)
+    given = pipes.piped(source) if is_piped else source
+    result = interpolate(given, tmp_path / "out.mkv", lossless=True, start=start or None)
+    made, expected = read_clip(result.output), read_clip(source.with_suffix(".ts")).samples[25 * start :]
+    assert (made.times, result.notices) == ([Fraction(index, 50) for index in range(2 * len(expected))], ())
+    assert np.array_equal(made.samples[::2], expected)
 
 
 @pytest.mark.parametrize("suffix", ["ts", "mp4", "mkv"])

@@ -29,7 +29,7 @@ from .decoder import TickedFrame, decode, has_side_alpha
 from .discontinuities import shifted_video
 from .editing_tags import dnxhd_profile
 from .format_changes import FormatChange
-from .frame_times import Keyframe
+from .frame_times import Keyframe, without_borrowed_times
 from .nvdec import working_nvdec
 from .scan import Scan, scan_file
 from .track_packets import FileTrackReader, SampleTrackReader
@@ -186,7 +186,8 @@ class FileSource(ContainerSource):
                 container.seek(keyframe.byte or 0, unsupported_byte_offset=True)
             elif keyframe:
                 container.seek(keyframe.seek_tick, stream=stream)
-            packets = shifted_video(demux(container, stream), shifts) if shifts else demux(container, stream)
+            packets = without_borrowed_times(container, demux(container, stream))
+            packets = shifted_video(packets, shifts) if shifts else packets
             if keyframe:
                 shown = keyframe.tick
                 packets = itertools.dropwhile(lambda p: not p.is_keyframe or p.pts is None or p.pts < shown, packets)

@@ -16,6 +16,7 @@ from dain.media.ffmpeg import exact
 from dain.timing.clock import Clock, fit_clock, plausible_rates
 
 WITHOUT_HEADERS = ("mpegts", "mpeg", "h264", "hevc", "mxf")
+_PROGRAM_STREAM = "mpeg"
 _CODECS_OF_FFMPEG_9 = (63,)
 _VP8_SHOW_FRAME, _VP9_PROFILE, _VP9_SHOW_EXISTING_FRAME, _VP9_SHOW_FRAME = 0x10, 0x30, 0x08, 0x02  # In the first byte.
 _MOST_REORDERED = 32  # No frame is stored more packets than this after one that shows later.
@@ -28,7 +29,12 @@ class Keyframe(NamedTuple):
 
 
 def stated_rates(stream: av.VideoStream) -> list[Fraction]:
-    return plausible_rates(*map(exact, (stream.guessed_rate, stream.average_rate, stream.base_rate)))
+    guessed, average, base = map(exact, (stream.guessed_rate, stream.average_rate, stream.base_rate))
+    # MPEG-PS times only one frame in each pack. Where frames are small, FFmpeg guesses the rate from those alone.
+    is_sparse = stream.container.format.name == _PROGRAM_STREAM and guessed and average and guessed < average
+    if is_sparse and stream.codec_context.name in ("h264", "hevc") and average == stream.codec_context.framerate:
+        return plausible_rates(average, guessed, base)
+    return plausible_rates(guessed, average, base)
 
 
 def stated_step(stream: av.VideoStream) -> int:
@@ -56,6 +62,33 @@ def time_early_frames(
     errors = [error for tick in known if abs(error := math.remainder(tick - first, step)) <= 1]
     start = first + (max(errors, default=0) + min(errors, default=0)) / 2
     return [round(start - back * step) for back in early], itertools.chain(iter(ahead), packets)
+
+
+def without_borrowed_times(container: InputContainer, packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
+    """Takes the video's packets, and clears the times that belong to the next frame."""
+    if container.format.name != _PROGRAM_STREAM:
+        yield from packets
+        return
+    held: av.Packet | None = None
+    try:
+        for packet in packets:
+            if held is not None:
+                if _has_borrowed_times(held, packet):
+                    held.pts = held.dts = None
+                yield held
+            held = packet
+    except av.FFmpegError:
+        if held is not None:
+            yield held
+        raise
+    if held is not None:
+        yield held
+
+
+def _has_borrowed_times(packet: av.Packet, following: av.Packet) -> bool:
+    """In MPEG-PS, FFmpeg gives a frame whose start code lies across two packs the times of the next frame."""
+    is_same = (packet.pos, packet.pts, packet.dts) == (following.pos, following.pts, following.dts)
+    return is_same and packet.pts is not None
 
 
 def lacks_display_times(container: InputContainer, stream: av.VideoStream) -> bool:
@@ -108,6 +141,8 @@ class FrameTimes:
         self._field_ticks = _field_ticks(video) if may_split_fields else None
         self._digest = hashlib.sha256(header_to_hash(container, video))
         self._first_field: av.Packet | None = None
+        self._may_borrow_times = container.format.name == _PROGRAM_STREAM
+        self._previous: av.Packet | None = None
         self._latest: tuple[int, int | None] | None = None  # The start and the end of the frame that shows last.
         self._ticks_in_file_order = array.array("q")
         self._untimed = 0
@@ -136,7 +171,13 @@ class FrameTimes:
         self._sum_of_durations += packet.duration or 0
         if self._is_second_field(packet) or _is_never_shown(packet, self._codec):
             return
-        if tick is not None and packet.is_keyframe and not self._in_decoding_order:
+        before, self._previous = self._previous, packet
+        if self._may_borrow_times and before is not None and _has_borrowed_times(before, packet):
+            # The frame before has no time of its own. A seek to this pack would mix the two up.
+            self._untimed += 1
+            if before.is_keyframe:
+                self.keyframes.pop()
+        elif tick is not None and packet.is_keyframe and not self._in_decoding_order:
             self.keyframes.append(Keyframe(tick, tick if packet.dts is None else min(tick, packet.dts), packet.pos))
         if packet.is_discard:  # An edit list hides it.
             return

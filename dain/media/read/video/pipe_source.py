@@ -34,7 +34,7 @@ from .container_source import ContainerSource
 from .decoder import decode
 from .discontinuities import DiscontinuityFixer
 from .format_changes import FormatChange, FormatSurvey
-from .frame_times import stated_rates
+from .frame_times import stated_rates, without_borrowed_times
 from .lossless import LosslessSurvey
 from .track_packets import PipeTrackReader, SampleTrackReader
 from .truncation import TruncationCheck
@@ -63,7 +63,7 @@ class PipeSource(ContainerSource):
         self._formats, self._lossless = FormatSurvey(container, stream), LosslessSurvey(stream)
         self.zero, rate = Fraction(0), [*stated_rates(stream), Fraction(25)][0]
         self.clock = Clock(exact(stream.time_base) or Fraction(1), 0, rate, snaps=False, constant=False)
-        packets = self._packets(container, stream)
+        packets = without_borrowed_times(container, self._packets(container, stream))
         count = _LIVE_PACKETS_AHEAD if self._settings.live else _PACKETS_AHEAD
         packets = itertools.chain(
             iter(list(itertools.islice(packets, count if container.streams.audio else 0))), packets
