@@ -141,6 +141,7 @@ SLOWEST_TRACK = 2.5  # against the background. The network follows what is slowe
 CLUTTER_DOUBT, CAMOUFLAGE_DOUBT, MISFIT_DOUBT, LUCK_DOUBT = 24.0, 4.0, 4.5, 0.43
 LOWEST_LOG_CHANCE = -7.5  # A pattern that repeats is no matter of luck, so a lower chance proves no more.
 MOST_DOUBT = 1.3
+MOST_GROWTH, FAINTEST_TRACK = 2.2, 0.11  # Beyond this ratio of masses, or under this contrast, nothing is drawn.
 SAME_MOTION = 1.5  # A track and a flow that differ by less are no rivals.
 ALREADY_SHOWN = 0.3  # A blob is left to the network if its error there is under this share of its contrast.
 

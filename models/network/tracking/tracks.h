@@ -177,6 +177,8 @@ template <class T> struct PlaceTracks {
         if (match.cell < 0 || int(bids[match.cell] & 0xffffffff) != cell) return;
         const int other = pair.cells.cells() + match.cell;
         const Blob first = pair.blobs[cell], second = pair.blobs[other];
+        if (!(greater(first.mass, second.mass) < MOST_GROWTH * lesser(first.mass, second.mass))) return;
+        if (!(lesser(first.contrast, second.contrast) > FAINTEST_TRACK)) return;
         const float doubt = CLUTTER_DOUBT * (first.clutter + second.clutter) / 2 + CAMOUFLAGE_DOUBT * (first.camouflage + second.camouflage) / 2 +
                             LUCK_DOUBT * greater(match.log_chance, LOWEST_LOG_CHANCE);
         if (!(doubt < MOST_DOUBT && doubt + MISFIT_DOUBT * misfit(lane, first, second) < MOST_DOUBT)) return;

@@ -10,10 +10,12 @@ from torch.nn import functional as F
 from dain.models.network.layout import (
     CAMOUFLAGE_DOUBT,
     CLUTTER_DOUBT,
+    FAINTEST_TRACK,
     LOWEST_LOG_CHANCE,
     LUCK_DOUBT,
     MISFIT_DOUBT,
     MOST_DOUBT,
+    MOST_GROWTH,
     ONE_SIDED_GAIN,
     SAME_MOTION,
     SLOWEST_TRACK,
@@ -78,6 +80,8 @@ def find_tracks(
     kept = cost.isfinite()
     first, second = (Blobs(*(part[kept] for part in each)) for each in (first, second))
     is_sure = _doubt(first, second, chance[kept], thumbnails, flow) < MOST_DOUBT
+    is_sure &= (torch.maximum(first.mass, second.mass) < MOST_GROWTH * torch.minimum(first.mass, second.mass))[:, 0]
+    is_sure &= (torch.minimum(first.contrast, second.contrast) > FAINTEST_TRACK)[:, 0]
     return Tracks(cells[:, kept][:, is_sure], curvature[kept][is_sure])
 
 
