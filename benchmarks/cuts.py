@@ -130,7 +130,7 @@ def score(labelled: Iterable[Pair], enough: float) -> tuple[dict[str, np.ndarray
         a, b = thumbnails.thumbnail(first), thumbnails.thumbnail(second)
         scores[kind].append(cuts.continuity(a, b, enough))
         started = time.perf_counter()
-        measures.is_cut(a, b, 1)
+        measures.judge_cut(a, b, 1)
         seconds += (time.perf_counter() - started) * (kind == "plain")
     return {kind: np.array(values) for kind, values in scores.items()}, 1000 * seconds / len(scores["plain"])
 

@@ -1,17 +1,20 @@
-"""Tells cuts from motion. The verdict on a pair depends on that pair alone.
+"""Tells cuts from motion.
 
 A pair is a cut when no motion and no change of brightness turns one picture into the other. Explanations are tried from
 the cheapest on: no motion, optical flow, and flow after a pan. Only a pair that fails them all gets a second look, for
 moiré and for large motion.
+
+One pair cannot tell a fast zoom from a punch-in, which is an edit to a closer view of the same picture. There the pairs
+just before and after decide. Nothing else depends on them.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from .large_motion import find_motions
+from .large_motion import find_motions, find_zoom
 from .optical_flow import quick_flow
 from .thumbnails import Box, Thumbnail, at_working_size
 
@@ -24,6 +27,8 @@ _PLAINLY_ONE_SHOT = 0.8
 # The last two tests also line up the background of two shots of one place, so only their agreement above this counts.
 # At the default sensitivity, they must therefore explain 56.5 %.
 _SAME_PLACE = 0.4
+_SUDDEN_ZOOM = np.log(1.06)
+_ZOOM_GOES_ON = 0.4  # A pair beside a fast zoom zooms the same way, at this share of its speed or more.
 _MOIRE_BLUR = 4  # A standard deviation, in a thumbnail's pixels.
 _OUTSIDE_ERROR = 40  # The error, in levels, that is charged to a motion where it leaves the picture.
 # These three are standard deviations of luma: below them a picture is blank, flat, or nearly faded out.
@@ -54,8 +59,29 @@ class _Luma(NamedTuple):
         return cls(levels, counts, mean, (float((counts * np.square(_LEVELS - mean)).sum()) / levels.size) ** 0.5)
 
 
-def is_cut(a: Thumbnail, b: Thumbnail, sensitivity: float = 1, estimate: Estimate | None = None) -> bool:
-    """Whether the pictures belong to different shots. A higher sensitivity moves the threshold towards 1.
+class Verdict(NamedTuple):
+    """What one pair shows. `zoom` is a logarithm, and is 0 unless the pair may be a punch-in."""
+
+    is_unexplained: bool
+    zoom: float = 0
+
+    def is_cut(self, beside: Iterable[tuple[Thumbnail, Thumbnail]] = ()) -> bool:
+        """Whether the pictures belong to different shots. `beside` are the pairs before and after, where they exist.
+
+        They are read only as far as is needed. With neither, a zoom counts as motion.
+        """
+        if not self.zoom:
+            return self.is_unexplained
+        has_neighbours = False
+        for pair in beside:
+            if _zoom(*pair) / self.zoom >= _ZOOM_GOES_ON:
+                return False
+            has_neighbours = True
+        return has_neighbours
+
+
+def judge(a: Thumbnail, b: Thumbnail, sensitivity: float = 1, estimate: Estimate | None = None) -> Verdict:
+    """A higher sensitivity moves the threshold towards 1.
 
     `estimate` settles the pairs that are plainly one shot, and changes no verdict.
     """
@@ -63,8 +89,13 @@ def is_cut(a: Thumbnail, b: Thumbnail, sensitivity: float = 1, estimate: Estimat
     if estimate:
         agreement, deviation = estimate(a, b)
         if agreement > threshold + _DOUBT and deviation > _FLAT_DEVIATION + _DOUBT:
-            return False
-    return continuity(a, b, enough=threshold) < threshold
+            return Verdict(False)
+    if _first_look(a, b, threshold) >= threshold:
+        return Verdict(False)
+    if _second_look(a, b, threshold) < threshold:
+        return Verdict(True)
+    zoom = _zoom(a, b)
+    return Verdict(False, zoom if abs(zoom) > _SUDDEN_ZOOM else 0)
 
 
 def still_agreement(a: Thumbnail, b: Thumbnail) -> tuple[float, float]:
@@ -79,7 +110,12 @@ def continuity(a: Thumbnail, b: Thumbnail, enough: float = _PLAINLY_ONE_SHOT) ->
     The search for motion ends once the score is `enough`. Flow and warps wake all of OpenCV's threads, which then spin
     on cores that the encoder needs.
     """
-    pair = _parts(a, b)
+    best = _first_look(a, b, enough)
+    return best if best >= enough else max(best, _second_look(a, b, enough))
+
+
+def _continuity_if_blank(a: Thumbnail, b: Thumbnail, pair: tuple[_Luma, _Luma]) -> float | None:
+    """1 or 0 if a picture is too blank to show motion."""
     plain, busy = sorted(pair, key=lambda luma: luma.deviation)
     if plain.deviation < _FLAT_DEVIATION and (busy.deviation < _FLAT_DEVIATION or busy.deviation > 3 * plain.deviation):
         if _is_flash_or_fade(a, b, plain, busy):
@@ -87,6 +123,13 @@ def continuity(a: Thumbnail, b: Thumbnail, enough: float = _PLAINLY_ONE_SHOT) ->
         # Between the flashes of a strobe, a picture is nearly black but still shows the scene.
         if plain.deviation < _BLANK_DEVIATION or busy.deviation < _FLAT_DEVIATION:
             return 0.0
+    return None
+
+
+def _first_look(a: Thumbnail, b: Thumbnail, enough: float) -> float:
+    pair = _parts(a, b)
+    if (blank := _continuity_if_blank(a, b, pair)) is not None:
+        return blank
     first, second = _equalise(*pair)
     best = _agreement(first, second, 1)
     for shift in (np.zeros(2, np.float32), None):
@@ -95,12 +138,25 @@ def continuity(a: Thumbnail, b: Thumbnail, enough: float = _PLAINLY_ONE_SHOT) ->
         # Optical flow loses a fast pan, so the second try starts from the shift of the whole picture.
         start = _whole_shift(first, second) if shift is None else shift
         best = max(best, _agreement(first, *_warp(second, _flow(first, second, start))))
-    box = _without_bars(a, b)
-    for second_look in (_agreement_when_blurred, _agreement_under_large_motion):
+    return best
+
+
+def _second_look(a: Thumbnail, b: Thumbnail, enough: float) -> float:
+    if (blank := _continuity_if_blank(a, b, _parts(a, b))) is not None:
+        return blank
+    box, best = _without_bars(a, b), -np.inf
+    for agreement in (_agreement_when_blurred, _agreement_under_large_motion):
         if best >= enough:
             break
-        best = max(best, (second_look(a.crop(box), b.crop(box)) - _SAME_PLACE) / (1 - _SAME_PLACE))
+        best = max(best, (agreement(a.crop(box), b.crop(box)) - _SAME_PLACE) / (1 - _SAME_PLACE))
     return best
+
+
+def _zoom(a: Thumbnail, b: Thumbnail) -> float:
+    box = _without_bars(a, b)
+    pair = _Luma.of(a.crop(box)), _Luma.of(b.crop(box))
+    zoom = find_zoom(*_equalise(*pair))
+    return -zoom if _is_poorer(*pair) else zoom
 
 
 def _agreement_when_blurred(*pictures: np.ndarray) -> float:
@@ -155,9 +211,14 @@ def _without_bars(a: Thumbnail, b: Thumbnail) -> Box:
     return 0, a.luma.shape[0], 0, a.luma.shape[1]
 
 
+def _is_poorer(first: _Luma, second: _Luma) -> bool:
+    """Whether the first picture's pixels crowd into fewer levels."""
+    return bool(np.square(first.counts).sum() > np.square(second.counts).sum())
+
+
 def _equalise(first: _Luma, second: _Luma) -> tuple[np.ndarray, np.ndarray]:
-    """Gives the richer picture the other's histogram, which undoes a flash or a fade, clipping included."""
-    if np.square(first.counts).sum() > np.square(second.counts).sum():
+    """Gives the richer picture the other's histogram, which undoes a flash or a fade. The richer one comes first."""
+    if _is_poorer(first, second):
         first, second = second, first
     ranks = first.counts.cumsum() - first.counts / 2
     matched = np.minimum(second.counts.cumsum().searchsorted(ranks), 255)

@@ -39,6 +39,12 @@ def find_motions(first: np.ndarray, second: np.ndarray) -> list[np.ndarray]:
     return motions
 
 
+def find_zoom(first: np.ndarray, second: np.ndarray) -> float:
+    """The logarithm of how many times larger the second picture shows things. It is 0 if they have no motion."""
+    motions = find_motions(first, second)
+    return float(np.log(abs(np.linalg.det(_at_centre(motions[0], first.shape)[1]))) / 2) if motions else 0.0
+
+
 def _matched_corners(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Two (N,2) arrays of points that look alike."""
     none = np.empty((0, 2), np.float32)
@@ -63,9 +69,14 @@ def _matched_corners(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray,
 
 def _is_plausible(motion: np.ndarray, shape: tuple[int, ...]) -> bool:
     """Whether a camera could move the picture's centre so between two frames. A cut to a close-up goes further."""
-    centre = np.array(shape[::-1]) / 2
-    moved, *beside = cv2.perspectiveTransform((centre + np.array([[0, 0], [1, 0], [0, 1]]))[None], motion)[0]
-    across, down = beside - moved
+    shift, (across, down) = _at_centre(motion, shape)
     is_rigid = all(1 / _MAX_ZOOM < np.hypot(*axis) < _MAX_ZOOM for axis in (across, down))
     is_upright = max(abs(np.arctan2(across[1], across[0])), abs(np.arctan2(down[0], down[1]))) < _MAX_ROLL
-    return bool(is_rigid and is_upright and np.hypot(*(moved - centre)) < _MAX_SHIFT * max(shape))
+    return bool(is_rigid and is_upright and np.hypot(*shift) < _MAX_SHIFT * max(shape))
+
+
+def _at_centre(motion: np.ndarray, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]:
+    """How far the picture's centre moves, and what a step across and a step down from it become."""
+    centre = np.array(shape[::-1]) / 2
+    moved, *beside = cv2.perspectiveTransform((centre + np.array([[0, 0], [1, 0], [0, 1]]))[None], motion)[0]
+    return moved - centre, beside - moved

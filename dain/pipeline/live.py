@@ -42,6 +42,7 @@ class LiveRun:
         self._scale = self._pacer.scale
         self._renderer: Renderer | None = None
         self._written_until: Fraction | None = None  # The output time of the last slot that was dealt with.
+        self._earlier: Planes | None = None  # The picture before the next pair.
 
     def render(self, arrivals: Iterable[Arrival]) -> Iterator[Rendered]:
         arrivals = iter(arrivals)
@@ -71,7 +72,9 @@ class LiveRun:
         """The frames between the two, and then the second. Returns whether the network ran."""
         effort = self._pacer.plan(float(second.time - first.time), waited)
         self._report(effort)
-        span = next(self._pipeline.spans([dataclasses.replace(first, end=second.time), second]))
+        pair = [dataclasses.replace(first, end=second.time), second]
+        span = next(self._pipeline.spans(pair, earlier=self._earlier))
+        self._earlier = first.picture
         steps = self._steps(span, effort)
         steps += self._opening_step(second, effort)
         has_rendered = any(step.is_generated for step in steps)

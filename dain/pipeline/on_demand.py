@@ -10,11 +10,12 @@ from typing import Generic, NamedTuple
 
 import numpy as np
 
+from dain.analysis.cuts import Verdict
 from dain.media.picture import PictureFormat
 from dain.notices import Notices
 from dain.options import Settings
 from dain.timing.clock import Clock
-from dain.timing.numbering import Numbering
+from dain.timing.numbering import NEIGHBOURS, Numbering
 from dain.timing.spans import SourceFrame, Span
 from dain.timing.time_map import TimeMap
 from dain.timing.timeline import Slot, Timeline
@@ -26,8 +27,8 @@ from .footage import Footage, Planes
 from .pipeline import Frame, Pipeline
 from .steps import Step, sharp_moment
 
-# How many source frames, and verdicts on pairs, are cached: one window, and as many again for requests out of order.
-_CACHE_SIZE = 8
+# How many source frames, and verdicts on pairs, are cached: one request's, and as many for requests out of order.
+_CACHE_SIZE = 2 * len(NEIGHBOURS)
 _MILLISECOND = Fraction(1, 1000)
 
 
@@ -64,7 +65,8 @@ class OnDemandPipeline(Generic[Frame]):
         timeline = dataclasses.replace(timeline, still=self._clock.still, step=1 / rate)
         footage = Footage(picture, rate, zero, None, lambda _: ())  # Source frames come with each request instead.
         self._pipeline = Pipeline(footage, timeline, settings, placed, keep, notices)
-        self._is_cut, self._moves = map(functools.lru_cache(_CACHE_SIZE), (self._pipeline.is_cut, self._pipeline.moves))
+        self._judge_cut = functools.lru_cache(_CACHE_SIZE)(self._pipeline.judge_cut)
+        self._moves = functools.lru_cache(_CACHE_SIZE)(self._pipeline.moves)
         self._renderer = self._pipeline.renderer()
         self._new_planes = planes_of(picture)
         self._pictures: dict[int, Planes] = {}
@@ -106,13 +108,13 @@ class OnDemandPipeline(Generic[Frame]):
         pictures = [self._pictures[number] for number in numbers]
         marks = {picture: frame.ends_shot for picture, frame in zip(pictures, neighbours, strict=True)}
 
-        def is_cut(first: Planes, second: Planes) -> bool:
-            return self._is_cut(first, second) if (mark := marks[first]) is None else mark
+        def judge_cut(first: Planes, second: Planes) -> Verdict:
+            return self._judge_cut(first, second) if (mark := marks[first]) is None else Verdict(mark)
 
         times = itertools.accumulate((self._steady(frame.length) for frame in neighbours), initial=Fraction(0))
         edges = itertools.pairwise(times)
         frames = [SourceFrame(time, end, picture) for (time, end), picture in zip(edges, pictures, strict=True)]
-        return list(self._pipeline.spans(frames, is_cut, self._moves))[numbers.index(source)]
+        return list(self._pipeline.spans(frames, judge_cut, self._moves))[numbers.index(source)]
 
     def _steady(self, length: Fraction) -> Fraction:
         """Undoes the rounding of a container's times, as reading the file would."""

@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 import numpy as np
 
 from dain.analysis import thumbnails
+from dain.analysis.cuts import Verdict
 from dain.analysis.repeats import mark_repeats
 from dain.notices import Notices
 from dain.options import Settings
@@ -82,12 +83,25 @@ class Pipeline(Generic[Frame]):
         return laps(self._read, since, footage.first, footage.end)
 
     def spans(
-        self, frames: Iterable[SourceFrame[Planes]], is_cut: PairTest | None = None, moves: PairTest | None = None
+        self,
+        frames: Iterable[SourceFrame[Planes]],
+        judge_cut: Callable[[Planes, Planes], Verdict] | None = None,
+        moves: PairTest | None = None,
+        earlier: Planes | None = None,
     ) -> Iterator[Span[Planes]]:
-        """A caller who already knows some of the answers may stand in for `self.is_cut` and `self.moves`."""
+        """A caller who already knows some of the answers may stand in for `self.judge_cut` and `self.moves`.
+
+        `earlier` is the picture before these frames, if it is known.
+        """
+
+        def is_cut(first: Planes, second: Planes, beside: Iterable[tuple[Planes, Planes]]) -> bool:
+            verdict = (judge_cut or self.judge_cut)(first, second)
+            # Between photos, a sudden zoom is the camera's.
+            return verdict.is_cut(() if self.footage.is_hand_held else ((a.thumbnail, b.thumbnail) for a, b in beside))
+
         if self.settings.dedup:
             frames = mark_repeats(frames, lambda planes: planes.thumbnail)
-        spans = find_spans(frames, (is_cut or self.is_cut) if self.settings.cuts else None)
+        spans = find_spans(frames, is_cut if self.settings.cuts else None, earlier)
         return widen_windows(spans, moves or self.moves, self._longest_curved) if self._curves else spans
 
     def steps(self, spans: Iterable[Span[Planes]], since: Fraction, until: Fraction | None) -> Iterator[Step]:
@@ -112,8 +126,8 @@ class Pipeline(Generic[Frame]):
             planes = step.moments[0].window.first.picture.arrays
         return step, None if planes is None else self.keep(planes)
 
-    def is_cut(self, first: Planes, second: Planes) -> bool:
-        return measures.is_cut(first.thumbnail, second.thumbnail, self.settings.cut_sensitivity)
+    def judge_cut(self, first: Planes, second: Planes) -> Verdict:
+        return measures.judge_cut(first.thumbnail, second.thumbnail, self.settings.cut_sensitivity)
 
     def moves(self, first: Planes, second: Planes) -> bool:
         return not thumbnails.is_repeat(first.thumbnail, second.thumbnail)
@@ -177,4 +191,6 @@ class Pipeline(Generic[Frame]):
     def _lookback(self) -> Fraction:
         """How many seconds of earlier footage can affect an output frame."""
         runs_of_repeats = self.settings.dedup * (1 + self._curves)
-        return self.timeline.exposure_reach + self._curves * self._longest_curved + runs_of_repeats * LONGEST_REPEAT
+        windows = self._curves * self._longest_curved + runs_of_repeats * LONGEST_REPEAT
+        pair_before_a_cut = self.settings.cuts / self.footage.rate
+        return self.timeline.exposure_reach + windows + pair_before_a_cut

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
-# The source frames that can affect an output frame, counted from the one that shows at its time.
-NEIGHBOURS = range(-1, 3)
+# The source frames that can affect an output frame, counted from the one that shows at its time. They are the
+# four of a window, and one more on each side, which tells whether a zoom in the window is a cut.
+NEIGHBOURS = range(-2, 4)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 It never looks at pixels: the tests for cuts and motion are passed in.
 """
 
+import collections
 import dataclasses
 import functools
 import itertools
@@ -13,6 +14,8 @@ from typing import Generic, TypeVar
 
 Picture = TypeVar("Picture")
 Other = TypeVar("Other")
+# Takes a pair, and the pairs just before and after it. The frame after is not read until the test asks for it.
+CutTest = Callable[[Picture, Picture, Iterator[tuple[Picture, Picture]]], bool]
 
 # A run of equal frames that lasts longer than this is a hold, whatever the frame rate.
 LONGEST_REPEAT = Fraction(1, 2)
@@ -88,12 +91,15 @@ class Span(Generic[Picture]):
 
 
 def find_spans(
-    frames: Iterable[SourceFrame[Picture]], is_cut: Callable[[Picture, Picture], bool] | None
+    frames: Iterable[SourceFrame[Picture]], is_cut: CutTest[Picture] | None, earlier: Picture | None = None
 ) -> Iterator[Span[Picture]]:
-    """One span for each frame. A short run of repeats becomes one long pair, unless a cut or the end follows it."""
+    """One span for each frame. A short run of repeats becomes one long pair, unless a cut or the end follows it.
+
+    `earlier` is the picture before these frames, if it is known.
+    """
     run: list[SourceFrame[Picture]] = []
     holding = False
-    for frame in frames:
+    for frame, beside in _with_pairs_beside(iter(frames), earlier):
         if not run:
             run = [frame]
         elif frame.repeats:
@@ -103,7 +109,7 @@ def find_spans(
                 yield from _frame_by_frame(run)
                 run = [frame]
         else:
-            if is_cut and is_cut(run[-1].picture, frame.picture):
+            if is_cut and is_cut(run[-1].picture, frame.picture, beside):
                 yield from _frame_by_frame(run)
                 yield Span(run[-1], Window(run[-1]), ends_in_cut=True)
             else:
@@ -113,6 +119,25 @@ def find_spans(
     if run:
         yield from _frame_by_frame(run)
         yield Span(run[-1], Window(run[-1]), ends_source=True)
+
+
+def _with_pairs_beside(
+    frames: Iterator[SourceFrame[Picture]], earlier: Picture | None
+) -> Iterator[tuple[SourceFrame[Picture], Iterator[tuple[Picture, Picture]]]]:
+    """Each frame, and the pairs on both sides of the pair that it ends. They must be read before the next frame."""
+    recent = collections.deque([] if earlier is None else [earlier], maxlen=3)
+    ahead: list[SourceFrame[Picture]] = []
+
+    def beside() -> Iterator[tuple[Picture, Picture]]:
+        if len(recent) == recent.maxlen:
+            yield recent[0], recent[1]
+        ahead.extend(itertools.islice(frames, 1))
+        if ahead:
+            yield recent[-1], ahead[0].picture
+
+    while frame := ahead.pop() if ahead else next(frames, None):
+        recent.append(frame.picture)
+        yield frame, beside()
 
 
 def is_short(run: list[SourceFrame[Picture]]) -> bool:

@@ -8,10 +8,11 @@ import numpy as np
 import pytest
 
 from benchmarks import hard_scenes
-from dain.analysis.cuts import CUT_BELOW, continuity, is_cut
+from dain.analysis.cuts import CUT_BELOW, continuity, judge
 from dain.analysis.thumbnails import Thumbnail, is_repeat, thumbnail
 from dain.media.naming import natural_key
 from dain.pipeline import measures
+from dain.timing.spans import SourceFrame, find_spans
 from tests.pipeline.doubles import pan, texture
 
 SHOT, NEXT = pan(2, 320, 180, step=4)
@@ -85,8 +86,8 @@ PAIRS = {
 @pytest.mark.parametrize("name", PAIRS)
 def test_cuts_are_told_from_motion_and_light(name):
     first, second, expected = PAIRS[name]
-    assert is_cut(thumbnail(first), thumbnail(second)) == expected
-    assert measures.is_cut(thumbnail(second), thumbnail(first), 1) == expected
+    assert judge(thumbnail(first), thumbnail(second)).is_cut() == expected
+    assert measures.judge_cut(thumbnail(second), thumbnail(first), 1).is_cut() == expected
 
 
 @functools.cache
@@ -99,14 +100,17 @@ FAST_ACTION = ["whip-pan", "shake", "game-turn", "zoom", "bands", "flash", "stro
 
 @pytest.mark.parametrize("kind", [*FAST_ACTION, "scroll"])
 def test_fast_action_has_no_cuts(kind):
-    assert not any(measures.is_cut(*pair, 1) for shot in shots(kind) for pair in itertools.pairwise(shot))
+    for shot in shots(kind):
+        frames = [SourceFrame(time, time + 1, picture) for time, picture in enumerate(shot)]
+        spans = find_spans(frames, lambda a, b, beside: measures.judge_cut(a, b, 1).is_cut(beside))
+        assert not any(span.ends_in_cut for span in spans)
 
 
 @pytest.mark.parametrize("kind", FAST_ACTION)
 def test_a_splice_of_two_shots_that_look_alike_is_a_cut(kind):
     for one, other in itertools.pairwise(shots(kind)):
         upside_down = Thumbnail(other[0].yuv[::-1])  # Two scenes may draw the same texture.
-        assert measures.is_cut(one[-1], upside_down, 1)
+        assert measures.judge_cut(one[-1], upside_down, 1).is_cut()
 
 
 def test_a_verdict_depends_neither_on_threads_nor_on_earlier_pairs():
@@ -118,7 +122,7 @@ def test_a_verdict_depends_neither_on_threads_nor_on_earlier_pairs():
         for count in (1, 5):
             cv2.setNumThreads(count)
             cv2.setRNGSeed(count)
-            is_cut(thumbnail(DETAILED), thumbnail(OTHER_DETAILED))
+            judge(thumbnail(DETAILED), thumbnail(OTHER_DETAILED)).is_cut()
             assert score() == expected > CUT_BELOW
     finally:
         cv2.setNumThreads(threads)
@@ -129,7 +133,7 @@ def test_gentle_motion_is_settled_without_the_calls_that_wake_opencvs_threads(mo
     assert continuity(*pair) > continuity(*pair, enough=CUT_BELOW)  # Flow would have more to find.
     for name in ("remap", "DISOpticalFlow", "ORB", "GaussianBlur"):
         monkeypatch.delattr(cv2, name)
-    assert not is_cut(*pair)
+    assert not judge(*pair).is_cut()
 
 
 def test_compression_noise_is_a_repeat_but_a_moving_pointer_is_not():

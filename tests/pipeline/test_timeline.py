@@ -27,7 +27,7 @@ def find(frames, dedup):
     marked = [
         replace(frame, repeats=dedup and frame.picture == last) for frame, last in zip(frames, earlier, strict=False)
     ]
-    spans = find_spans(marked, lambda a, b: a[0] != b[0])
+    spans = find_spans(marked, lambda a, b, _: a[0] != b[0])
     return list(widen_windows(spans, lambda a, b: a != b, longest=Fraction(1, 2)))
 
 

@@ -26,8 +26,8 @@ def shrink_planes(planes: Sequence[np.ndarray], size: tuple[int, int]) -> np.nda
     return small
 
 
-def is_cut(first: thumbnails.Thumbnail, second: thumbnails.Thumbnail, sensitivity: float) -> bool:
-    return cuts.is_cut(first, second, sensitivity, still_agreement if has_host_kernels() else None)
+def judge_cut(first: thumbnails.Thumbnail, second: thumbnails.Thumbnail, sensitivity: float) -> cuts.Verdict:
+    return cuts.judge(first, second, sensitivity, still_agreement if has_host_kernels() else None)
 
 
 def still_agreement(first: thumbnails.Thumbnail, second: thumbnails.Thumbnail) -> tuple[float, float]:

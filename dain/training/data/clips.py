@@ -95,14 +95,15 @@ def read_shots(clip: Clip) -> list[Shot]:
     if clip.is_triplet:
         return [Shot([0, 1, 2], frames)]
     shots: list[Shot] = []
-    previous = None
-    for number, frame in enumerate(frames, clip.start):
-        thumbnail = thumbnails.thumbnail(frame)
+    previous, small = None, list(map(thumbnails.thumbnail, frames))
+    pairs = list(itertools.pairwise(small))
+    for index, (frame, thumbnail) in enumerate(zip(frames, small, strict=True)):
         if previous is not None and thumbnails.is_repeat(previous, thumbnail):
             continue
-        if previous is None or cuts.is_cut(previous, thumbnail):
+        beside = (pairs[other] for other in (index - 2, index) if 0 <= other < len(pairs))
+        if previous is None or cuts.judge(previous, thumbnail).is_cut(beside):
             shots.append(Shot([], []))
-        shots[-1].numbers.append(number)
+        shots[-1].numbers.append(clip.start + index)
         shots[-1].frames.append(frame)
         previous = thumbnail
     return [shot for shot in shots if len(shot.frames) >= 3]
