@@ -125,6 +125,21 @@ def test_tones_keep_their_pitch_and_their_level_in_each_channel(ramp):
     assert middle.std() == pytest.approx(chord.std(), rel=0.02)
 
 
+@pytest.mark.parametrize("ramp", ["0=0.5", "0=0.25", "0=2"])
+@pytest.mark.parametrize("tones", [(300, 400, 60), (311, 440, 47), (523, 25), (31,), (41, 41)])
+def test_deep_bass_keeps_its_pitch_alone_and_in_a_channel_beside_others(tones, ramp):
+    samples = np.float32(0.25 * np.sin(2 * np.pi * np.outer(tones, np.arange(16000) / 8000)))
+    bass = stretched(samples, ramp, 8000)[-1, 800:-800]
+    power = np.abs(np.fft.rfft(bass * np.hanning(len(bass)))) ** 2
+    assert power[np.abs(np.fft.rfftfreq(len(bass), 1 / 8000) - tones[-1]) < 3].sum() > 0.99 * power.sum()
+
+
+def test_bass_that_other_channels_share_stays_in_phase_with_them():
+    bass, tone = np.float32(0.25 * np.sin(2 * np.pi * np.outer((47, 440), np.arange(16000) / 8000)))
+    mixed, alone, high = stretched(np.array([bass + tone, bass, tone]), "0=0.5", 8000)
+    assert np.abs(mixed - alone - high).max() < 1e-6
+
+
 def test_at_its_own_speed_sound_comes_through_as_it_is():
     noise = np.random.default_rng(0).normal(0, 0.1, (2, 24000)).astype(np.float32)
     assert np.abs(stretched(noise, "1=1,1.2=0.5", 16000)[:, :15000] - noise[:, :15000]).max() < 1e-6

@@ -2,6 +2,9 @@
 
 The output is made of short overlapping grains. Each is cut near the source time that the map gives for it, where it
 best continues the grain before (WSOLA). So no error adds up. An attack is played once, whole, at its exact time.
+
+All channels are cut at the same places, which keeps them in phase. Only channels that hold deep bass which the others
+lack, as an LFE channel does, get places of their own.
 """
 
 import bisect
@@ -13,8 +16,10 @@ import numpy as np
 
 from dain.timing.time_map import TimeMap
 
-# In seconds. The search spans a period of 50 Hz.
-_HOP, _SEARCH = 0.018, 0.010
+# In seconds. The search spans a period of 50 Hz, and under deep bass one of 20 Hz. Speech would echo with the latter.
+_HOP, _SEARCH, _BASS_SEARCH = 0.018, 0.010, 0.025
+_DEEP_HZ, _BASS_HZ = 70, 150
+_MUCH, _MOST, _NEARLY_ALL = 0.1, 0.95, 0.999  # Shares of the energy.
 _BLOCK, _ATTACK_LENGTH, _ATTACK_SPACING = 0.002, 0.008, 0.075
 _QUIET_BLOCKS, _ATTACK_RISE, _SILENCE = 16, 8, 1e-7
 
@@ -51,11 +56,13 @@ class Stretcher:
         self._time_map, self._start, self._rate = time_map, start, rate
         self._output_start = time_map.output_time(start)
         self._hop, self._search, self._block = (max(1, round(length * rate)) for length in (_HOP, _SEARCH, _BLOCK))
+        self._bass_search = max(1, round(_BASS_SEARCH * rate))
+        self._window = np.hanning(1 << (2 * self._hop).bit_length()).astype(np.float32)
         self._fade_in = (np.sin(np.pi / 2 * (np.arange(self._hop) + 0.5) / self._hop) ** 2).astype(np.float32)
         self._samples = np.zeros((channels, 0), np.float32)
         self._dropped = 0  # How many samples came before those.
         self._made = 0
-        self._centre = 0  # Of the last grain, in samples of the source.
+        self._centres = np.zeros(channels, int)  # Of each channel's last grain, in samples of the source.
         self._attacks: list[int] = []
         self._searched = 0
         self._finders = [_AttackFinder(rate) for _ in range(tracks)]
@@ -64,9 +71,10 @@ class Stretcher:
         self._samples = np.concatenate([self._samples, samples], axis=1)
         self._find_attacks()
         pieces = [self._samples[:, :0]]
-        while self._source_of(self._made + 2 * self._hop) + 4 * self._hop + 2 * self._search < self._searched:
+        ahead, behind = (4 * self._hop + 2 * search for search in (self._search, self._bass_search))
+        while self._source_of(self._made + 2 * self._hop) + ahead < self._searched:
             pieces.append(self._next_hop())
-        self._forget_before(min(self._centre, self._source_of(self._made)) - 4 * self._hop - 2 * self._search)
+        self._forget_before(min(int(self._centres.min()), self._source_of(self._made)) - behind)
         return np.concatenate(pieces, axis=1)
 
     def finish(self) -> np.ndarray:
@@ -78,6 +86,7 @@ class Stretcher:
         """One that goes on from here with only this channel, which is a track of its own."""
         single = copy.copy(self)
         single._samples, single._finders = self._samples[index : index + 1], [self._finders[index]]
+        single._centres = self._centres[index : index + 1].copy()
         return single
 
     def _source_of(self, output_sample: int) -> int:
@@ -98,13 +107,32 @@ class Stretcher:
 
     def _next_hop(self) -> np.ndarray:
         """The last grain fades out while the next fades in."""
-        fading = self._cut(self._centre, self._hop)
+        fading = self._half_grains(0)
         self._made += self._hop
-        self._centre = self._choose_centre(fading)
-        return fading + (self._cut(self._centre - self._hop, self._hop) - fading) * self._fade_in
-
-    def _choose_centre(self, fading: np.ndarray) -> int:
         wanted = self._source_of(self._made)
+        for channels, search in self._groups(wanted):
+            self._centres[channels] = self._choose_centre(fading[channels], channels, wanted, search)
+        return fading + (self._half_grains(-self._hop) - fading) * self._fade_in
+
+    def _half_grains(self, offset: int) -> np.ndarray:
+        cuts = {centre: self._cut(centre + offset, self._hop) for centre in set(self._centres.tolist())}
+        return np.array([cuts[centre][channel] for channel, centre in enumerate(self._centres)])
+
+    def _groups(self, position: int) -> list[tuple[np.ndarray, int]]:
+        """Masks of the channels that are cut at one place near this sample, each with how far to search for it."""
+        size = len(self._window)
+        power = np.abs(np.fft.rfft(self._cut(position - size // 2, size) * self._window)) ** 2
+        deep, bass = (power[:, : round(hertz * size / self._rate) + 1].sum(axis=1) for hertz in (_DEEP_HZ, _BASS_HZ))
+        total = power.sum(axis=1)
+        apart = bass > _NEARLY_ALL * total
+        apart &= bass[apart].sum() > _MOST * bass.sum()
+        return [
+            (group, self._bass_search if deep[group].sum() > _MUCH * total[group].sum() else self._search)
+            for group in (~apart, apart)
+            if group.any()
+        ]
+
+    def _choose_centre(self, fading: np.ndarray, channels: np.ndarray, wanted: int, search: int) -> int:
         index = bisect.bisect(self._attacks, wanted)
         earlier, later = self._attacks[max(0, index - 1) : index], self._attacks[index : index + 1]
         for attack in (*earlier, *later):
@@ -113,9 +141,10 @@ class Stretcher:
         # Any other grain that held the attack would play it again.
         lowest = max([self._hop, *(attack + self._hop + round(_ATTACK_LENGTH * self._rate) for attack in earlier)])
         highest = min([self._dropped + self._samples.shape[1] - self._hop, *(attack - self._hop for attack in later)])
-        first = max(min(wanted - self._search, highest - 2 * self._search), lowest)
-        last = max(first, min(first + 2 * self._search, highest))
-        return first + self._best_match(fading, self._cut(first - self._hop, last - first + self._hop), wanted - first)
+        first = max(min(wanted - search, highest - 2 * search), lowest)
+        last = max(first, min(max(first + 2 * self._search, wanted + search), highest))
+        stretch = self._cut(first - self._hop, last - first + self._hop)[channels]
+        return first + self._best_match(fading, stretch, wanted - first)
 
     def _best_match(self, piece: np.ndarray, stretch: np.ndarray, preferred: int) -> int:
         """The offset in `stretch` at which all channels together are most like `piece`."""
