@@ -9,6 +9,14 @@ class InputError(DainError, ValueError):
     """An option or an input cannot be used. The exit status is 2."""
 
 
+class RateTooHighError(InputError):
+    """The output's container cannot hold so many frames a second, though MP4 can."""
+
+    def __init__(self, message: str, was_lossless: bool = False) -> None:
+        super().__init__(message)
+        self.was_lossless = was_lossless  # Whether that output would have been. An MP4 in its place must be too.
+
+
 class CancelledError(DainError):
     """The job was cancelled through its handle."""
 

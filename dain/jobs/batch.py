@@ -5,12 +5,13 @@ import functools
 import logging
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Unpack
 
-from dain.errors import DainError, InputError
+from dain.errors import DainError, InputError, RateTooHighError
 from dain.media.containers import BY_SUFFIX
+from dain.notices import Notices
 from dain.options import Options, Settings, check_options
 
 from .monitor import Monitor, current_monitor
@@ -97,18 +98,22 @@ class _Batch:
             return BatchItem(path, path, reason=reason)
         output = self.names.outputs[path]
         try:
-            return self._interpolate(path, output)
+            notices = self.monitor.begin(str(path), prefix=f"{path}: ")
+            try:
+                return self._interpolate(path, output, self.settings, notices)
+            except RateTooHighError as error:
+                output, settings = self.names.as_mp4(path), replace(self.settings, lossless=error.was_lossless)
+                return self._interpolate(path, output, settings, notices)
         except Exception as error:
             failure = _as_dain_error(path, error)
             logging.getLogger("dain").error("%s", failure, exc_info=not isinstance(error, DainError))
             return BatchItem(path, output, error=failure)
 
-    def _interpolate(self, path: Path, output: Path) -> BatchItem:
+    def _interpolate(self, path: Path, output: Path, settings: Settings, notices: Notices) -> BatchItem:
         from .planning.existing import check_is_done
         from .running import JobRun
 
-        settings, inputs = self.settings, Inputs("video", str(path), path, [path])
-        notices = self.monitor.begin(inputs.name, prefix=f"{path}: ")
+        inputs = Inputs("video", str(path), path, [path])
         if os.path.isfile(output) and not settings.overwrite and not self.names.is_input(output):
             check_is_done(inputs, output, settings, self.engine.model_labels())
             return BatchItem(path, output, reason="its output is already there")

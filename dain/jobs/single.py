@@ -1,12 +1,13 @@
 """One input to one output."""
 
 import contextlib
+import dataclasses
 import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
-from dain.errors import InputError
+from dain.errors import InputError, RateTooHighError
 from dain.media.source import Source
 from dain.notices import Notices
 from dain.options import Options, Settings, check_options
@@ -38,13 +39,13 @@ def interpolate_video(
     channels_first: bool | None = None,
     **options: Unpack[Options],
 ) -> Result:
-    """Writes `input` with more frames, and nothing else changed. The output appears only when it is complete.
+    """Writes `input` with more frames, keeping what else the output can hold. The result's notices say what it cannot.
 
     `input` is a video, a folder, pattern or list of images, or "-" for standard input. `output` is a video, a folder
     or pattern for images, "-" for standard output, or None for a new name beside the input. Either may also be a
     binary file object, and the input may be whatever `interpolate_frames` takes, with `channels_first`. `progress` is
     called in this thread, and whatever it raises stops the job. Raises InputError for bad options or input, and
-    DainError for other failures.
+    DainError for other failures. The output appears only when it is complete.
     """
     monitor, settings = current_monitor(), check_options(options)
     given = input if is_stream(input) else names_or_frames(input, channels_first)
@@ -66,7 +67,16 @@ def interpolate_video(
         from .running import JobRun
 
         with contextlib.closing(start_engine(model, weights, device, ray)) as engine:
-            return JobRun(source, ownership, settings, engine, notices, monitor, progress).execute()
+            try:
+                job = JobRun(source, ownership, settings, engine, notices, monitor, progress)
+            except RateTooHighError as error:
+                if output is not None or not ownership.destination.path:
+                    raise
+                output = ownership.destination.path.with_suffix(".mp4")
+                settings = dataclasses.replace(settings, lossless=error.was_lossless)
+                source, ownership = open_input_and_output(inputs, output, settings, notices, also_read)
+                job = JobRun(source, ownership, settings, engine, notices, monitor, progress)
+            return job.execute()
 
     if is_stream(input) or is_stream(output):
         return run_through_files(given, output, settings, run)

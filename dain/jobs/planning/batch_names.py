@@ -15,7 +15,7 @@ from .destination import default_name
 from .signing import input_hash
 
 _LABELS = re.compile(r"(\.(ramp|slow[0-9.]+|[0-9.]+(x|fps)))+")
-_SUFFIXES_WITHOUT_TAGS = (".gif", ".webp", ".png", ".y4m")
+_SUFFIXES_WITHOUT_TAGS = (".gif", ".webp", ".png", ".apng", ".y4m")
 
 
 class BatchNames:
@@ -43,6 +43,12 @@ class BatchNames:
 
     def is_input(self, output: Path) -> bool:
         return _real(output) in self._inputs
+
+    def as_mp4(self, path: Path) -> Path:
+        """The output of an input whose rate is too high for the usual one. Its name is no other input's output."""
+        plain, long = (name.with_suffix(".mp4") for name in (self.outputs[path], self._output(path, keep_suffix=True)))
+        others = (output for other, output in self.outputs.items() if other != path)
+        return long if any(_real(output.with_suffix(".mp4")) == _real(plain) for output in others) else plain
 
     def _why_it_is_an_output(self, path: Path, is_named: bool) -> str | None:
         """The reason to take this file for an earlier output, or None.

@@ -20,7 +20,7 @@ from .inputs import Inputs, Name
 
 _FOLDER_NAMES = NumberedName("", 6, ".png")
 # A default output keeps these suffixes of its input. All others become .mkv.
-_KEPT_SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".gif", ".y4m", ".webp", ".png"}
+_KEPT_SUFFIXES = {".mp4", ".m4v", ".mov", ".mkv", ".webm", ".gif", ".y4m", ".webp", ".png", ".apng"}
 _ANIMATION_SUFFIXES = {".gif", ".webp", ".png", ".apng"}
 _LONGEST_NAME_BYTES = 200
 _BAD_PLACES = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENAMETOOLONG, errno.ENOTDIR, errno.ELOOP)

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass
 from fractions import Fraction
 
-from dain.errors import InputError
+from dain.errors import InputError, RateTooHighError
 from dain.media.containers import MXF, Container
 from dain.media.read.images.sequences import open_sequence
 from dain.media.read.opening import read_failures
@@ -15,7 +15,7 @@ from dain.media.read.video.pipe_source import PipeSource
 from dain.media.read.video.scan import scan_file
 from dain.media.source import Source
 from dain.media.write.tracks import Part
-from dain.media.write.video.choosing import choose_encoding
+from dain.media.write.video.choosing import choose_encoding, stays_lossless
 from dain.media.write.video.encoding import Encoding, Pacing
 from dain.notices import Notices
 from dain.options import Settings
@@ -121,7 +121,10 @@ def _plan_timeline(source: Source, container: Container, settings: Settings, not
         timeline = dataclasses.replace(timeline, rate=timeline.rate * clock.rate / clock.moving_rate)
     if timeline.rate * container.shortest_frame > 1:
         fastest = 1 / container.shortest_frame
-        raise InputError(f"{container.label} holds at most {fastest} frames a second, not {asked}; write .mp4")
+        cause = f"{container.label} counts milliseconds, so it holds at most {fastest} frames a second, not {asked}"
+        is_lossless = settings.lossless or stays_lossless(source, container, settings)
+        cure = f"write .mp4 or .mov{' with --lossless' * is_lossless}, or give a lower --fps"
+        raise RateTooHighError(f"{cause}; {cure}", is_lossless)
     return timeline
 
 

@@ -51,7 +51,7 @@ def choose_encoding(
     notices: Notices,
 ) -> Encoding:
     """The best encoding that opens, which also checks the user's options. `cards` are the workers' GPUs, for NVENC."""
-    if not settings.lossless and _stays_lossless(clip, container, settings):
+    if not settings.lossless and stays_lossless(clip, container, settings):
         keeps_codec = clip.codec_name in _COMPRESSED_MASTERS or (
             container == MOV and clip.codec_name in _QUICKTIME_MASTERS
         )
@@ -67,7 +67,7 @@ def choose_encoding(
     return _choose(clip, container, pacing, settings, cards, notices, own, settings.lossless)
 
 
-def _stays_lossless(clip: Source, container: Container, settings: Settings) -> bool:
+def stays_lossless(clip: Source, container: Container, settings: Settings) -> bool:
     """A master stays lossless in Matroska and its own container, and an animation in WebP, whose lossy mode smears."""
     if settings.encoder_options or settings.crf is not None:
         return False
