@@ -1,4 +1,4 @@
-"""The channel layouts and limits that the plain stages and the kernels share.
+"""The sizes, thresholds and channel layouts of every stage, which its plain form and its kernels share.
 
 The compiler gets each upper-case number as a macro of the same name. setup.py runs this file, so it imports nothing.
 """
@@ -128,13 +128,14 @@ MOST_LIGHT_ERROR_LEFT, LEAST_LIGHT_GAIN = 0.7, 1 / 255
 MOST_CONTRAST_RATIO = 16.0
 FEWEST_LIGHT_SAMPLES, ENOUGH_LIGHT_SAMPLES = 64, 3000
 
-# Tracking. Lengths are in samples of the finest thumbnail, which are 2 pixels wide.
+# Tracking. Unless they are in cells, lengths are in samples of the finest thumbnail, which are 2 pixels wide.
 BLOB_CHANNELS = 16
 OUTLIER_CONTRAST = 0.07
 LARGEST_BLOB = 13
 BLOB_RING = 3  # The ring lies from 2 to this many samples outside a blob's box.
 MOST_CLUTTER, MOST_CAMOUFLAGE = 0.25, 0.45
-TRACK_REACH, WITNESS_REACH = 16, 2  # cells
+TRACK_REACH = 16  # cells that a blob may move in one frame, against the background
+WITNESS_REACH = 2  # cells around its expected place in a third frame
 SLOWEST_TRACK = 2.5  # against the background. The network follows what is slower.
 # A track's doubt is a sum with these weights. They come from a logistic fit to which tracks mended a frame and which
 # spoilt it, in real and generated clips. The limit is well on the side of drawing nothing.
