@@ -97,6 +97,7 @@ QUARTER_INPUTS = whole_vectors(4 * QUAD_INPUTS + EIGHTH_HIDDEN + PATH_INPUTS)
 HALF_INPUTS = whole_vectors(QUAD_INPUTS + QUARTER_HIDDEN + BLEND_INPUTS + DEPARTURE_INPUTS)
 
 # The last blend's mask gains this much for the frame that has a path's end in view, where the other has not.
+# Weights from before the dominant shifts go without, so that their frames' edges stay as they were.
 IN_VIEW_LOGIT = 12.0
 
 # The last warp's sharpening: before the network's own part, and where the network saw smaller copies.

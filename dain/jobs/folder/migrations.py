@@ -66,7 +66,7 @@ _MAX_SECONDS_DROPPED_AT_THE_START = 1
 
 def migrate(stored: Mapping[str, Any], job: Job) -> Record:
     """A record of any known version. `job` is what today's command asks for."""
-    if stored["version"] == RECORD_VERSION:
+    if stored["version"] not in _OLD_VERSIONS:  # A later version that changes the form needs a step here.
         return Record.from_json(stored)
     old, starts = stored["job"], list(map(parse_fraction, stored["segment_starts"]))
     plan, digest = _plan(old), old["input"].split()[0]

@@ -82,6 +82,7 @@ class Conditions(NamedTuple):
     overlay_velocities: Tensor | None  # (B,h,w,2)
     cells: Size
     doublings: int  # from the copies that the network sees to the frames at hand
+    in_view_weight: float
 
 
 class Synthesis(NamedTuple):

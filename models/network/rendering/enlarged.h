@@ -29,7 +29,7 @@ template <class Pixels> struct FinishEnlarged {
     Planes result;
 
     DEVICE Float4 blend(Light light, int x, int y, Float4 flow, const Bilinear& at, float t) const {
-        const float share = second_frame_share(at.one(paths.mask_logit) + in_view_logit(frames.size, x, y, flow), t);
+        const float share = second_frame_share(at.one(paths.mask_logit) + conditions.in_view_logit(frames.size, x, y, flow), t);
 #ifndef __CUDACC_RTC__
         if (const WideFilters both(frames.size, x, y, flow); both.are_inside() && !light.curves)
             return both.blend(frames, Float4{} + ENLARGED_SHARPENING, Float4{}, share);

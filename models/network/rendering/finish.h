@@ -38,10 +38,6 @@ struct PixelPrediction {
     }
 };
 
-DEVICE float in_view_logit(Size size, int x, int y, Float4 flow) {
-    return IN_VIEW_LOGIT * (size.outside(x + flow[0], y + flow[1]) - size.outside(x + flow[2], y + flow[3]));
-}
-
 DEVICE float urge_to_stay(float logit) { return 1.05f * inverse(1 + exponential(1 - 2 * logit)); }
 
 DEVICE bool is_frozen(const uint8* frozen, Size size, float x, float y) {
@@ -115,7 +111,7 @@ template <class T> struct Recipe {
     DEVICE Float4 residual() const {
         return Float4{own.values[COLOUR_AT], own.values[COLOUR_AT + 1], own.values[COLOUR_AT + 2], 0} * (midway / 32);
     }
-    DEVICE float mask_logit() const { return own.mask_logit + in_view_logit(from.frames.size, x, y, flow); }
+    DEVICE float mask_logit() const { return own.mask_logit + from.conditions.in_view_logit(from.frames.size, x, y, flow); }
     DEVICE float urge() const { return urge_to_stay(own.values[STAYING_AT]); }
     DEVICE Stay stay() const { return Stay(from.frames, from.conditions, x, y, t, from.holding); }
 };

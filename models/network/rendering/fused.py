@@ -10,6 +10,7 @@ from dain.models.network.layout import CHUNKS
 from dain.models.network.light.fused import FusedLight
 from dain.models.network.motion.fused import FusedMotion
 from dain.models.network.motion.matching import match_features
+from dain.models.network.rendering.pixels import in_view_weight
 from dain.models.network.rendering.plain import RenderStage
 
 
@@ -98,8 +99,8 @@ class FusedRendering:
             tracking.draw(slot, time, motion.stillness.overlays[slot], self._result)
 
     def _conditions(self, slot: int, factor: int) -> Conditions:
-        motion = self._motion
-        return Conditions(self._light.curves, motion.overlay_velocity(slot), motion.ring.cells, factor.bit_length() - 1)
+        rolls, cells = self._motion.overlay_velocity(slot), self._motion.ring.cells
+        return Conditions(self._light.curves, rolls, cells, factor.bit_length() - 1, in_view_weight(rolls))
 
     def _project(self, slot: int) -> None:
         motion, eighth, time, sums = self._motion, self._eighth, self._time, self._sums.zero_()

@@ -35,6 +35,11 @@ class Draft(NamedTuple):
     holding: Tensor
 
 
+def in_view_weight(overlay_velocity: Tensor | None) -> float:
+    """Only a network with the dominant shifts has an overlay velocity."""
+    return 0.0 if overlay_velocity is None else IN_VIEW_LOGIT
+
+
 class SourcePair:
     """A pair's two frames at time t. All that is taken from them is brought into the light of that time."""
 
@@ -65,7 +70,8 @@ class SourcePair:
         """`filters` holds each frame's sharpening and blur."""
         flow0, flow1 = flows(paths, self._t)
         warped = adaptive_warp(self.frames[0], flow0, *filters[0]), adaptive_warp(self.frames[1], flow1, *filters[1])
-        paths = paths + F.pad(IN_VIEW_LOGIT * (outside(flow0) - outside(flow1)).detach(), (0, 0, 0, 0, 4, 0))
+        in_view = in_view_weight(self._motion.overlay_velocity) * (outside(flow0) - outside(flow1)).detach()
+        paths = paths + F.pad(in_view, (0, 0, 0, 0, 4, 0))
         return torch.lerp(*self.in_even_light(*warped), second_frame_share(paths, self._t))
 
     def with_still_pixels(self, moved: Tensor, paths: Tensor, staying: Tensor, holding: bool) -> Tensor:

@@ -45,6 +45,10 @@ template <bool SHARP> struct Unwarped {
 struct Conditions {
     Light light;
     OverlayFlow overlay;
+    double in_view_weight;  // IN_VIEW_LOGIT or 0
 
-    DEVICE Conditions item(int z) const { return {light.if_needed(), overlay.item(z)}; }
+    DEVICE Conditions item(int z) const { return {light.if_needed(), overlay.item(z), in_view_weight}; }
+    DEVICE float in_view_logit(Size size, int x, int y, Float4 flow) const {
+        return float(in_view_weight) * (size.outside(x + flow[0], y + flow[1]) - size.outside(x + flow[2], y + flow[3]));
+    }
 };

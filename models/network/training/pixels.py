@@ -10,7 +10,7 @@ from dain.models.network.common.structs import Conditions, FramePair, Paths, Pla
 from dain.models.network.kernels import LIBRARY, TRAINING_SOURCE, launch
 from dain.models.network.layout import CELL, DEPARTURE_INPUTS, HOLDING_INPUTS, PIXEL_OUTPUTS, QUAD_INPUTS, SETTING_AT
 from dain.models.network.motion.plain import PairMotion
-from dain.models.network.rendering.pixels import Draft, PixelWork
+from dain.models.network.rendering.pixels import Draft, PixelWork, in_view_weight
 from dain.models.network.training.layers import Refine
 
 
@@ -31,7 +31,7 @@ class FusedPixelWork(PixelWork):
         )
         self.frames = FramePair(first.contiguous(), second.contiguous(), self.size)
         rolls = None if motion.overlay_velocity is None else motion.overlay_velocity.permute(0, 2, 3, 1).contiguous()
-        self.conditions = Conditions(None, rolls, Size(width // CELL, height // CELL), 0)
+        self.conditions = Conditions(None, rolls, Size(width // CELL, height // CELL), 0, in_view_weight(rolls))
         bits = 1 << torch.arange(8, device=t.device, dtype=torch.uint8)
         self.frozen = (motion.frozen.reshape(-1, 8) * bits).sum(1, dtype=torch.uint8)
 
