@@ -28,7 +28,7 @@ from dain.media.read.video.scan import scan_file
 from dain.media.source import Source
 
 from .disk import stamp
-from .record import RECORD_NAME, RECORD_VERSION, Record, parse_fraction
+from .record import RECORD_NAME, Record, parse_fraction
 
 # What reading a record raises if it is not what it should be.
 DAMAGED_RECORD = (FileNotFoundError, ValueError, LookupError, TypeError, AttributeError, ZeroDivisionError)
