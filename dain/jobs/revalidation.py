@@ -97,7 +97,7 @@ def _is_same_picture(job: Job, stored: av.VideoFrame, step: Step) -> bool:
     """Whether a stored frame shows today's source frame. That is encoded too, so both have the same conversions."""
     assert step.slot
     picture, encoding = job.source.picture, job.encoding
-    encoder = Encoder(encoding, picture, encoding.new_context(), Notices(quiet=True))
+    encoder = Encoder(encoding, picture, encoding.opened_context(), Notices(quiet=True))
     frame = frame_of(picture, step.moments[0].window.first.picture.arrays)
     (expected,) = _decoded(job, [*encoder.encode(frame, step.slot), *encoder.flush()])
     if step.is_generated or (frame.width, frame.height) != (expected.width, expected.height):

@@ -15,7 +15,6 @@ from dain.media.picture import PictureFormat
 from dain.media.planes import empty_frame, plane_views
 from dain.media.write.muxer import Muxer
 from dain.media.write.video.encoder import Encoder
-from dain.media.write.video.priority import same_priority
 from dain.notices import Notices
 from dain.pipeline.copies import copy_planes
 from dain.pipeline.device.placement import PlacedModel
@@ -103,9 +102,7 @@ def render_segments(
         groups = itertools.groupby(rendered, lambda item: bisect.bisect_right(starts, item[0].span.start) - 1)
         group = next(groups, None)
         for index in indices:
-            context = job.encoding.on_card(placed.device.index).new_context()
-            with same_priority():
-                context.open()
+            context = job.encoding.on_card(placed.device.index).opened_context()
             if (context.extradata or b"") != job.encoding.header:
                 raise DainError(
                     f"this worker's {job.encoding.codec} differs from the job's; install one PyAV everywhere"

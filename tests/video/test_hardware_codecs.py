@@ -211,11 +211,14 @@ def test_the_doctor_tries_nvenc_and_says_why_it_fails(tmp_path, monkeypatch):
 
 
 def test_a_segmented_job_holds_no_idle_encoder(tmp_path):
+    def encoders():
+        return [it for it in gc.get_objects() if type(it) is av.VideoCodecContext and it.is_encoder]
+
     def count_encoders(_):
-        counts.append(sum(type(it) is av.VideoCodecContext and it.is_encoder for it in gc.get_objects()))
+        counts.append(len(encoders()) - len(of_earlier_tests))
 
     source, counts = write_clip(tmp_path / "in.mp4", 2), []
-    gc.collect()
+    of_earlier_tests = encoders()
     interpolate(source, tmp_path / "out.mp4", segment_seconds=0.05, progress=count_encoders)
     assert max(counts) == 1
 

@@ -49,7 +49,7 @@ def estimate(inputs: list[str], output: str, keywords: Keywords, at: float) -> I
     """Times a moment of the job itself, from decoding to encoding."""
     rehearsal = Rehearsal(inputs, output, keywords)
     job, notices = rehearsal.job, rehearsal.notices
-    encoder = Encoder(job.encoding, job.source.picture, job.encoding.new_context(), notices)
+    encoder = Encoder(job.encoding, job.source.picture, job.encoding.opened_context(), notices)
     with NETWORK:
         pipeline = rehearsal.pipeline()
         with Threads() as threads:

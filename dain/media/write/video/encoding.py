@@ -14,6 +14,7 @@ from dain.media.picture import PictureFormat
 from dain.media.planes import Filter, copy_tags
 
 from . import codecs
+from .priority import same_priority
 
 
 class Pacing(NamedTuple):
@@ -56,6 +57,12 @@ class Encoding:
         context.thread_type = av.codec.context.ThreadType.AUTO
         on_card = self.card is not None and codecs.rules(self.codec).is_nvenc
         context.options = ({"gpu": str(self.card)} if on_card else {}) | self.options
+        return context
+
+    def opened_context(self) -> av.VideoCodecContext:
+        context = self.new_context()
+        with same_priority():
+            context.open()
         return context
 
     def new_context(self) -> av.VideoCodecContext:
