@@ -18,8 +18,14 @@ def no_wait() -> None:
 
 
 def can_capture(device: torch.device) -> bool:
-    """A capture needs torch's caching allocator, which people turn off to check memory accesses."""
-    return device.type == "cuda" and os.environ.get("PYTORCH_NO_CUDA_MEMORY_CACHING") != "1"
+    """A capture needs torch's own caching allocator.
+
+    People turn it off to check memory accesses, and ComfyUI swaps it for cudaMallocAsync. That one counts every
+    thread's allocations as part of a capture, so the threads that copy frames would break it.
+    """
+    if device.type != "cuda" or os.environ.get("PYTORCH_NO_CUDA_MEMORY_CACHING") == "1":
+        return False
+    return torch.cuda.get_allocator_backend() == "native"
 
 
 def _side_stream(device: torch.device) -> torch.cuda.Stream:

@@ -11,6 +11,7 @@ from torch.autograd import forward_ad
 
 import dain
 from dain.models import Interpolator, Splat
+from dain.models.graphs import can_capture
 from dain.models.network import kernels
 from dain.models.network.common.frames import FrameRing
 from dain.models.network.motion.fused import FusedMotion
@@ -203,8 +204,18 @@ def test_a_pair_gives_the_same_bits_whatever_came_before(restless_network, pictu
     assert torch.equal(results[0], results[1]) and torch.equal(results[0], results[2])
 
 
+@pytest.mark.parametrize(("backend", "captures"), [("native", True), ("cudaMallocAsync", False)])
+def test_graphs_are_captured_only_under_torchs_own_allocator(monkeypatch, backend, captures):
+    monkeypatch.delenv("PYTORCH_NO_CUDA_MEMORY_CACHING", raising=False)
+    monkeypatch.setattr(torch.cuda, "get_allocator_backend", lambda: backend)
+    assert can_capture(torch.device("cuda")) == captures
+
+
 @pytest.mark.gpu
-def test_a_stream_works_without_the_caching_allocator():
+@pytest.mark.parametrize(
+    "variable", [{"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}, {"PYTORCH_CUDA_ALLOC_CONF": "backend:cudaMallocAsync"}]
+)
+def test_a_stream_works_without_the_caching_allocator(variable):
     """torch reads the variable only once, so another process is needed."""
     script = """
 import dain, torch
@@ -213,8 +224,7 @@ for _ in range(3):
     stream.push(frame)
 assert all(torch.equal(stream.render(0.5), frame) for _ in range(3))
 """
-    environment = os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
-    subprocess.run([sys.executable, "-c", script], env=environment, cwd=Path(__file__).parents[2], check=True)
+    subprocess.run([sys.executable, "-c", script], env=os.environ | variable, cwd=Path(__file__).parents[2], check=True)
 
 
 def test_each_frame_is_encoded_once_and_each_pair_estimated_once(restless_network, picture, monkeypatch):
