@@ -34,10 +34,10 @@ def _side_stream(device: torch.device) -> torch.cuda.Stream:
 
 
 class Replayer:
-    """Where graphs cannot be captured, or `replays` is off, it simply runs what it is given."""
+    """Where graphs cannot be captured, it simply runs what it is given. With `captures` off it makes no new graph."""
 
-    def __init__(self, device: torch.device, replays: bool = True) -> None:
-        self._device, self._replays = device, replays and can_capture(device)
+    def __init__(self, device: torch.device) -> None:
+        self._device, self._can_capture, self.captures = device, can_capture(device), True
         self._warm: set[str] = set()
         self._graphs: dict[tuple[str, int], torch.cuda.CUDAGraph] = {}
         self._branches: list[torch.cuda.Stream] = []
@@ -53,13 +53,14 @@ class Replayer:
             step(slot)
             return
         with torch.cuda.device(self._device):
-            if step.__name__ not in self._warm or not self._replays:
+            key = step.__name__, slot
+            if key not in self._graphs and step.__name__ in self._warm and self._can_capture and self.captures:
+                self._graphs[key] = self._capture(step, slot)
+            if key in self._graphs:
+                self._graphs[key].replay()
+            else:
                 self._run_joined(step, slot)
                 self._warm.add(step.__name__)
-                return
-            if (step.__name__, slot) not in self._graphs:
-                self._graphs[step.__name__, slot] = self._capture(step, slot)
-            self._graphs[step.__name__, slot].replay()
 
     @contextlib.contextmanager
     def branch(self) -> Iterator[Join]:

@@ -1,14 +1,17 @@
 """The default network, in the sizes `fast` and `fine`, and its draft renderer `splat`."""
 
 import itertools
+from collections.abc import Callable
+from typing import Self
 
 import torch
 from torch import Tensor
 
 from dain.models.base import FrameStream, Interpolator, check_pair, check_stream_options
 from dain.models.layers import upsample
+from dain.models.network.calls import drop_workspaces, fused_call
 from dain.models.network.config import NetworkSize
-from dain.models.network.kernels import LIBRARY, has_amx, has_bfloat16_vectors, uses_tensor_cores
+from dain.models.network.kernels import LIBRARY, has_amx, has_bfloat16_vectors
 from dain.models.network.layout import CELL
 from dain.models.network.light.plain import find_tone_curves
 from dain.models.network.motion.background import background_flow
@@ -21,8 +24,8 @@ from dain.models.network.tracking.drawing import draw_tracks
 from dain.models.network.tracking.tracks import Witness, find_tracks
 from dain_ops.runtime.torch_internals import autograd_is_watching, is_transformed
 
-# On a CPU and on a GPU. For smaller frames, laying out the weights and buffers costs more than one call saves.
-_FEWEST_PIXELS_TO_FUSE = 256 * 256, 1280 * 720
+# The kernels take one pair at a time, so a batch of smaller frames is quicker in the plain form.
+_FEWEST_PIXELS_TO_FUSE = 128 * 128
 
 
 class MotionInterpolator(Interpolator[EncodedFrame, PairMotion]):
@@ -42,29 +45,29 @@ class MotionInterpolator(Interpolator[EncodedFrame, PairMotion]):
         return full_size_flow_and_depth(motion)
 
     def forward(self, frame0: Tensor, frame1: Tensor, t: float | Tensor = 0.5) -> Tensor:
-        if not self._gains_by_fusing(frame0, frame1, t):
+        if not self._may_fuse(frame0, frame1, t) or "render" not in (stages := self._fusable_stages()).names:
             return super().forward(frame0, frame1, t)
         check_pair(frame0, frame1, t)
-        # Nothing is kept between calls, so the weights may change, and threads may share the model.
-        dtype = torch.float16 if uses_tensor_cores(frame0.device, torch.float16) else torch.float32
-        stream = NetworkStream(self, self._fusable_stages(), 1.0, False, dtype, replays=False)
-        result = torch.empty_like(frame0, memory_format=torch.contiguous_format)
-        for index, time in enumerate(_times(t, frame0).flatten().tolist()):
-            stream.push(frame0[index, None].float())
-            stream.push(frame1[index, None].float())
-            result[index] = stream.render(time)[0]
-        return result.clamp_(0, 1)
+        return fused_call(self, stages, frame0, frame1, t)
 
-    def _gains_by_fusing(self, frame0: Tensor, frame1: Tensor, t: float | Tensor) -> bool:
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """Whoever moves a model off a device wants its memory there back."""
+        device = next(self.parameters()).device
+        super()._apply(fn, recurse)
+        if next(self.parameters()).device != device:
+            drop_workspaces(self)
+        return self
+
+    def _may_fuse(self, frame0: Tensor, frame1: Tensor, t: float | Tensor) -> bool:
         weight = next(self.parameters())
-        if _is_being_traced(weight.device) or type(frame0) is not Tensor or frame0.device != weight.device:
+        if _is_being_traced(weight.device) or type(frame0) is not Tensor:
             return False
-        if weight.dtype != torch.float32 or frame0.shape[-2:].numel() < _FEWEST_PIXELS_TO_FUSE[weight.is_cuda]:
+        if frame0.device != weight.device or frame1.device != weight.device:
+            return False
+        if weight.dtype != torch.float32 or frame0.shape[-2:].numel() < _FEWEST_PIXELS_TO_FUSE:
             return False
         tensors = [each for each in (frame0, frame1, t, *self.parameters()) if isinstance(each, Tensor)]
-        if autograd_is_watching(tensors) or is_transformed(tensors):
-            return False
-        return "render" in self._fusable_stages().names and LIBRARY.is_native(weight.device)
+        return not autograd_is_watching(tensors) and not is_transformed(tensors) and LIBRARY.is_native(weight.device)
 
     @property
     def precisions(self) -> tuple[str, ...]:

@@ -30,7 +30,7 @@ _FEWEST_PIXELS_TO_PACK = 3840 * 1600
 
 
 @contextlib.contextmanager
-def _plain_tensors() -> Iterator[None]:
+def plain_tensors() -> Iterator[None]:
     """Buffers outlive a call, so they must not depend on the caller's inference or autocast mode."""
     with torch.inference_mode(False), torch.no_grad(), contextlib.ExitStack() as stack:
         for device_type in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
@@ -38,10 +38,22 @@ def _plain_tensors() -> Iterator[None]:
         yield
 
 
+def check_size(shape: torch.Size) -> None:
+    if shape[2] * shape[3] > _MOST_PIXELS:
+        raise ValueError(f"a frame of {shape[3]}x{shape[2]} has more pixels than the limit of 16384x16384")
+
+
 class FusableStages(NamedTuple):
     names: tuple[str, ...]  # the first few of encode, estimate and render
     motion: MotionStage
     rendering: RenderStage | None  # None for `splat`
+
+    def renderer(
+        self, motion: FusedMotion, curves: bool, dtype: torch.dtype, result: Tensor
+    ) -> FusedRendering | FusedSplat:
+        if self.rendering is None:
+            return FusedSplat(motion, result)
+        return FusedRendering(self.rendering, motion, curves, dtype, result)
 
 
 class NetworkStream(FrameStream):
@@ -52,19 +64,12 @@ class NetworkStream(FrameStream):
     """
 
     def __init__(
-        self,
-        model: Interpolator,
-        fusable: FusableStages,
-        scale: float,
-        curves: bool,
-        dtype: torch.dtype,
-        replays: bool = True,
+        self, model: Interpolator, fusable: FusableStages, scale: float, curves: bool, dtype: torch.dtype
     ) -> None:
         super().__init__(model)
         self._device = next(model.parameters()).device
         self._stages, self._dtype = fusable, dtype
         self.fused = fusable.names if LIBRARY.is_native(self._device) else ()
-        self._replays = replays
         self._shrink, self._curves, self._slots = round(1 / scale), curves, 3 if curves else 2
         self._pushed = self._estimated = 0
         self._lent: Tensor | None = None
@@ -80,25 +85,19 @@ class NetworkStream(FrameStream):
     def _prepare(self, shape: torch.Size) -> None:
         if self._lent is not None:
             check_stream_frame(self._lent, shape, self._device)
-        if shape[2] * shape[3] > _MOST_PIXELS:
-            raise ValueError(f"a frame of {shape[3]}x{shape[2]} has more pixels than the limit of 16384x16384")
+        check_size(shape)
         if self.fused:
-            self._replayer = Replayer(self._device, self._replays)
+            self._replayer = Replayer(self._device)
             is_large = shape[2:].numel() >= _FEWEST_PIXELS_TO_PACK
             packs = is_large and shape[1] == 3 and self._shrink > 1 and "render" in self.fused
             ring = FrameRing(shape, self._device, stored_type(self._dtype), self._slots, self._shrink, packs)
             self._fused_motion = FusedMotion(self._stages.motion, ring, self._replayer, tracks=self._curves)
         if "render" in self.fused:
             result = ring.new_buffer(*shape) if self._lent is None else self._lent
-            if self._stages.rendering is None:
-                self._splat = FusedSplat(self._fused_motion, result)
-            else:
-                self._rendering = FusedRendering(
-                    self._stages.rendering, self._fused_motion, self._curves, self._dtype, result
-                )
+            self._renderer = self._stages.renderer(self._fused_motion, self._curves, self._dtype, result)
         self._shape = shape
 
-    @_plain_tensors()
+    @plain_tensors()
     def push(self, frame: Tensor) -> None:
         check_stream_frame(frame, self._shape, self._device)
         if self._shape is None:
@@ -138,16 +137,12 @@ class NetworkStream(FrameStream):
             raise ValueError(f"this window has {2 + len(intervals)} frames, but only {self._pushed} were pushed")
         return self._render(t, before, after)
 
-    @_plain_tensors()
+    @plain_tensors()
     def _render(self, t: float, before: float | None, after: float | None) -> Tensor:
         self._estimate()
         slot = (self._pushed - (1 if after is None else 2)) % self._slots
         if "render" in self.fused:
-            if self._stages.rendering is None:
-                return self._splat.render(slot, t)
-            self._rendering.set_moment(t, before, after)
-            self._replayer.run(self._rendering.render, slot)
-            return self._rendering.result
+            return self._renderer.render(slot, t, before, after)
         motion = self._plain_motion(slot)._replace(
             before=None if before is None else self._neighbour((slot - 1) % self._slots, before),
             after=None if after is None else self._neighbour((slot + 1) % self._slots, after),

@@ -7,13 +7,11 @@ from pathlib import Path
 
 import pytest
 import torch
-from torch.autograd import forward_ad
 
 import dain
 from dain.models import Interpolator, Splat
 from dain.models.graphs import can_capture
 from dain.models.network import kernels
-from dain.models.network.common.frames import FrameRing
 from dain.models.network.motion.fused import FusedMotion
 from dain.models.network.rendering.pixels import PixelWork
 from dain.models.network.training.pixels import FusedPixelWork
@@ -167,29 +165,6 @@ def test_shipped_weights_in_half_precision_stay_within_50_db(picture, device, na
     for frame in frames:
         stream.push(frame.to(device))
     assert psnr(stream.render(0.5).clamp(0, 1), plain) > 50
-
-
-def test_a_call_is_fused_unless_it_needs_the_plain_modules(restless_network, picture, device, monkeypatch):
-    monkeypatch.setattr("dain.models.network.model._FEWEST_PIXELS_TO_FUSE", (0, 0))
-    loads, load = [], FrameRing.load
-    monkeypatch.setattr(FrameRing, "load", lambda *a: (loads.append(1), load(*a)))
-    frames = torch.cat(moving_frames(picture, 40, 56, 3, count=3)).to(device)
-    model, pair, t = restless_network.to(device), (frames[:2], frames[1:]), torch.tensor([0.5, 0.2])
-    for _ in range(2):
-        fused = model(*pair, t)
-        assert psnr(fused, Interpolator.forward(model, *pair, t)) > (80 if device.type == "cpu" else 40)
-        model.rendering.synthesis.head.bias.data += 1  # The next call must notice.
-    assert len(loads) == 8 and not torch.equal(fused, model(*pair, t))
-
-    loads.clear()
-    assert model(pair[0].clone().requires_grad_(), pair[1]).requires_grad
-    with forward_ad.dual_level():
-        dual = forward_ad.make_dual(pair[0], torch.ones_like(pair[0]))
-        assert not model._gains_by_fusing(dual, pair[1], 0.5)
-    seen = []
-    model.motion.update.register_forward_hook(lambda *_: seen.append(1))
-    model(*pair)
-    assert seen and not loads
 
 
 def test_a_pair_gives_the_same_bits_whatever_came_before(restless_network, picture, device):

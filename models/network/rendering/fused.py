@@ -28,7 +28,7 @@ class FusedRendering:
     def __init__(
         self, stage: RenderStage, motion: FusedMotion, curves: bool, dtype: torch.dtype, result: Tensor
     ) -> None:
-        self.result, self._result = result, Planes(result, motion.ring.channels, motion.ring.size)
+        self._result = Planes(result, motion.ring.channels, motion.ring.size)
         self._motion, self._holding, self._curves = motion, stage.holding, curves
         self._depth_power, self._light = stage.depth_power, FusedLight(motion.ring)
         like, cells, floats = motion.features, motion.ring.cells, motion.ring.seen
@@ -46,15 +46,16 @@ class FusedRendering:
         self._time, self._intervals = self._moment[:1], self._moment[1:]
         self._last_moment = [0.0, 0.0, 0.0]
 
-    def set_moment(self, t: float, before: float | None, after: float | None) -> None:
+    def render(self, slot: int, t: float, before: float | None, after: float | None) -> Tensor:
         moment = [t, before or 0.0, after or 0.0]
         for index, value in enumerate(moment):
             if value != self._last_moment[index]:
                 self._moment[index].fill_(value)
         self._last_moment = moment
+        self._motion.replayer.run(self._render, slot)
+        return self._result.values
 
-    def render(self, slot: int) -> None:
-        """Writes the frame at the moment that was set to `result`."""
+    def _render(self, slot: int) -> None:
         eighth, quarter, half, time = self._eighth, self._quarter, self._half, self._time
         motion, like, tracking = self._motion, half.input.values, self._motion.tracking
         frames = motion.ring.seen_pair(slot), self._conditions(slot, 1)

@@ -16,8 +16,8 @@ class FusedSplat:
         self._flows = Planes(buffer(2, 2, padded.height, padded.width), 2, padded)
         self._result = Planes(result, channels, motion.ring.size)
 
-    def render(self, slot: int, t: float) -> Tensor:
-        """The op takes t as a number, so this is no CUDA graph."""
+    def render(self, slot: int, t: float, before: float | None, after: float | None) -> Tensor:
+        """Its paths are straight. The op takes t as a number, so this is no CUDA graph."""
         motion, pictures, flows = self._motion, self._pictures, self._flows
         like, frames, state = motion.features, motion.ring.pair(slot), (motion.states[slot], motion.ring.cells)
         launch(
