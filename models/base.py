@@ -52,6 +52,9 @@ class Interpolator(nn.Module, ABC, Generic[Encoded, Motion]):
         motion = self.estimate(self.encode(frame0), self.encode(frame1))
         return self.render(motion, t).clamp(0, 1).to(frame0.dtype)
 
+    def compile_ahead(self, device: torch.device) -> None:
+        """Told that it will soon run on `device`, a model may start to compile kernels in other threads."""
+
     def stream(self, *, scale: float = 1.0, curves: bool = False, precision: str | None = None) -> "FrameStream":
         """The fastest way to run this model over consecutive frames of one size.
 

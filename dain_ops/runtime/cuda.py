@@ -10,9 +10,7 @@ from typing import Any
 
 import torch
 
-from . import nvrtc
 from .errors import KernelError
-from .sources import Source
 from .torch_internals import current_stream
 
 _MAX_DYNAMIC_SHARED_BYTES = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
@@ -77,32 +75,29 @@ def shared_memory_limit(device_index: int) -> int:
     return int(properties.shared_memory_per_block_optin)
 
 
-def describe(device_index: int) -> str:
-    """Says how kernels reach this device, or raises KernelError with the reason that they cannot."""
+def check_driver(device_index: int) -> None:
     _primary_context(device_index)
-    return f"compiled by NVRTC {nvrtc.version()} for {nvrtc.target_for(architecture(device_index))}"
 
 
 @functools.cache
-def _module(source: Source, defines: tuple[str, ...], device_index: int) -> ctypes.c_void_p:
-    image = nvrtc.compile_cached(source, architecture(device_index), defines)
+def _module(image: bytes, device_index: int) -> ctypes.c_void_p:
     module = ctypes.c_void_p()
     with _on_device(device_index):
         _call("cuModuleLoadData", ctypes.byref(module), image)
     return module
 
 
-class CudaFunction:
-    """One kernel, compiled with one set of defines, on one device."""
+class Function:
+    """One kernel of a compiled file, on one device."""
 
-    def __init__(self, source: Source, name: str, defines: tuple[str, ...], device_index: int) -> None:
+    def __init__(self, image: bytes, name: str, device_index: int) -> None:
         self._device_index = device_index
         self._context = _primary_context(device_index)
         self._name = name
         self._get_context, self._launch_kernel = _driver().cuCtxGetCurrent, _driver().cuLaunchKernelEx
         self._handle = ctypes.c_void_p()
         self._shared_limit = _DEFAULT_SHARED_BYTES
-        module = _module(source, defines, device_index)
+        module = _module(image, device_index)
         with _on_device(device_index):
             _call("cuModuleGetFunction", ctypes.byref(self._handle), module, name.encode())
 

@@ -1,11 +1,13 @@
 """A library of kernels: which back end serves a device, and one way to launch on either."""
 
+import contextlib
 import functools
 import os
 import struct
 import threading
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from types import NoneType
@@ -13,7 +15,7 @@ from typing import Any, Literal, NamedTuple
 
 import torch
 
-from . import cuda
+from . import gpu
 from .cpu import CpuLibrary
 from .errors import KernelError, ReferenceBackendWarning
 from .recording import RECORDING
@@ -42,15 +44,32 @@ class BackendStatus:
     reason: str
 
 
+_CHOSEN_BACKEND: ContextVar[str | None] = ContextVar("backend", default=None)
+
+
+@contextlib.contextmanager
+def using_backend(name: str) -> Iterator[None]:
+    """Stands in for DAIN_OPS_BACKEND, in this thread alone."""
+    token = _CHOSEN_BACKEND.set(name)
+    try:
+        yield
+    finally:
+        _CHOSEN_BACKEND.reset(token)
+
+
 def requested_backend() -> str:
-    requested = os.environ.get("DAIN_OPS_BACKEND") or "auto"
+    requested = _CHOSEN_BACKEND.get() or os.environ.get("DAIN_OPS_BACKEND") or "auto"
     if requested not in ("auto", "native", "reference"):
         raise KernelError(f"DAIN_OPS_BACKEND must be auto, native or reference, not {requested!r}")
     return requested
 
 
+def _index(device: torch.device) -> int:
+    return torch.cuda.current_device() if device.index is None else device.index
+
+
 class KernelLibrary:
-    """The kernels under one package folder. Its .cpp files form the CPU library; NVRTC compiles any file on demand."""
+    """The kernels under one package folder. Its .cpp files form the CPU library. A GPU compiles any file on demand."""
 
     def __init__(self, root: Path) -> None:
         self.root = root
@@ -78,8 +97,7 @@ class KernelLibrary:
             if device.type == "cpu":
                 return BackendStatus("cpu", f"loaded from {self.cpu().path}")
             if device.type == "cuda" and torch.version.hip is None:
-                index = torch.cuda.current_device() if device.index is None else device.index
-                return BackendStatus("cuda", cuda.describe(index))
+                return BackendStatus("cuda", gpu.describe(_index(device)))
         except KernelError as error:
             return BackendStatus("reference", str(error))
         return BackendStatus("reference", "native kernels exist only for CPUs and NVIDIA GPUs")
@@ -97,12 +115,12 @@ class KernelLibrary:
             warnings.warn(message, ReferenceBackendWarning, stacklevel=2)
         return False
 
-    def source(self, name: str) -> Source:
+    def source(self, name: str, ending: str = "") -> Source:
         """The file at this path from the root, such as "warp/warp.cpp"."""
-        return Source(self.root, name)
+        return Source(self.root, name, ending)
 
     def kernel(self, source: str, name: str) -> "Kernel":
-        """The kernel `name`. `source` is the file that NVRTC compiles for it."""
+        """The kernel `name`. `source` is the file that is compiled for it on a GPU."""
         return Kernel(self, self.source(source), name)
 
 
@@ -157,7 +175,7 @@ class Kernel:
         self._library = library
         self.source = source
         self.name = name
-        self._cuda_functions: dict[tuple[object, ...], cuda.CudaFunction] = {}
+        self._gpu_functions: dict[tuple[object, ...], gpu.Function] = {}
 
     def __call__(
         self,
@@ -178,7 +196,7 @@ class Kernel:
             _launch(functools.partial(self._library.cpu().launch, symbol), arguments, extent, whole_planes)
             return
         grid, block, packed_extent = _grid_for(*extent)
-        _launch(functools.partial(self._cuda_function(like, defines).launch, grid, block, 0), arguments, packed_extent)
+        _launch(functools.partial(self._gpu_function(like, defines).launch, grid, block, 0), arguments, packed_extent)
 
     def launch_blocks(
         self,
@@ -191,17 +209,21 @@ class Kernel:
     ) -> None:
         """Runs a CUDA-only `extern "C" __global__` function, whose one parameter is the struct of arguments."""
         if all(grid):
-            _launch(functools.partial(self._cuda_function(like, defines).launch, grid, block, shared_bytes), arguments)
+            _launch(functools.partial(self._gpu_function(like, defines).launch, grid, block, shared_bytes), arguments)
 
-    def load(self, like: torch.Tensor, defines: Defines | None = None) -> None:
-        """Compiles and loads it for a GPU ahead of its first launch. Several threads may do so at once."""
-        self._cuda_function(like, defines)
+    def compile_ahead(self, device: torch.device, dtype: torch.dtype, defines: Defines | None = None) -> None:
+        """Starts to compile it for a GPU, in another thread. Its first launch waits for that."""
+        gpu.compile_ahead(self._build(_index(device), dtype, defines))
 
-    def _cuda_function(self, like: torch.Tensor, defines: Defines | None) -> cuda.CudaFunction:
+    def _build(self, device_index: int, dtype: torch.dtype, defines: Defines | None) -> gpu.Build:
+        settings = {"SCALAR": CUDA_TYPE_NAMES[dtype], **(defines or {})}
+        options = tuple(f"{name}={value}" for name, value in settings.items())
+        return gpu.Build(self.source, gpu.architecture(device_index), options)
+
+    def _gpu_function(self, like: torch.Tensor, defines: Defines | None) -> gpu.Function:
         key = (like.get_device(), like.dtype, *(defines.items() if defines else ()))
-        function = self._cuda_functions.get(key)
+        function = self._gpu_functions.get(key)
         if function is None:
-            settings = {"SCALAR": CUDA_TYPE_NAMES[like.dtype], **(defines or {})}
-            options = tuple(f"{name}={value}" for name, value in settings.items())
-            function = self._cuda_functions[key] = cuda.CudaFunction(self.source, self.name, options, like.get_device())
+            build = self._build(like.get_device(), like.dtype, defines)
+            function = self._gpu_functions[key] = gpu.load(build, self.name, like.get_device())
         return function

@@ -23,10 +23,11 @@ _CPU_FLAGS = (
 
 
 class Source(NamedTuple):
-    """A file that NVRTC compiles."""
+    """A file that is compiled for a GPU, and any code that follows it."""
 
     root: Path
     name: str
+    ending: str = ""
 
 
 @functools.cache

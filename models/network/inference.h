@@ -1,4 +1,4 @@
-// Every kernel of a stream, for one compilation.
+// Every kernel of a stream, for the CPU's build.
 #pragma once
 
 #include "motion/background.h"
@@ -9,7 +9,3 @@
 #include "stillness/lines.h"
 #include "stillness/overlays.h"
 #include "tracking/tracks.h"
-
-#if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 750
-#include "motion/matching.h"
-#endif

@@ -11,32 +11,58 @@ from torch import Tensor
 
 from dain.models.network.layout import GPU_TEAM
 from dain_ops.runtime import Kernel, KernelLibrary
+from dain_ops.runtime.gpu import is_nvidia
+from dain_ops.runtime.sources import Source, source_files
 from dain_ops.runtime.torch_internals import claim_amx
 
 LIBRARY = KernelLibrary(Path(__file__).parent)
-# Each includes the headers before it, so one compilation serves all the kernels of inference or of training.
-SOURCE, TRAINING_SOURCE = "inference.h", "training/pixels.h"
-SEARCH_SOURCE = "search/keys.h"  # The plain network uses this one alone.
-# These run in the convolutions' type during training, so they compile apart.
-LAYERS_SOURCE = "training/layers.h"
+_DECLARATION = re.compile(r"^(FUSED|FRAME)_KERNEL\((\w+),", re.MULTILINE)
 # These cards have the instructions for tensor cores, but not the hardware. The T4 has both.
 _SMALL_TURING = re.compile(r"GTX 16|\bT\d{3,4}\b|\bMX ?\d|CMP 30HX")
 
 
 @functools.cache
-def _kernel(name: str, source: str) -> Kernel:
-    return LIBRARY.kernel(source, name)
+def gpu_sources() -> dict[str, Source]:
+    """What a GPU compiles for each kernel: its header's own kernels, with those for packed frames apart.
+
+    One build of them all would keep one core busy for five seconds, and a build of each would mostly parse headers.
+    """
+    sources = {}
+    for header, code in source_files(LIBRARY.root).items():
+        declared = _DECLARATION.findall(code.decode())
+        for names in [name for _, name in declared], [f"{name}_packed" for kind, name in declared if kind == "FRAME"]:
+            sources |= dict.fromkeys(names, LIBRARY.source(header, " ".join(f"COMPILE({name})" for name in names)))
+    return sources
 
 
-def launch(
-    name: str, like: Tensor, extent: tuple[int, ...], *, source: str = SOURCE, whole_planes: bool = False, **fields: Any
-) -> None:
+@functools.cache
+def _kernel(name: str) -> Kernel:
+    return Kernel(LIBRARY, gpu_sources().get(name, LIBRARY.source("cpu.cpp")), name)
+
+
+def compile_ahead(device: torch.device, dtype: torch.dtype, shrinks: bool = False, packs: bool = False) -> None:
+    """On a GPU, starts to compile a stream's kernels side by side. Any other is compiled at its first launch."""
+    if device.type != "cuda" or LIBRARY.status(device).backend == "reference":
+        return
+    is_needed = {
+        "rendering/finish.h": not shrinks,
+        "rendering/enlarged.h": shrinks,
+        "motion/matching.h": uses_tensor_cores(device, dtype),
+    }
+    for name, source in gpu_sources().items():
+        if source.name.startswith(("training/", "splat/")) or (name.endswith("_packed") and not packs):
+            continue
+        if is_needed.get(source.name, True):
+            _kernel(name).compile_ahead(device, dtype)
+
+
+def launch(name: str, like: Tensor, extent: tuple[int, ...], *, whole_planes: bool = False, **fields: Any) -> None:
     """Runs a kernel for the device and type of `like`, over (width, height) or (width, height, depth).
 
     `fields` are those of its struct, in their order. A tuple stands for a struct within it.
     """
     width, height, depth = (*extent, 1)[:3]
-    _kernel(name, source)(like, (width, height, depth), *_flattened(fields.values()), whole_planes=whole_planes)
+    _kernel(name)(like, (width, height, depth), *_flattened(fields.values()), whole_planes=whole_planes)
 
 
 def team_extent(like: Tensor, columns: int, rows: int, batch: int = 1) -> tuple[int, int, int]:
@@ -54,7 +80,7 @@ def _flattened(fields: Iterable[Any]) -> Iterator[Any]:
 
 def uses_tensor_cores(device: torch.device, activations: torch.dtype) -> bool:
     """Whether the kernels for them apply."""
-    if device.type != "cuda" or activations != torch.float16:
+    if not is_nvidia(device) or activations != torch.float16:
         return False
     generation = torch.cuda.get_device_capability(device)
     return generation > (7, 5) or (

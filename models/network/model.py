@@ -11,7 +11,7 @@ from dain.models.base import FrameStream, Interpolator, check_pair, check_stream
 from dain.models.layers import upsample
 from dain.models.network.calls import drop_workspaces, fused_call
 from dain.models.network.config import NetworkSize
-from dain.models.network.kernels import LIBRARY, has_amx, has_bfloat16_vectors
+from dain.models.network.kernels import LIBRARY, compile_ahead, has_amx, has_bfloat16_vectors
 from dain.models.network.layout import CELL
 from dain.models.network.light.plain import find_tone_curves
 from dain.models.network.motion.background import background_flow
@@ -83,6 +83,10 @@ class MotionInterpolator(Interpolator[EncodedFrame, PairMotion]):
         ):
             return "bfloat16", "float32"
         return ("float32",)
+
+    def compile_ahead(self, device: torch.device) -> None:
+        if "render" in self._fusable_stages().names:
+            compile_ahead(device, torch.float16)
 
     def stream(self, *, scale: float = 1.0, curves: bool = False, precision: str | None = None) -> FrameStream:
         check_stream_options(self, scale, curves, precision)

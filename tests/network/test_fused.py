@@ -11,11 +11,9 @@ import torch
 import dain
 from dain.models import Interpolator, Splat
 from dain.models.graphs import can_capture
-from dain.models.network import kernels
 from dain.models.network.motion.fused import FusedMotion
 from dain.models.network.rendering.pixels import PixelWork
 from dain.models.network.training.pixels import FusedPixelWork
-from dain_ops.runtime import nvrtc
 
 
 def psnr(a, b):
@@ -239,8 +237,3 @@ def test_misuse_is_named(restless_network):
     stream.push(torch.rand(1, 3, 16, 16))
     with pytest.raises(ValueError, match="t must"):
         stream.render(1.5)
-
-
-@pytest.mark.parametrize(("source", "scalar"), [(kernels.SOURCE, "float16"), (kernels.TRAINING_SOURCE, "float")])
-def test_kernels_compile_for_gpus(architecture, source, scalar):
-    assert b"finish" in nvrtc.compile_source(kernels.LIBRARY.source(source), architecture, (f"SCALAR={scalar}",))

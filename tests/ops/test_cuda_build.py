@@ -6,7 +6,7 @@ import pytest
 from op_case import DAMAGES, collect
 
 from dain_ops.registration import KERNELS
-from dain_ops.runtime import KernelError, cache, nvrtc
+from dain_ops.runtime import KernelError, cache, gpu, nvrtc
 from dain_ops.runtime.sources import Source, source_files
 
 BUILDS = collect("CUDA_BUILDS")
@@ -55,19 +55,20 @@ def test_a_compile_error_shows_the_log(architecture, tmp_path):
 def test_the_cache_follows_the_defines(architecture, tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path)
     source = KERNELS.source("common/sums.cu")
-    single, double = (nvrtc.compile_cached(source, architecture, (f"SCALAR={name}",)) for name in ("float", "double"))
-    assert single != double
+    single, double = (gpu.Build(source, architecture, (f"SCALAR={name}",)) for name in ("float", "double"))
+    image = gpu.compile_cached(single)
+    assert gpu.compile_cached(double) != image
     monkeypatch.setattr(nvrtc, "compile_source", None)
-    assert nvrtc.compile_cached(source, architecture, ("SCALAR=float",)) == single
+    assert gpu.compile_cached(single) == image
 
 
 @pytest.mark.parametrize("damage", DAMAGES)
 @on_one_card
 def test_a_damaged_cubin_is_compiled_again(architecture, tmp_path, monkeypatch, damage):
     monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path)
-    build = (KERNELS.source("common/sums.cu"), architecture, ("SCALAR=float",))
-    whole = nvrtc.compile_cached(*build)
+    build = gpu.Build(KERNELS.source("common/sums.cu"), architecture, ("SCALAR=float",))
+    whole = gpu.compile_cached(build)
     (entry,) = tmp_path.iterdir()
     entry.write_bytes(DAMAGES[damage](whole))
-    assert nvrtc.compile_cached(*build) == whole
+    assert gpu.compile_cached(build) == whole
     assert entry.read_bytes() == whole

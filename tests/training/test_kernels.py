@@ -7,7 +7,6 @@ import torch
 
 from dain.models import SIZES, Network
 from dain.models.layers import Block
-from dain.models.network import kernels
 from dain.models.network.paths import plain as paths
 from dain.models.network.training.layers import Refine, with_fused_blocks
 from dain.training.batches import Batch
@@ -167,14 +166,5 @@ def test_wild_poses_spoil_only_their_own_scene(device, value):
     assert frames[0].isfinite().all() and frames[0].std() > 0.1
 
 
-@pytest.mark.parametrize(
-    ("source", "scalar", "name"),
-    [
-        (kernels.LIBRARY.source(kernels.LAYERS_SOURCE), "float", b"relu_gradient"),
-        (kernels.LIBRARY.source(kernels.LAYERS_SOURCE), "bfloat16", b"relu_gradient"),
-        (measures.LAPLACIAN.source, "float", b"laplacian"),
-    ],
-    ids=["layers in float", "layers in bfloat16", "measures"],
-)
-def test_the_kernels_compile_for_gpus(architecture, source, scalar, name):
-    assert name in nvrtc.compile_source(source, architecture, (f"SCALAR={scalar}",))
+def test_the_kernels_compile_for_gpus(architecture):
+    assert b"laplacian" in nvrtc.compile_source(measures.LAPLACIAN.source, architecture, ("SCALAR=float",))

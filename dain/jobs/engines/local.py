@@ -31,6 +31,7 @@ class Engine:
     model_name = ""  # If the caller asked for a shipped model by its name.
 
     def __init__(self, model: Interpolator, device: torch.device) -> None:
+        model.compile_ahead(device)
         self._model = model
         self._device = device
         self._worker: PlacedModel | None = None

@@ -1,5 +1,6 @@
 """Whether a device computes a model correctly in its fastest precision. Some GTX 16 cards give NaN in float16."""
 
+import contextlib
 import weakref
 
 import torch
@@ -8,9 +9,10 @@ from torch import Tensor
 from dain.errors import one_line
 from dain.models import Interpolator
 from dain.notices import Notices
+from dain_ops.runtime.library import using_backend
 
 from .model_settings import ModelSettings
-from .placement import is_out_of_memory
+from .placement import CPU, is_out_of_memory, on_device
 
 LEAST_DECIBELS = 50
 
@@ -36,7 +38,7 @@ def choose_precision(model: Interpolator, device: torch.device, asked: str | Non
 
 
 def _fault(model: Interpolator, device: torch.device) -> str | None:
-    expected = trial_frame(model, device, "float32")
+    expected = _float32_frame(model, device)
     try:
         found = trial_frame(model, device, model.precisions[0])
     except RuntimeError as error:
@@ -47,6 +49,14 @@ def _fault(model: Interpolator, device: torch.device) -> str | None:
         return "gives NaN"
     decibels = float(-10 * (found - expected).square().mean().log10())
     return f"has {decibels:.0f} dB against float32, and needs {LEAST_DECIBELS}" if decibels < LEAST_DECIBELS else None
+
+
+def _float32_frame(model: Interpolator, device: torch.device) -> Tensor:
+    """A GPU would have to compile its kernels again for float32, so plain PyTorch on the CPU stands in for it."""
+    if device != CPU:
+        with contextlib.suppress(Exception), using_backend("reference"):  # A user's own stage may need the GPU.
+            return trial_frame(on_device(model, CPU), CPU, "float32")
+    return trial_frame(model, device, "float32")
 
 
 def trial_frame(model: Interpolator, device: torch.device, precision: str) -> Tensor:

@@ -5,12 +5,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from dain.models.network.common.structs import Layer, Layers
+from dain_ops.runtime.gpu import is_nvidia
 
 
 def convolve_relu(x: Tensor, weight: Tensor, bias: Tensor, stride: int, skip: Tensor | None = None) -> Tensor:
-    """The ReLU of a convolution plus `skip`. On a GPU it is one kernel, with no gradient."""
+    """The ReLU of a convolution plus `skip`. On NVIDIA's cards it is one kernel, with no gradient."""
     geometry = [stride] * 2, [weight.shape[-1] // 2] * 2, [1, 1], 1
-    if not x.is_cuda:
+    if not is_nvidia(x.device):
         result = F.conv2d(x, weight, bias, *geometry)
         return (result if skip is None else result.add_(skip)).relu_()
     if skip is None:

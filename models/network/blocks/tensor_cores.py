@@ -1,10 +1,8 @@
 """A Block on tensor cores, by a kernel that keeps a residual pair on the chip (tiled_block.h)."""
 
-import functools
 import itertools
 import math
 from collections.abc import Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
 import torch
@@ -42,17 +40,6 @@ class Tile(NamedTuple):
 TILES = {32: [Tile(1, 4, 4)], 64: [Tile(1, 4, 2), Tile(1, 4, 4)], 96: [Tile(1, 3, 4), Tile(2, 2, 6)]}
 
 
-@functools.cache
-def _compilers() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(thread_name_prefix="nvrtc")
-
-
-@functools.cache
-def _loading(device: torch.device, *defines: tuple[str, int]) -> Future[None]:
-    """A model needs some twenty builds of a second each, so on a first run they go side by side."""
-    return _compilers().submit(KERNEL.load, torch.empty(0, dtype=torch.float16, device=device), dict(defines))
-
-
 def pack(weight: Tensor) -> Tensor:
     """A layer's weights in the order that the lanes load them: by output group, 16 inputs, column, row and lane."""
     outputs, inputs, side, _ = weight.shape
@@ -78,13 +65,9 @@ class TiledPair:
         ends = {"STEM_SIDE": self._stem_side, "HAS_HEAD": int(self._has_head)}
         return {**channels, **ends, "STRIPS": tile.strips, "BANDS": tile.bands, "ROWS": tile.rows}
 
-    def loading(self, tile: Tile) -> Future[None]:
-        return _loading(self._weights.device, *self.defines(tile).items())
-
     def __call__(self, cells: Tensor, tile: Tile, rows: int, columns: int) -> Tensor:
         batch, input_rows, input_columns, _ = cells.shape[-4:]
         result = cells.new_empty(batch, rows, columns, self._outputs)
-        self.loading(tile).exception()  # This only waits. After a failure, the launch tries again and raises.
         KERNEL.launch_blocks(
             cells,
             tile.grid(batch, rows, columns),
@@ -118,7 +101,7 @@ class TiledBlock:
         )
         self._pairs = tiled_pairs(layers)
         for pair, tile in itertools.product(self._pairs, self._tiles):
-            pair.loading(tile)
+            KERNEL.compile_ahead(layers.stem.weight.device, torch.float16, pair.defines(tile))
 
     def __call__(self, cells: Tensor) -> Tensor:
         batch, rows, columns = cells.shape[-4], *(-(-side // self._stride) for side in cells.shape[-3:-1])

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from dain.models.network.common.structs import FramePair, Planes, Size
-from dain.models.network.kernels import launch
+from dain.models.network.kernels import compile_ahead, launch
 from dain.models.network.layout import CELL
 
 
@@ -20,6 +20,7 @@ class FrameRing:
     def __init__(
         self, shape: torch.Size, device: torch.device, dtype: torch.dtype, slots: int, shrink: int, packs: bool
     ) -> None:
+        compile_ahead(device, dtype, shrink > 1, packs)
         self.channels, self.size, self.slots, self.shrink = shape[1], Size(shape[3], shape[2]), slots, shrink
         self.cells = Size(*(-(-side // (CELL * shrink)) for side in self.size))
         self.padded, self.seen_size = self.cells.times(CELL * shrink), self.cells.times(CELL)

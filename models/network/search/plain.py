@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from dain.models.layers import Block, landing_points, outside, slopes, warp
 from dain.models.network.dominant.plain import shift_flows, shift_inputs, shift_priors
-from dain.models.network.kernels import LIBRARY, SEARCH_SOURCE, launch, team_extent
+from dain.models.network.kernels import LIBRARY, launch, team_extent
 from dain.models.network.layout import (
     CELL,
     DISTANCE_COST,
@@ -113,9 +113,7 @@ def best_matches(levels: Tensor, flow: Tensor) -> Tensor:
     flows = flow.permute(0, 2, 3, 1).float().contiguous()
     matches = flows.new_empty(batch, rows, columns, 4)
     keys, extent = (first, second, (columns, rows), batch // 2), team_extent(flow, columns, rows, batch)
-    launch(
-        "search_widely", matches, extent, source=SEARCH_SOURCE, keys=keys, flows=flows, flow_channels=2, matches=matches
-    )
+    launch("search_widely", matches, extent, keys=keys, flows=flows, flow_channels=2, matches=matches)
     return matches.permute(0, 3, 1, 2)
 
 

@@ -11,12 +11,11 @@ from torch.nn import functional as F
 
 from dain.models.layers import Block
 from dain.models.network.blocks.library import convolve_relu
-from dain.models.network.kernels import LAYERS_SOURCE, LIBRARY, launch
+from dain.models.network.kernels import LIBRARY, launch
 from dain.models.network.layout import LANES_IN_A_ROW, PATH_CHANNELS, REFINEMENT_CHANNELS, VECTOR
 
 Module = TypeVar("Module", bound=nn.Module)
 _LANES = 1 << 16  # Enough to fill a GPU, and few enough that their partial sums cost little.
-_launch = functools.partial(launch, source=LAYERS_SOURCE)
 
 
 def with_fused_blocks(module: Module, dtype: torch.dtype) -> Module:
@@ -117,7 +116,7 @@ class _Body(torch.autograd.Function):
         for index in reversed(range(count)):
             x, result, weight = activations[index], activations[index + 1], weights[index]
             inner, ends_pair = torch.empty_like(result), index % 2 == 0
-            _launch(
+            launch(
                 "relu_gradient",
                 result,
                 extent,
@@ -153,9 +152,7 @@ class Refine(torch.autograd.Function):
         context.extent = (2 * columns, 2 * rows, batch)
         fine = paths.new_empty(batch, PATH_CHANNELS, 2 * rows, 2 * columns)
         hidden = prediction.new_empty(batch, 2 * rows, 2 * columns, channels - REFINEMENT_CHANNELS)
-        _launch(
-            "refine_batch", prediction, context.extent, refining=context.refining, fine=_planar(fine), hidden=hidden
-        )
+        launch("refine_batch", prediction, context.extent, refining=context.refining, fine=_planar(fine), hidden=hidden)
         return fine, hidden.permute(0, 3, 1, 2)
 
     @staticmethod
@@ -163,7 +160,7 @@ class Refine(torch.autograd.Function):
         (paths, columns, rows), prediction, *_ = context.refining
         of_paths, of_prediction, fine = torch.empty_like(paths), torch.empty_like(prediction), _planar(of_fine)
         weights = paths.new_empty(len(paths), 9, 2 * rows, 2 * columns)
-        _launch(
+        launch(
             "prediction_gradient",
             prediction,
             context.extent,
@@ -174,5 +171,5 @@ class Refine(torch.autograd.Function):
             weights=weights,
         )
         extent = (columns, rows, len(paths))
-        _launch("coarse_gradient", prediction, extent, of_fine=fine, weights=weights, of_coarse=_planar(of_paths))
+        launch("coarse_gradient", prediction, extent, of_fine=fine, weights=weights, of_coarse=_planar(of_paths))
         return of_paths, of_prediction, None

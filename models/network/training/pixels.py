@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from dain.models.network.common.structs import Conditions, FramePair, Paths, Planes, Prediction, Size, Synthesis
-from dain.models.network.kernels import LIBRARY, TRAINING_SOURCE, launch
+from dain.models.network.kernels import LIBRARY, launch
 from dain.models.network.layout import CELL, DEPARTURE_INPUTS, HOLDING_INPUTS, PIXEL_OUTPUTS, QUAD_INPUTS, SETTING_AT
 from dain.models.network.motion.plain import PairMotion
 from dain.models.network.rendering.pixels import Draft, PixelWork, in_view_weight
@@ -36,7 +36,7 @@ class FusedPixelWork(PixelWork):
         self.frozen = (motion.frozen.reshape(-1, 8) * bits).sum(1, dtype=torch.uint8)
 
     def launch(self, name: str, size: Size, **fields: Any) -> None:
-        launch(name, self.time, (*size, self.batch), source=TRAINING_SOURCE, **fields)
+        launch(name, self.time, (*size, self.batch), **fields)
 
     def planes(self, pictures: Tensor) -> Planes:
         return Planes(pictures.contiguous(), self.channels, self.size)
