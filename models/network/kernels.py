@@ -27,7 +27,7 @@ def gpu_sources() -> dict[str, Source]:
 
     One build of them all would keep one core busy for five seconds, and a build of each would mostly parse headers.
     """
-    sources = {}
+    sources: dict[str, Source] = {}
     for header, code in source_files(LIBRARY.root).items():
         declared = _DECLARATION.findall(code.decode())
         for names in [name for _, name in declared], [f"{name}_packed" for kind, name in declared if kind == "FRAME"]:
