@@ -198,7 +198,7 @@ class ContainerMuxer(Muxer):
         packet.stream, packet.time_base = self._stream, self._time_base
         # The picture goes first. While FFmpeg waits for VP9's next one, it would keep all the sound of a still.
         spacers = self._sink.spacers.after(packet) if self._sink.spacers else []
-        self._output.mux(packet)
+        (self._sink.send_raw_frame if self._sink.takes_raw_frames else self._output.mux)(packet)
         self._remux(time)
         self._output.mux(spacers)
         self._sink.send()

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
+import av
 from av.container import OutputContainer
 
 from dain.errors import DainError
@@ -35,6 +36,7 @@ class Sink:
         self._matroska: MatroskaAdditions | None = None
         self._mp4: Mp4Additions | None = None
         self.spacers: Spacers | None = None  # If the muxer writes any.
+        self.takes_raw_frames = False  # It does once the header of a y4m stream has passed through `send`.
         self._unsent: list[bytes] = []
         self._descriptor: int | None = None
         # Pipes are written from Python, where Ctrl-C can end a wait for a reader that has stalled.
@@ -58,10 +60,19 @@ class Sink:
         if self._descriptor is None or not self._unsent or not self._complete_unsent_header():
             return
         for chunk in self.spacers.cut_from(b"".join(self._unsent)) if self.spacers else self._unsent:
-            rest = memoryview(chunk)
-            while rest:
-                rest = rest[os.write(self._descriptor, rest) :]
+            self._write(memoryview(chunk))
         self._unsent.clear()
+        self.takes_raw_frames = self._container == Y4M
+
+    def send_raw_frame(self, packet: av.Packet) -> None:
+        """Writes it as the y4m muxer would, which hands each frame to Python in a hundred copied pieces."""
+        self._write(memoryview(b"FRAME\n"))
+        self._write(memoryview(packet))
+
+    def _write(self, rest: memoryview) -> None:
+        assert self._descriptor is not None
+        while rest:
+            rest = rest[os.write(self._descriptor, rest) :]
 
     def finish(self) -> None:
         """After the muxer has closed, since it writes a file's header a second time."""
