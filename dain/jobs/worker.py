@@ -12,7 +12,7 @@ import numpy as np
 
 from dain.errors import DainError
 from dain.media.picture import PictureFormat
-from dain.media.planes import empty_frame, plane_views
+from dain.media.planes import copy_tags, empty_frame, plane_views
 from dain.media.write.muxer import Muxer
 from dain.media.write.video.encoder import Encoder
 from dain.notices import Notices
@@ -29,12 +29,16 @@ from .results import Tally
 
 Rendered = tuple[Step, av.VideoFrame | None]
 
+# The encoders that can outrun a copy. Each takes its own as it gets the frame, and needs no padding around the planes.
+_COPYING_ENCODERS = ("rawvideo", "libx264", "h264_nvenc", "hevc_nvenc", "av1_nvenc")
+
 
 def job_pipeline(job: Job, placed: PlacedModel, notices: Notices) -> Pipeline[av.VideoFrame]:
     source = job.source
     gpu = placed.device.index if placed.device.type == "cuda" and job.settings.hardware_codecs else None
     footage = footage_of(source, notices, gpu)
-    keep, has_times = functools.partial(frame_of, source.picture), not job.encoding.container.has_constant_rate
+    keep = functools.partial(_shared_frame if _only_reads_frames(job) else frame_of, source.picture)
+    has_times = not job.encoding.container.has_constant_rate
     settings = dataclasses.replace(job.settings, cuts=False) if source.is_pair else job.settings
     return Pipeline(footage, job.timeline, settings, placed, keep, notices, may_drop=has_times)
 
@@ -46,6 +50,23 @@ def frame_of(picture: PictureFormat, planes: Sequence[np.ndarray]) -> av.VideoFr
     """
     frame = empty_frame(picture)
     copy_planes(plane_views(frame, picture.layout), planes)
+    return frame
+
+
+def _only_reads_frames(job: Job) -> bool:
+    """Filters may write into a frame, or read past its end."""
+    encoding = job.encoding
+    is_converted = encoding.filters or encoding.colour_space or job.source.picture.is_linear
+    return encoding.codec in _COPYING_ENCODERS and not is_converted
+
+
+def _shared_frame(picture: PictureFormat, planes: Sequence[np.ndarray]) -> av.VideoFrame:
+    """Like `frame_of`, but with no copy wherever PyAV can take the planes as they lie."""
+    is_plain = all(plane.flags.writeable and plane.strides[0] >= plane.strides[1] == plane.itemsize for plane in planes)
+    if not is_plain or picture.width % 2 or picture.height % 2 or picture.layout.depth > 16:
+        return frame_of(picture, planes)
+    frame = av.VideoFrame.from_dlpack(tuple(planes), picture.layout.name)
+    copy_tags(picture, frame)
     return frame
 
 

@@ -1,5 +1,7 @@
 """Moves packed frames between host and device. On CUDA the copies run beside the network, on streams of their own."""
 
+import contextlib
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -57,6 +59,10 @@ class Copier:
     def __init__(self, device: torch.device) -> None:
         self._device = device
 
+    def computing(self) -> contextlib.AbstractContextManager[object]:
+        """Work on the device, and the copies that go with it, must be queued in this block."""
+        return contextlib.nullcontext()
+
     def upload(self, packed: Tensor) -> Tensor:
         """Copies it to the device, in time for the work that is queued next."""
         return packed.to(self._device)
@@ -65,14 +71,35 @@ class Copier:
         """Starts a copy to the host, which runs after the work that is queued so far."""
         return Copy(packed.to("cpu", copy=True))
 
+    def hand_over(self, packed: Tensor) -> Copy:
+        """Like `download`, but the copy stays on the device."""
+        return Copy(packed.clone())
+
+
+@functools.cache
+def _cuda_streams(device: torch.device) -> list[torch.cuda.Stream]:
+    """The same three for every job, because torch keeps freed memory for the stream that had it."""
+    # torch has a small pool of streams for each priority. The network's graphs are captured at the other priority,
+    # so these cannot be the same streams.
+    return [torch.cuda.Stream(device, priority=0) for _ in range(3)]
+
+
+def _waiter(stream: torch.cuda.Stream) -> Callable[[], None]:
+    reached = torch.cuda.Event(blocking=True)  # Sleeping, not spinning, leaves the core to the encoder.
+    reached.record(stream)
+    return reached.synchronize
+
 
 class _CudaCopier(Copier):
+    """The network has a stream of its own too. So reading a value on the caller's does not wait for all its frames."""
+
     def __init__(self, device: torch.device) -> None:
         super().__init__(device)
-        self._compute = torch.cuda.current_stream(device)
-        # torch has a small pool of streams for each priority. The network's graphs are captured at the other priority,
-        # so these cannot be the same streams.
-        self._up, self._down = (torch.cuda.Stream(device, priority=0) for _ in range(2))
+        self._compute, self._up, self._down = _cuda_streams(device)
+
+    def computing(self) -> contextlib.AbstractContextManager[object]:
+        self._compute.wait_stream(torch.cuda.current_stream(self._device))
+        return torch.cuda.stream(self._compute)
 
     def upload(self, packed: Tensor) -> Tensor:
         with torch.cuda.stream(self._up):
@@ -85,9 +112,16 @@ class _CudaCopier(Copier):
         self._down.wait_stream(self._compute)
         with torch.cuda.stream(self._down):
             copy = packed.to("cpu", non_blocking=True)  # That puts it in pinned memory.
-        copied = torch.cuda.Event(blocking=True)  # Sleeping, not spinning, leaves the core to the encoder.
-        copied.record(self._down)
-        return Copy(copy, copied.synchronize)
+        return Copy(copy, _waiter(self._down))
+
+    def hand_over(self, packed: Tensor) -> Copy:
+        copy, computed = packed.clone(), _waiter(self._compute)
+
+        def wait() -> None:
+            computed()
+            copy.record_stream(torch.cuda.current_stream(self._device))
+
+        return Copy(copy, wait)
 
 
 def open_copier(device: torch.device) -> Copier:

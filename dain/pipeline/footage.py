@@ -1,6 +1,5 @@
 """What the pipeline needs of its input, be that a file, a pipe or arrays."""
 
-import functools
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
@@ -26,6 +25,7 @@ class Planes:
         self.arrays = arrays
         self._layout = layout
         self._still_areas = still_areas
+        self._thumbnail: thumbnails.Thumbnail | None = None
         self.pinned: Tensor | None = None
 
     def pin(self) -> None:
@@ -33,13 +33,15 @@ class Planes:
         if self.pinned is None:
             self.pinned, self.arrays = pack(self.arrays, self._layout.dtype, pinned=True)
 
-    @functools.cached_property
+    @property
     def thumbnail(self) -> thumbnails.Thumbnail:
-        layout = self._layout
-        whole = thumbnails.thumbnail_of_planes(
-            self._for_thumbnail(), layout.peak, layout.family == "rgb", shrink_planes
-        )
-        return self._still_areas.hide(whole) if self._still_areas else whole
+        # Not a cached_property, which in Python 3.11 runs for only one picture at a time.
+        if self._thumbnail is None:
+            whole = thumbnails.thumbnail_of_planes(
+                self._for_thumbnail(), self._layout.peak, self._layout.family == "rgb", shrink_planes
+            )
+            self._thumbnail = self._still_areas.hide(whole) if self._still_areas else whole
+        return self._thumbnail
 
     def equals(self, other: "Planes") -> bool:
         # A few rows settle it for nearly every pair.

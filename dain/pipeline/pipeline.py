@@ -30,7 +30,8 @@ from .looping import laps, laps_of_pipe
 from .shutter import Shutter
 from .steps import Step, plan_steps, sharp_moment
 from .still_areas import StillAreas
-from .threads import Threads, inline, lazy_map
+from .tensors import TensorPlanes
+from .threads import Threads, inline, lazy_map, parallel_map, read_ahead
 
 Frame = TypeVar("Frame")
 PairTest = Callable[[Planes, Planes], bool]
@@ -38,6 +39,7 @@ PairTest = Callable[[Planes, Planes], bool]
 # Each queue holds about this many pixels, and at most this many frames. A blurred frame's step holds on to many
 # source frames.
 _QUEUED_PIXELS, _MAX_QUEUED, _MAX_QUEUED_WITH_BLUR = 6 * 1920 * 1080, 6, 2
+_READ_AHEAD = 3  # Frames, where the caller's own thread reads them.
 _LONGEST_CURVED_SECONDS, _LONGEST_CURVED_FRAMES = Fraction(1, 2), 2
 
 
@@ -58,21 +60,22 @@ class Pipeline(Generic[Frame]):
     ) -> Iterator[tuple[Step, Frame | None]]:
         """The output of the source frames that start in since..until. It does not depend on where that stretch lies.
 
-        With `threads`, the stages run ahead in threads of their own. Otherwise all run in the caller's, on demand.
+        With `threads`, the stages run ahead in threads of their own. Otherwise the footage is read, and the network
+        runs, in the caller's thread.
         """
         since = self.footage.first if since is None else since
         prefetch = threads.prefetch if threads else inline
         if self._is_live:
             arrivals = prefetch("decode", map(stamp, self.source_frames(since)), 1, True)
             return lazy_map(self.copy_out, LiveRun(self).render(arrivals))
-        # The two lightest stages get threads only beside a GPU: a CPU gains nothing, and each thread holds two frames.
-        light = inline if self.placed.device.type == "cpu" else prefetch
-        frames = prefetch("decode", self.source_frames(since - self._lookback), self._depth, self.footage.end is None)
-        if threads:
-            frames = light("prepare", map(self._prepared, frames), self._depth)
-        steps = prefetch("cuts", self.steps(self.spans(frames), since, until), self._depth)
-        rendered = prefetch("network", self.generate(steps), self._depth)
-        return light("copy out", lazy_map(self.copy_out, rendered), self._depth)
+        frames, depth, may_stall = self.source_frames(since - self._lookback), self._depth, self.footage.end is None
+        if not self._uses_pools:
+            steps = self.steps(self.spans(prefetch("decode", frames, depth, may_stall)), since, until)
+            return lazy_map(self.copy_out, prefetch("network", self.generate(prefetch("cuts", steps, depth)), depth))
+        ahead, lead = (prefetch, depth) if threads else (read_ahead, min(depth, _READ_AHEAD))
+        frames = parallel_map(self._prepared, frames, lambda started: ahead("decode", started, lead, may_stall))
+        rendered = self.generate(prefetch("cuts", self.steps(self.spans(frames), since, until), depth))
+        return parallel_map(self.copy_out, rendered, lambda started: ahead("network", started, lead))
 
     def source_frames(self, since: Fraction) -> Iterator[SourceFrame[Planes]]:
         footage = self.footage
@@ -144,7 +147,7 @@ class Pipeline(Generic[Frame]):
             except RuntimeError as error:
                 if not is_out_of_memory(error):  # The renderer meets that too, and reports what it does about it.
                     raise
-        if self.settings.cuts:
+        if self.settings.cuts or self.settings.dedup or self._curves:
             _ = frame.picture.thumbnail
         return frame
 
@@ -172,6 +175,11 @@ class Pipeline(Generic[Frame]):
     def _is_live(self) -> bool:
         """A file can wait, so it takes the usual way."""
         return self.settings.live and self.footage.end is None
+
+    @property
+    def _uses_pools(self) -> bool:
+        """One core cannot pass over a whole frame in the time that a GPU takes to make one. Tensors need no core."""
+        return self.placed.device.type != "cpu" and self.footage.planes is not TensorPlanes
 
     @property
     def _depth(self) -> int:

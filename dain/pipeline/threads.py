@@ -4,6 +4,7 @@ import collections
 import contextlib
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple, Self, TypeVar
 
 from dain.cancellation import check_cancelled
@@ -12,6 +13,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _POLL_SECONDS = 0.05
+_POOL_THREADS = 3
 
 
 class _Finished(NamedTuple):
@@ -85,6 +87,34 @@ class Threads:
 def inline(name: str, items: Iterable[Item], depth: int, may_stall: bool = False) -> Iterator[Item]:
     """Stands in for `Threads.prefetch` where a stage runs in its consumer's thread."""
     return iter(items)
+
+
+def read_ahead(name: str, items: Iterable[Item], depth: int, may_stall: bool = False) -> Iterator[Item]:
+    """Like `inline`, but it keeps up to `depth` items ahead of its consumer."""
+    waiting: collections.deque[Item] = collections.deque()
+    with closing(items):
+        for item in items:
+            waiting.append(item)
+            if len(waiting) > depth:
+                yield waiting.popleft()
+    while waiting:
+        yield waiting.popleft()
+
+
+def parallel_map(
+    function: Callable[[Item], Result],
+    items: Iterable[Item],
+    ahead: Callable[[Iterable[Future[Result]]], Iterator[Future[Result]]],
+) -> Iterator[Result]:
+    """Like `lazy_map`, but in a pool of threads. `ahead` reads the items early, which starts their calls."""
+    pool = ThreadPoolExecutor(_POOL_THREADS, "dain pool")
+    started = ahead(lazy_map(lambda item: pool.submit(function, item), items))
+
+    def results() -> Iterator[Result]:
+        with pool:
+            yield from lazy_map(Future.result, started)
+
+    return results()
 
 
 def lazy_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

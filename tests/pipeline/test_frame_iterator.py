@@ -1,3 +1,4 @@
+import functools
 import gc
 import itertools
 import threading
@@ -11,7 +12,7 @@ from PIL import Image
 
 import dain
 from dain.options import check_options
-from dain.pipeline.threads import Threads
+from dain.pipeline.threads import Threads, parallel_map, read_ahead
 from tests.pipeline.doubles import CrossFade, pan, psnr, texture
 
 
@@ -310,3 +311,19 @@ def test_threads_pass_on_errors_and_end():
         seen.extend(threads.prefetch("double", (2 * item for item in threads.prefetch("source", failing(), 2)), 2))
     assert seen == [0, 2, 4, 6, 8]
     assert not [thread for thread in threading.enumerate() if thread.name in ("dain endless", "dain double")]
+
+
+@pytest.mark.parametrize("in_own_thread", [False, True])
+def test_a_parallel_map_overlaps_its_calls_and_keeps_their_order_and_errors(in_own_thread):
+    both, source, seen = threading.Barrier(2, timeout=10), itertools.count(), []
+
+    def double(item):
+        if item < 2:
+            both.wait()
+        return 2 * item if item != 9 else {}["broken"]
+
+    with pytest.raises(KeyError, match="broken"), Threads() as threads:
+        ahead = functools.partial(threads.prefetch if in_own_thread else read_ahead, "source", depth=3)
+        seen.extend(parallel_map(double, source, ahead))
+    assert seen == list(range(0, 18, 2)) and next(source) <= 14
+    assert not [thread for thread in threading.enumerate() if thread.name.startswith("dain pool")]

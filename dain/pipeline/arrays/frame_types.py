@@ -2,8 +2,9 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Literal, NamedTuple, cast
+from typing import Any, Literal, NamedTuple
 
+import cv2
 import numpy as np
 import torch
 from PIL import Image
@@ -22,7 +23,6 @@ _PLAIN_MODES = ("L", "I;16", "F", "RGB", "RGBA")
 _TYPES = ("uint8", "uint16", "float32")  # Other floats are converted to float32, and back.
 # Sharp resizing and VAEs overshoot 0..1 a little. Anything further out is on another scale, such as -1..1.
 _MAX_OVERSHOOT = 0.25
-_GBRA_OF_RGBA, _RGBA_OF_GBRA = (1, 2, 0, 3), (2, 0, 1, 3)
 
 
 class FrameType(NamedTuple):
@@ -42,13 +42,22 @@ def frame_type_of(example: Pixels, channels_first: bool | None, on_host: bool) -
     shape: Sequence[int] = getattr(example, "shape", ())
     if channels_first is None:
         channels_first = len(shape) == 3 and shape[0] in CHANNEL_COUNTS and shape[2] not in CHANNEL_COUNTS
-    if not channels_first or len(shape) < 3:  # PIL's images, and grey ones, have no such axis.
-        return _channels_last_type_of(example, on_host)
-    plain = _channels_last_type_of(_channels_to_end(example, 0), on_host)
-    return plain._replace(
-        split=lambda pixels, index: plain.split(_channels_to_end(pixels, index), index),
-        join=lambda planes: _channels_to_front(plain.join(planes)),
-    )
+    channels_first = channels_first and len(shape) >= 3  # PIL's images, and grey ones, have no such axis.
+    axis = 0 if channels_first else 2 if len(shape) >= 3 else None
+    plain, has_overshoot = _unclipped_type_of(example, axis, on_host), False
+
+    def split(pixels: Pixels, index: int) -> Any:
+        nonlocal has_overshoot
+        planes = plain.split(_channels_to_end(pixels, index) if channels_first else pixels, index)
+        has_overshoot |= _overshoots(planes, index)
+        return planes
+
+    def join(planes: Any) -> Pixels:
+        if has_overshoot:  # New frames lie in 0..1. A source frame that kept its overshoot would flicker against them.
+            planes = planes.clip(0, 1) if isinstance(planes, Tensor) else [plane.clip(0, 1) for plane in planes]
+        return plain.join(planes)
+
+    return plain._replace(split=split, join=join)
 
 
 def _channels_to_end(pixels: Any, index: int) -> Pixels:
@@ -58,51 +67,29 @@ def _channels_to_end(pixels: Any, index: int) -> Pixels:
     return pixels.permute(1, 2, 0) if isinstance(pixels, Tensor) else pixels.transpose(1, 2, 0)
 
 
-def _channels_to_front(pixels: Any) -> Pixels:
-    if isinstance(pixels, Tensor):
-        return pixels.permute(2, 0, 1).contiguous()
-    return np.ascontiguousarray(pixels.transpose(2, 0, 1))
-
-
-def _channels_last_type_of(example: Pixels, on_host: bool) -> FrameType:
-    plain, has_overshoot = _unclipped_type_of(example, on_host), False
-
-    def split(pixels: Pixels, index: int) -> Any:
-        nonlocal has_overshoot
-        planes = plain.split(pixels, index)
-        has_overshoot |= _overshoots(planes, index)
-        return planes
-
-    def join(planes: Any) -> Pixels:
-        # New frames lie in 0..1. A source frame that kept its overshoot would flicker against them.
-        return plain.join([plane.clip(0, 1) for plane in planes] if has_overshoot else planes)
-
-    return plain._replace(split=split, join=join)
-
-
-def _unclipped_type_of(example: Pixels, on_host: bool) -> FrameType:
-    if isinstance(example, np.ndarray | Tensor) and example.shape[2:] == (1,):
-        grey = _unclipped_type_of(example[..., 0], on_host)
-        return grey._replace(join=lambda planes: cast(Tensor, grey.join(planes))[..., None])
+def _unclipped_type_of(example: Pixels, axis: int | None, on_host: bool) -> FrameType:
+    """`axis` is where the results have their channels. With None, they have such an axis only if they need one."""
+    join = functools.partial(_join_array, axis)
     if isinstance(example, Image.Image):
-        return FrameType(_split_array, lambda planes: Image.fromarray(_join_array(planes)))
+        return FrameType(_split_array, lambda planes: Image.fromarray(join(planes)))
     if isinstance(example, np.ndarray) and example.dtype.kind == "f":
         array_type = example.dtype.name
-        return FrameType(_split_array, lambda planes: _join_array(planes).astype(array_type, copy=False))
+        return FrameType(_split_array, lambda planes: join(planes).astype(array_type, copy=False))
     if not isinstance(example, Tensor):
-        return FrameType(_split_array, _join_array)
+        return FrameType(_split_array, join)
     device, dtype = example.device, example.dtype
     if on_host:
-        return FrameType(_split_array, lambda planes: torch.from_numpy(_join_array(planes)).to(dtype).to(device))
+        return FrameType(_split_array, lambda planes: torch.from_numpy(join(planes)).to(dtype).to(device))
     return FrameType(
-        functools.partial(_split_tensor, device), functools.partial(_join_tensor, device, dtype), TensorPlanes
+        functools.partial(_split_tensor, device), functools.partial(_join_tensor, axis, device, dtype), TensorPlanes
     )
 
 
 def format_of(planes: Any) -> PictureFormat:
-    height, width = planes[0].shape
+    first = planes[0]
+    height, width = first.shape
     family: Literal["gray", "rgb"] = "gray" if len(planes) == 1 else "rgb"
-    return PictureFormat(width, height, Layout(family, 8 * planes[0].itemsize, alpha=len(planes) == 4))
+    return PictureFormat(width, height, Layout(family, 8 * first.itemsize, alpha=len(planes) == 4))
 
 
 def _check(pixels: np.ndarray | Tensor, index: int) -> None:
@@ -116,11 +103,12 @@ def _check(pixels: np.ndarray | Tensor, index: int) -> None:
 
 
 def _overshoots(planes: Any, index: int) -> bool:
-    parts = [planes] if isinstance(planes, Tensor) else planes
-    if parts[0].itemsize < 4:
+    if isinstance(planes, Tensor) and planes.is_floating_point():
+        low, high = torch.stack(planes.aminmax()).tolist()
+    elif planes[0].itemsize == 4:
+        low, high = np.min([plane.min() for plane in planes]), np.max([plane.max() for plane in planes])
+    else:
         return False
-    extremes = np.array([(float(part.min()), float(part.max())) for part in parts])
-    low, high = extremes.min(), extremes.max()
     if not -_MAX_OVERSHOOT <= low <= high <= 1 + _MAX_OVERSHOOT:
         raise InputError(f"frame {index} must hold floats in 0..1, but spans {low:g} to {high:g}; scale or clip it")
     return bool(low < 0 or high > 1)
@@ -141,34 +129,36 @@ def _as_array(pixels: Pixels, index: int) -> np.ndarray:
     raise TypeError(f"frame {index} must be a NumPy array, a tensor or a PIL image, not {type(pixels).__name__}")
 
 
-def _channels(pixels: Any) -> list[Any]:
-    if pixels.ndim == 2 or pixels.shape[2] == 1:
-        return [pixels.reshape(pixels.shape[:2])]
-    return [pixels[..., channel] for channel in _GBRA_OF_RGBA[: pixels.shape[2]]]
-
-
 def _split_array(given: Pixels, index: int) -> list[np.ndarray]:
     pixels = _as_array(given, index)
     _check(pixels, index)
-    return [channel.astype(pixels.dtype.name, order="C") for channel in _channels(pixels)]
+    pixels = np.atleast_3d(pixels)
+    if pixels.flags.c_contiguous and pixels.dtype.isnative:  # Several times as fast as NumPy's strided copies.
+        channels = list(cv2.split(pixels))
+    else:
+        channels = [channel.astype(pixels.dtype.name, order="C") for channel in pixels.transpose(2, 0, 1)]
+    return [*channels[1:3], *channels[:1], *channels[3:]]  # From RGBA to GBRA.
 
 
-def _join_array(planes: Sequence[np.ndarray]) -> np.ndarray:
+def _join_array(axis: int | None, planes: Sequence[np.ndarray]) -> np.ndarray:
     if len(planes) == 1:
-        return planes[0].copy()
-    return np.stack([planes[index] for index in _RGBA_OF_GBRA[: len(planes)]], axis=-1)
+        return planes[0].copy() if axis is None else np.stack(planes, axis)
+    channels = [*planes[2:3], *planes[:2], *planes[3:]]
+    return np.stack(channels) if axis == 0 else cv2.merge(channels)
 
 
 def _split_tensor(device: torch.device, given: Pixels, index: int) -> Tensor:
     pixels = given.detach() if isinstance(given, Tensor) else torch.from_numpy(_as_array(given, index).copy())
     pixels = pixels.to(device, torch.float32 if pixels.is_floating_point() else pixels.dtype)
     _check(pixels, index)
-    return torch.stack(_channels(pixels.view(SAMPLE_TYPES[pixels.itemsize]))).contiguous()
+    channels = torch.atleast_3d(pixels).view(SAMPLE_TYPES[pixels.itemsize]).unbind(2)
+    return torch.stack([*channels[1:3], *channels[:1], *channels[3:]]).contiguous()
 
 
-def _join_tensor(device: torch.device, dtype: torch.dtype, planes: Tensor) -> Tensor:
-    if len(planes) == 1:
-        pixels = planes[0].clone()
+def _join_tensor(axis: int | None, device: torch.device, dtype: torch.dtype, planes: Tensor) -> Tensor:
+    channels = planes.unbind()
+    if axis is None and len(channels) == 1:
+        pixels = channels[0].clone()
     else:
-        pixels = torch.stack([planes[index] for index in _RGBA_OF_GBRA[: len(planes)]], dim=-1)
+        pixels = torch.stack([*channels[2:3], *channels[:2], *channels[3:]], 2 if axis is None else axis)
     return (pixels.view(dtype) if dtype == torch.uint16 else pixels.to(dtype)).to(device)

@@ -100,7 +100,8 @@ def _interpolate(
     example = pixels_of(opening[0])
     if follows_frames and (gpu := gpu_of(example)):
         placed = placed._replace(device=resolve_device(gpu))
-    frame_type = frame_type_of(example, channels_first, on_host=settings.fields != "progressive")
+    is_uploaded = placed.device.type != "cpu" and not gpu_of(example)  # Copies of arrays overlap the network's work.
+    frame_type = frame_type_of(example, channels_first, on_host=is_uploaded or settings.fields != "progressive")
     source = source_frames(itertools.chain(opening, frames), settings, frame_type)
     first = next(source)
     rate = settings.input_fps or 1 / (first.end - first.time)

@@ -70,11 +70,12 @@ class RenderSession:
     @torch.no_grad()
     def start(self, moments: tuple[Moment, ...]) -> Copy:
         """Queues the work for one output frame."""
-        rgb = (self._render(moments[0]) if len(moments) == 1 else self._expose(moments)).float().contiguous()
-        buffer = next(self._buffers)
-        self._colours.to_planes(rgb, buffer.packed)
-        torch.sum(rgb, (0, 1, 2, 3), out=buffer.total)
-        return Copy(buffer.whole.clone()) if self._tensors else self._copier.download(buffer.whole)
+        with self._copier.computing():
+            rgb = (self._render(moments[0]) if len(moments) == 1 else self._expose(moments)).float().contiguous()
+            buffer = next(self._buffers)
+            self._colours.to_planes(rgb, buffer.packed)
+            torch.sum(rgb, (0, 1, 2, 3), out=buffer.total)
+            return (self._copier.hand_over if self._tensors else self._copier.download)(buffer.whole)
 
     def finish(self, started: Copy) -> Any:
         """The frame's planes, which are the caller's to keep: arrays on the host, or a (C,H,W) tensor on the device."""
