@@ -50,9 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--no-curves", dest="curves", action="store_false", help="move things on straight paths, from two frames")
     add("--device", default="auto", help="auto (default), cpu, mps, cuda:0, or several: cuda:0,cuda:1")
     add("--ray", metavar="ADDRESS", help="render on the Ray cluster at HOST:PORT, or auto")
-    add(
-        "--segment-seconds", metavar="N", help="seconds of input in each resumable segment (default: about 2000 frames)"
-    )
+    add("--segment-seconds", metavar="N", help="seconds of input in each resumable segment (default: 250-2000 frames)")
 
     add = parser.add_argument_group("encoding").add_argument
     add("--codec", metavar="NAME", help="h264, hevc, av1, vp9, prores, dnxhr, ffv1, or any FFmpeg encoder")

@@ -125,7 +125,7 @@ class JobRun:
         # Each frame of a GIF is stored as a change to the one before.
         if self._job.encoding.container == GIF or self._job.source.identity is None:
             return None
-        starts = self._job.segment_starts(self._engine.workers)
+        starts = self._job.segment_starts(self._engine.workers, self._engine.on_cpu)
         if len(starts) == 1 and self._engine.is_local:
             return None
         return begin(workspace, self._job, self._engine, starts)

@@ -1,3 +1,4 @@
+import dataclasses
 from fractions import Fraction
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from dain.jobs.engines.tasks import plan_tasks
 from dain.jobs.folder.segments import SegmentFolder
 from dain.jobs.planning.inputs import find_inputs
 from dain.jobs.planning.plan import open_source, plan_job
-from dain.media.containers import MP4
+from dain.media.containers import MP4, Y4M
 from dain.media.read.video import file_source
 from dain.notices import Notices
 from dain.options import Settings
@@ -43,3 +44,23 @@ def test_one_worker_decodes_a_long_gop_once(tmp_path, monkeypatch):
     monkeypatch.setattr(file_source, "decode", lambda *given: (frames.append(0) or item for item in decode(*given)))
     assert interpolate(clip(tmp_path / "in.mp4", 1000), None, factor=1, segment_seconds=1).segments == 10
     assert 100 <= len(frames) < 200
+
+
+@pytest.mark.parametrize(
+    ("container", "lines", "factor", "workers", "on_a_gpu", "on_a_cpu"),
+    [
+        (MP4, 1080, 7, 1, 1, 1),
+        (MP4, 1080, 11, 1, 1, 3),
+        (MP4, 2160, 11, 1, 1, 5),
+        (MP4, 360, 41, 1, 3, 3),
+        (MP4, 720, 41, 2, 2, 6),
+        (Y4M, 1080, 41, 1, 1, 3),
+        (Y4M, 1080, 81, 2, 6, 6),
+    ],
+)
+def test_segments_are_shorter_where_they_take_longer(container, lines, factor, workers, on_a_gpu, on_a_cpu, tmp_path):
+    settings = Settings(factor=Fraction(factor))
+    source = open_source(find_inputs(clip(tmp_path / "in.mp4", 10)), settings, Notices())
+    job = plan_job(source, container, settings, (), Notices())
+    source.picture = dataclasses.replace(source.picture, width=lines * 16 // 9, height=lines)
+    assert [len(job.segment_starts(workers, on_cpu)) for on_cpu in (False, True)] == [on_a_gpu, on_a_cpu]

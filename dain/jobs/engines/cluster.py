@@ -71,6 +71,7 @@ class ClusterEngine(Engine):
         # A task that asks for more cores than any node has would wait for ever.
         self._threads = min(torch.get_num_threads(), max(cores))
         self._task_device = "cuda" if gpus else "cpu"
+        self.on_cpu = not gpus
         self.workers = gpus or sum(count // self._threads for count in cores)
         self.name = f"{self._task_device} on Ray"
         resources: Any = {"num_gpus": 1, "num_cpus": 1} if gpus else {"num_cpus": self._threads}

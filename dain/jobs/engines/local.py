@@ -37,6 +37,7 @@ class Engine:
         self._worker: PlacedModel | None = None
         self.name = str(device)
         self.cards = cards_of([device])
+        self.on_cpu = device.type == "cpu"
 
     @functools.cached_property
     def model_identity(self) -> str:

@@ -25,8 +25,10 @@ from .inputs import Inputs
 from .photo_clips import fit_images
 from .reading import prepare_source, stop_time
 
-# Enough to make the extra keyframe and the encoder's restart negligible, and few enough to redo in minutes on a CPU.
-_FRAMES_PER_SEGMENT = 2000
+# A segment holds up to so many of x264's longest GOPs, so that splitting adds hardly a keyframe. On a CPU it holds only
+# about a minute's work.
+_GOP_FRAMES, _GOPS_PER_SEGMENT, _PIXELS_PER_CPU_SEGMENT = 250, 8, 500 * 1920 * 1088
+_UNCOMPRESSED = ("rawvideo", "bmp", "dpx", "v210", "r210", "r10k")
 _MIN_FRAMES_PER_SEGMENT = 48
 _MAX_SEGMENTS = 100_000
 _UNNOTICED_SECONDS = Fraction(1, 10)
@@ -60,7 +62,7 @@ class Job:
         end = source.end if self.stop is None else self.stop
         return max(1, round(timeline.output_length(source.first, end) * timeline.rate))
 
-    def segment_starts(self, workers: int) -> list[Fraction]:
+    def segment_starts(self, workers: int, on_cpu: bool) -> list[Fraction]:
         """Source times that split the job into equal parts, so that each worker gets as many as the next."""
         source, total = self.source, self.frames_total
         if source.end is None or total is None:
@@ -71,10 +73,20 @@ class Job:
             if count > _MAX_SEGMENTS:
                 raise InputError(f"--segment-seconds would make {count} segments, and the limit is {_MAX_SEGMENTS}")
         else:
-            count = workers * max(1, round(total / _FRAMES_PER_SEGMENT / workers))
+            count = self._segment_count(total, workers, on_cpu)
             count = max(1, min(count, total // _MIN_FRAMES_PER_SEGMENT, source.frame_count or 1))
             step = length / count
         return [source.first + index * step for index in range(count)]
+
+    def _segment_count(self, frames: int, workers: int, on_cpu: bool) -> int:
+        gops, picture = _GOPS_PER_SEGMENT, self.source.picture
+        if self.encoding.codec in _UNCOMPRESSED:
+            if workers == 1 and not on_cpu:  # A GPU makes such frames again sooner than a disk stores and joins them.
+                return 1
+        elif on_cpu:
+            gops = max(1, min(gops, _PIXELS_PER_CPU_SEGMENT // (_GOP_FRAMES * picture.width * picture.height)))
+        each = frames / (gops * _GOP_FRAMES * workers)
+        return workers * (math.ceil(each) if each >= 1.5 else 1)
 
 
 def open_source(inputs: Inputs, settings: Settings, notices: Notices, scanner: Scanner = scan_file) -> Source:
