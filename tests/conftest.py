@@ -1,3 +1,4 @@
+import contextlib
 import os
 import signal
 import sys
@@ -6,10 +7,12 @@ import chromium
 import pytest
 import torch
 
-from dain_ops.runtime import KernelError, nvrtc
+from dain_ops.runtime import KernelError, hiprtc, nvrtc
 
 # GeForce GTX 10, GTX 16 and RTX 20, RTX 30, RTX 40, and RTX 50.
 ARCHITECTURES = [61, 75, 86, 89, 120]
+# Radeon RX 7900, of RDNA with 32 lanes, and Instinct MI200, of CDNA with 64.
+AMD_ARCHITECTURES = ["gfx1100", "gfx90a:sramecc+:xnack-"]
 
 
 def pytest_collection_modifyitems(items):
@@ -23,16 +26,19 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.skip(reason="needs a POSIX system"))
 
 
-@pytest.fixture(params=ARCHITECTURES)
+@pytest.fixture(params=[*ARCHITECTURES, *AMD_ARCHITECTURES])
 def architecture(request, monkeypatch):
-    """A generation of cards, with an NVRTC in place that makes machine code for it. No one release knows them all."""
+    """A generation of cards, with a compiler in place that makes machine code for it. No one NVRTC knows them all."""
+    if isinstance(request.param, str):
+        with contextlib.suppress(KernelError):
+            hiprtc.describe(request.param)
+            return request.param
+        (pytest.fail if os.environ.get("ROCM_PATH") else pytest.skip)("needs hipRTC in ROCM_PATH")
     for library in nvrtc.libraries():
         monkeypatch.setattr(nvrtc, "_nvrtc", lambda library=library: library)
-        try:
+        with contextlib.suppress(KernelError):
             if nvrtc.target_for(request.param) == f"sm_{request.param}":
                 return request.param
-        except KernelError:
-            continue
     stop = pytest.fail if os.environ.get("CI") and sys.platform == "linux" else pytest.skip
     stop(f"needs an NVRTC that knows sm_{request.param}")
 

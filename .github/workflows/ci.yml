@@ -23,7 +23,7 @@ env:
 
 jobs:
   checks:
-    name: Lint, types, tests and sanitizer on x86-64 Linux
+    name: Lint, types, tests, sanitizer and the builds for NVIDIA's and AMD's cards, on x86-64 Linux
     runs-on: ubuntu-24.04
     timeout-minutes: 90
     steps:

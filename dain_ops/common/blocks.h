@@ -47,8 +47,12 @@ template <class T> DEVICE T held(T value) { return __shfl_sync(ALL_LANES, value,
 
 // Good to one unit in the last place, in one instruction.
 DEVICE float quick_inverse(float value) {
+#ifdef __HIP__
+    return __builtin_amdgcn_rcpf(value);
+#else
     asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(value));
     return value;
+#endif
 }
 
 // Keeps the loads before it where they are. To save registers the compiler would move each down to its first use.
@@ -57,7 +61,11 @@ DEVICE void finish_fetches() { __syncwarp(); }
 // For a value that nobody reads soon, so that it gives way in the cache.
 template <class T> DEVICE void store_for_later(T* target, T value) {
     static_assert(sizeof(T) == 8, "two words");
+#ifdef __HIP__
+    *target = value;
+#else
     asm volatile("st.global.cs.b64 [%0], %1;" ::"l"(target), "l"(reinterpret_cast<const int64&>(value)) : "memory");
+#endif
 }
 
 DEVICE void prefetch(const void* address) {

@@ -3,6 +3,9 @@
 
 #include "common/blocks.h"
 
+#ifdef __HIP__
+template <class T> DEVICE T* advance(T* base, uint32 count) { return base + count; }
+#else
 template <int BYTES> __constant__ uint32 UNSEEN_SIZE = BYTES;
 
 // base + count, in one multiply-add. Where the compiler sees the size of T, it shifts and adds in two or three steps.
@@ -13,6 +16,7 @@ template <class T> DEVICE T* advance(T* base, uint32 count) {
     __builtin_assume(__isGlobal(base));
     return base;
 }
+#endif
 
 template <class T, int PLANES> struct Planes {
     T* first;

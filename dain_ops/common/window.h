@@ -121,7 +121,9 @@ template <int PLANES> struct Window {
                 }
             return;
         }
+#ifndef __HIP__
         asm volatile("" : "+r"(x), "+r"(y));  // Or a loop around this would hold all these addresses in registers.
+#endif
         UNROLL for (int j = FIRST; j <= LAST; ++j)
             UNROLL for (int i = FIRST; i <= LAST; ++i) {
                 source(pixel_at(x + i, y + j), values);

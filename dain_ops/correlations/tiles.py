@@ -10,7 +10,7 @@ from torch import Tensor
 from ..launching import are_aligned, fits_tile_grids
 from ..registration import KERNELS
 from ..runtime import Kernel
-from ..runtime.cuda import shared_memory_limit
+from ..runtime.gpu import shared_memory_limit
 from .geometry import Axis, Layout
 
 _correlate = KERNELS.kernel("correlations/correlation_tiles.cu", "correlate")

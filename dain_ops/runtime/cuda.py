@@ -70,7 +70,6 @@ def architecture(device_index: int) -> int:
 
 
 def shared_memory_limit(device_index: int) -> int:
-    """The most bytes that one block may ask for."""
     properties: Any = torch.cuda.get_device_properties(device_index)  # torch's stubs lack this field.
     return int(properties.shared_memory_per_block_optin)
 

@@ -92,8 +92,8 @@ def test_the_number_of_threads_changes_no_bit(factor_type):
 
 @pytest.mark.parametrize(("shape", "size"), [(BLOCKS[0], 0), (BLOCKS[1], 0), (BLOCKS[2], -1)])
 def test_tiles_compile_for_cards_with_tensor_cores(architecture, shape, size):
-    if architecture < 75:
-        pytest.skip("these cards use cuDNN")
+    if isinstance(architecture, str) or architecture < 75:
+        pytest.skip("these cards use torch's convolutions")
     block = random_block(*shape)
     stem, *pair = (Layer(each.weight, each.bias) for each in (block.stem, *block.pairs[0].children()))
     launch = TiledPair(stem, pair, None if block.head is None else block.head.weight)

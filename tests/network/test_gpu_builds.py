@@ -5,34 +5,30 @@ import torch
 
 import dain
 from dain.models.network import kernels
-from dain_ops.runtime import BackendStatus, Kernel, gpu, nvrtc
+from dain_ops.runtime import BackendStatus, Kernel, gpu
 from dain_ops.runtime.sources import source_files
 
 # Frames and most activations are float16. Training has float32 in its pixels' kernels, and bfloat16 in its layers'.
 SCALARS = {"training/pixels.h": "float", "training/layers.h": "bfloat16"}
 
 
-def compile_all(compile_source, architecture, has_tensor_cores):
-    """Builds the headers together, which is quicker, and fails unless each kernel is in the result."""
+def test_the_kernels_compile(architecture):
+    """The headers are built together, which is quicker."""
     sources = dict(kernels.gpu_sources())
-    if not has_tensor_cores:
+    if isinstance(architecture, str) or architecture < 75:
         del sources["match_in_warps"]
     for scalar in ("float16", *SCALARS.values()):
         own = {name: source for name, source in sources.items() if SCALARS.get(source.name, "float16") == scalar}
         ending = "\n".join(f'#include "{each.name}"\n{each.ending}' for each in dict.fromkeys(own.values()))
-        image = compile_source(kernels.LIBRARY.source("kernel.h", ending), architecture, (f"SCALAR={scalar}",))
+        image = gpu.compile_source(kernels.LIBRARY.source("kernel.h", ending), architecture, (f"SCALAR={scalar}",))
         assert own and all(f"{name}\0".encode() in image for name in own)
-
-
-def test_the_kernels_compile_for_nvidia(architecture):
-    compile_all(nvrtc.compile_source, architecture, has_tensor_cores=architecture >= 75)
 
 
 @pytest.mark.parametrize("architecture", [90], indirect=True)
 def test_each_header_compiles_alone_in_float32(architecture):
     for source in dict.fromkeys(kernels.gpu_sources().values()):
         if source.name != "motion/matching.h":
-            assert nvrtc.compile_source(source, architecture, ("SCALAR=float",)).startswith(b"\x7fELF")
+            assert gpu.compile_source(source, architecture, ("SCALAR=float",)).startswith(b"\x7fELF")
 
 
 def test_every_kernel_is_declared_where_its_name_is_found():

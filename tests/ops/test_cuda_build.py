@@ -1,4 +1,4 @@
-"""NVRTC needs no GPU, so every CUDA kernel is compiled here for old, current and new cards."""
+"""NVRTC and hipRTC need no GPU, so every kernel is compiled here for old, current and new cards."""
 
 import re
 
@@ -11,6 +11,7 @@ from dain_ops.runtime.sources import Source, source_files
 
 BUILDS = collect("CUDA_BUILDS")
 SCALARS = {61: "float", 75: "float16", 86: "double", 89: "float", 120: "bfloat16"}
+SCALARS |= {"gfx1100": "float16", "gfx90a:sramecc+:xnack-": "double"}
 on_one_card = pytest.mark.parametrize("architecture", [90], indirect=True)
 
 
@@ -27,7 +28,7 @@ def test_every_cuda_source_has_a_build():
 def test_compiles(source, defines, architecture):
     scalar = SCALARS[architecture].replace("double", "float") if "_tiles" in source else SCALARS[architecture]
     options = tuple(f"{name}={value}" for name, value in {"SCALAR": scalar, **defines}.items())
-    image = nvrtc.compile_source(KERNELS.source(source), architecture, options)
+    image = gpu.compile_source(KERNELS.source(source), architecture, options)
     assert image.startswith(b"\x7fELF")
     names = set(kernel_names(source))
     if source == "correlations/correlation_tiles.cu":  # The tiles that it is given say which kernels it makes.
@@ -36,7 +37,7 @@ def test_compiles(source, defines, architecture):
         else:
             names -= {"correlate", "weighting_backward"}
     for name in names:
-        assert f".text.{name}\0".encode() in image
+        assert (f"{name}.kd\0" if isinstance(architecture, str) else f".text.{name}\0").encode() in image
 
 
 @on_one_card

@@ -15,7 +15,7 @@ from dain.training.losses.objective import objective_for
 from dain.training.losses.perception import Perception
 from dain.training.recipe import default_recipe
 from dain.training.scenes.compositing import Layers, Materials, Poses, composite
-from dain_ops.runtime import nvrtc
+from dain_ops.runtime.gpu import compile_source
 
 gpu = pytest.mark.gpu
 on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=gpu)])
@@ -167,4 +167,4 @@ def test_wild_poses_spoil_only_their_own_scene(device, value):
 
 
 def test_the_kernels_compile_for_gpus(architecture):
-    assert b"laplacian" in nvrtc.compile_source(measures.LAPLACIAN.source, architecture, ("SCALAR=float",))
+    assert b"laplacian" in compile_source(measures.LAPLACIAN.source, architecture, ("SCALAR=float",))

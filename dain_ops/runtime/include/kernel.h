@@ -1,4 +1,4 @@
-// What every kernel file includes. It compiles under NVRTC, which has no system headers, and under GCC or Clang.
+// What every kernel file includes. It compiles under NVRTC and hipRTC, with no system headers, and under GCC or Clang.
 //
 // A kernel is a struct template over its scalar type. Its fields are its arguments, in the order that Python passes
 // them, and each is 8 bytes wide: a pointer (a tensor, or null for None), an int64 or a double.
@@ -26,7 +26,7 @@ template <class T> struct WideOf { typedef float type; };
 template <> struct WideOf<double> { typedef double type; };
 template <class T> using Wide = typename WideOf<T>::type;
 
-#ifdef __CUDACC_RTC__
+#if defined(__CUDACC_RTC__) || defined(__HIP__)
 #include "kernel_cuda.h"
 #else
 #include "kernel_cpu.h"

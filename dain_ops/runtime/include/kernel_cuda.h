@@ -1,18 +1,27 @@
-// The CUDA half of kernel.h. Python defines SCALAR, the one type that this compilation is for.
+// The GPU half of kernel.h. Python defines SCALAR, the one type that this compilation is for.
 #pragma once
 
 #define DEVICE __device__ __forceinline__
 #define UNROLL _Pragma("unroll")
 
+#ifdef __HIP__
+#include "kernel_hip.h"
+#endif
+
 struct float16 {
     uint16 bits;
     float16() = default;
+#ifdef __HIP__
+    DEVICE float16(float value) : bits(__builtin_bit_cast(uint16, _Float16(value))) {}
+    DEVICE operator float() const { return float(__builtin_bit_cast(_Float16, bits)); }
+#else
     DEVICE float16(float value) { asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value)); }
     DEVICE operator float() const {
         float value;
         asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
         return value;
     }
+#endif
 };
 
 struct bfloat16 {

@@ -58,6 +58,20 @@ DEVICE void store(float* target, Float8 v) {
     store(target + 4, Float4{v[4], v[5], v[6], v[7]});
 }
 
+#ifdef __HIP__
+typedef _Float16 Half8 __attribute__((ext_vector_type(8)));
+DEVICE Float8 load8(const float16* source) {
+    const Half8 raw = *reinterpret_cast<const Half8*>(source);
+    Float8 v;
+    UNROLL for (int i = 0; i < 8; ++i) v[i] = raw[i];
+    return v;
+}
+DEVICE void store(float16* target, Float8 v) {
+    Half8 raw;
+    UNROLL for (int i = 0; i < 8; ++i) raw[i] = v[i];
+    *reinterpret_cast<Half8*>(target) = raw;
+}
+#else
 DEVICE Float8 load8(const float16* source) {
     const uint4 raw = __ldg(reinterpret_cast<const uint4*>(source));
     const uint32 words[4] = {raw.x, raw.y, raw.z, raw.w};
@@ -74,6 +88,7 @@ DEVICE void store(float16* target, Float8 v) {
             : "=r"(words[i]) : "f"(v[2 * i]), "f"(v[2 * i + 1]));
     *reinterpret_cast<uint4*>(target) = make_uint4(words[0], words[1], words[2], words[3]);
 }
+#endif
 
 DEVICE Float8 load8(const bfloat16* source) {
     const uint4 raw = __ldg(reinterpret_cast<const uint4*>(source));
