@@ -1,6 +1,7 @@
 """Converts pictures from one set of primaries and one transfer function to another, with tone mapping."""
 
 import dataclasses
+import math
 from typing import NamedTuple
 
 import av
@@ -34,6 +35,7 @@ _SDR_GAMMA = 2.4  # ITU-R BT.1886.
 _HLG_GAMMA, _HLG_LUMA = 1.2, (0.2627, 0.6780, 0.0593)  # ITU-R BT.2100, for a display of 1,000 cd/m².
 _KNEE = 0.5  # Tone mapping leaves light below this share of white as it is.
 _DARKEST = 1e-8
+_PIXELS_AT_ONCE = 2**17  # The many steps in between then stay in the cache.
 
 
 class ColourSpace(NamedTuple):
@@ -104,10 +106,13 @@ class ColourConverter:
         layout = self.picture.layout
         self._chain = self._chain or FilterChain(frame, scaling(self._source, self.picture, layout.name))
         (rgb,) = self._chain.process(frame)
-        planes = plane_views(rgb, layout)
-        values = torch.from_numpy(np.stack(planes[:3]).astype(np.float32)) / _WORD_PEAK
-        words = (self.convert_values(values) * _WORD_PEAK).round()
-        converted = new_frame(self.picture, [*words.numpy().astype(np.uint16), *planes[3:]])
+        converted = new_frame(self.picture, plane_views(rgb, layout))
+        targets = plane_views(converted, layout)[:3]
+        rows = math.ceil(_PIXELS_AT_ONCE / frame.width)
+        for band in (slice(top, top + rows) for top in range(0, frame.height, rows)):
+            values = torch.from_numpy(np.stack([plane[band] for plane in targets], dtype=np.float32)) / _WORD_PEAK
+            for plane, words in zip(targets, (self.convert_values(values) * _WORD_PEAK).round().numpy(), strict=True):
+                plane[band] = words
         converted.pts = frame.pts
         return converted
 

@@ -152,10 +152,11 @@ def scaling(source: PictureFormat, target: PictureFormat, format_name: str, by_f
 
 
 class FilterChain:
-    """FFmpeg filters in a row, for frames like `template`."""
+    """FFmpeg filters in a row, for frames like `template`. Unless `threads` is given, they use all cores."""
 
-    def __init__(self, template: av.VideoFrame, filters: Sequence[Filter], palette: bool = False) -> None:
+    def __init__(self, template: av.VideoFrame, filters: Sequence[Filter], threads: int = 0) -> None:
         self._graph = graph = av.filter.Graph()
+        graph.threads = threads
         source = graph.add(
             "buffer",
             video_size=f"{template.width}x{template.height}",
@@ -166,20 +167,8 @@ class FilterChain:
             range=str(template.color_range),
         )
         nodes = [source, *(graph.add(name, settings or None) for name, settings in filters)]
-        graph.link_nodes(*nodes)
-        last = self._add_palette(nodes[-1]) if palette else nodes[-1]
-        last.link_to(graph.add("buffersink"))
+        graph.link_nodes(*nodes, graph.add("buffersink"))
         graph.configure()
-
-    def _add_palette(self, node: av.filter.context.FilterContext) -> av.filter.context.FilterContext:
-        """A palette for each frame, which needs no second pass. Ordered dither does not crawl where nothing moves."""
-        split, choose = self._graph.add("split"), self._graph.add("palettegen", "stats_mode=single")
-        apply = self._graph.add("paletteuse", "new=1:dither=bayer:bayer_scale=4")
-        node.link_to(split)
-        split.link_to(apply, 0, 0)
-        split.link_to(choose, 1, 0)
-        choose.link_to(apply, 0, 1)
-        return apply
 
     def process(self, frame: av.VideoFrame | None) -> Iterator[av.VideoFrame]:
         """The frames that are ready. None flushes."""

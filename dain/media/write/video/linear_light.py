@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import struct
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +13,7 @@ import torch
 
 from dain.media.colour_conversion import CHROMATICITIES, Chromaticities, apply_matrix, gamut_matrix
 from dain.media.picture import BT709, PictureFormat
-from dain.media.planes import new_frame, plane_views
+from dain.media.planes import empty_frame, new_frame, plane_views
 from dain.media.transfer_functions import SRGB, curve_of
 
 from .conversion import as_srgb
@@ -42,25 +43,29 @@ def to_screen(
     if keeps_alpha and len(alpha):
         light = light / alpha.where(alpha > 0, 1)
     values = torch.cat([SRGB.from_light(light.clamp(0, 1)), alpha])
-    return _like(frame, as_srgb(source), (values * _WORD_PEAK).round().numpy().astype(np.uint16))
+    return new_frame(as_srgb(source), list((values * _WORD_PEAK).round().numpy().astype(np.uint16)))
 
 
 def to_light(frame: av.VideoFrame, transfer: int, target: PictureFormat) -> av.VideoFrame:
     """Takes planes of 16 bits. Diffuse white becomes 1."""
-    words = plane_views(frame, dataclasses.replace(target.layout, depth=16))
-    planes, curve = torch.from_numpy(np.stack(words).astype(np.float32)) / _WORD_PEAK, curve_of(transfer)
-    light, alpha = curve.to_light(planes[:3]) / curve.white, planes[3:]
-    return _like(frame, target, torch.cat([light * alpha if len(alpha) else light, alpha]).numpy())
+    words, made = plane_views(frame, dataclasses.replace(target.layout, depth=16)), empty_frame(target)
+    planes = plane_views(made, target.layout)
+    for plane, values in zip(planes, words[:3], strict=False):
+        plane[:] = _light_of_words(transfer).take(values)
+    if target.layout.alpha:
+        np.divide(words[3], np.float32(_WORD_PEAK), out=planes[3])
+        for plane in planes[:3]:
+            plane *= planes[3]
+    return made
+
+
+@functools.cache
+def _light_of_words(transfer: int) -> np.ndarray:
+    curve = curve_of(transfer)
+    return (curve.to_light(torch.arange(_WORD_PEAK + 1, device="cpu") / _WORD_PEAK) / curve.white).numpy()
 
 
 def round_to_half(frame: av.VideoFrame, picture: PictureFormat) -> None:
     """FFmpeg would cut the digits off, which darkens."""
-    for plane in plane_views(frame, picture.layout):
-        with np.errstate(over="ignore", invalid="ignore"):
-            plane[:] = plane.astype(np.float16)
-
-
-def _like(frame: av.VideoFrame, picture: PictureFormat, planes: np.ndarray) -> av.VideoFrame:
-    made = new_frame(picture, list(planes))
-    made.pts = frame.pts
-    return made
+    for plane in map(torch.from_numpy, plane_views(frame, picture.layout)):
+        plane.copy_(plane.half())
