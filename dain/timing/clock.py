@@ -34,6 +34,7 @@ class Clock:
     rate_in_motion: Fraction | None = None
     shortest_step: Fraction | None = None
     pulldown_rate: Fraction | None = None  # The stated rate of film whose frames last two and three fields by turns.
+    delay: int = 0  # In ticks, which is added to every time.
 
     @property
     def moving_rate(self) -> Fraction:
@@ -50,11 +51,11 @@ class Clock:
         return min(max(self.time_base, _MILLISECOND), 1 / (3 * self.rate))
 
     def seconds(self, tick: int) -> Fraction:
-        tick = int(tick)
+        tick, first_tick = int(tick) + self.delay, self.first_tick + self.delay
         if self.snaps:
-            frames, remainder = divmod((tick - self.first_tick) * self._pace.numerator, self._pace.denominator)
+            frames, remainder = divmod((tick - first_tick) * self._pace.numerator, self._pace.denominator)
             if remainder:
-                time, first = tick * self.time_base, self.first_tick * self.time_base
+                time, first = tick * self.time_base, first_tick * self.time_base
                 steady = first + round(frames + Fraction(remainder, self._pace.denominator)) / self.rate
                 return steady if abs(steady - time) <= self.tolerance else time
         return Fraction(tick * self.time_base.numerator, self.time_base.denominator)

@@ -1,6 +1,7 @@
 """Time follows the source: stills, joins, fields, and times that are missing or in another order."""
 
 import os
+import struct
 import subprocess
 from fractions import Fraction
 
@@ -170,8 +171,9 @@ def test_times_in_decoding_order_give_the_frames_in_order(codec, suffix, tmp_pat
 def test_one_stray_time_is_no_damage(tmp_path):
     whole = write_clip(tmp_path / "whole.mp4", 12, options={"bf": "0"})
     source = retimed(whole, tmp_path / "in.mp4", lambda index: ({5: 7, 7: 5}.get(index, index), index - 3))
-    result = interpolate(source, tmp_path / "out.mp4")
-    assert (result.duration_seconds, "earlier time" in " ".join(result.notices)) == (0.48, True)
+    result = interpolate(source, tmp_path / "out.mp4", lossless=True)
+    assert (result.duration_seconds, result.notices) == (0.48, ())
+    assert np.array_equal(read_clip(result.output).samples[::2], read_clip(whole).samples)
 
 
 @pytest.mark.parametrize("codec", ["mpeg1video", "libx264"])
@@ -210,6 +212,68 @@ def test_a_frame_that_starts_across_two_packs_keeps_its_own_time(is_piped, start
     made, expected = read_clip(result.output), read_clip(source.with_suffix(".ts")).samples[25 * start :]
     assert (made.times, result.notices) == ([Fraction(index, 50) for index in range(2 * len(expected))], ())
     assert np.array_equal(made.samples[::2], expected)
+
+
+def with_miscounted_times(path, codec, options):
+    """MPEG-PS whose pictures widen until FFmpeg gives some frame another's time."""
+    for width in range(16, 200, 2):
+        times = read_clip(write_clip(path, pan(90, 16, width), codec, rate=25, options=options)).times
+        if set(np.diff(times)) != {Fraction(1, 25)}:
+            return path
+    pytest.fail("FFmpeg times all frames of every width right")
+
+
+@pytest.mark.parametrize(
+    ("codec", "b_frames", "group"),
+    [("mpeg1video", 0, 1), ("mpeg2video", 0, 12), ("mpeg2video", 3, 4), ("mpeg4", 2, 12)],
+)
+def test_frames_that_are_smaller_than_a_pack_are_all_kept_in_step(codec, b_frames, group, tmp_path):
+    source = with_miscounted_times(tmp_path / "in.mpg", codec, {"bf": str(b_frames), "g": str(group)})
+    expected = read_clip(source).samples
+    for number, (given, options) in enumerate([(source, {}), (source, {"start": 3}), (pipes.piped(source), {})]):
+        result = interpolate(given, tmp_path / f"{number}.mkv", lossless=True, fields="progressive", **options)
+        made, wanted = read_clip(result.output), expected[25 * options.get("start", 0) :]
+        assert (made.times, result.notices) == ([Fraction(index, 50) for index in range(2 * len(wanted))], ())
+        assert np.array_equal(made.samples[::2], wanted)
+
+
+@pytest.mark.parametrize("way", ["file", "segments", "pipe"])
+@pytest.mark.parametrize("ticks", [[0, 40, 40, 120, 160, 200], [0, 40, 40, 40, 80, 120], [0, 0, 40, 80, 120, 120]])
+def test_frames_that_share_a_time_are_all_kept(ticks, way, tmp_path):
+    whole, source = write_clip(tmp_path / "whole.mkv", 6, "ffv1", rate=25), tmp_path / "in.mkv"
+    with opened(whole) as container, av.open(source, "w") as output:
+        stream = output.add_stream_from_template(container.streams[0])
+        for packet, tick in zip(container.demux(), ticks, strict=False):
+            packet.stream, packet.pts, packet.dts = stream, tick, tick
+            output.mux(packet)
+    given, seconds = pipes.piped(source) if way == "pipe" else source, 0.05 if way == "segments" else None
+    result = interpolate(given, tmp_path / "out.mkv", segment_seconds=seconds)
+    made = read_clip(result.output)
+    assert np.array_equal(made.samples[::2], read_clip(whole).samples) and result.notices == ()
+    assert {Fraction(tick, 1000) for tick in ticks} <= set(made.times[::2])
+
+
+@pytest.mark.parametrize("way", ["file", "part", "pipe"])
+def test_an_edit_list_over_negative_offsets_keeps_the_sound_in_sync(way, tmp_path):
+    """As a phone trims a clip: the list hides the first frames, and the rest have offsets below 0."""
+
+    def sound(container):
+        container.container_options["movflags"] = "negative_cts_offsets+faststart"
+        return add_sound(container, "flac", beep_at=0.5)
+
+    source = write_clip(tmp_path / "in.mp4", 12, rate=10, options={"x264-params": "b-adapt=0"}, tracks=sound)
+    whole, content = read_clip(source).samples, bytearray(source.read_bytes())
+    (step,) = struct.unpack_from(">i", content, content.index(b"stts") + 16)
+    offsets = np.ndarray((content[content.index(b"ctts") + 11], 2), ">i4", content, content.index(b"ctts") + 12)
+    offsets[:, 1] -= 3 * step
+    struct.pack_into(">i", content, content.index(b"elst") + 16, 2 * step)
+    source.write_bytes(content)
+    assert read_clip(source).times[0] < 0
+    given, skipped = pipes.piped(source) if way == "pipe" else source, 2 * (way == "part")
+    output = interpolate(given, tmp_path / "out.mkv", lossless=True, slow=2, start=skipped / 10 or None).output
+    made = read_clip(output)
+    assert np.array_equal(made.samples[::2], whole[5 + skipped :])
+    assert made.times[0] == 0 and read_sound(output).onset == pytest.approx(1 - skipped / 5, abs=0.03)
 
 
 @pytest.mark.parametrize("suffix", ["ts", "mp4", "mkv"])

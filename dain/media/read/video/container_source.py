@@ -27,10 +27,17 @@ from .format_changes import FormatChange, common_format
 
 # A cut moves on to the next frame, unless that is more than so many ordinary frames or seconds away.
 _CUT_SLACK_FRAMES, _CUT_SLACK_SECONDS = Fraction(3, 2), Fraction(1)
-# A stray time is passed over, but no more than one frame in so many, after the first few.
+# A frame with a time before the last is moved, but no more than one frame in so many, after the first few.
 _FRAMES_PER_STRAY, _FIRST_STRAYS = 20, 3
+_MOST_TIED_FRAMES, _LONGEST_TIED_FRAME = 16, Fraction(1, 10)
 _ANIMATION_CODECS = ("gif", "apng")
 _PROGRESSIVE_CODECS = (*_ANIMATION_CODECS, "vp8", "vp9", "av1", "theora")
+
+
+def _spread(tied: list[av.VideoFrame], start: Fraction, end: Fraction) -> Iterator[TimedFrame]:
+    """Frames that are no later than the one before, as in a recorder's burst, share its interval, short of a still."""
+    for number, frame in enumerate(tied, 1):
+        yield start + number * min((end - start) / (len(tied) + 1), _LONGEST_TIED_FRAME), frame
 
 
 class ContainerSource(Source):
@@ -187,20 +194,20 @@ class ContainerSource(Source):
 
     def _in_order(self, decoded: Iterable[TickedFrame], notices: Notices) -> Iterator[TimedFrame]:
         last: Fraction | None = None
-        strays = 0
+        strays, tied = 0, list[av.VideoFrame]()
         for count, (tick, frame) in enumerate(decoded):
             time = self.clock.seconds(tick)
             if last is None or time > last:
-                last = time
+                yield from _spread(tied, last or Fraction(0), time)
+                last, tied = time, []
                 yield time, frame
-            elif time == last:
-                at = clock_time(time - self.zero)
-                notices.add(f"dropped frames that have the same time as the one before, first at {at}", "same time")
-            elif (strays := strays + 1) <= _FIRST_STRAYS + count // _FRAMES_PER_STRAY:
-                at = clock_time(last - self.zero)
-                notices.add(f"dropped frames that have an earlier time than the one before, first at {at}", "stray")
+            elif len(tied) < _MOST_TIED_FRAMES and strays + (time < last) <= _FIRST_STRAYS + count // _FRAMES_PER_STRAY:
+                strays += time < last
+                tied.append(frame)
             else:
-                self._report_damage(last, "its times run backwards", notices)
+                self._report_damage(last, f"its times {'stand still' if time == last else 'run backwards'}", notices)
+        if tied and last is not None:
+            yield from _spread(tied, last, self._own_end(last, tied[-1]))
 
     def _planes(self, decoded: Iterable[TimedFrame], notices: Notices, is_live: bool = False) -> Frames:
         """Each frame waits for the next, which tells its end. A live one goes on at once, with a guess."""

@@ -6,9 +6,12 @@ import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from typing import cast
 
 import av
 from av.container import InputContainer
+
+from .program_stream import with_own_times
 
 _JOINABLE_FORMATS = ("mpegts", "mpeg")
 _TICKS_PER_SECOND = 90_000  # In both formats, for every stream.
@@ -51,7 +54,7 @@ class DiscontinuityFixer:
 
     def __init__(self, container: InputContainer, video_index: int) -> None:
         self._may_jump = container.format.name in _JOINABLE_FORMATS
-        self._video_index = video_index
+        self._video, self._video_index = cast(av.VideoStream, container.streams[video_index]), video_index
         self._steady = {video_index, *(stream.index for stream in container.streams.audio)}
         self._streams: dict[int, _Stream] = {}
         self._shift = self._video_byte = 0
@@ -60,7 +63,7 @@ class DiscontinuityFixer:
 
     def mend(self, packets: Iterable[av.Packet]) -> Iterator[av.Packet]:
         """Takes the packets of every stream, from the start of the file."""
-        packets, ahead = iter(packets), collections.deque[av.Packet]()
+        packets, ahead = with_own_times(self._video, iter(packets)), collections.deque[av.Packet]()
         if not self._may_jump:
             yield from packets
         while (packet := ahead.popleft() if ahead else next(packets, None)) is not None:

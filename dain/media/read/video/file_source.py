@@ -29,13 +29,15 @@ from .decoder import TickedFrame, decode, has_side_alpha
 from .discontinuities import shifted_video
 from .editing_tags import dnxhd_profile
 from .format_changes import FormatChange
-from .frame_times import Keyframe, without_borrowed_times
+from .frame_times import Keyframe
 from .nvdec import working_nvdec
+from .program_stream import with_own_times, without_borrowed_times
 from .scan import Scan, scan_file
 from .track_packets import FileTrackReader, SampleTrackReader
 
 # Frames decoded ahead of those asked for: the one that shows at that time, and one to spare.
 _PRE_ROLL_FRAMES = 2
+_LATEST_STRAY = 4  # A frame that seems to be missing may still come, so many frames late.
 
 Scanner = Callable[[Path], Scan]
 
@@ -182,16 +184,13 @@ class FileSource(ContainerSource):
     ) -> Iterator[av.Packet]:
         shifts = self._scan.video_shifts
         try:
-            if keyframe and shifts:  # In joined recordings, one time stands for several places.
+            if keyframe and (shifts or keyframe.checksum is not None):  # There, a time does not tell the place.
                 container.seek(keyframe.byte or 0, unsupported_byte_offset=True)
             elif keyframe:
                 container.seek(keyframe.seek_tick, stream=stream)
-            packets = without_borrowed_times(container, demux(container, stream))
+            packets = without_borrowed_times(stream, demux(container, stream))
             packets = shifted_video(packets, shifts) if shifts else packets
-            if keyframe:
-                shown = keyframe.tick
-                packets = itertools.dropwhile(lambda p: not p.is_keyframe or p.pts is None or p.pts < shown, packets)
-            yield from packets
+            yield from with_own_times(stream, keyframe.and_later(packets) if keyframe else packets)
         except av.FFmpegError:
             # A failed seek falls back to the top, and the scan has reported any packet that cannot be read.
             if not keyframe and not self._scan.damage:
@@ -199,15 +198,17 @@ class FileSource(ContainerSource):
 
     def _noting_missing_frames(self, decoded: Iterator[TimedFrame], notices: Notices) -> Iterator[TimedFrame]:
         """Notes packets that decode to no frame. Some codecs use them to repeat a picture, so they are not damage."""
-        expected: int | None = None
+        count: int | None = None  # Of the listed frames before this one, if none is missing.
+        behind = 0  # For how many frames some have been.
         for time, frame in decoded:
-            if expected is not None and self._scan.time(expected) < time and not frame.interlaced_frame:
-                self._note_missing(expected, notices)
-            is_next = expected is not None and self._scan.time(expected) == time
-            expected = (expected if is_next and expected else self._scan.index(time)) + 1
+            listed = self._scan.index(time)
+            count = listed if count is None or frame.interlaced_frame else count + 1
+            behind = behind + 1 if count < listed else 0
+            if behind > _LATEST_STRAY:
+                self._note_missing(count + 1 - behind, notices)
             yield time, frame
-        if expected is not None and expected < len(self._scan.ticks):
-            self._note_missing(expected, notices)
+        if count is not None and count + 1 < len(self._scan.ticks):
+            self._note_missing(count + 1 - behind, notices)
 
     def _note_missing(self, index: int, notices: Notices) -> None:
         at = clock_time(self._scan.time(index) - self.zero)

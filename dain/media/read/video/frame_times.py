@@ -1,9 +1,12 @@
 """When a video's frames show, as far as its packets tell."""
 
 import array
+import collections
+import dataclasses
 import hashlib
 import itertools
 import math
+import zlib
 from collections.abc import Iterator
 from fractions import Fraction
 from typing import NamedTuple
@@ -15,8 +18,9 @@ from av.container import InputContainer
 from dain.media.ffmpeg import exact
 from dain.timing.clock import Clock, fit_clock, plausible_rates
 
+from .program_stream import PROGRAM_STREAM, has_borrowed_times, is_counted
+
 WITHOUT_HEADERS = ("mpegts", "mpeg", "h264", "hevc", "mxf")
-_PROGRAM_STREAM = "mpeg"
 _CODECS_OF_FFMPEG_9 = (63,)
 _VP8_SHOW_FRAME, _VP9_PROFILE, _VP9_SHOW_EXISTING_FRAME, _VP9_SHOW_FRAME = 0x10, 0x30, 0x08, 0x02  # In the first byte.
 _MOST_REORDERED = 32  # No frame is stored more packets than this after one that shows later.
@@ -26,12 +30,24 @@ class Keyframe(NamedTuple):
     tick: int  # When it shows.
     seek_tick: int
     byte: int | None
+    checksum: int | None  # Where its time may be wrong after a seek.
+
+    def and_later(self, packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
+        """Takes the video's packets after a seek."""
+        if self.checksum is None:
+            yield from itertools.dropwhile(lambda p: not p.is_keyframe or p.pts is None or p.pts < self.tick, packets)
+            return
+        for packet in packets:
+            if packet.is_keyframe and zlib.crc32(packet) == self.checksum:
+                packet.pts, packet.dts = self.tick, self.seek_tick
+                yield packet
+                yield from packets
 
 
 def stated_rates(stream: av.VideoStream) -> list[Fraction]:
     guessed, average, base = map(exact, (stream.guessed_rate, stream.average_rate, stream.base_rate))
     # MPEG-PS times only one frame in each pack. Where frames are small, FFmpeg guesses the rate from those alone.
-    is_sparse = stream.container.format.name == _PROGRAM_STREAM and guessed and average and guessed < average
+    is_sparse = stream.container.format.name == PROGRAM_STREAM and guessed and average and guessed < average
     if is_sparse and stream.codec_context.name in ("h264", "hevc") and average == stream.codec_context.framerate:
         return plausible_rates(average, guessed, base)
     return plausible_rates(guessed, average, base)
@@ -64,37 +80,20 @@ def time_early_frames(
     return [round(start - back * step) for back in early], itertools.chain(iter(ahead), packets)
 
 
-def without_borrowed_times(container: InputContainer, packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
-    """Takes the video's packets, and clears the times that belong to the next frame."""
-    if container.format.name != _PROGRAM_STREAM:
-        yield from packets
-        return
-    held: av.Packet | None = None
-    try:
-        for packet in packets:
-            if held is not None:
-                if _has_borrowed_times(held, packet):
-                    held.pts = held.dts = None
-                yield held
-            held = packet
-    except av.FFmpegError:
-        if held is not None:
-            yield held
-        raise
-    if held is not None:
-        yield held
-
-
-def _has_borrowed_times(packet: av.Packet, following: av.Packet) -> bool:
-    """In MPEG-PS, FFmpeg gives a frame whose start code lies across two packs the times of the next frame."""
-    is_same = (packet.pos, packet.pts, packet.dts) == (following.pos, following.pts, following.dts)
-    return is_same and packet.pts is not None
-
-
 def lacks_display_times(container: InputContainer, stream: av.VideoStream) -> bool:
     """AVI and bare streams store only the order of decoding."""
     bare = bool(av.format.Flags(container.format.flags) & av.format.Flags.no_timestamps)
     return bare or (container.format.name == "avi" and stream.codec_context.has_b_frames)
+
+
+def edit_list_delay(video: av.VideoStream, first_tick: int) -> int:
+    """The ticks by which FFmpeg times an MP4's frames too early, against its sound. `first_tick` is the first shown.
+
+    Where an edit list hides frames, it starts the rest by their decoding times, and forgets negative offsets.
+    """
+    is_mp4 = video.container.format.name.startswith("mov")
+    starts_hidden = is_mp4 and len(video.index_entries) and video.index_entries[0].is_discard
+    return max(0, (video.start_time or 0) - first_tick) if starts_hidden else 0
 
 
 def header_to_hash(container: InputContainer, video: av.VideoStream) -> bytes:
@@ -141,10 +140,12 @@ class FrameTimes:
         self._field_ticks = _field_ticks(video) if may_split_fields else None
         self._digest = hashlib.sha256(header_to_hash(container, video))
         self._first_field: av.Packet | None = None
-        self._may_borrow_times = container.format.name == _PROGRAM_STREAM
+        self._is_counted = is_counted(video)
+        self._may_borrow_times = container.format.name == PROGRAM_STREAM and not self._is_counted
         self._previous: av.Packet | None = None
         self._latest: tuple[int, int | None] | None = None  # The start and the end of the frame that shows last.
         self._ticks_in_file_order = array.array("q")
+        self._packs = collections.deque([0], maxlen=3)  # The latest bytes at which a frame began.
         self._untimed = 0
         self._next_tick = 0
         self.step = stated_step(video)
@@ -161,7 +162,7 @@ class FrameTimes:
     def add(self, packet: av.Packet) -> None:
         tick = packet.dts if self._in_decoding_order else packet.pts
         # The digest is part of a stored job's identity, so what goes into it must never change.
-        stand_in = self._next_tick if tick is None else tick
+        stand_in = self._next_tick if tick is None else tick - (packet.opaque or 0)
         self._digest.update(f"{stand_in} {packet.size} ".encode())
         self._digest.update(packet)
         if not packet.is_discard:
@@ -172,13 +173,18 @@ class FrameTimes:
         if self._is_second_field(packet) or _is_never_shown(packet, self._codec):
             return
         before, self._previous = self._previous, packet
-        if self._may_borrow_times and before is not None and _has_borrowed_times(before, packet):
+        if packet.pos not in (None, self._packs[-1]):
+            self._packs.append(packet.pos or 0)
+        if self._may_borrow_times and before is not None and has_borrowed_times(before, packet):
             # The frame before has no time of its own. A seek to this pack would mix the two up.
             self._untimed += 1
             if before.is_keyframe:
                 self.keyframes.pop()
         elif tick is not None and packet.is_keyframe and not self._in_decoding_order:
-            self.keyframes.append(Keyframe(tick, tick if packet.dts is None else min(tick, packet.dts), packet.pos))
+            seek_tick = tick if packet.dts is None else min(tick, packet.dts)
+            # Only a whole packet has the checksum, and the first after a seek may begin with another's end.
+            place = (self._packs[0], zlib.crc32(packet)) if self._is_counted else (packet.pos, None)
+            self.keyframes.append(Keyframe(tick, seek_tick, *place))
         if packet.is_discard:  # An edit list hides it.
             return
         tick = next(self._early_ticks, None) if tick is None else tick
@@ -228,14 +234,15 @@ class FrameTimes:
     def clock_and_end(self, ticks: np.ndarray, is_whole: bool) -> tuple[Clock, Fraction]:
         assert self._latest
         video, last, end_tick = self._video, int(ticks[-1]), self._latest[1]
+        delay = edit_list_delay(video, int(ticks[0]))
         if self._trusts_duration and video.duration and is_whole:
             # With reordered frames, MP4 gives each packet the duration of another.
-            stated_end = (video.start_time or 0) + video.duration
+            stated_end = (video.start_time or 0) - delay + video.duration
             # An edit list may ask for more than there is, and fragments count their duration from 0.
             stated_end = min(stated_end, max((self._earliest or 0) + self._sum_of_durations, end_tick or 0))
             end_tick = stated_end if stated_end > last else end_tick
         end_tick = end_tick if end_tick is not None and end_tick > last else None
-        clock = fit_clock(ticks, end_tick, self._time_base, stated_rates(video))
+        clock = dataclasses.replace(fit_clock(ticks, end_tick, self._time_base, stated_rates(video)), delay=delay)
         if clock.constant or end_tick is None:
             return clock, clock.seconds(last) + 1 / clock.moving_rate
-        return clock, max(end_tick * self._time_base, clock.seconds(last) + self._time_base)
+        return clock, max((end_tick + delay) * self._time_base, clock.seconds(last) + self._time_base)

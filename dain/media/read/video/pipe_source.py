@@ -34,8 +34,9 @@ from .container_source import ContainerSource
 from .decoder import decode
 from .discontinuities import DiscontinuityFixer
 from .format_changes import FormatChange, FormatSurvey
-from .frame_times import stated_rates, without_borrowed_times
+from .frame_times import edit_list_delay, stated_rates
 from .lossless import LosslessSurvey
+from .program_stream import without_borrowed_times
 from .track_packets import PipeTrackReader, SampleTrackReader
 from .truncation import TruncationCheck
 
@@ -63,7 +64,7 @@ class PipeSource(ContainerSource):
         self._formats, self._lossless = FormatSurvey(container, stream), LosslessSurvey(stream)
         self.zero, rate = Fraction(0), [*stated_rates(stream), Fraction(25)][0]
         self.clock = Clock(exact(stream.time_base) or Fraction(1), 0, rate, snaps=False, constant=False)
-        packets = without_borrowed_times(container, self._packets(container, stream))
+        packets = without_borrowed_times(stream, self._packets(container, stream))
         count = _LIVE_PACKETS_AHEAD if self._settings.live else _PACKETS_AHEAD
         packets = itertools.chain(
             iter(list(itertools.islice(packets, count if container.streams.audio else 0))), packets
@@ -72,8 +73,8 @@ class PipeSource(ContainerSource):
         ticked = decode(container, stream, packets, self._on_damage, threaded=not self._settings.live)
         if (head := next(ticked, None)) is None:
             raise self._no_frames()
-        constant = container.format.name == "yuv4mpegpipe"
-        self.clock = Clock(self.clock.time_base, head[0], rate, snaps=True, constant=constant)
+        constant, delay = container.format.name == "yuv4mpegpipe", edit_list_delay(stream, head[0])
+        self.clock = Clock(self.clock.time_base, head[0], rate, snaps=True, constant=constant, delay=delay)
         self._find_zero(container, self.clock.seconds(head[0]))
         if self._settings.end:
             self.trimmed_end = self.zero + self._settings.end
