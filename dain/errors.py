@@ -1,5 +1,7 @@
 """Failures that the command line reports in one line."""
 
+from typing import IO
+
 
 class DainError(Exception):
     """The job failed for a cause that the message names. The exit status is 1."""
@@ -15,6 +17,14 @@ class RateTooHighError(InputError):
     def __init__(self, message: str, was_lossless: bool = False) -> None:
         super().__init__(message)
         self.was_lossless = was_lossless  # Whether that output would have been. An MP4 in its place must be too.
+
+
+class NeedsFileError(DainError):
+    """A pipe has brought something that must be known from the start. The job is to run again, on `copy`."""
+
+    def __init__(self, name: str, copy: IO[bytes]) -> None:
+        super().__init__(f"{name} must be read again as a file")
+        self.name, self.copy = name, copy
 
 
 class CancelledError(DainError):

@@ -43,6 +43,8 @@ def resume(
     """The job as it goes on, which may be in the codec that it began in. None if it starts from the beginning."""
     if not job_files(workspace.path, "segment"):
         return None
+    if not job.settings.overwrite:
+        job.source.start_again_as_file()  # These may be the segments of a pipe that did so before.
     try:
         record = _read_record(workspace, job)
         if changed := differences(record.request, describe_request(job, engine.model_identity)):

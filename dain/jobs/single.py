@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack, cast
 
-from dain.errors import InputError, RateTooHighError
+from dain.errors import InputError, NeedsFileError, RateTooHighError
 from dain.media.source import Source
 from dain.notices import Notices
 from dain.options import Options, Settings, check_options
@@ -59,7 +59,8 @@ def interpolate_video(
         inputs = frames.inputs if frames else find_inputs(input)
         if inputs.kind == "batch":
             raise InputError(f"{inputs.name} stands for a batch of videos, which is what interpolate_videos takes")
-        notices = monitor.begin(label or inputs.name)
+        inputs = dataclasses.replace(inputs, name=label or inputs.name)
+        notices = monitor.begin(inputs.name)
         also_read = [Path(weights)] if weights else []
         source, ownership = open_input_and_output(inputs, output, settings, notices, also_read, frames)
         monitor.enter("loading")
@@ -78,9 +79,15 @@ def interpolate_video(
                 job = JobRun(source, ownership, settings, engine, notices, monitor, progress)
             return job.execute()
 
-    if is_stream(input) or is_stream(output):
-        return run_through_files(given, output, settings, run)
-    return run(given, cast("Name | None", output), settings)
+    try:
+        if is_stream(input) or is_stream(output):
+            return run_through_files(given, output, settings, run)
+        return run(given, cast("Name | None", output), settings)
+    except NeedsFileError as pipe:
+        name, copy = pipe.name, pipe.copy
+    with copy:
+        copy.seek(0)
+        return run_through_files(copy, output, settings, run, name)
 
 
 def open_input_and_output(
@@ -108,7 +115,8 @@ def open_input_and_output(
     from .planning.plan import open_source
 
     current_monitor().enter("scanning")
-    source = ArraySource(frames, settings, notices) if frames else open_source(inputs, settings, notices)
+    folder = ownership.destination.path and ownership.destination.work_folder.parent
+    source = ArraySource(frames, settings, notices) if frames else open_source(inputs, settings, notices, folder=folder)
     if ownership.destination.path is None:
         ownership.destination = find_destination(output, inputs, settings, source.codec_name)
     return source, ownership

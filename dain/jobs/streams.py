@@ -51,6 +51,7 @@ def run_through_files(
     output: Any,
     settings: Settings,
     run: Callable[[Any, Name | None, Settings, str | None], Result],
+    name: str = _UNNAMED_INPUT,
 ) -> Result:
     """`run` takes the input, the output's name, the settings, and what to call a temporary input."""
     if settings.live:
@@ -64,7 +65,7 @@ def run_through_files(
         raise InputError("an input stream has no name to give the output; pass one")
     with tempfile.TemporaryDirectory(prefix="dain-", ignore_cleanup_errors=True) as folder:
         source = _save(input, Path(folder)) if is_stream(input) else input
-        label = _UNNAMED_INPUT if is_stream(input) else None
+        label = name if is_stream(input) else None
         target = output
         if is_stream(output):
             target = Path(folder, "output" + _output_suffix(source, output, settings))

@@ -77,6 +77,9 @@ class Source(ABC):
         """The first packets of each track, for trials. Reading them takes nothing from `open_tracks`."""
         return None
 
+    def start_again_as_file(self) -> None:  # noqa: B027
+        """For what only a file can do. A pipe that has kept a copy of itself raises NeedsFileError."""
+
     def decoding_start(self, time: Fraction) -> Fraction:
         """Where decoding has to begin, to come to the frame at `time`."""
         return time

@@ -4,6 +4,7 @@ import dataclasses
 import math
 from dataclasses import dataclass
 from fractions import Fraction
+from pathlib import Path
 
 from dain.errors import InputError, RateTooHighError
 from dain.media.containers import MXF, Container
@@ -89,16 +90,21 @@ class Job:
         return workers * (math.ceil(each) if each >= 1.5 else 1)
 
 
-def open_source(inputs: Inputs, settings: Settings, notices: Notices, scanner: Scanner = scan_file) -> Source:
-    """A caller who opens one file many times may pass a `scanner` that remembers its scans."""
+def open_source(
+    inputs: Inputs, settings: Settings, notices: Notices, scanner: Scanner = scan_file, folder: Path | None = None
+) -> Source:
+    """A caller who opens one file many times may pass a `scanner` that remembers its scans.
+
+    A caller who handles NeedsFileError passes the `folder` in which a pipe may keep a copy of itself.
+    """
     with read_failures(inputs.name):
         if inputs.kind == "pipe":
-            return PipeSource(next(iter(inputs.files), None), settings, notices)
+            return PipeSource(next(iter(inputs.files), None), settings, notices, folder)
         if inputs.kind == "images":
             return open_sequence(inputs.name, inputs.files, settings, notices)
         if is_webp(inputs.files[0]):
             return AnimationSource(inputs.files[0], settings, notices)
-        return FileSource(inputs.files[0], settings, notices, scanner)
+        return FileSource(inputs.files[0], settings, notices, scanner, inputs.name)
 
 
 def _plan_timeline(source: Source, container: Container, settings: Settings, notices: Notices) -> Timeline:

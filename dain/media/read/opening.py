@@ -1,12 +1,9 @@
 """Opens inputs so that FFmpeg reads the named file or pipe, and never a playlist or the network."""
 
-import concurrent.futures
 import contextlib
 import functools
 import io
-import os
 import re
-import threading
 import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -23,6 +20,8 @@ from dain.media.ffmpeg import TAG_OPTIONS, Log, LogLine, captured_log, error_cau
 from dain.media.formats import gif, motion_photo, png
 from dain.options import MAX_SIDE, check_size
 
+from .pipe_reader import MOST_HEADER_BYTES, PipeReader
+
 # Formats that name other files or hosts, and those that would draw any text file as a video.
 _REFUSED_FORMATS = {
     *("hls", "dash", "concat", "imf", "sdp", "vobsub", "webm_dash_manifest", "avisynth", "vapoursynth"),
@@ -30,7 +29,6 @@ _REFUSED_FORMATS = {
 }
 _APNG_AS_IN_BROWSERS = {"max_fps": "99", "default_fps": "10"}  # A frame of 10 ms or less shows for 100.
 _LARGEST_ANIMATION_GIB = 2  # For those that are read into memory.
-_MOST_HEADER_BYTES = 64 << 20
 _MOST_BYTES_READ_AHEAD = 256 << 20
 # A pipe cannot be opened twice. FFmpeg stops reading ahead as soon as it knows the format of every listed stream.
 _WAIT_FOR_LATE_SOUND = {"analyzeduration": str(30 * av.time_base), "probesize": str(_MOST_BYTES_READ_AHEAD)}
@@ -110,7 +108,7 @@ def _is_apng(path: Path) -> bool:
 
 def _first_bytes(file: BinaryIO, size: int) -> bytes:
     file.seek(0)
-    return file.read(min(size, _MOST_HEADER_BYTES))
+    return file.read(min(size, MOST_HEADER_BYTES))
 
 
 def _retimed_gif(path: Path) -> bytes | None:
@@ -130,50 +128,6 @@ def _read_retimed_gif(path: Path, _version: object) -> bytes | None:
 def _check_animation_size(size: int, name: object, kind: str) -> None:
     if size > _LARGEST_ANIMATION_GIB << 30:
         raise InputError(f"{name} is too large: the limit for {kind} is {_LARGEST_ANIMATION_GIB} GiB")
-
-
-class PipeReader:
-    """Counts the bytes that it reads, because a pipe has no size."""
-
-    def __init__(self, descriptor: int) -> None:
-        self._descriptor = descriptor
-        self._peeked = b""
-        self.count = 0
-        self._header: list[bytes] | None = []
-
-    def peek(self, size: int) -> bytes:
-        """The next bytes, which `read` will give again. They are fewer only at the end, or beyond any header's size."""
-        size = min(size, _MOST_HEADER_BYTES)
-        while len(self._peeked) < size and (more := os.read(self._descriptor, size - len(self._peeked))):
-            self._peeked += more
-        return self._peeked[:size]
-
-    def read(self, size: int) -> bytes:
-        content = self._peeked[:size] or os.read(self._descriptor, size)
-        self._peeked = self._peeked[size:]
-        self.count += len(content)
-        if self._header is not None and self.count <= _MOST_HEADER_BYTES:
-            self._header.append(content)
-        return content
-
-    def take_header(self) -> bytes:
-        """What has been read so far. Later bytes are not kept."""
-        header, self._header = b"".join(self._header or ()), None
-        return header
-
-
-def interruptible(function: Any, *arguments: Any) -> Any:
-    """Calls in another thread, because Ctrl-C cannot get out of FFmpeg while it waits on a pipe."""
-    outcome: concurrent.futures.Future[Any] = concurrent.futures.Future()
-
-    def call() -> None:
-        try:
-            outcome.set_result(function(*arguments))
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    threading.Thread(target=call, daemon=True).start()
-    return outcome.result()
 
 
 def open_pipe(reader: PipeReader, name: str, is_live: bool = False) -> InputContainer:

@@ -99,6 +99,7 @@ class ContainerMuxer(Muxer):
         self._time_base = encoding.pacing.time_base
         self._captions: CaptionInserter | None = None
         self._drops_captions = False
+        self._may_add_captions = isinstance(file, Path) and container.subtitle_encoder is not None
         self._sink = Sink(file, encoding)
         self._track_length = _TrackLength() if container.is_mp4 else None
         self._held: av.Packet | None = None
@@ -217,6 +218,8 @@ class ContainerMuxer(Muxer):
         check_cancelled()  # The sink opens the file by its name, which may be another run's by now.
         self._sink.finish()
         if self._drops_captions:
+            if self._plan.source.captions.types & {FIELD_1, FIELD_2} and self._may_add_captions:
+                self._plan.source.start_again_as_file()  # They began too late for a track of their own.
             drop_captions(self._plan.source, self._plan.encoding, self._notices)
 
     def close(self) -> None:

@@ -153,3 +153,21 @@ def test_an_animation_gets_square_pixels(aspect, size, tmp_path):
     source = write_clip(tmp_path / "in.mp4", 2, sample_aspect_ratio=aspect)
     with Image.open(interpolate(source, tmp_path / "out.apng").output) as image:
         assert image.size == size and psnr(np.array(image.resize((64, 48))), pan(2)[0]) > 25
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "pix_fmt"),
+    [("in.flv", "flv", "yuv420p"), ("in.mov", "prores_ks", "yuv422p10le"), ("in.mov", "png", "rgb24")],
+)
+def test_other_codecs_get_the_size_of_their_largest_pictures_too(name, codec, pix_fmt, tmp_path):
+    with av.open(tmp_path / name, "w") as output:
+        stream = output.add_stream(codec, 25, width=64, height=48, pix_fmt=pix_fmt)
+        for tick, (width, height) in enumerate([(64, 48), (64, 48), (128, 96), (64, 48)]):
+            encoder = av.CodecContext.create(codec, "w")
+            encoder.width, encoder.height, encoder.pix_fmt, encoder.time_base = width, height, pix_fmt, Fraction(1, 25)
+            frame = av.VideoFrame.from_ndarray(white(1, width, height)[0]).reformat(format=pix_fmt)
+            (packet,) = [*encoder.encode(frame), *encoder.encode(None)]
+            packet.stream, packet.pts, packet.dts, packet.duration = stream, tick, tick, 1
+            output.mux(packet)
+    frames = read_clip(interpolate(tmp_path / name, tmp_path / "out.mp4").output).frames
+    assert [frame.width for frame in frames] == [128] * 8

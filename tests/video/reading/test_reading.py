@@ -109,17 +109,13 @@ def with_late_sound(path, is_announced):
     return path
 
 
-@pytest.mark.parametrize(("is_announced", "way"), [(True, "file"), (False, "file"), (True, "pipe")])
+@pytest.mark.parametrize("is_announced", [True, False])
+@pytest.mark.parametrize("way", ["file", "pipe"])
 def test_sound_that_begins_late_is_kept(is_announced, way, tmp_path):
     source = with_late_sound(tmp_path / "in.ts", is_announced)
     result = interpolate(piped(source) if way == "pipe" else source, tmp_path / "out.mkv")
     assert (result.frames_in, result.notices) == (50, ())
     assert read_sound(result.output).onset == pytest.approx(9, abs=0.03)
-
-
-def test_a_pipe_says_that_it_missed_a_new_track(tmp_path):
-    result = interpolate(piped(with_late_sound(tmp_path / "in.ts", is_announced=False)), tmp_path / "out.mkv")
-    assert (result.frames_in, ["begin too late" in notice for notice in result.notices]) == (50, [True])
 
 
 @pytest.mark.parametrize("hidden", [1, 3, 6])

@@ -125,7 +125,7 @@ class ContainerSource(Source):
         return "webm" if kind == "matroska" and self.codec_name in ("vp9", "av1") else kind
 
     def _choose_format(self, notices: Notices) -> None:
-        """One for the whole chosen part. A pipe's later formats are not known yet, so it keeps its first."""
+        """One for the whole chosen part. A pipe's later formats are not known yet, so it begins with its first."""
         if not (first := self._format_at(self._first_frame)):
             return
         timed = ((self.clock.seconds(tick), picture) for tick, picture in self._format_changes()[1:])
@@ -151,6 +151,9 @@ class ContainerSource(Source):
         change = f"{self.name} changes from {format_name(before, after)} to {format_name(after, before)} at {at}"
         if self._settings.lossless:
             raise InputError(f"{change}, which one lossless stream cannot hold; take each part with --start and --end")
+        # If it could become the job's format by lasting long enough.
+        if not looks_alike(self._coded, common_format(self._coded, [(self._coded, Fraction(0)), (after, Fraction(1))])):
+            self.start_again_as_file()
         chosen = format_name(self._coded, after if looks_alike(before, self._coded) else before)
         notices.add(f"{change}; frames of another format were converted to {chosen}", topic="format change")
 

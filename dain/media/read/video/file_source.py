@@ -43,8 +43,10 @@ Scanner = Callable[[Path], Scan]
 
 
 class FileSource(ContainerSource):
-    def __init__(self, path: Path, settings: Settings, notices: Notices, scanner: Scanner = scan_file) -> None:
-        super().__init__(str(path), [path], settings)
+    def __init__(
+        self, path: Path, settings: Settings, notices: Notices, scanner: Scanner = scan_file, name: str = ""
+    ) -> None:
+        super().__init__(name or str(path), [path], settings)
         self._path = path.absolute()
         self._scan = scan = scanner(path)
         self.clock, self.identity, self.end = scan.clock, scan.digest, scan.end

@@ -32,14 +32,23 @@ def _av1_sequence_header(start: bytes) -> bytes:
     return start[found.end() :][: found[1][0]] if found else b""
 
 
+def _flv1_size(start: bytes) -> bytes:
+    bits = int.from_bytes(start[3:9]) >> 7 & 2**35 - 1  # A kind of size, and for two kinds the sides.
+    return (bits >> {0: 16, 1: 0}.get(bits >> 32, 32)).to_bytes(5)
+
+
 # The bytes at a keyframe's start that state its format. They need only differ where the format does.
 _HEADER_OF: dict[str, Callable[[bytes], bytes]] = {
     "h264": _matches(_NAL_UNIT % rb"[\x27\x47\x67]"),
     "hevc": _matches(_NAL_UNIT % rb"\x42\x01"),
+    "vvc": _matches(_NAL_UNIT % rb"\x00\x79"),
     "mpeg1video": _matches(rb"\x00\x00\x01\xb3(....)"),
     "mpeg2video": _matches(rb"\x00\x00\x01(\xb3....|\xb5[\x20-\x2f]...)"),
     "mpeg4": _matches(rb"\x00\x00\x01([\x20-\x2f].+?)\x00\x00\x01"),
     "mjpeg": _matches(rb"\xff[\xc0-\xc2]\x00\x11(.{8})"),
+    "prores": lambda start: start[16:25],
+    "png": lambda start: start[16:26],
+    "flv1": _flv1_size,
     "vp8": lambda start: start[6:10],
     "vp9": lambda start: start[:9],
     "av1": _av1_sequence_header,
@@ -85,6 +94,10 @@ class FormatSurvey:
                 self._keyframes[header] = copy_packet(packet)
             if self.may_change:
                 self.changes()  # So that no packets pile up.
+
+    @property
+    def finds_changes(self) -> bool:
+        return self._header_of is not None
 
     @property
     def may_change(self) -> bool:

@@ -9,7 +9,7 @@ import math
 import zlib
 from collections.abc import Iterator
 from fractions import Fraction
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import av
 import numpy as np
@@ -162,7 +162,7 @@ class FrameTimes:
     def add(self, packet: av.Packet) -> None:
         tick = packet.dts if self._in_decoding_order else packet.pts
         # The digest is part of a stored job's identity, so what goes into it must never change.
-        stand_in = self._next_tick if tick is None else tick - (packet.opaque or 0)
+        stand_in = self._next_tick if tick is None else tick - cast(int, packet.opaque or 0)
         self._digest.update(f"{stand_in} {packet.size} ".encode())
         self._digest.update(packet)
         if not packet.is_discard:

@@ -1,5 +1,10 @@
-"""Standard input, or a named pipe, as the input. It is read once, as it comes."""
+"""Standard input, or a named pipe, as the input. It is read as it comes.
 
+Some things, such as a larger picture or a new track, change the output from its start. For those, a compressed stream
+is copied as it passes, so that the job can start again from a file.
+"""
+
+import contextlib
 import io
 import itertools
 import os
@@ -10,19 +15,12 @@ from pathlib import Path
 import av
 from av.container import InputContainer
 
-from dain.errors import InputError
-from dain.media.ffmpeg import exact, is_caption_track
+from dain.errors import DainError, InputError, NeedsFileError
+from dain.media.ffmpeg import exact, is_after, is_caption_track
 from dain.media.read.metadata.captions import logging_captions
 from dain.media.read.metadata.gathering import video_metadata
-from dain.media.read.opening import (
-    PipeReader,
-    check_not_encrypted,
-    count_new_streams,
-    demux,
-    interruptible,
-    main_video,
-    open_pipe,
-)
+from dain.media.read.opening import check_not_encrypted, count_new_streams, demux, main_video, open_pipe
+from dain.media.read.pipe_reader import PipeReader, interruptible
 from dain.media.source import Frames, TrackReader
 from dain.notices import Notices
 from dain.options import Settings
@@ -42,10 +40,12 @@ from .truncation import TruncationCheck
 
 # Video packets that are read ahead, so that a trial has some sound to work on.
 _PACKETS_AHEAD, _LIVE_PACKETS_AHEAD = 12, 2
+_INTERLEAVING_SECONDS = 5  # How far a track's packets may lie behind the video's.
 
 
 class PipeSource(ContainerSource):
-    def __init__(self, path: Path | None, settings: Settings, notices: Notices) -> None:
+    def __init__(self, path: Path | None, settings: Settings, notices: Notices, folder: Path | None = None) -> None:
+        """`folder` is for the copy. With none, the job cannot start again."""
         super().__init__("standard input" if path is None else str(path), [], settings)
         if settings.start_frame or settings.end_frame:
             raise InputError("a pipe's frames cannot be counted beforehand; use --start and --end")
@@ -53,17 +53,18 @@ class PipeSource(ContainerSource):
             raise InputError("standard input is a terminal; pipe y4m or Matroska into it")
         self.end = self.frame_count = self.identity = None
         self._notices = notices
-        interruptible(self._open, path)
+        interruptible(self._open, path, None if settings.live else folder)
 
-    def _open(self, path: Path | None) -> None:
+    def _open(self, path: Path | None, folder: Path | None) -> None:
         self._file = open(0 if path is None else path, "rb", buffering=0, closefd=path is not None)  # noqa: SIM115
-        self._reader = PipeReader(self._file.fileno())
+        self._reader = PipeReader(self._file.fileno(), folder)
         container = open_pipe(self._reader, self.name, self._settings.live)
         stream, header = main_video(container, self.name), io.BytesIO(self._reader.take_header())
         self._tracks = PipeTrackReader(container, stream.index)
         self._formats, self._lossless = FormatSurvey(container, stream), LosslessSurvey(stream)
         self.zero, rate = Fraction(0), [*stated_rates(stream), Fraction(25)][0]
         self.clock = Clock(exact(stream.time_base) or Fraction(1), 0, rate, snaps=False, constant=False)
+        self._demuxed = DiscontinuityFixer(container, stream.index).mend(demux(container))
         packets = without_borrowed_times(stream, self._packets(container, stream))
         count = _LIVE_PACKETS_AHEAD if self._settings.live else _PACKETS_AHEAD
         packets = itertools.chain(
@@ -98,8 +99,26 @@ class PipeSource(ContainerSource):
             self.plays = count_plays(header)
         self.metadata = video_metadata(container, stream, chosen[0][1], header, self.name, self._notices)
         if any(map(is_caption_track, container.streams)):
+            self.start_again_as_file()
             self._notices.add("dropped the closed caption track; name the file instead of piping it")
+        if not self._formats.finds_changes:
+            self._reader.discard_copy()
         self._decoded = itertools.chain(iter(chosen), decoded)
+
+    def start_again_as_file(self) -> None:
+        if self._reader.copy:
+            interruptible(self._read_rest)
+            if not self._reader.copy:
+                raise DainError(f"{self.name} must be read twice, and there is no room for a copy; save it to a file")
+            raise NeedsFileError(self.name, self._reader.copy)
+
+    def _read_rest(self) -> None:
+        """Only as far as the chosen part goes, as a broadcast never ends. Damage is for the next run to report."""
+        end = None if self.trimmed_end is None else self.trimmed_end + _INTERLEAVING_SECONDS
+        with contextlib.suppress(av.FFmpegError):
+            for packet in self._demuxed:
+                if packet.stream_index == self._tracks.video_index and is_after(packet, end):
+                    break
 
     def _on_damage(self, tick: int, cause: str) -> None:
         self._report_damage(self.clock.seconds(tick), cause, self._notices)
@@ -107,7 +126,7 @@ class PipeSource(ContainerSource):
     def _packets(self, container: InputContainer, stream: av.VideoStream) -> Iterator[av.Packet]:
         truncation, cause = TruncationCheck(container, stream), None
         try:
-            for packet in DiscontinuityFixer(container, stream.index).mend(demux(container)):
+            for packet in self._demuxed:
                 if packet.size:
                     truncation.see(packet)
                     if packet.stream_index == stream.index:
@@ -121,7 +140,9 @@ class PipeSource(ContainerSource):
             cause = error.strerror
         if cause := cause or truncation.shortfall(self._reader.count):
             self._report_damage(truncation.video_end, cause, self._notices)
-        self._report_late_streams(count_new_streams(container), self._notices)
+        if late := count_new_streams(container):
+            self.start_again_as_file()
+            self._report_late_streams(late, self._notices)
 
     def _format_changes(self) -> list[FormatChange]:
         return self._formats.changes()
