@@ -6,6 +6,8 @@ from typing import Generic, TypeVar
 import torch
 from torch import Tensor, nn
 
+from dain.models.tracing import is_traced
+
 Encoded = TypeVar("Encoded")
 Motion = TypeVar("Motion")
 
@@ -49,8 +51,11 @@ class Interpolator(nn.Module, ABC, Generic[Encoded, Motion]):
 
     def forward(self, frame0: Tensor, frame1: Tensor, t: float | Tensor = 0.5) -> Tensor:
         check_pair(frame0, frame1, t)
-        motion = self.estimate(self.encode(frame0), self.encode(frame1))
+        motion = self.estimate(*self._encode_pair(frame0, frame1))
         return self.render(motion, t).clamp(0, 1).to(frame0.dtype)
+
+    def _encode_pair(self, frame0: Tensor, frame1: Tensor) -> list[Encoded]:
+        return [self.encode(frame0), self.encode(frame1)]
 
     def compile_ahead(self, device: torch.device) -> None:
         """Told that it will soon run on `device`, a model may start to compile kernels in other threads."""
@@ -137,6 +142,10 @@ def check_pair(frame0: Tensor, frame1: Tensor, t: float | Tensor) -> None:
             raise TypeError(f"{name} must hold floats in 0..1, but is {frame.dtype}")
     if frame0.shape != frame1.shape:
         raise ValueError(f"frame0 is {tuple(frame0.shape)} but frame1 is {tuple(frame1.shape)}")
-    times = torch.as_tensor(t)
-    if times.numel() not in (1, len(frame0)) or not ((times >= 0) & (times <= 1)).all():
+    if isinstance(t, int | float):
+        is_valid = 0 <= t <= 1
+    else:  # A program that torch records cannot look at values.
+        times = torch.as_tensor(t)
+        is_valid = times.numel() in (1, len(frame0)) and (is_traced() or bool(((times >= 0) & (times <= 1)).all()))
+    if not is_valid:
         raise ValueError(f"t must be one time in 0..1, or one for each batch item, but is {t}")

@@ -1,8 +1,12 @@
 """The convolution block and the small tensor helpers that every stage uses."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from dain.models.tracing import autocast_type, constant
 
 
 class ResidualPair(nn.Module):
@@ -29,10 +33,8 @@ class Block(nn.Module):
         self.head = None if outputs is None else convolution(width, outputs, 1, gain=head_gain)
 
     def forward(self, *parts: Tensor) -> Tensor:
-        device = parts[0].device.type
-        dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else self.stem.weight.dtype
-        # Joining along the last axis writes channels-last memory directly.
-        x = torch.cat([part.to(dtype).permute(0, 2, 3, 1) for part in parts], 3).permute(0, 3, 1, 2)
+        dtype = autocast_type(parts[0]) or self.stem.weight.dtype
+        x = (torch.cat(parts, 1) if parts[1:] else parts[0]).to(dtype, memory_format=torch.channels_last)
         x = self.pairs(F.relu(self.stem(x)))
         return x if self.head is None else self.head(x)
 
@@ -89,30 +91,75 @@ def merge_cells(field: Tensor, size: int = 2) -> Tensor:
     return cells.reshape(batch, height // size, width // size, size * size * channels).permute(0, 3, 1, 2)
 
 
-def landing_points(flow: Tensor) -> tuple[Tensor, Tensor]:
-    """Where each pixel's flow points, as two (B,H,W) tensors."""
-    height, width = flow.shape[-2:]
-    columns = torch.arange(width, device=flow.device, dtype=flow.dtype)
-    rows = torch.arange(height, device=flow.device, dtype=flow.dtype)
-    return columns + flow[:, 0], rows[:, None] + flow[:, 1]
+class Axes(NamedTuple):
+    """Of a picture. Each holds x and then y, and broadcasts against a flow."""
+
+    columns: Tensor  # (2,1,W): the sum of these two is each pixel's place.
+    rows: Tensor  # (2,H,1)
+    last: Tensor  # (2,1,1): the last pixel's place
+    step: Tensor  # (2,1,1): a pixel in the units of grid_sample, which run from -1 to 1 between the edges
+    origin: Tensor  # (2,1,1): the first pixel's place in those units
+
+
+@constant
+def _axes(device: torch.device, height: int, width: int) -> Axes:
+    x, y = (torch.tensor(unit, device=device, dtype=torch.float32)[:, None, None] for unit in ([1, 0], [0, 1]))
+    columns, rows = (torch.arange(side, device=device, dtype=torch.float32) for side in (width, height))
+    size = x * width + y * height
+    return Axes(x * columns, y * rows[:, None], size - 1, 2 / size, 1 / size - 1)
+
+
+def axes_of(picture: Tensor) -> Axes:
+    return _axes(picture, *picture.shape[-2:])
+
+
+def landing(flow: Tensor) -> Tensor:
+    """Where each pixel's flow points, (B,2,H,W)."""
+    axes = axes_of(flow)
+    return flow + axes.columns + axes.rows
+
+
+def landing_points(flow: Tensor) -> tuple[Tensor, ...]:
+    """The x and y of `landing`, as two (B,H,W) tensors."""
+    return landing(flow).unbind(1)
+
+
+def sampling_grid(image: Tensor, points: Tensor) -> Tensor:
+    """(B,2,h,w) places in the image's pixels, as `sample` takes them."""
+    axes = axes_of(image)
+    return torch.addcmul(axes.origin, points, axes.step).permute(0, 2, 3, 1)
+
+
+def sample(image: Tensor, grid: Tensor, mode: str = "bilinear", align_corners: bool = False) -> Tensor:
+    """In float32. The border repeats."""
+    if torch.is_grad_enabled() and (grid.requires_grad or image.requires_grad) and grid.is_cpu:
+        grid = grid.nan_to_num()  # torch's backward pass would index by a NaN.
+    return F.grid_sample(image.float(), grid, mode, padding_mode="border", align_corners=align_corners)
 
 
 def warp(image: Tensor, flow: Tensor, mode: str = "bilinear") -> Tensor:
-    """Samples in float32 where the flow points. The border repeats."""
-    height, width = flow.shape[-2:]
-    x, y = landing_points(flow)
-    grid = torch.stack([x * (2 / max(width - 1, 1)) - 1, y * (2 / max(height - 1, 1)) - 1], 3)
-    if grid.is_cpu:
-        grid = grid.nan_to_num()  # torch's backward pass would index by a NaN.
-    return F.grid_sample(image.float(), grid, mode, padding_mode="border", align_corners=True)
+    """Samples where the flow points."""
+    return sample(image, sampling_grid(flow, landing(flow)), mode)
 
 
 def outside(flow: Tensor) -> Tensor:
     """0 where the flow lands in the frame, rising to 1 a cell beyond its edge."""
-    height, width = flow.shape[-2:]
-    x, y = landing_points(flow)
-    beyond = torch.maximum(torch.maximum(-x, x - (width - 1)), torch.maximum(-y, y - (height - 1)))
-    return beyond.clamp(0, 1)[:, None]
+    points = landing(flow)
+    return torch.maximum(-points, points - axes_of(flow).last).amax(1, keepdim=True).clamp(0, 1)
+
+
+def opposite(batch: Tensor) -> Tensor:
+    """Swaps the halves of a batch that holds both frames, or both directions."""
+    return torch.cat(batch.chunk(2)[::-1])
+
+
+def length(flow: Tensor) -> Tensor:
+    return torch.linalg.vector_norm(flow, dim=1, keepdim=True)
+
+
+def shifted_copies(field: Tensor, axis: int, count: int, step: int) -> Tensor:
+    """A view of `count` stretches of an axis, which start `step` apart. They take its place, and it comes last."""
+    return field.unfold(axis, field.shape[axis] - (count - 1) * step, step)
 
 
 def squash(x: Tensor) -> Tensor:

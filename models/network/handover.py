@@ -26,7 +26,7 @@ def finest_state(fused: FusedMotion, slot: int) -> Tensor:
     return fused.states[slot].permute(0, 3, 1, 2).contiguous()
 
 
-def neighbour(fused: FusedMotion, slot: int, interval: float) -> Neighbour:
+def neighbour(fused: FusedMotion, slot: int, interval: float | Tensor) -> Neighbour:
     tracking, background = fused.tracking, fused.backgrounds[slot].permute(0, 3, 1, 2).contiguous()
     blobs = None if tracking is None else tracking.blobs[slot] * tracking.has_blob[slot, ..., None]
     return Neighbour(finest_state(fused, slot), interval, background, blobs)

@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from dain.models.network.layout import GPU_TEAM
+from dain.models.tracing import is_traced
 from dain_ops.runtime import Kernel, KernelLibrary
 from dain_ops.runtime.gpu import is_nvidia
 from dain_ops.runtime.sources import Source, source_files
@@ -54,6 +55,11 @@ def compile_ahead(device: torch.device, dtype: torch.dtype, shrinks: bool = Fals
             continue
         if is_needed.get(source.name, True):
             _kernel(name).compile_ahead(device, dtype)
+
+
+def may_launch(like: Tensor) -> bool:
+    """Whether the plain form may hand a step to a kernel. A program that torch records must stand without them."""
+    return not is_traced() and not like.is_meta and LIBRARY.is_native(like.device)
 
 
 def launch(name: str, like: Tensor, extent: tuple[int, ...], *, whole_planes: bool = False, **fields: Any) -> None:

@@ -16,12 +16,14 @@ from dain.models.network.layout import CELL
 from dain.models.network.light.plain import find_tone_curves
 from dain.models.network.motion.background import background_flow
 from dain.models.network.motion.plain import EncodedFrame, MotionStage, PairMotion, full_size_flow_and_depth
+from dain.models.network.plain_stream import PlainStream
 from dain.models.network.rendering.plain import RenderStage
 from dain.models.network.splat.plain import draft
 from dain.models.network.stillness.overlays import find_overlays, hold
 from dain.models.network.stream import FusableStages, NetworkStream
 from dain.models.network.tracking.drawing import draw_tracks
 from dain.models.network.tracking.tracks import Witness, find_tracks
+from dain.models.tracing import is_traced
 from dain_ops.runtime.torch_internals import autograd_is_watching, is_transformed
 
 # The kernels take one pair at a time, so a batch of smaller frames is quicker in the plain form.
@@ -45,10 +47,15 @@ class MotionInterpolator(Interpolator[EncodedFrame, PairMotion]):
         return full_size_flow_and_depth(motion)
 
     def forward(self, frame0: Tensor, frame1: Tensor, t: float | Tensor = 0.5) -> Tensor:
-        if not self._may_fuse(frame0, frame1, t) or "render" not in (stages := self._fusable_stages()).names:
-            return super().forward(frame0, frame1, t)
-        check_pair(frame0, frame1, t)
-        return fused_call(self, stages, frame0, frame1, t)
+        if self._may_fuse(frame0, frame1, t) and "render" in (stages := self._fusable_stages()).names:
+            check_pair(frame0, frame1, t)
+            return fused_call(self, stages, frame0, frame1, t)
+        return super().forward(frame0, frame1, t)
+
+    def _encode_pair(self, frame0: Tensor, frame1: Tensor) -> list[EncodedFrame]:
+        if not _is_stock(self, MotionInterpolator, "encode"):
+            return super()._encode_pair(frame0, frame1)
+        return self.encode(torch.cat([frame0, frame1])).halves()
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """Whoever moves a model off a device wants its memory there back."""
@@ -72,7 +79,7 @@ class MotionInterpolator(Interpolator[EncodedFrame, PairMotion]):
     @property
     def precisions(self) -> tuple[str, ...]:
         device, stages = next(self.parameters()).device, self._fusable_stages()
-        if device.type == "cuda" and stages.names and LIBRARY.is_native(device):
+        if device.type != "cpu" and ("render" in stages.names or (stages.names and LIBRARY.is_native(device))):
             return "float16", "float32"
         renders_fused = "render" in stages.names and stages.rendering is not None
         if (
@@ -91,7 +98,9 @@ class MotionInterpolator(Interpolator[EncodedFrame, PairMotion]):
     def stream(self, *, scale: float = 1.0, curves: bool = False, precision: str | None = None) -> FrameStream:
         check_stream_options(self, scale, curves, precision)
         dtype = getattr(torch, precision or self.precisions[0])
-        return NetworkStream(self, self._fusable_stages(), scale, curves, dtype)
+        stages, device = self._fusable_stages(), next(self.parameters()).device
+        kind = PlainStream if "render" in stages.names and not LIBRARY.is_native(device) else NetworkStream
+        return kind(self, stages, scale, curves, dtype)
 
     def _fusable_stages(self) -> FusableStages:
         """The kernels compute only the stock code. A stage that has other code runs plain, and so do those after it."""
@@ -119,8 +128,9 @@ class Network(MotionInterpolator):
         return 1.0, 0.5, 0.25
 
     def render(self, motion: PairMotion, t: float | Tensor) -> Tensor:
-        background = background_flow(motion.states) if motion.background is None else motion.background
-        motion = motion._replace(tone_curves=find_tone_curves(motion.first.frame, motion.second.frame, background))
+        if motion.tone_curves is None:
+            background = background_flow(motion.states) if motion.background is None else motion.background
+            motion = motion._replace(tone_curves=find_tone_curves(motion.first.frame, motion.second.frame, background))
         frame = self.rendering(motion, _times(t, motion.first.frame)).frame
         return _finished(frame if motion.blobs is None else _with_tracks(frame, motion, float(t)), motion, t)
 
@@ -153,20 +163,18 @@ class Splat(MotionInterpolator):
 
 
 def _is_stock(model: Interpolator, owner: type, method: str) -> bool:
-    return getattr(getattr(model, method), "__func__", None) is getattr(owner, method)
+    return method not in vars(model) and getattr(type(model), method) is getattr(owner, method)
 
 
 def _is_being_traced(device: torch.device) -> bool:
     """By anything that has to see each step as a torch operation."""
-    if torch.compiler.is_compiling() or torch.jit.is_tracing():
-        return True
-    return device.type == "cuda" and torch.cuda.is_current_stream_capturing()
+    return is_traced() or (device.type == "cuda" and torch.cuda.is_current_stream_capturing())
 
 
 def _with_tracks(frame: Tensor, motion: PairMotion, t: float) -> Tensor:
     assert motion.blobs is not None
     before, after = (
-        Witness(other.blobs[side], other.background[1 - side], other.interval)
+        Witness(other.blobs[side], other.background[1 - side], float(other.interval))
         if other and other.blobs is not None and other.background is not None
         else None
         for side, other in enumerate((motion.before, motion.after))
@@ -186,5 +194,7 @@ def _finished(result: Tensor, motion: PairMotion, t: float | Tensor) -> Tensor:
 
 
 def _times(t: float | Tensor, frames: Tensor) -> Tensor:
+    if isinstance(t, int | float):  # A copy from the host would wait for the device.
+        return frames.new_full((len(frames), 1, 1, 1), t, dtype=torch.float32)
     times = torch.as_tensor(t, dtype=torch.float32, device=frames.device)
     return times.reshape(-1, 1, 1, 1).expand(len(frames), 1, 1, 1)

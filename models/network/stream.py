@@ -33,7 +33,7 @@ _FEWEST_PIXELS_TO_PACK = 3840 * 1600
 def plain_tensors() -> Iterator[None]:
     """Buffers outlive a call, so they must not depend on the caller's inference or autocast mode."""
     with torch.inference_mode(False), torch.no_grad(), contextlib.ExitStack() as stack:
-        for device_type in filter(torch.is_autocast_enabled, ("cpu", "cuda")):
+        for device_type in filter(torch.is_autocast_enabled, ("cpu", "cuda", "xpu", "mps")):
             stack.enter_context(torch.autocast(device_type, enabled=False))
         yield
 
@@ -74,7 +74,7 @@ class NetworkStream(FrameStream):
         self._pushed = self._estimated = 0
         self._lent: Tensor | None = None
         # What plain stages made, by slot.
-        self._frames: dict[int, Tensor] = {}
+        self._frames: dict[int, Tensor | None] = {}  # at full size, where the network sees smaller copies
         self._encodings: dict[int, EncodedFrame] = {}
         self._motions: dict[int, PairMotion] = {}
 
@@ -103,7 +103,8 @@ class NetworkStream(FrameStream):
         if self._shape is None:
             self._prepare(frame.shape)
         slot = self._pushed % self._slots
-        self._motions.pop(slot, None)
+        if self.fused:
+            self._motions.pop(slot, None)
         # A later window may need this motion when the frames themselves are gone.
         estimates_now = self._curves and self._pushed > 0
         if "encode" in self.fused:
@@ -113,11 +114,8 @@ class NetworkStream(FrameStream):
                 self._estimated = self._pushed + 1
             else:
                 self._replayer.run(self._fused_motion.encode, slot)
-        elif self._shrink == 1:
-            self._encodings[slot] = self._model.encode(frame.clone())
         else:
-            self._frames[slot] = pad_to_multiple(frame.clone(), CELL * self._shrink)
-            self._encodings[slot] = self._model.encode(F.avg_pool2d(self._frames[slot], self._shrink))
+            self._encode_plain(frame, slot)
         self._pushed += 1
         if estimates_now:
             self._estimate()
@@ -143,11 +141,7 @@ class NetworkStream(FrameStream):
         slot = (self._pushed - (1 if after is None else 2)) % self._slots
         if "render" in self.fused:
             return self._renderer.render(slot, t, before, after)
-        motion = self._plain_motion(slot)._replace(
-            before=None if before is None else self._neighbour((slot - 1) % self._slots, before),
-            after=None if after is None else self._neighbour((slot + 1) % self._slots, after),
-        )
-        return self._model.render(motion, t).contiguous()
+        return self._render_plain(slot, t, before, after)
 
     def _estimate(self) -> None:
         """The motion between the last two frames, unless it is known."""
@@ -157,18 +151,48 @@ class NetworkStream(FrameStream):
         if "estimate" in self.fused:
             self._replayer.run(self._fused_motion.estimate, slot)
         else:
-            motion = self._model.estimate(self._encoding((slot - 1) % self._slots), self._encoding(slot))
-            if self._curves:
-                background = background_flow(motion.states)
-                blobs = find_blobs(motion.first.thumbnails[0], motion.second.thumbnails[0], background)
-                motion = motion._replace(background=background, blobs=blobs)
-            self._motions[slot] = self._with_originals(motion, slot)
+            self._estimate_plain(slot)
         self._estimated = self._pushed
+
+    def _encode_plain(self, frame: Tensor, slot: int) -> None:
+        self._frames[slot], self._encodings[slot] = self._encoded_frame(frame.clone())
+
+    def _estimate_plain(self, slot: int) -> None:
+        self._motions[slot] = self._pair_motion(slot)
+
+    def _render_plain(self, slot: int, t: float, before: float | None, after: float | None) -> Tensor:
+        return self._model.render(self._window(slot, before, after), t).contiguous()
+
+    def _encoded_frame(self, frame: Tensor) -> tuple[Tensor | None, EncodedFrame]:
+        if self._shrink == 1:
+            return None, self._model.encode(frame)
+        padded = pad_to_multiple(frame, CELL * self._shrink)
+        return padded, self._model.encode(F.avg_pool2d(padded, self._shrink))
+
+    def _pair_motion(self, slot: int) -> PairMotion:
+        motion = self._model.estimate(self._encoding((slot - 1) % self._slots), self._encoding(slot))
+        if self._curves:
+            background = background_flow(motion.states)
+            blobs = find_blobs(motion.first.thumbnails[0], motion.second.thumbnails[0], background)
+            motion = motion._replace(background=background, blobs=blobs)
+        return self._with_originals(motion, slot)
+
+    def _window(self, slot: int, before: float | Tensor | None, after: float | Tensor | None) -> PairMotion:
+        return self._plain_motion(slot)._replace(
+            before=None if before is None else self._neighbour((slot - 1) % self._slots, before),
+            after=None if after is None else self._neighbour((slot + 1) % self._slots, after),
+        )
+
+    def _whole_frame(self, slot: int) -> Tensor:
+        if self.fused:
+            return handover.padded_frame(self._fused_motion, slot)
+        frame = self._frames[slot]
+        return self._encodings[slot].frame if frame is None else frame
 
     def _encoding(self, slot: int) -> EncodedFrame:
         return handover.encoded_frame(self._fused_motion, slot) if self.fused else self._encodings[slot]
 
-    def _neighbour(self, slot: int, interval: float) -> Neighbour:
+    def _neighbour(self, slot: int, interval: float | Tensor) -> Neighbour:
         if "estimate" in self.fused:
             return handover.neighbour(self._fused_motion, slot, interval)
         motion = self._motions[slot]
@@ -183,9 +207,6 @@ class NetworkStream(FrameStream):
         if self._shrink == 1:
             return motion
         assert self._shape is not None
-        first, second = (
-            handover.padded_frame(self._fused_motion, each) if self.fused else self._frames[each]
-            for each in ((slot - 1) % self._slots, slot)
-        )
+        first, second = self._whole_frame((slot - 1) % self._slots), self._whole_frame(slot)
         size = self._shape[2], self._shape[3]
         return motion._replace(originals=Originals(first, second, size, find_frozen(first, second)))

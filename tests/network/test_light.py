@@ -40,7 +40,7 @@ def find(request, device):
 def test_both_frames_come_to_the_light_between_theirs(find, pan, relight, t):
     first, second, flows = pan
     curves = find(first, relight(second), flows)
-    for picture in in_even_light(first, relight(first), curves, torch.tensor(t)):
+    for picture in in_even_light(torch.cat([first, relight(first)]), curves, torch.tensor(t)):
         assert (picture - torch.lerp(first, relight(first), t)).abs().mean() < 0.005
 
 

@@ -17,7 +17,7 @@ def frame_with_square(left):
 def flows_along_x(speed):
     flow = torch.zeros(1, 2, 48, 96)
     flow[:, 0] = speed / 2
-    return -flow, flow
+    return torch.cat([-flow, flow])
 
 
 @pytest.fixture
@@ -36,12 +36,12 @@ def test_ground_that_an_object_crosses_is_not_copied(frozen):
     # Something may also cross the ground at the edges, from where it would be out of view in the other frame.
     expected[..., ROWS, :10] = expected[..., ROWS, 80:90] = False
     assert frozen[..., ROWS, 40:50].all()
-    assert torch.equal(certainly_still(frozen, *flows_along_x(40)), expected)
+    assert torch.equal(certainly_still(frozen, flows_along_x(40)), expected)
 
 
 @pytest.mark.parametrize("speed", [0, 8, 1e9, float("nan")])
 def test_a_wrong_flow_does_not_disturb_still_ground(frozen, speed):
-    assert torch.equal(certainly_still(frozen, *flows_along_x(speed)), frozen)
+    assert torch.equal(certainly_still(frozen, flows_along_x(speed)), frozen)
 
 
 def test_a_lone_equal_pixel_is_not_frozen():

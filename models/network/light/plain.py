@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from dain.models.layers import landing_points
+from dain.models.layers import axes_of, landing, sample, sampling_grid
 from dain.models.network.layout import (
     CELL,
     ENOUGH_LIGHT_SAMPLES,
@@ -34,16 +34,17 @@ def find_tone_curves(first: Tensor, second: Tensor, background: Tensor) -> Tenso
     spread = (own[..., -1:] - own[..., :1]).clamp(min=1 / 255)
     ratio = spread.flip(1) / spread
 
-    knots = torch.linspace(0, 1, KNOTS, device=first.device).expand(*own.shape[:3], -1).contiguous()
-    above = torch.searchsorted(own, knots, right=True)
-    low, high = (above - 1).clamp(min=0), above.clamp(max=QUANTILES - 1)
-    rise, run = (each.gather(3, high) - each.gather(3, low) for each in (other, own))
-    slope = torch.where(low == high, ratio, rise / run.clamp(min=1e-6))
-    curves = (other.gather(3, low) + slope * (knots - own.gather(3, low))).clamp(0, 1) - knots
+    knots = torch.arange(KNOTS, device=first.device, dtype=torch.float32) / (KNOTS - 1)
+    above = (own[..., None, :] <= knots[:, None]).float().sum(4)
+    low, high = (above - 1).clamp(min=0).long(), above.clamp(max=QUANTILES - 1).long()
+    start, other_start = own.gather(3, low), other.gather(3, low)
+    rise, run = other.gather(3, high) - other_start, own.gather(3, high) - start
+    slope = torch.where((above > 0) & (above < QUANTILES), rise / run.clamp(min=1e-6), ratio)
+    curves = (other_start + slope * (knots - start)).clamp(0, 1) - knots
 
     before, after = (
         (is_shared * (each[:, :1] - each[:, 1:]).abs()).sum((2, 3), keepdim=True) / (3 * count).clamp(min=1)
-        for each in (ends, ends + _gains(curves, ends) / 2)
+        for each in (ends, ends + _gains(curves / 2, ends[..., None]).squeeze(4))
     )
     # A blank frame has no levels to match, and mapping to it would only flatten the other.
     has_levels = (ratio.amax((1, 2), keepdim=True) < MOST_CONTRAST_RATIO) & (count >= FEWEST_LIGHT_SAMPLES)
@@ -57,42 +58,39 @@ def sampling_stride(rows: int, columns: int) -> int:
 
 
 def _matched_colours(first: Tensor, second: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:
-    """Evenly spread pixels and their matches, (B,2,3,N), and whether both are in view and opaque, (B,1,1,N)."""
-    height, width = first.shape[-2:]
+    """Evenly spread pixels and their matches, (B,2,3,N), and 1 where both are in view and opaque, (B,1,1,N)."""
     stride = sampling_stride(*flow.shape[-2:])
-    landings = (axis[:, ::stride, ::stride].nan_to_num(-1) for axis in landing_points(flow))
-    x, y = ((CELL * axis + CELL // 2).round().flatten(1) for axis in landings)
-    places = (y.clamp(0, height - 1).long() * width + x.clamp(0, width - 1).long())[:, None]
-    own = first[..., CELL // 2 :: CELL * stride, CELL // 2 :: CELL * stride].flatten(2)
-    ends = torch.stack([own, second.flatten(2).take_along_dim(places, 2)], 1).nan_to_num()
-    is_shared = (x >= 0) & (x < width) & (y >= 0) & (y < height) & (ends[:, :, 3:] > 0.99).all(2).all(1)
-    return ends[:, :, :3].clamp(0, 1), is_shared[:, None, None]
+    points = (CELL * landing(flow)[..., ::stride, ::stride].nan_to_num(-1) + CELL // 2).round()
+    own = first[..., CELL // 2 :: CELL * stride, CELL // 2 :: CELL * stride]
+    ends = torch.stack([own, sample(second, sampling_grid(second, points), "nearest")], 1).flatten(3).nan_to_num()
+    is_shared = torch.minimum(points, axes_of(second).last - points).flatten(2)[:, None].amin(2, keepdim=True) >= 0
+    if first.shape[1] > 3:
+        is_shared = is_shared & (ends[:, :, 3:].amin(1, keepdim=True) > 0.99)
+    return ends[:, :, :3].clamp(0, 1), is_shared.float()
 
 
 def _quantiles(colours: Tensor, is_shared: Tensor, count: Tensor) -> Tensor:
     """From histograms, in which each level's samples are spread evenly over its width."""
     levels = (colours * (LEVELS - 1) + 0.5).long()
-    counts = colours.new_zeros(*colours.shape[:3], LEVELS).scatter_add(3, levels, is_shared.float().expand_as(colours))
+    counts = colours.new_zeros(*colours.shape[:3], LEVELS).scatter_add(3, levels, is_shared.expand_as(colours))
     totals = counts.cumsum(3)
-    ranks = (count * (torch.arange(QUANTILES, device=colours.device) + 0.5) / QUANTILES).expand(-1, 2, 3, -1)
-    level = torch.searchsorted(totals, ranks.contiguous()).clamp(max=LEVELS - 1)
-    return (level + 0.5 - (totals.gather(3, level) - ranks) / counts.gather(3, level).clamp(min=1)) / (LEVELS - 1)
+    ranks = count * (torch.arange(QUANTILES, device=colours.device, dtype=torch.float32) + 0.5) / QUANTILES
+    level = (totals[..., None, :] < ranks[..., None]).float().sum(4).clamp(max=LEVELS - 1)
+    total, own = totals.gather(3, level.long()), counts.gather(3, level.long())
+    return (level + 0.5 - (total - ranks) / own.clamp(min=1)) / (LEVELS - 1)
 
 
 def _gains(curves: Tensor, colours: Tensor) -> Tensor:
-    """Reads (...,KNOTS) curves at (...,N) colours."""
-    place = colours.nan_to_num().clamp(0, 1) * (KNOTS - 1)
-    knot = place.detach().floor().clamp(max=KNOTS - 2)
-    return torch.lerp(curves.gather(-1, knot.long()), curves.gather(-1, knot.long() + 1), place - knot)
+    """Reads (...,KNOTS) curves at (...,H,W) colours."""
+    # With the curves drawn out to -1, the colours can serve as the grid just as they are. Its y makes no difference.
+    tables = F.pad(curves.reshape(-1, 1, 1, KNOTS), (KNOTS - 1, 0, 0, 0), mode="replicate")
+    grid = colours.flatten(0, -3)[..., None].expand(-1, -1, -1, 2)
+    return sample(tables, grid, align_corners=True).reshape_as(colours)
 
 
-def in_even_light(first: Tensor, second: Tensor, curves: Tensor | None, t: Tensor) -> tuple[Tensor, Tensor]:
-    """Pictures from a pair's two frames, both in the light at time t. Alpha stays."""
+def in_even_light(pictures: Tensor, curves: Tensor | None, t: Tensor) -> Tensor:
+    """Pictures from the first frame's batch and then from the second's, all in the light at time t. Alpha stays."""
     if curves is None:
-        return first, second
-
-    def relit(picture: Tensor, curve: Tensor, share: Tensor) -> Tensor:
-        gains = share * _gains(curve, picture[:, :3].flatten(2)).view_as(picture[:, :3])
-        return picture + F.pad(gains, (0, 0, 0, 0, 0, picture.shape[1] - 3))
-
-    return relit(first, curves[:, 0], t), relit(second, curves[:, 1], 1 - t)
+        return pictures
+    shares = torch.cat([t * curves[:, :1], (1 - t) * curves[:, 1:]])
+    return pictures + _gains(F.pad(shares, (0, 0, 0, pictures.shape[1] - 3)), pictures)

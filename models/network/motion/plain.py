@@ -11,6 +11,7 @@ from dain.models.layers import (
     Block,
     Stage,
     merge_cells,
+    opposite,
     outside,
     pad_to_multiple,
     slopes,
@@ -19,8 +20,10 @@ from dain.models.layers import (
     visible_colour,
     warp,
 )
+from dain.models.network.common.tiles import TILE_CELLS, tile_windows, tiles_along
 from dain.models.network.config import NetworkSize
 from dain.models.network.dominant.plain import dominant_shifts
+from dain.models.network.kernels import may_launch
 from dain.models.network.layout import (
     CELL,
     COARSEST_CELLS,
@@ -28,6 +31,7 @@ from dain.models.network.layout import (
     FASTEST_SHOWN,
     FEATURES,
     MATCH_RADIUS,
+    MATCH_ROWS,
     MATCHES,
     SEARCHED_LEVELS,
     STATE_CHANNELS,
@@ -35,6 +39,7 @@ from dain.models.network.layout import (
 )
 from dain.models.network.search.plain import Choice, WideSearch
 from dain.models.network.stillness.plain import find_frozen
+from dain.models.tracing import constant
 
 
 class EncodedFrame(NamedTuple):
@@ -58,7 +63,7 @@ class Neighbour(NamedTuple):
     """The pair before or after another."""
 
     state: Tensor  # its finest motion state
-    interval: float  # its length in time, as a multiple of the other pair's
+    interval: float | Tensor  # its length in time, as a multiple of the other pair's
     background: Tensor | None = None  # These two let small things be tracked.
     blobs: Tensor | None = None
 
@@ -80,8 +85,8 @@ class PairMotion(NamedTuple):
     frozen: Tensor  # the patches that did not change
     choices: tuple[Choice, ...] = ()  # the wide search's, finest first
     overlay_velocity: Tensor | None = None  # (B,2,h,w), in pixels
-    tone_curves: Tensor | None = None  # Rendering adds them.
     # A stream adds the rest.
+    tone_curves: Tensor | None = None
     before: Neighbour | None = None
     after: Neighbour | None = None
     originals: Originals | None = None
@@ -104,7 +109,23 @@ def pyramid_cells(height: int, width: int) -> list[tuple[int, int]]:
 
 def match(first: Tensor, second: Tensor) -> Tensor:
     """The cosine between each cell of `first` and its neighbours in `second`, scaled up for the next layer."""
-    return 2 * dain_ops.correlation(first, second.to(first.dtype), MATCH_RADIUS, 1, MATCH_RADIUS, 1, 1)
+    second = second.to(first.dtype)
+    if may_launch(first):
+        return 2 * dain_ops.correlation(first, second, MATCH_RADIUS, 1, MATCH_RADIUS, 1, 1)
+    batch, channels, rows, columns = first.shape
+    products = tile_windows(first, 0).transpose(1, 2) @ tile_windows(second, MATCH_RADIUS)
+    near = products.flatten(1).index_select(1, _near_pairs(first)) * (2 / channels)
+    tiles = near.reshape(batch, -1, tiles_along(columns), TILE_CELLS, TILE_CELLS * MATCHES).transpose(2, 3)
+    return tiles.reshape(batch, -1, TILE_CELLS * tiles_along(columns), MATCHES)[:, :rows, :columns].permute(0, 3, 1, 2)
+
+
+@constant
+def _near_pairs(device: torch.device) -> Tensor:
+    """Among all pairs of a tile's cell and a cell of its window, those that are neighbours."""
+    side = TILE_CELLS + 2 * MATCH_RADIUS
+    cell, step = torch.arange(TILE_CELLS, device=device), torch.arange(MATCH_ROWS, device=device)
+    y, x, down, right = torch.meshgrid(cell, cell, step, step, indexing="ij")
+    return (((y * TILE_CELLS + x) * side + y + down) * side + x + right).flatten()
 
 
 def as_shown(flow: Tensor, unit: int) -> Tensor:
@@ -168,7 +189,7 @@ class MotionStage(Stage):
             if self.search is not None and level < SEARCHED_LEVELS:
                 keys = torch.cat([first.keys[level], second.keys[level]])
                 grey = torch.cat([each[level] for each in greys])
-                choices.insert(0, self.search(keys, grey, state, shifts, level))
+                choices.insert(0, self.search(keys, grey, state, shifts, level, own.dtype))
                 state = torch.cat([choices[0].flow(), state[:, 2:]], 1)
             states.insert(0, state + self._correction(own, other, state).float())
         if choices:
@@ -180,15 +201,9 @@ class MotionStage(Stage):
         flow = state[:, :2]
         lost = outside(flow)
         other = warp(other, flow) * (1 - lost)
-        round_trip = flow + warp(flow.roll(len(flow) // 2, 0), flow)
-        inputs = [
-            squash(4 * as_shown(flow, CELL)) / 4,
-            squash(4 * slopes(flow)),
-            squash(4 * round_trip),
-            lost,
-            state[:, 2:],
-        ]
-        return self.update(own, other, match(own, other), *inputs)
+        round_trip = flow + warp(opposite(flow), flow)
+        motion = squash(4 * torch.cat([as_shown(flow, CELL), slopes(flow), round_trip], 1))
+        return self.update(own, other, match(own, other), motion[:, :2] / 4, motion[:, 2:], lost, state[:, 2:])
 
 
 def full_size_flow_and_depth(motion: PairMotion) -> tuple[Tensor, Tensor]:

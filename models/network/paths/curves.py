@@ -7,7 +7,7 @@ At each end of a path, the flow onward plus the flow back is the acceleration. T
 import torch
 from torch import Tensor
 
-from dain.models.layers import outside, smooth, warp
+from dain.models.layers import length, outside, smooth, warp
 from dain.models.network.layout import (
     CELL,
     DOUBT,
@@ -24,7 +24,7 @@ def find_curvature(motion: PairMotion, paths: Tensor, t: Tensor) -> Tensor:
     """k for each of the straight `paths` at time t, (B,2,h,w), in pixels."""
     before, after = motion.before, motion.after
     onward, back = motion.states[0][:, :2].chunk(2)
-    to_first, to_second = (flow / CELL for flow in flows(paths, t))
+    to_first, to_second = (flows(paths, t) / CELL).chunk(2)
     squared_speed = ((paths[:, 0:2] + paths[:, 2:4]) / 2).square().sum(1, keepdim=True)
     ends = []
     if before is not None:
@@ -46,11 +46,12 @@ def _half_acceleration(
     to_end: Tensor,
     inward: tuple[Tensor, Tensor],
     outward: tuple[Tensor, Tensor],
-    interval: float,
+    interval: float | Tensor,
     squared_speed: Tensor,
 ) -> Tensor:
     """At one end of each path. `inward` and `outward` are that frame's flows, each with the flow that returns."""
-    (inner, inner_miss), (outer, outer_miss) = (_follow(to_end, *pair) for pair in (inward, outward))
+    both = _follow(*(torch.cat(pair) for pair in ((to_end, to_end), *zip(inward, outward, strict=True))))
+    (inner, outer), (inner_miss, outer_miss) = (each.chunk(2) for each in both)
     half_acceleration = CELL * (inner + outer / interval) / (1 + interval)
     miss = CELL * (inner_miss + outer_miss / interval)
     trust = 1 / (1 + miss.square() / (TRUSTED_MISS**2 + TRUSTED_SHARE**2 * squared_speed))
@@ -61,5 +62,5 @@ def _half_acceleration(
 def _follow(to_end: Tensor, there: Tensor, back: Tensor) -> tuple[Tensor, Tensor]:
     """The flow at a path's end, and by how many cells it fails its round trip."""
     flow = warp(there, to_end)
-    round_trip = flow + warp(back, to_end + flow)
-    return flow, round_trip.square().sum(1, keepdim=True).sqrt() + outside(to_end + flow)
+    onward = to_end + flow
+    return flow, length(flow + warp(back, onward)) + outside(onward)

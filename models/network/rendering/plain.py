@@ -91,7 +91,8 @@ class RenderStage(Stage):
         else:
             frame = finish_enlarged(motion, half, prediction, t, self.holding)
         staying = prediction[:, STAYING_AT::PIXEL_OUTPUTS]
-        return Rendering(frame, [eighth, quarter, half], [rough.blend, close.blend], staying)
+        drafts = [each.blend for each in (rough, close) if each.blend is not None]
+        return Rendering(frame, [eighth, quarter, half], drafts, staying)
 
 
 def _refinement_block(inputs: int, size: tuple[int, int], hidden: int) -> Block:
@@ -106,7 +107,7 @@ def _refinement_block(inputs: int, size: tuple[int, int], hidden: int) -> Block:
 def _feature_inputs(motion: PairMotion, straight: Tensor, bent: Tensor, t: Tensor) -> list[Tensor]:
     """Both frames' features and motion states, fetched along the paths."""
     paths = straight.detach()
-    flow = torch.cat(flows(bent.detach(), t)) / CELL
+    flow = flows(bent.detach(), t) / CELL
     features = torch.cat([motion.first.features[0], motion.second.features[0]])
     features0, features1 = (warp(features, flow) * (1 - outside(flow))).to(features.dtype).chunk(2)
     state = warp(motion.states[0], flow)

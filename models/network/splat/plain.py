@@ -37,4 +37,5 @@ def draft(frame0: Tensor, frame1: Tensor, flow0: Tensor, flow1: Tensor, frozen: 
     moved = torch.where((moved == 0).all(1, keepdim=True), fetched, moved)
     velocity = (flow0 - flow1) / 2
     # Nothing else would keep a still edge of the frame still: a splat has no network to hold it.
-    return torch.where(certainly_still(frozen, -t * velocity, (1 - t) * velocity, trusts_edges=True), fade, moved)
+    is_still = certainly_still(frozen, torch.cat([-t * velocity, (1 - t) * velocity]), trusts_edges=True)
+    return torch.where(is_still, fade, moved)

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from dain.models.layers import shifted_copies
 from dain.models.network.layout import (
     LINE_FLICKER,
     LINE_LEAST_CONTRAST,
@@ -21,30 +22,35 @@ from dain.models.network.stillness.plain import change_between
 _LENGTH = 2 * LINE_REACH + 1
 
 
-def find_flickering_lines(frame0: Tensor, frame1: Tensor, amid_motion: Tensor) -> Tensor:
-    """A mask, (B,1,H,W), of the level and the upright ones."""
-    return _level_lines(frame0, frame1, amid_motion) | _level_lines(frame0.mT, frame1.mT, amid_motion.mT).mT
+def find_flickering_lines(frames: Tensor, amid_motion: Tensor) -> Tensor:
+    """1 on the level and the upright ones, (B,1,H,W). `frames` holds the first frame's batch and then the second's."""
+    upright = _level_lines(frames.transpose(2, 3).contiguous(), amid_motion.transpose(2, 3)).transpose(2, 3)
+    return torch.maximum(_level_lines(frames, amid_motion), upright)
 
 
-def _level_lines(frame0: Tensor, frame1: Tensor, amid_motion: Tensor) -> Tensor:
-    height, width = frame0.shape[-2:]
-    if height <= 2 * LINE_SIDE or width < _LENGTH:
+def _level_lines(frames: Tensor, amid_motion: Tensor) -> Tensor:
+    if frames.shape[2] <= 2 * LINE_SIDE or frames.shape[3] < _LENGTH:
         return torch.zeros_like(amid_motion)
-    above, own, below = (slice(top, height - 2 * LINE_SIDE + top) for top in (0, LINE_SIDE, 2 * LINE_SIDE))
-    contrasts = [change_between(f[..., own, :], f[..., side, :]) for f in (frame0, frame1) for side in (above, below)]
-    lumas = [0.299 * frame[:, :1] + 0.587 * frame[:, 1:2] + 0.114 * frame[:, 2:3] for frame in (frame0, frame1)]
-    changes = _means((lumas[0] - lumas[1]).abs())
-    unevenness = [_spread(luma[..., own, :]) for luma in lumas]
-    flicker = torch.stack([changes[..., own, :], *unevenness]).amax(0).clamp(min=LINE_FLICKER)
+    above, own, below = slice(-2 * LINE_SIDE), slice(LINE_SIDE, -LINE_SIDE), slice(2 * LINE_SIDE, None)
+    contrasts = change_between(frames[:, :, :-LINE_SIDE], frames[:, :, LINE_SIDE:])
+    lumas = 0.299 * frames[:, :1] + 0.587 * frames[:, 1:2] + 0.114 * frames[:, 2:3]
+    changes = _means(torch.sub(*lumas.chunk(2)).abs())
+    flicker = torch.maximum(*_spread(lumas[:, :, own]).chunk(2)).maximum(changes[:, :, own]).clamp(min=LINE_FLICKER)
     # Each of these is for the stretch around one pixel.
-    tests = [
-        amid_motion[..., own, LINE_REACH:-LINE_REACH],
-        torch.stack(contrasts).amin(0)[..., LINE_REACH:-LINE_REACH] > LINE_LEAST_CONTRAST,
-        torch.stack([_means(contrast) for contrast in contrasts]).amin(0) > LINE_MARGIN * flicker,
-        torch.minimum(changes[..., above, :], changes[..., below, :]) > changes[..., own, :] + LINE_SIDE_CHANGE,
-    ]
-    middles = F.pad(torch.stack(tests).all(0).float(), (2 * LINE_REACH, 2 * LINE_REACH, LINE_SIDE, LINE_SIDE))
-    return F.max_pool2d(middles, (1, _LENGTH), 1) > 0
+    is_middle = (
+        (amid_motion[:, :, own, LINE_REACH:-LINE_REACH] > 0)
+        & (_least(contrasts)[..., LINE_REACH:-LINE_REACH] > LINE_LEAST_CONTRAST)
+        & (_least(_means(contrasts)) > LINE_MARGIN * flicker)
+        & (torch.minimum(changes[:, :, above], changes[:, :, below]) > changes[:, :, own] + LINE_SIDE_CHANGE)
+    )
+    middles = F.pad(is_middle.float(), (2 * LINE_REACH, 2 * LINE_REACH, LINE_SIDE, LINE_SIDE))
+    return F.max_pool2d(middles, (1, _LENGTH), 1)
+
+
+def _least(contrasts: Tensor) -> Tensor:
+    """Of both frames, and of both sides."""
+    both = torch.minimum(*contrasts.chunk(2))
+    return torch.minimum(both[:, :, :-LINE_SIDE], both[:, :, LINE_SIDE:])
 
 
 def _means(values: Tensor) -> Tensor:
@@ -53,5 +59,6 @@ def _means(values: Tensor) -> Tensor:
 
 def _spread(values: Tensor) -> Tensor:
     """Each stretch's mean distance from its middle. Ink is even, and streaks that meet by chance fade in and out."""
-    steps = values.unfold(3, _LENGTH, 1).unbind(4)
-    return sum(((step - steps[LINE_REACH]).abs() for step in steps), values.new_zeros(())) / _LENGTH
+    middles = values[..., LINE_REACH:-LINE_REACH]
+    distances = shifted_copies(values.squeeze(1), 2, _LENGTH, 1).transpose(1, 2) - middles
+    return torch.linalg.vector_norm(distances, 1, 1, keepdim=True) / _LENGTH

@@ -1,9 +1,10 @@
 """Keeps what does not move exactly as it is."""
 
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from dain.models.layers import landing_points, outside
+from dain.models.layers import outside, warp
 from dain.models.network.layout import ALIKE_WITHIN, EQUAL_WITHIN
 
 _PATCH = 5
@@ -11,7 +12,7 @@ _PATCH = 5
 
 def change_between(first: Tensor, second: Tensor) -> Tensor:
     """The largest difference in any channel."""
-    return (first - second).abs().amax(1, keepdim=True)
+    return torch.linalg.vector_norm(first - second, torch.inf, 1, keepdim=True)
 
 
 def alikeness(first: Tensor, second: Tensor) -> Tensor:
@@ -30,17 +31,14 @@ def _dilate(mask: Tensor) -> Tensor:
     return F.max_pool2d(along_x, (_PATCH, 1), 1, (_PATCH // 2, 0))
 
 
-def certainly_still(frozen: Tensor, flow0: Tensor, flow1: Tensor, trusts_edges: bool = False) -> Tensor:
+def certainly_still(frozen: Tensor, flows: Tensor, trusts_edges: bool = False) -> Tensor:
     """Frozen pixels that nothing crosses. Whatever crossed one would change both ends of its path.
 
-    An end that is out of view says nothing. With `trusts_edges`, the nearest pixel in view speaks for it.
+    `flows` lead to the first frame's ends and then to the second's. An end that is out of view says nothing. With
+    `trusts_edges`, the nearest pixel in view speaks for it.
     """
-    seen0, seen1 = ((outside(flow.nan_to_num()) < 1) | trusts_edges for flow in (flow0, flow1))
-    return frozen & ((seen0 & _nearest(frozen, flow0)) | (seen1 & _nearest(frozen, flow1)) | ~(seen0 | seen1))
-
-
-def _nearest(mask: Tensor, flow: Tensor) -> Tensor:
-    height, width = mask.shape[-2:]
-    x, y = landing_points(flow.detach().nan_to_num())
-    index = (y + 0.5).clamp(0, height - 1).long() * width + (x + 0.5).clamp(0, width - 1).long()
-    return mask.flatten(1).gather(1, index.flatten(1)).view_as(mask)
+    flows = flows.detach().nan_to_num()
+    votes = warp(torch.cat(2 * [frozen.float() - 0.5]), (flows + 0.5).floor(), "nearest")
+    if not trusts_edges:
+        votes = torch.where(outside(flows) < 1, votes, 0)
+    return frozen & (torch.add(*votes.chunk(2)) >= 0)

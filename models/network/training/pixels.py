@@ -22,12 +22,13 @@ class FusedPixelWork(PixelWork):
     """The frames get no gradient, and their light must be even already."""
 
     def __init__(self, motion: PairMotion, t: Tensor, holding: bool) -> None:
-        super().__init__(motion, t, holding)
+        self.holding = holding
         self.shape = self.batch, self.channels, height, width = motion.first.frame.shape
         self.size = Size(width, height)
         self.time = t.flatten().contiguous()
         first, second = (
-            F.pad(frame.permute(0, 2, 3, 1), (0, 4 - self.channels), value=1) for frame in self._pair.frames
+            F.pad(each.frame.permute(0, 2, 3, 1), (0, 4 - self.channels), value=1)
+            for each in (motion.first, motion.second)
         )
         self.frames = FramePair(first.contiguous(), second.contiguous(), self.size)
         rolls = None if motion.overlay_velocity is None else motion.overlay_velocity.permute(0, 2, 3, 1).contiguous()

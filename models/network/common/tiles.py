@@ -1,0 +1,19 @@
+"""Square tiles of cells. A tile's cells share most of their neighbours, so one matrix product compares them all."""
+
+from torch import Tensor
+from torch.nn import functional as F
+
+TILE_CELLS = 8  # along each side
+
+
+def tiles_along(cells: int) -> int:
+    return (cells + TILE_CELLS - 1) // TILE_CELLS
+
+
+def tile_windows(field: Tensor, reach: int) -> Tensor:
+    """Each tile of a (B,C,h,w) field with `reach` more cells all round, as (tiles,C,cells). Outside, the field is 0."""
+    _, channels, rows, columns = field.shape
+    right, below = (reach + TILE_CELLS * tiles_along(cells) - cells for cells in (columns, rows))
+    side = TILE_CELLS + 2 * reach
+    windows = F.pad(field, (reach, right, reach, below)).unfold(2, side, TILE_CELLS).unfold(3, side, TILE_CELLS)
+    return windows.permute(0, 2, 3, 1, 4, 5).reshape(-1, channels, side * side)
