@@ -99,14 +99,19 @@ class Axes(NamedTuple):
     last: Tensor  # (2,1,1): the last pixel's place
     step: Tensor  # (2,1,1): a pixel in the units of grid_sample, which run from -1 to 1 between the edges
     origin: Tensor  # (2,1,1): the first pixel's place in those units
+    grid_columns: Tensor  # The sum of these two is each pixel's place in those units.
+    grid_rows: Tensor
 
 
 @constant
 def _axes(device: torch.device, height: int, width: int) -> Axes:
-    x, y = (torch.tensor(unit, device=device, dtype=torch.float32)[:, None, None] for unit in ([1, 0], [0, 1]))
-    columns, rows = (torch.arange(side, device=device, dtype=torch.float32) for side in (width, height))
+    x, y = torch.tensor([[[[1.0]], [[0.0]]], [[[0.0]], [[1.0]]]], device=device, dtype=torch.float32).unbind()
+    columns = x * torch.arange(width, device=device, dtype=torch.float32)
+    rows = y * torch.arange(height, device=device, dtype=torch.float32)[:, None]
     size = x * width + y * height
-    return Axes(x * columns, y * rows[:, None], size - 1, 2 / size, 1 / size - 1)
+    half_step = size.reciprocal()
+    step, origin = 2 * half_step, half_step - 1
+    return Axes(columns, rows, size - 1, step, origin, origin + step * columns, step * rows)
 
 
 def axes_of(picture: Tensor) -> Axes:
@@ -139,7 +144,8 @@ def sample(image: Tensor, grid: Tensor, mode: str = "bilinear", align_corners: b
 
 def warp(image: Tensor, flow: Tensor, mode: str = "bilinear") -> Tensor:
     """Samples where the flow points."""
-    return sample(image, sampling_grid(flow, landing(flow)), mode)
+    axes = axes_of(flow)
+    return sample(image, (axes.grid_columns.addcmul(flow, axes.step) + axes.grid_rows).permute(0, 2, 3, 1), mode)
 
 
 def outside(flow: Tensor) -> Tensor:
@@ -175,8 +181,8 @@ def smooth(field: Tensor) -> Tensor:
 def slopes(field: Tensor) -> Tensor:
     """Differences between the two neighbours along x, then along y."""
     padded = F.pad(field, (1, 1, 1, 1), mode="replicate")
-    along_x = padded[..., 1:-1, 2:] - padded[..., 1:-1, :-2]
-    return torch.cat([along_x, padded[..., 2:, 1:-1] - padded[..., :-2, 1:-1]], 1)
+    rows, columns = padded[..., 1:-1, :], padded[..., 1:-1]
+    return torch.cat([rows[..., 2:] - rows[..., :-2], columns[..., 2:, :] - columns[..., :-2, :]], 1)
 
 
 def visible_colour(frame: Tensor) -> Tensor:

@@ -54,7 +54,7 @@ def test_a_pair_takes_few_calls_and_its_ends_are_exact(picture, use_reference):
     wide = picture(45, 73)
     for t, end in enumerate((wide[..., :67], wide[..., 6:])):
         assert torch.equal(model(wide[..., :67], wide[..., 6:], t), end)
-    model.to("meta")
+    model.to("meta")(frame, frame, 0.5)  # This call also makes the constants.
     with Counter() as counter:
         model(frame, frame, 0.5)
     assert 1000 < counter.calls <= 3000
