@@ -53,7 +53,7 @@ class StillAreas:
             planes.copy_(torch.where(self._by_device[planes.device], source.to(planes.device), planes))
             return
         for plane, original in zip(planes, source, strict=True):
-            np.copyto(plane, original, where=self._covered(plane.shape))
+            cv2.copyTo(original, self._covered(plane.shape).view(np.uint8), plane)  # Far quicker than NumPy.
 
     def hide(self, thumbnail: Thumbnail) -> Thumbnail:
         """Paints over the masked areas with their blurred surroundings.

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from dain.analysis.camera_path import CameraPath, corners_of, find_camera_path, transform
 from dain.models import FrameStream
@@ -35,7 +36,7 @@ class AlignedStream(FrameStream):
     def render(self, t: float) -> Tensor:
         self._stream = self._stream or self._start_pair()
         rendered = self._stream.render(t)
-        return _as_frame(self._canvas.view(_as_planes(rendered), t), rendered) if self._canvas else rendered
+        return self._canvas.view(rendered, t) if self._canvas else rendered
 
     def _start_pair(self) -> FrameStream:
         first, second = map(_as_planes, self._photos)
@@ -75,8 +76,11 @@ class _Canvas:
             other[~in_second] = np.interp(one[~in_second], tones, other_tones)
         return first, second
 
-    def view(self, planes: np.ndarray, t: float) -> np.ndarray:
-        return _warp(planes, self._path.view(t) @ np.linalg.inv(self._from_first), self._path.size)
+    def view(self, frame: Tensor, t: float) -> Tensor:
+        homography, size = self._path.view(t) @ np.linalg.inv(self._from_first), self._path.size
+        if frame.is_cuda:
+            return _warp_on_device(frame, homography, size)
+        return _as_frame(_warp(_as_planes(frame), homography, size), frame)
 
 
 def _warp(planes: np.ndarray, homography: np.ndarray, size: tuple[int, int]) -> np.ndarray:
@@ -84,6 +88,15 @@ def _warp(planes: np.ndarray, homography: np.ndarray, size: tuple[int, int]) -> 
     for plane, target in zip(planes, warped, strict=True):
         cv2.warpPerspective(plane, homography, size, target, cv2.INTER_CUBIC, cv2.BORDER_REPLICATE)
     return warped
+
+
+def _warp_on_device(frame: Tensor, homography: np.ndarray, size: tuple[int, int]) -> Tensor:
+    """What `_warp` gives, with no way through the host. On a CPU, OpenCV is the quicker."""
+    height, width = frame.shape[-2:]
+    to_grid = np.array([[2 / width, 0, 1 / width - 1], [0, 2 / height, 1 / height - 1], [0, 0, 1]])
+    across, down = (torch.arange(side, dtype=torch.float32, device=frame.device) for side in size)
+    x, y, w = (a * across + (b * down + c)[:, None] for a, b, c in (to_grid @ np.linalg.inv(homography)).tolist())
+    return F.grid_sample(frame.float(), torch.stack([x / w, y / w], dim=-1)[None], "bicubic", "border", False)
 
 
 def _as_planes(frame: Tensor) -> np.ndarray:

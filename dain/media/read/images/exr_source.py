@@ -85,6 +85,11 @@ class ExrSource(ImageSource):
             self.reel = reel.value.decode(errors="replace")
         self._planes(self._indices[0])
 
+    @property
+    def _reading_threads(self) -> int:
+        """Decoding redirects standard output, which two threads cannot do at once."""
+        return 1
+
     def _reader(self, notices: Notices) -> Reader:
         return self._planes
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from dain.errors import InputError, one_line
 from dain.media.ffmpeg import padded_packet
+from dain.media.parallel import FramePool, threads_for
 from dain.media.picture import FULL_RANGE, RGB_MATRIX, UNSPECIFIED, Layout, PictureFormat
 from dain.media.planes import describe, working_layout
 from dain.media.source import Frames, Source
@@ -73,9 +74,20 @@ class ImageSource(Source):
     def _reader(self, notices: Notices) -> Reader: ...
 
     def frames(self, since: Fraction, notices: Notices, gpu: int | None = None) -> Frames:
-        read, rate = self._reader(notices), self.clock.rate
-        for index in range(max(self._indices.start, math.floor(since * rate)), self._indices.stop):
-            yield SourceFrame(index / rate, (index + 1) / rate, read(index))
+        rate = self.clock.rate
+        indices = range(max(self._indices.start, math.floor(since * rate)), self._indices.stop)
+        for index, planes in zip(indices, self._images(indices, notices), strict=True):
+            yield SourceFrame(index / rate, (index + 1) / rate, planes)
+
+    def _images(self, indices: range, notices: Notices) -> Iterator[list[np.ndarray]]:
+        with contextlib.closing(FramePool(lambda: self._reader(notices), self._reading_threads)) as pool:
+            for index in indices:
+                yield from pool.add(index)
+            yield from pool.rest()
+
+    @property
+    def _reading_threads(self) -> int:
+        return threads_for(self.picture.width, self.picture.height)
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ from dain.cancellation import check_cancelled
 from dain.errors import InputError
 from dain.media.colour_conversion import ColourSpace
 from dain.media.metadata import Metadata
+from dain.media.parallel import threads_for
 from dain.media.picture import BT709, HDR_TRANSFERS, RGB_MATRIX, SRGB_TRANSFER, Layout, PictureFormat
 from dain.media.planes import FilterChain, describe, working_layout
 from dain.media.read.video.conform import Conformer
@@ -46,6 +47,10 @@ class PhotoSource(ImageSource):
     @property
     def is_from_camera(self) -> bool:
         return all(self._headers[index].is_camera_format for index in self._indices)
+
+    @property
+    def _reading_threads(self) -> int:
+        return threads_for(*self.full_size)
 
     def resize(self, size: Size) -> None:
         """Each photo is scaled until it covers this size, and its middle is kept."""

@@ -1,13 +1,10 @@
 """Frames to packets."""
 
-import collections
 import contextlib
+import functools
 import io
 import math
-import os
-import threading
-from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
 from fractions import Fraction
 
 import av
@@ -15,6 +12,7 @@ from PIL import Image
 
 from dain.errors import DainError
 from dain.media.ffmpeg import error_cause, padded_packet
+from dain.media.parallel import FramePool, threads_for
 from dain.media.picture import BT2020, PictureFormat
 from dain.media.planes import plane_views
 from dain.notices import Notices
@@ -23,7 +21,8 @@ from dain.timing.timeline import Slot
 from .converter import Converter
 from .encoding import Encoding
 
-_PIXELS_AT_ONCE = 16 * 1920 * 1080
+Prepared = av.VideoFrame | av.Packet
+
 # FFmpeg leaves this at BT.709, and decoders believe it before the container.
 _DNX_COLOUR_BYTE, _DNX_BT2020 = 0x2C, 0x02
 
@@ -41,10 +40,8 @@ class Encoder:
         self._source = source
         self._context = context
         self._notices = notices
-        self._threads = _thread_count(encoding, source)
-        self._pool = ThreadPoolExecutor(self._threads, "dain convert") if self._threads > 1 else None
-        self._of_thread = threading.local()
-        self._started: collections.deque[Future[av.VideoFrame | av.Packet]] = collections.deque()
+        threads = _thread_count(encoding, source)
+        self._pool = FramePool(functools.partial(_preparer, encoding, source, is_alone=threads == 1), threads)
         self._durations: dict[int, int] = {}
         self._last_tick: int | None = None
         self._frames = 0
@@ -61,12 +58,8 @@ class Encoder:
         tick, self._frames = self._tick(slot.time), self._frames + 1
         tick = self._last_tick = tick if self._last_tick is None else max(tick, self._last_tick + 1)
         duration = self._durations[tick] = max(1, self._tick(slot.time + slot.duration) - tick)
-        if not self._pool:
-            yield from self._send(self._prepare(frame, tick, duration))
-            return
-        self._started.append(self._pool.submit(self._prepare, frame, tick, duration))
-        while self._started and (len(self._started) > self._threads or self._started[0].done()):
-            yield from self._send(self._started.popleft().result())
+        for prepared in self._pool.add(frame, tick, duration):
+            yield from self._send(prepared)
 
     def flush(self) -> Iterator[av.Packet]:
         for packet in self._last_packets():
@@ -77,34 +70,13 @@ class Encoder:
             raise DainError(f"{self._encoding.codec} left out {len(self._durations)} frames; check its options")
 
     def _last_packets(self) -> Iterator[av.Packet]:
-        while self._started:
-            yield from self._send(self._started.popleft().result())
-        if self._pool:
-            self._pool.shutdown()
+        with contextlib.closing(self._pool):
+            for prepared in self._pool.rest():
+                yield from self._send(prepared)
         yield from self._send(None)
 
-    def _prepare(self, frame: av.VideoFrame, tick: int, duration: int) -> av.VideoFrame | av.Packet:
-        """All that needs no other frame, in any thread."""
-        encoding, own = self._encoding, self._of_thread
-        if not hasattr(own, "converter"):
-            own.converter = Converter(encoding, self._source, threads=1 if self._pool else 0)
-        frame = own.converter.convert(frame)
-        frame.pts, frame.duration, frame.time_base = tick, duration, encoding.pacing.time_base
-        if encoding.codec != "libwebp":
-            return frame
-        with self._failures():
-            is_exact = encoding.options.get("lossless") == "1"
-            return _exact_webp(frame) if is_exact else encoding.new_context().encode(frame)[0]
-
-    @contextlib.contextmanager
-    def _failures(self) -> Iterator[None]:
-        try:
-            yield
-        except (av.FFmpegError, ValueError) as error:
-            raise DainError(f"the encoder {self._encoding.codec} failed: {error_cause([], error)}") from error
-
-    def _send(self, prepared: av.VideoFrame | av.Packet | None) -> Iterator[av.Packet]:
-        with self._failures():
+    def _send(self, prepared: Prepared | None) -> Iterator[av.Packet]:
+        with _failures(self._encoding):
             packets = [prepared] if isinstance(prepared, av.Packet) else self._context.encode(prepared)
         for packet in packets:
             if packet.size:
@@ -117,10 +89,34 @@ class Encoder:
 def _thread_count(encoding: Encoding, source: PictureFormat) -> int:
     """Each thread holds a frame back. So there are none where the encoder may not do that either, as in a live job."""
     has_work = encoding.filters or source.is_linear or encoding.picture.is_linear
-    if not has_work or encoding.options.get("thread_type") == "slice":
-        return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return min(cores, math.ceil(_PIXELS_AT_ONCE / (source.width * source.height)))
+    may_hold_back = encoding.options.get("thread_type") != "slice"
+    return threads_for(source.width, source.height) if has_work and may_hold_back else 1
+
+
+def _preparer(
+    encoding: Encoding, source: PictureFormat, is_alone: bool
+) -> Callable[[av.VideoFrame, int, int], Prepared]:
+    """For one thread. It does all that needs no other frame."""
+    converter = Converter(encoding, source, threads=0 if is_alone else 1)
+
+    def prepare(frame: av.VideoFrame, tick: int, duration: int) -> Prepared:
+        frame = converter.convert(frame)
+        frame.pts, frame.duration, frame.time_base = tick, duration, encoding.pacing.time_base
+        if encoding.codec != "libwebp":
+            return frame
+        with _failures(encoding):
+            is_exact = encoding.options.get("lossless") == "1"
+            return _exact_webp(frame) if is_exact else encoding.new_context().encode(frame)[0]
+
+    return prepare
+
+
+@contextlib.contextmanager
+def _failures(encoding: Encoding) -> Iterator[None]:
+    try:
+        yield
+    except (av.FFmpegError, ValueError) as error:
+        raise DainError(f"the encoder {encoding.codec} failed: {error_cause([], error)}") from error
 
 
 def _exact_webp(frame: av.VideoFrame) -> av.Packet:
