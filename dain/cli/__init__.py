@@ -3,6 +3,7 @@
 import argparse
 import atexit
 import contextlib
+import gc
 import importlib
 import io
 import os
@@ -110,6 +111,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Runs a command, and returns 0 on success, 2 for bad usage or input, 130 on Ctrl-C and 1 for other failures."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # On Windows a pipe takes a code page, and names may not fit.
+    atexit.register(gc.freeze)  # Or Python searches all of torch's objects for garbage as it exits, several times.
     with warnings.catch_warnings(), _sigterm_raises():
         warnings.showwarning = lambda message, *_, **__: say("warning", message)
         try:

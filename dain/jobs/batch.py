@@ -14,6 +14,7 @@ from dain.media.containers import BY_SUFFIX
 from dain.notices import Notices
 from dain.options import Options, Settings, check_options
 
+from .libraries import import_libraries
 from .monitor import Monitor, current_monitor
 from .planning.batch_names import BatchNames
 from .planning.destination import write_failures
@@ -61,6 +62,7 @@ def interpolate_videos(
     with write_failures(folder or "the outputs"):
         names = BatchNames(found.files, set(map(Path, listed_names(inputs))), folder, settings)
     monitor.enter("loading")
+    import_libraries()
     from .engines import start_engine
 
     with contextlib.closing(start_engine(model, weights, device, ray)) as engine:

@@ -14,6 +14,7 @@ from dain.options import Options, Settings, check_options
 
 from .folder.moving import is_half_published
 from .folder.ownership import STANDARD_INPUT, Ownership
+from .libraries import import_libraries
 from .monitor import current_monitor
 from .planning.destination import find_destination, write_failures
 from .planning.given_frames import GivenFrames, names_or_frames
@@ -111,6 +112,7 @@ def open_input_and_output(
         if ownership.destination.path and not is_half_published(ownership.destination.work_folder):
             ownership.files_to_replace()
     # Here, because it imports torch. That takes seconds, which a mistyped name should not have to wait for.
+    import_libraries()
     from .planning.array_source import ArraySource
     from .planning.plan import open_source
 

@@ -13,6 +13,7 @@ from typing import Any, BinaryIO
 
 from dain.cancellation import CANCEL_REQUEST, Cancelled
 from dain.errors import CancelledError, DainError
+from dain.jobs.libraries import import_libraries
 
 from .wording import without_folders
 
@@ -92,6 +93,7 @@ def main() -> None:
     logging.getLogger("dain").addHandler(logging.NullHandler())  # The page shows the notices.
     warnings.filterwarnings("ignore", "running on ")  # And the cards that lie idle.
     if "--background" not in sys.argv:
+        import_libraries()
         importlib.import_module(f"{__package__}.previewing")
     elif sys.platform != "win32":  # There, the server has set the priority.
         os.nice(_NICENESS)
