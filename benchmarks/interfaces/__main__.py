@@ -57,14 +57,17 @@ def main() -> None:
     add("--model", default="fast")
     add("--clip", type=Path, default=_EXAMPLE, help="all inputs are made from its first second")
     add("--size", metavar="WxH", help="default: 1920x1080 on a GPU, and 1280x720 on a CPU")
-    add("--frames", type=int, help=f"of the large input: up to {LAP}, or a multiple (default: each row's own)")
-    add("--core-seconds", action="store_true", help="give the time on all cores together, for a busy machine")
+    add("--frames", type=int, help=f"of the large input: at least {2 * _TINY_FRAMES} (default: each row's own)")
+    add(
+        "--core-seconds",
+        action="store_true",
+        help="give the time on all cores together, for a busy machine; not for the app",
+    )
     arguments = parser.parse_intermixed_args()
     wanted = [text.lower() for text in arguments.rows or [""]]
     rows = [row for text in wanted for row in ROWS if text in row.name.lower()]
     if arguments.list or not rows:
         parser.exit(int(not rows), "".join(f"{row.name}\n" for row in rows or ROWS))
-    logging.getLogger("dain").setLevel(logging.ERROR)
     device = resolve_device(arguments.device)
     on_gpu = device.type != "cpu"
     width, height = map(int, (arguments.size or ("1920x1080" if on_gpu else "1280x720")).split("x"))
@@ -86,4 +89,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
+    logging.getLogger("dain").setLevel(logging.ERROR)
     main()

@@ -28,7 +28,7 @@ class Clips:
         with av.open(str(clip)) as container:
             shot = list(itertools.islice(container.decode(video=0), LAP // 2 + 1))
         self._shot = [frame.reformat(*size, "yuv420p", interpolation="BICUBIC") for frame in shot]
-        self._packets = functools.cache(self._packets)
+        self._encoded = functools.cache(self._encoded)
         self.video, self.images = functools.cache(self.video), functools.cache(self.images)
 
     @functools.cached_property
@@ -44,21 +44,24 @@ class Clips:
     def video(self, count: int, kind: str = "plain") -> Path:
         """H.264 that is plain, interlaced, HDR or full of repeats, or plain with sound. One lap's packets repeat."""
         path = self._folder / f"{kind}-{count}.mkv"
-        lap = self._packets(min(count, LAP), "plain" if kind == "sound" else kind)
-        with av.open(str(lap)) as source, av.open(str(path), "w") as output:
-            stream, packets = output.add_stream_from_template(source.streams.video[0]), list(source.demux())[:-1]
+        whole_laps, rest = divmod(count, LAP)
+        lengths = [LAP] * whole_laps + [rest] * (rest > 0)
+        laps = [self._encoded(length, "plain" if kind == "sound" else kind) for length in lengths]
+        with av.open(str(path), "w") as output:
+            with av.open(str(laps[0])) as source:
+                stream = output.add_stream_from_template(source.streams.video[0])
             sound = output.add_stream("flac", _SAMPLE_RATE, layout="stereo") if kind == "sound" else None
-            ticks = [(round(packet.pts * packet.time_base * RATE), index - 2) for index, packet in enumerate(packets)]
-            for offset in range(0, count, len(packets)):
-                for packet, (shown, decoded) in zip(packets, ticks, strict=True):
-                    packet.stream, packet.time_base, packet.duration = stream, Fraction(1, RATE), 1
-                    packet.pts, packet.dts = shown + offset, decoded + offset
-                    output.mux(packet)
+            for number, lap in enumerate(laps):
+                with av.open(str(lap)) as source:
+                    shift = round(number * LAP / RATE / source.streams.video[0].time_base)
+                    for packet in filter(lambda packet: packet.size, source.demux()):
+                        packet.stream, packet.pts, packet.dts = stream, packet.pts + shift, packet.dts + shift
+                        output.mux(packet)
             if sound:
                 output.mux([*sound.encode(_music(count / RATE)), *sound.encode(None)])
         return path
 
-    def _packets(self, count: int, kind: str) -> Path:
+    def _encoded(self, count: int, kind: str) -> Path:
         path, frames, options = self._folder / f"lap-{kind}-{count}.mp4", self.frames(count), _X264
         if kind == "interlaced":
             fields = self.frames(2 * count)

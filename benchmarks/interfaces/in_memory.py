@@ -16,6 +16,7 @@ from dain.media.planes import layout_of, plane_views
 from .bench import Bench
 from .clips import LAP, RATE, forth_and_back
 from .costs import Case, Cost, Parts, Row, cost_of
+from .jobs import doubling_parts
 from .parts import drain
 
 _GENERATED_SIZE = 832, 480
@@ -53,6 +54,14 @@ def _from_tensors(size: tuple[int, int] | None) -> Callable[[Bench, int], Case]:
         )
 
     return case
+
+
+def _tensor_to_file(bench: Bench, count: int) -> Case:
+    clip, path = torch.cat(_tensors(bench, count, _GENERATED_SIZE)), bench.empty_folder() / "out.mp4"
+    return Case(
+        lambda: dain.interpolate_video(clip, path, model=bench.model),
+        lambda: doubling_parts(bench, count, _GENERATED_SIZE)._replace(input=Cost()),
+    )
 
 
 def _model(bench: Bench, count: int) -> Case:
@@ -126,8 +135,10 @@ ROWS = [
     Row("interpolate_frames, arrays", _from_arrays, 2 * LAP),
     Row("interpolate_frames, tensors", _from_tensors(None), 5 * LAP),
     Row("interpolate_frames, tensors of 832x480", _from_tensors(_GENERATED_SIZE), 81),
+    Row("interpolate_video, tensors of 832x480", _tensor_to_file, 81),
     Row("model(a, b, t)", _model, 2 * LAP),
     Row("model.stream()", _stream, 5 * LAP),
     Row("player filter, to 144 fps", _player(144), LAP),
+    Row("player filter, 4K to 60 fps", _player(60, (3840, 2160), scale=0.5), LAP // 2),
     Row("ComfyUI node, 832x480", _node, 81),
 ]

@@ -75,17 +75,18 @@ def _output_frames(bench: Bench, input: Path, slow: float) -> list[av.VideoFrame
 def encoding_alone(bench: Bench, job: Job, count: int) -> Cost:
     input, picture = job.source.files[0], job.source.picture
     # All plain inputs start with the same frames.
-    input = bench.clips.video(LAP // 2) if picture.layout.depth == 8 else input
+    input = bench.clips_of((picture.width, picture.height)).video(LAP // 2) if picture.layout.depth == 8 else input
     converter = Converter(job.encoding, picture)
     rendered = _output_frames(bench, input, job.settings.slow)[:count]
     frames = [converter.convert(new_frame(picture, plane_views(frame, picture.layout))) for frame in rendered]
     return parts.encoding(job.encoding, frames, count, bench.empty_folder() / "packets")
 
 
-def doubling_parts(bench: Bench, count: int) -> Parts:
+def doubling_parts(bench: Bench, count: int, size: tuple[int, int] | None = None) -> Parts:
     """Those of a job with default settings, from the plain video to an MP4."""
-    job = _plan(bench, path := bench.clips.video(count), "out.mp4", {})
-    return Parts(parts.decoding([path]), bench.network(count - 1, count - 1), encoding_alone(bench, job, 2 * count))
+    job = _plan(bench, path := bench.clips_of(size).video(count), "out.mp4", {})
+    network = bench.network(count - 1, count - 1, size=size)
+    return Parts(parts.decoding([path]), network, encoding_alone(bench, job, 2 * count))
 
 
 def _job(name: str, gpu_frames: int, given: Given, output: str = RAW) -> Row:

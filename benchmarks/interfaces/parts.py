@@ -3,6 +3,7 @@
 import collections
 import itertools
 import math
+import os
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -53,7 +54,7 @@ def network_per_frame(stream: FrameStream, frames: list[Tensor], per_pair: int, 
 
 
 def encoding(plan: Encoding, frames: list[av.VideoFrame], count: int, file: Path) -> Cost:
-    """FFmpeg's encoder with the job's options, on frames that are in its pixel format already, and a plain write."""
+    """FFmpeg's encoder with the job's options, from frames in its own pixel format to one file on disk."""
     step = round(1 / (plan.pacing.rate * plan.pacing.time_base))
 
     def encode() -> None:
@@ -63,5 +64,6 @@ def encoding(plan: Encoding, frames: list[av.VideoFrame], count: int, file: Path
                 frame.pts, frame.time_base = index * step, plan.pacing.time_base
                 output.writelines(context.encode(frame))
             output.writelines(context.encode(None))
+            os.fsync(output)
 
     return cost_of(encode)
