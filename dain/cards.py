@@ -19,8 +19,6 @@ _NEWEST_CARD_OF_CUDA_12_6, _OLDEST_DRIVER_OF_CUDA_12 = (9, 0), 528 if os.name ==
 
 def missing_code(index: int) -> str | None:
     """The cause and the cure, if this torch sees the card but has no code for it."""
-    if torch.version.hip:
-        return None
     capability = torch.cuda.get_device_capability(index)
     builds = re.findall(r"(sm|compute)_(\d+)(\d)", " ".join(torch.cuda.get_arch_list()))
     for kind, major, minor in builds:

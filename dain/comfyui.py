@@ -18,6 +18,7 @@ from comfy_api.input_impl import VideoFromComponents, VideoFromFile
 from comfy_api.util import VideoComponents
 from torch import Tensor
 
+from .devices import cpu_if_faster
 from .errors import InputError
 from .jobs.results import Progress
 from .jobs.single import interpolate_video
@@ -68,9 +69,10 @@ def _options(factor: float, output_fps: float, **others: Any) -> Any:
 @contextlib.contextmanager
 def _device(pixels: int) -> Iterator[torch.device]:
     """ComfyUI's, with room for frames of this size. It gets the room back afterwards."""
-    device = model_management.get_torch_device()
-    if device.type not in ("cpu", "cuda", "mps"):
-        Notices().add(f"running on the CPU, because dain cannot use ComfyUI's {device}")
+    try:
+        device = cpu_if_faster(model_management.get_torch_device())
+    except InputError as fault:
+        Notices().add(f"running on the CPU, because dain cannot use ComfyUI's device: {fault}")
         device = torch.device("cpu")
     if device.type != "cpu":
         model_management.free_memory(_BYTES_PER_PIXEL * pixels, device)

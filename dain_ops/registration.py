@@ -12,7 +12,7 @@ from .runtime import BackendStatus, KernelLibrary
 from .runtime.recording import RECORDING
 from .runtime.torch_internals import autograd_is_watching, bare_apply, is_transformed, may_skip_dispatcher
 
-KERNELS = KernelLibrary(Path(__file__).parent)
+KERNELS = KernelLibrary(Path(__file__).parent, trial="dain_ops.selftest")
 _LIBRARY = torch.library.Library("dain_ops", "DEF")
 _META = torch.device("meta")
 

@@ -61,7 +61,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--precision", choices=PRECISIONS)
     add("--no-curves", dest="curves", action="store_false")
     add("--weights", type=Path, metavar="FILE")
-    add("--device", default="auto", help="auto, cpu, mps or cuda:N")
+    add("--device", default="auto", help="auto, cpu, mps, xpu or cuda:N")
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -12,13 +12,15 @@ import torch
 import dain
 import dain_ops
 from dain import cards
-from dain.devices import card_count
+from dain.devices import first_use, gpus
 from dain.errors import DainError, one_line
 from dain.models.network.kernels import LIBRARY as NETWORK_KERNELS
 from dain.selftest.one_frame import trial
 from dain_ops.runtime.cache import cache_folder
+from dain_ops.runtime.gpu import is_nvidia
+from dain_ops.runtime.trials import device_name, forget_outcomes
 
-_DESCRIPTIONS = {"cuda": "CUDA kernels", "cpu": "C++ kernels", "reference": "PyTorch reference"}
+_DESCRIPTIONS = {"cuda": "CUDA kernels", "hip": "HIP kernels", "cpu": "C++ kernels", "reference": "PyTorch reference"}
 _OPENCV_PACKAGES = [f"opencv-{kind}python{suffix}" for kind in ("", "contrib-") for suffix in ("", "-headless")]
 
 
@@ -33,13 +35,11 @@ def run(arguments: argparse.Namespace) -> int:
     _list_packages()
     print(f"kernel cache: {cache_folder()}")
     devices = {torch.device("cpu"): f"{torch.get_num_threads()} threads"}
-    for index in range(card_count()):
-        devices[torch.device("cuda", index)] = torch.cuda.get_device_name(index)
-    if torch.backends.mps.is_available():
-        devices[torch.device("mps")] = "Apple GPU"
+    devices |= {device: device_name(device) for device in gpus()}
+    forget_outcomes()
     with warnings.catch_warnings(action="ignore", category=dain_ops.ReferenceBackendWarning):
         working = [device for device, description in devices.items() if _examine(device, description)]
-        if not card_count():
+        if len(devices) == 1 or (torch.version.cuda and not gpus("cuda")):
             cause = "no NVIDIA GPU or driver was found" if torch.version.cuda else "this build of torch has no CUDA"
             print(f"\ncuda: not used, because {cards.unseen_card() or cause}")
         passed = not arguments.test or _self_test(working)
@@ -65,7 +65,7 @@ def _list_packages() -> None:
 
 def _examine(device: torch.device, description: str) -> bool:
     print(f"\n{device} ({description})")
-    if device.type == "cuda" and (fault := cards.missing_code(device.index)):
+    if device.type != "cpu" and (fault := cards.missing_code(device.index) if is_nvidia(device) else _check(device)):
         print(f"  not used, because {fault}")
         return False
     for name, status in (("ops", dain_ops.backend(device)), ("network", NETWORK_KERNELS.status(device))):
@@ -79,6 +79,19 @@ def _examine(device: torch.device, description: str) -> bool:
     works = error < 0.02
     print(f"  trial: {'passed' if works else 'FAILED'}; a pan came out {255 * error:.1f} levels from the truth")
     return works
+
+
+def _check(device: torch.device) -> str | None:
+    """The fault of a GPU that is not NVIDIA's."""
+    print("  checking it against the CPU, which can take minutes", flush=True)
+    fault, findings = first_use(device)
+    if fault is None:
+        own, cpu = findings["seconds"], findings["cpu_seconds"]
+        choice = "" if own < cpu else ", so --device auto prefers the CPU"
+        print(
+            f"  check: passed; a 720p frame takes {1000 * own:.0f} ms here and {1000 * cpu:.0f} ms on the CPU{choice}"
+        )
+    return fault
 
 
 def _self_test(devices: list[torch.device]) -> bool:

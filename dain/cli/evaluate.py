@@ -39,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--weights", type=Path, metavar="FILE")
     add("--factor", type=int, default=2, metavar="N", help="score t = 1/N, 2/N, ... between frames that are N apart")
     add("--lpips", type=Path, metavar="FILE", help="also score LPIPS, with these weights")
-    add("--device", default="auto", help="auto, cpu, mps or cuda:N")
+    add("--device", default="auto", help="auto, cpu, mps, xpu or cuda:N")
     add("--json", action="store_true", help="print the means and each triplet's scores as JSON")
 
 

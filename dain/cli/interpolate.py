@@ -48,7 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--scale", metavar="N", help="the size at which the network looks: auto (default), 1, 0.5 or 0.25")
     add("--precision", choices=PRECISIONS, help="auto (default) is the quickest that passes a check on the device")
     add("--no-curves", dest="curves", action="store_false", help="move things on straight paths, from two frames")
-    add("--device", default="auto", help="auto (default), cpu, mps, cuda:0, or several: cuda:0,cuda:1")
+    add("--device", default="auto", help="auto (default), cpu, mps, xpu, cuda:0, or several: cuda:0,cuda:1")
     add("--ray", metavar="ADDRESS", help="render on the Ray cluster at HOST:PORT, or auto")
     add("--segment-seconds", metavar="N", help="seconds of input in each resumable segment (default: 250-2000 frames)")
 

@@ -21,6 +21,7 @@ from dain.pipeline.device.placement import PlacedModel
 from dain.pipeline.pipeline import Pipeline
 from dain.pipeline.steps import Step
 from dain.pipeline.threads import Threads
+from dain_ops.runtime.gpu import is_nvidia
 
 from .folder.segments import SegmentFolder
 from .planning.plan import Job
@@ -35,7 +36,7 @@ _COPYING_ENCODERS = ("rawvideo", "libx264", "h264_nvenc", "hevc_nvenc", "av1_nve
 
 def job_pipeline(job: Job, placed: PlacedModel, notices: Notices) -> Pipeline[av.VideoFrame]:
     source = job.source
-    gpu = placed.device.index if placed.device.type == "cuda" and job.settings.hardware_codecs else None
+    gpu = placed.device.index if is_nvidia(placed.device) and job.settings.hardware_codecs else None
     footage = footage_of(source, notices, gpu)
     keep = functools.partial(_shared_frame if _only_reads_frames(job) else frame_of, source.picture)
     has_times = not job.encoding.container.has_constant_rate

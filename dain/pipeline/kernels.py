@@ -6,7 +6,7 @@ import torch
 
 from dain_ops.runtime import Kernel, KernelLibrary
 
-LIBRARY = KernelLibrary(Path(__file__).parent)
+LIBRARY = KernelLibrary(Path(__file__).parent, trial="dain.selftest.first_use")
 MOST_PLANES = 4
 
 _ON_CPU = torch.empty(0, dtype=torch.float32, device="cpu")

@@ -15,16 +15,17 @@ from dain.jobs.results import Result
 from dain.jobs.single import interpolate_video
 from dain.media.read.video.nvdec import probe_nvdec
 from dain.pipeline.device.precision import pan
-
-from .ops import check_ops, reference_backend
+from dain_ops import selftest
+from dain_ops.runtime.gpu import is_nvidia
+from dain_ops.runtime.trials import backend_for_all_threads
 
 Check = tuple[str, Callable[[], str]]  # It returns what it found, or raises.
 
 _WIDTH, _HEIGHT, _FRAMES = 256, 160, 5  # NVIDIA's codecs refuse much smaller pictures.
 _MODELS = ("fast", "fine", "splat")
 _MIN_EXACT_DECIBELS, _MIN_ENCODED_DECIBELS = 45, 36
-_EXACT = {"codec": "ffv1", "lossless": True, "hardware_codecs": False}
-_IN_SEGMENTS = {"segment_seconds": "1/12"}
+_EXACT: dict[str, Any] = {"codec": "ffv1", "lossless": True, "hardware_codecs": False}
+_IN_SEGMENTS: dict[str, Any] = {"segment_seconds": "1/12"}
 
 
 class NotAvailable(Exception):
@@ -35,33 +36,34 @@ class SelfTest:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._clip = folder / "clip.mp4"
-        self._references: dict[str, list[np.ndarray]] = {}
+        self._references: dict[tuple[str, float], list[np.ndarray]] = {}
         write_clip(self._clip)
 
     def checks(self, devices: list[torch.device]) -> Iterator[Check]:
         for device in devices:
-            yield f"{device}: ops", functools.partial(check_ops, device)
+            yield f"{device}: ops", functools.partial(_check_ops, device)
             for model in _MODELS:
-                yield f"{device}: model {model}", functools.partial(self._check_model, str(device), model)
-            if device.type == "cuda":
+                yield f"{device}: model {model}", functools.partial(self.check_model, str(device), model)
+            if is_nvidia(device):
                 for codec in ("h264", "hevc"):
                     yield f"{device}: NVENC {codec}", functools.partial(self._check_nvenc, str(device), codec)
                 yield f"{device}: NVDEC", functools.partial(self._check_nvdec, device.index)
         yield "cpu: H.264 in segments", self._check_segments
-        cards = [str(device) for device in devices if device.type == "cuda"]
+        cards = [str(device) for device in devices if device.type != "cpu"]
         if len(cards) > 1:
-            yield "all cards at once", functools.partial(self._check_model, ",".join(cards), "fast", **_IN_SEGMENTS)
+            yield "all cards at once", functools.partial(self.check_model, ",".join(cards), "fast", **_IN_SEGMENTS)
 
     def _run(self, name: str, **options: Any) -> tuple[Result, list[np.ndarray]]:
         result = interpolate_video(self._clip, self._folder / name, overwrite=True, **options)
         with av.open(self._folder / name) as container:
             return result, [frame.to_ndarray(format="yuv420p") for frame in container.decode(video=0)]
 
-    def _compare(self, frames: list[np.ndarray], model: str, least_decibels: float) -> str:
-        if model not in self._references:
-            with reference_backend():
-                self._references[model] = self._run("reference.mkv", model=model, device="cpu", **_EXACT)[1]
-        expected = self._references[model]
+    def _compare(self, frames: list[np.ndarray], model: str, least_decibels: float, scale: float = 1) -> str:
+        if (model, scale) not in self._references:
+            with backend_for_all_threads("reference"):
+                run = self._run("reference.mkv", model=model, scale=scale, device="cpu", **_EXACT)
+            self._references[model, scale] = run[1]
+        expected = self._references[model, scale]
         if len(frames) != len(expected):
             raise DainError(f"it made {len(frames)} frames, not {len(expected)}")
         error = max(np.mean((a.astype(np.float32) - b) ** 2) for a, b in zip(frames, expected, strict=True))
@@ -72,11 +74,11 @@ class SelfTest:
             raise DainError(f"a frame has {decibels:.1f} dB against the reference, and needs {least_decibels}")
         return f"{decibels:.1f} dB against the reference in the worst frame"
 
-    def _check_model(self, device: str, model: str, **options: Any) -> str:
-        result, frames = self._run("exact.mkv", model=model, device=device, **_EXACT, **options)
+    def check_model(self, device: str, model: str, scale: float = 1, **options: Any) -> str:
+        result, frames = self._run("exact.mkv", model=model, scale=scale, device=device, **_EXACT, **options)
         if not result.frames_generated or result.device != device:
             raise DainError(f"the network did not run there ({'; '.join(result.notices)})")
-        return self._compare(frames, model, _MIN_EXACT_DECIBELS)
+        return self._compare(frames, model, _MIN_EXACT_DECIBELS, scale)
 
     def _check_segments(self) -> str:
         frames = self._run("segments.mp4", device="cpu", **_IN_SEGMENTS)[1]
@@ -93,6 +95,10 @@ class SelfTest:
         if probe_nvdec(self._clip, index) is None:
             raise NotAvailable("jobs decode in software")
         return "the same pixels as the software decoder"
+
+
+def _check_ops(device: torch.device) -> str:
+    return f"values and gradients within {selftest.trial(device)['error']:.0e} of the reference"
 
 
 def write_clip(path: Path) -> None:

@@ -15,7 +15,7 @@ from typing import Any, Literal, NamedTuple
 
 import torch
 
-from . import gpu
+from . import gpu, trials
 from .cpu import CpuLibrary
 from .errors import KernelError, ReferenceBackendWarning
 from .recording import RECORDING
@@ -40,7 +40,7 @@ _warned_device_types: set[str] = set()
 
 @dataclass(frozen=True)
 class BackendStatus:
-    backend: Literal["cuda", "cpu", "reference"]
+    backend: Literal["cuda", "hip", "cpu", "reference"]
     reason: str
 
 
@@ -69,10 +69,13 @@ def _index(device: torch.device) -> int:
 
 
 class KernelLibrary:
-    """The kernels under one package folder. Its .cpp files form the CPU library. A GPU compiles any file on demand."""
+    """The kernels under one package folder. Its .cpp files form the CPU library. A GPU compiles any file on demand.
 
-    def __init__(self, root: Path) -> None:
-        self.root = root
+    On AMD's cards they are used only once they have passed `trial`, which names a module (see trials.py).
+    """
+
+    def __init__(self, root: Path, trial: str | None = None) -> None:
+        self.root, self._trial = root, trial
         self._cpu: CpuLibrary | None = None
         self._statuses: dict[torch.device, BackendStatus] = {}
         self._lock = threading.Lock()
@@ -96,20 +99,30 @@ class KernelLibrary:
         try:
             if device.type == "cpu":
                 return BackendStatus("cpu", f"loaded from {self.cpu().path}")
-            if device.type == "cuda" and torch.version.hip is None:
+            if gpu.is_nvidia(device):
                 return BackendStatus("cuda", gpu.describe(_index(device)))
+            if gpu.is_amd(device):
+                return self._probe_amd(torch.device("cuda", _index(device)))
         except KernelError as error:
             return BackendStatus("reference", str(error))
-        return BackendStatus("reference", "native kernels exist only for CPUs and NVIDIA GPUs")
+        return BackendStatus("reference", "native kernels exist only for CPUs, and for NVIDIA's and AMD's GPUs")
+
+    def _probe_amd(self, device: torch.device) -> BackendStatus:
+        if self._trial is None:
+            raise KernelError("some kernels have no check for AMD's cards, so they are not used there")
+        description = gpu.describe(device.index)
+        if fault := trials.outcome_of(self._trial, device, "native").fault:
+            raise KernelError(f"the kernels failed their check against the CPU ({fault}); `dain doctor` tries again")
+        return BackendStatus("hip", description)
 
     def is_native(self, device: torch.device) -> bool:
-        """Whether to launch kernels. If the reference must stand in unasked, this warns once or raises."""
+        """Whether to launch kernels. If the reference must stand in unasked for some that exist, this warns once."""
         status = self.status(device)
         if status.backend != "reference":
             return True
         if requested_backend() == "native":
             raise KernelError(f"DAIN_OPS_BACKEND=native, but there are no kernels for {device}: {status.reason}")
-        if requested_backend() == "auto" and device.type not in _warned_device_types:
+        if requested_backend() == "auto" and device.type in {"cpu", "cuda"} - _warned_device_types:
             _warned_device_types.add(device.type)
             message = f"using the slower PyTorch reference on {device.type}: {status.reason}"
             warnings.warn(message, ReferenceBackendWarning, stacklevel=2)

@@ -12,11 +12,11 @@ from torch import Tensor
 from dain.models.network.layout import GPU_TEAM
 from dain.models.tracing import is_traced
 from dain_ops.runtime import Kernel, KernelLibrary
-from dain_ops.runtime.gpu import is_nvidia
+from dain_ops.runtime.gpu import is_amd, is_nvidia
 from dain_ops.runtime.sources import Source, source_files
 from dain_ops.runtime.torch_internals import claim_amx
 
-LIBRARY = KernelLibrary(Path(__file__).parent)
+LIBRARY = KernelLibrary(Path(__file__).parent, trial="dain.selftest.first_use")
 _DECLARATION = re.compile(r"^(FUSED|FRAME)_KERNEL\((\w+),", re.MULTILINE)
 # These cards have the instructions for tensor cores, but not the hardware. The T4 has both.
 _SMALL_TURING = re.compile(r"GTX 16|\bT\d{3,4}\b|\bMX ?\d|CMP 30HX")
@@ -69,6 +69,11 @@ def launch(name: str, like: Tensor, extent: tuple[int, ...], *, whole_planes: bo
     """
     width, height, depth = (*extent, 1)[:3]
     _kernel(name)(like, (width, height, depth), *_flattened(fields.values()), whole_planes=whole_planes)
+
+
+def trains_on_kernels(device: torch.device) -> bool:
+    """The check of AMD's cards covers only the kernels of inference."""
+    return not is_amd(device) and LIBRARY.is_native(device)
 
 
 def team_extent(like: Tensor, columns: int, rows: int, batch: int = 1) -> tuple[int, int, int]:

@@ -191,7 +191,7 @@ def test_an_interrupt_stops_it_at_once_and_frees_the_device(comfy):
 def test_a_device_that_dain_lacks_is_named(comfy, caplog):
     comfy.model_management.get_torch_device.return_value = torch.device("xpu", 0)
     assert len(run(model=CrossFade())[0]) == 8
-    assert "cannot use ComfyUI's xpu:0" in caplog.text
+    assert "cannot use ComfyUI's device: there is no xpu:0" in caplog.text
 
 
 @pytest.mark.parametrize("images", [IMAGES[0], IMAGES[:0], IMAGES * 255])

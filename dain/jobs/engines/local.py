@@ -14,13 +14,14 @@ from dain.jobs.worker import render_segments
 from dain.models import Interpolator
 from dain.notices import Notices
 from dain.pipeline.device.placement import CPU, PlacedModel, place
+from dain_ops.runtime.gpu import is_nvidia
 
 Advance = Callable[[int], None]
 
 
 def cards_of(devices: Sequence[torch.device]) -> tuple[int, ...]:
     """The NVIDIA card on which each worker would encode. Empty unless each has one."""
-    return tuple(device.index or 0 for device in devices) if all(device.type == "cuda" for device in devices) else ()
+    return tuple(device.index or 0 for device in devices) if all(map(is_nvidia, devices)) else ()
 
 
 class Engine:

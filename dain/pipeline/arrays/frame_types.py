@@ -34,7 +34,7 @@ class FrameType(NamedTuple):
 
 
 def gpu_of(pixels: Pixels) -> torch.device | None:
-    return pixels.device if isinstance(pixels, Tensor) and (pixels.is_cuda or pixels.is_mps) else None
+    return pixels.device if isinstance(pixels, Tensor) and not pixels.is_cpu else None
 
 
 def frame_type_of(example: Pixels, channels_first: bool | None, on_host: bool) -> FrameType:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import nn
 
+from dain.devices import CPU
 from dain.errors import InputError
 from dain.loading import load_model, resolve_device
 from dain.models import Interpolator
@@ -16,8 +17,10 @@ from dain.options import Settings
 
 from .model_settings import check_scale
 
-CPU = torch.device("cpu")
-_OUT_OF_MEMORY_TEXTS = ("out of memory", "_ALLOC_FAILED", "ALLOCATION_FAILED", "can't allocate memory")
+_OUT_OF_MEMORY_TEXTS = (
+    *("out of memory", "can't allocate memory", "_ALLOC_FAILED", "ALLOCATION_FAILED"),
+    *("miopenStatusAllocFailed", "OUT_OF_DEVICE_MEMORY"),  # From AMD's and Intel's libraries.
+)
 
 
 class PlacedModel(NamedTuple):
@@ -52,7 +55,7 @@ def get_model(model: str | Interpolator, weights: str | os.PathLike[str] | None)
 def choose_devices(device: str | torch.device, model: str | Interpolator) -> list[torch.device]:
     """The devices in a comma-separated list of names. `auto` leaves a loaded model where it is."""
     if device == "auto" and isinstance(model, Interpolator):
-        return [_home(model) or CPU]
+        return [resolve_device(_home(model) or CPU)]
     return [resolve_device(name.strip()) for name in str(device).split(",")]
 
 

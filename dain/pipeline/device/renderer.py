@@ -146,8 +146,8 @@ class Renderer:
     def _fall_back(self) -> None:
         self.close()
         gc.collect()
-        if self._device.type == "cuda":
-            torch.cuda.empty_cache()
+        if empty_cache := getattr(torch.get_device_module(self._device), "empty_cache", None):
+            empty_cache()
         fallback = next(self._fallbacks, None)
         if fallback is None:
             raise DainError(f"there is not enough memory for frames of {self._picture.width}x{self._picture.height}")

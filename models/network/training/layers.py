@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from dain.models.layers import Block
 from dain.models.network.blocks.library import convolve_relu
-from dain.models.network.kernels import LIBRARY, launch
+from dain.models.network.kernels import launch, trains_on_kernels
 from dain.models.network.layout import LANES_IN_A_ROW, PATH_CHANNELS, REFINEMENT_CHANNELS, VECTOR
 
 Module = TypeVar("Module", bound=nn.Module)
@@ -32,7 +32,7 @@ def _can_fuse(module: nn.Module) -> bool:
     return (
         isinstance(module, Block)
         and not module.stem.out_channels % VECTOR
-        and LIBRARY.is_native(module.stem.weight.device)
+        and trains_on_kernels(module.stem.weight.device)
     )
 
 

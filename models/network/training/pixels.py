@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from dain.models.network.common.structs import Conditions, FramePair, Paths, Planes, Prediction, Size, Synthesis
-from dain.models.network.kernels import LIBRARY, launch
+from dain.models.network.kernels import launch, trains_on_kernels
 from dain.models.network.layout import CELL, DEPARTURE_INPUTS, HOLDING_INPUTS, PIXEL_OUTPUTS, QUAD_INPUTS, SETTING_AT
 from dain.models.network.motion.plain import PairMotion
 from dain.models.network.rendering.pixels import Draft, PixelWork, in_view_weight
@@ -15,7 +15,7 @@ from dain.models.network.training.layers import Refine
 
 
 def fastest_pixel_work(device: torch.device) -> type[PixelWork]:
-    return FusedPixelWork if LIBRARY.is_native(device) else PixelWork
+    return FusedPixelWork if trains_on_kernels(device) else PixelWork
 
 
 class FusedPixelWork(PixelWork):

@@ -4,8 +4,6 @@ import { $, button, copyButton, make } from "./dom.js";
 import { showBanner } from "./notes.js";
 import { sentence } from "./words.js";
 
-const DEVICES = { cpu: "the processor", mps: "Apple's graphics chip" };
-
 function explain(fault) {
   const [cause, command] = fault.split(/(?<=run): /);
   if (!command) return [make("p", {}, sentence(fault))];
@@ -18,7 +16,7 @@ function explain(fault) {
 
 export async function showMachine() {
   for await (const { device, card, faults, withoutKernels } of stream("machine")) {
-    if (device) $("device").textContent = `Running on ${card ?? DEVICES[device]}`;
+    if (device) $("device").textContent = `Running on ${card ?? "the processor"}`;
     if (faults?.length) {
       const title = card
         ? "One of your graphics cards is not being used"

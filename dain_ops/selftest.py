@@ -1,29 +1,15 @@
 """The ops' kernels on one device, against their reference on the CPU."""
 
-import contextlib
 import functools
-import os
 from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
 
 import dain_ops
-from dain.errors import DainError
+from dain_ops.runtime.library import using_backend
 
 _MAX_OP_ERROR = 1e-3
-
-
-@contextlib.contextmanager
-def reference_backend() -> Iterator[None]:
-    chosen = os.environ.get("DAIN_OPS_BACKEND")
-    os.environ["DAIN_OPS_BACKEND"] = "reference"
-    try:
-        yield
-    finally:
-        del os.environ["DAIN_OPS_BACKEND"]
-        if chosen is not None:
-            os.environ["DAIN_OPS_BACKEND"] = chosen
 
 
 def _op_outcomes(device: torch.device) -> Iterator[tuple[str, list[Tensor]]]:
@@ -53,13 +39,14 @@ def _op_outcomes(device: torch.device) -> Iterator[tuple[str, list[Tensor]]]:
         yield name, [tensor.detach().cpu() for tensor in (result, *gradients)]
 
 
-def check_ops(device: torch.device) -> str:
-    with reference_backend():
+def trial(device: torch.device) -> dict[str, float]:
+    """Raises KernelError if a value or a gradient is off."""
+    with using_backend("reference"):
         expected = dict(_op_outcomes(torch.device("cpu")))
     errors = []
     for name, tensors in _op_outcomes(device):
         for found, wanted in zip(tensors, expected[name], strict=True):
             errors.append(float((found - wanted).abs().max() / wanted.abs().max()))
             if not errors[-1] <= _MAX_OP_ERROR:
-                raise DainError(f"{name} is off by {errors[-1]:.1e} of its largest value")
-    return f"values and gradients within {max(errors):.0e} of the reference"
+                raise dain_ops.KernelError(f"{name} is off by {errors[-1]:.1e} of its largest value")
+    return {"error": max(errors)}
