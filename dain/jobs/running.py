@@ -25,6 +25,7 @@ from .folder.migrations import old_finished_key
 from .folder.ownership import Ownership
 from .folder.segments import SegmentFolder
 from .folder.workspace import Workspace
+from .further_videos import FurtherVideos
 from .monitor import Monitor
 from .planning.destination import Destination, write_failures
 from .planning.plan import Job, plan_job
@@ -71,13 +72,15 @@ class JobRun:
         self._frames_done = 0
         self._segments, self._resumed = 1, 0
         self._device = engine.name
-        cards = engine.cards if settings.hardware_codecs else ()
-        self._plan = functools.partial(plan_job, source, ownership.destination.container, cards=cards)
+        self._cards = engine.cards if settings.hardware_codecs else ()
+        self._plan = functools.partial(plan_job, source, ownership.destination.container, cards=self._cards)
         self._use(self._plan(settings, notices=notices))
 
     def _use(self, job: Job) -> None:
-        self._job, self._output = job, prove_output(job.source, job.encoding, job.part, job.settings)
-        self._frames_total = job.frames_total
+        is_piped = self._destination.path is None
+        self._job, self._output = job, prove_output(job.source, job.encoding, job.part, job.settings, is_piped)
+        self._further = FurtherVideos(job, self._output, self._cards, self._notices)
+        self._frames_total = job.frames_total and job.frames_total + self._further.frames_total
         if job.source.files:
             with read_failures(job.source.name):
                 signature = sign(job.source.files[0], job.settings, self._engine.model_label)
@@ -136,6 +139,10 @@ class JobRun:
             with self._muxer(path):
                 pass
             tally = self._render_segments(folder)
+        if self._workspace and self._further.frames_total:
+            key = self._key(self._engine.model_label)
+            self._output = self._further.render(self._output, self._workspace, key, self._engine, self._advance)
+        if folder:
             self._monitor.enter("joining")
         with self._muxer(path) as muxer:
             if folder:

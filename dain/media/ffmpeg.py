@@ -108,6 +108,12 @@ def auxiliary_streams(video: av.VideoStream) -> set[int]:
     return stills | ({alpha.index} if (alpha := alpha_stream(video)) else set())
 
 
+def further_videos(video: av.VideoStream) -> list[av.VideoStream]:
+    """The file's other video tracks."""
+    own = {video.index, *auxiliary_streams(video)}
+    return [other for other in video.container.streams.video if other.index not in own and not is_cover(other)]
+
+
 def _heif_streams(video: av.VideoStream) -> list[av.VideoStream]:
     is_heif = any(brand in video.container.metadata.get("compatible_brands", "") for brand in ("mif1", "msf1"))
     return [stream for stream in video.container.streams.video if stream.codec_context] if is_heif else []

@@ -11,6 +11,7 @@ from av.container import InputContainer
 
 from dain.errors import InputError
 from dain.notices import Notices
+from dain.options import Settings
 from dain.timing.clock import Clock
 from dain.timing.spans import SourceFrame
 
@@ -19,6 +20,7 @@ from .metadata import Metadata
 from .picture import PictureFormat
 from .sound_survey import SoundSurvey
 from .timecode import Timecode
+from .video_survey import VideoSurvey
 
 Frames = Iterator[SourceFrame[list[np.ndarray]]]
 
@@ -77,6 +79,10 @@ class Source(ABC):
         """The first packets of each track, for trials. Reading them takes nothing from `open_tracks`."""
         return None
 
+    def further_video(self, index: int, settings: Settings, notices: Notices) -> "Source":
+        """Another video track of the same file, with the same `zero` and `origin`."""
+        raise NotImplementedError
+
     def start_again_as_file(self) -> None:  # noqa: B027
         """For what only a file can do. A pipe that has kept a copy of itself raises NeedsFileError."""
 
@@ -86,11 +92,12 @@ class Source(ABC):
 
 
 class TrackReader(ABC):
-    """The packets of everything but the video."""
+    """The packets of everything but the main video."""
 
     container: InputContainer
     video_index: int
     sounds: dict[int, SoundSurvey]  # By stream. Empty for a pipe.
+    videos: Mapping[int, VideoSurvey | None]  # The further ones, by stream. A pipe has no surveys.
 
     @abstractmethod
     def until(self, time: Fraction | None) -> Iterator:

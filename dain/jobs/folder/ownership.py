@@ -26,6 +26,7 @@ STANDARD_INPUT, STANDARD_OUTPUT = 0, 1
 _JOB_FILES = {
     "record": r"job\.json",
     "segment": r"[0-9]{6}\.segment",
+    "track": r"track-[0-9]+",
     "set aside": r"set-aside|release-0\.1",
     "scratch": r"(output(\.[0-9a-f]{8})?|[0-9]{6}(\.segment)?\.[0-9a-f]{8}|(job|finished)\.json|replaced)\.partial",
     "finished": r"finished(\.[a-z0-9]{3,4})?",

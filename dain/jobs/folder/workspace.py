@@ -61,7 +61,7 @@ class Workspace:
                 if is_ours:
                     remove_job_files(self.path, "scratch")
                 if is_ours and (is_published or not job_files(self.path, "segment", "finished", "set aside")):
-                    remove_job_files(self.path, "finished", "segment", "record", "set aside")
+                    remove_job_files(self.path, "finished", "segment", "track", "record", "set aside")
                     with contextlib.suppress(OSError):  # Windows keeps a locked file, and removes it on release.
                         (self.path / LOCK).unlink()
             finally:
@@ -74,6 +74,12 @@ class Workspace:
         """Raises if the folder was deleted or released, because a folder of that name now belongs to another run."""
         if not self._is_ours():
             raise self._lost()
+
+    def track_folder(self, index: int) -> Path:
+        """For the segments of a further video track."""
+        self.check_ours()
+        (folder := self.path / f"track-{index}").mkdir(exist_ok=True)
+        return folder
 
     def set_aside(self, segments: Iterable[Path]) -> None:
         """Takes segments out of the job, and keeps them with their record until the output is published."""

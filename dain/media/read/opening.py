@@ -192,12 +192,14 @@ def stream_side_data(container: InputContainer, stream: av.VideoStream, name: st
     return found[1] if found else None
 
 
-def main_video(container: InputContainer, name: object) -> av.VideoStream:
-    videos = [stream for stream in container.streams.video if not is_cover(stream)]
+def main_video(container: InputContainer, name: object, index: int | None = None) -> av.VideoStream:
+    """With `index`, that stream counts as the main one."""
+    videos = [stream for stream in container.streams.video if not is_cover(stream) and index in (None, stream.index)]
     if not videos:
         raise InputError(f"{name} holds no video")
     # An animated AVIF or HEIF also holds a still of itself, for viewers that cannot play it.
-    videos = [stream for stream in videos if stream.frames != 1] or videos
+    # An MP4 may list a track that is empty, while 0 elsewhere only means that the count is not known.
+    videos = [stream for stream in videos if stream.frames > 1] or [s for s in videos if s.frames != 1] or videos
     stream = next((stream for stream in videos if Disposition.default in stream.disposition), videos[0])
     if stream.codec_context is None or not stream.time_base:
         raise InputError(f"{name} is damaged, or its video is in a codec that cannot be decoded here")

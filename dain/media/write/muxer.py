@@ -13,7 +13,7 @@ import av
 from dain.cancellation import check_cancelled
 from dain.errors import InputError
 from dain.media.captions import FIELD_1, FIELD_2
-from dain.media.containers import GIF, MOV, MXF, Y4M
+from dain.media.containers import GIF, MXF, Y4M
 from dain.media.extent import Extent
 from dain.media.ffmpeg import TAG_OPTIONS, captured_log, copy_packet, error_cause, is_caption_track, is_timecode_track
 from dain.media.formats import gif, icc
@@ -23,7 +23,6 @@ from dain.notices import Notices
 
 from . import live_matroska
 from .headers.aac import add_aac_header
-from .headers.hdr10 import tag_hdr10
 from .kept_metadata import drop_captions, kept_metadata
 from .remux import Remuxer
 from .sink import Sink
@@ -34,8 +33,7 @@ from .track_methods import TrackMethod
 from .tracks import Part
 from .video.encoding import Encoding
 from .video.priority import same_priority
-
-_PROGRESSIVE = 1  # Of FFmpeg's AVFieldOrder.
+from .video_streams import TrackLength, add_video_stream
 
 
 class OutputPlan(NamedTuple):
@@ -69,24 +67,6 @@ class Muxer(ABC):
         """Lets go of the output, complete or not."""
 
 
-class _TrackLength:
-    """An MP4 track lasts as long as its decoding steps add up to.
-
-    That sum is wrong where reordered frames differ in length, so the last packet's duration makes up the difference.
-    """
-
-    def __init__(self) -> None:
-        self._delay: int | None = None
-        self._end = 0
-
-    def see(self, packet: av.Packet) -> None:
-        self._delay = (packet.pts or 0) - (packet.dts or 0) if self._delay is None else self._delay
-        self._end = max(self._end, (packet.pts or 0) + (packet.duration or 0))
-
-    def rest_after(self, last: av.Packet) -> int:
-        return max(1, self._end - (self._delay or 0) - (last.dts or 0))
-
-
 class ContainerMuxer(Muxer):
     """Writes to `file`, or else to standard output. The header is written at once, so that it fails at once."""
 
@@ -101,7 +81,7 @@ class ContainerMuxer(Muxer):
         self._drops_captions = False
         self._may_add_captions = isinstance(file, Path) and container.subtitle_encoder is not None
         self._sink = Sink(file, encoding)
-        self._track_length = _TrackLength() if container.is_mp4 else None
+        self._track_length = TrackLength() if container.is_mp4 else None
         self._held: av.Packet | None = None
         self._end_tick, self._ends_with_pictures = 0, container == MXF
         # Moving MP4's index to the front opens the file again, by its name.
@@ -115,7 +95,8 @@ class ContainerMuxer(Muxer):
         self._remuxer = reader and Remuxer(reader, self._output, container, self._part, notices)
         try:
             metadata = kept_metadata(source, encoding, notices)
-            self._add_video(encoding)
+            self._stream = add_video_stream(self._output, encoding)
+            self.context = self._stream.codec_context
             self._sink.spacers = live_matroska.Spacers(self._stream, encoding) if needs_spacers else None
             for name, value in timecode_tags(source, encoding, notices).tags.items():
                 (self._output if name in tags_whole_file(encoding) else self._stream).metadata[name] = value
@@ -138,15 +119,6 @@ class ContainerMuxer(Muxer):
         except BaseException:
             self.close()
             raise
-
-    def _add_video(self, encoding: Encoding) -> None:
-        self._stream = self._output.add_stream(encoding.codec, encoding.pacing.rate, time_base=self._time_base)
-        assert isinstance(self._stream, av.VideoStream)
-        tag_hdr10(self._stream, encoding.picture)
-        self.context = encoding.configure(self._stream.codec_context)
-        if encoding.container == MOV:  # Editors read the order of fields from the container.
-            self.context.field_order = _PROGRESSIVE
-        self._stream.set_display_matrix(encoding.picture.display_matrix)
 
     def _add_captions(self) -> None:
         source, encoding = self._plan.source, self._plan.encoding
@@ -242,7 +214,8 @@ def drop_tracks(reader: TrackReader | None, holder: str, notices: Notices) -> No
     """For an output that holds nothing but pictures."""
     if reader:
         streams = (stream for stream in reader.container.streams if not is_timecode_track(stream))
-        kinds = {stream.type for stream in streams if not is_caption_track(stream)} - {"video"}
+        kinds: set[str] = {stream.type for stream in streams if not is_caption_track(stream)} - {"video"}
+        kinds |= {"further video" for video in reader.videos.values() if video is None or video.packets}
         if kinds:
             notices.add(f"dropped the {' and '.join(sorted(kinds))} tracks, which cannot go into {holder}")
         reader.close()  # A pipe's reader would gather packets that nobody takes.

@@ -43,6 +43,7 @@ class Remuxer:
     def add_streams(self, methods: dict[int, TrackMethod]) -> None:
         streams = self._reader.container.streams
         in_the_video = auxiliary_streams(cast(av.VideoStream, streams[self._reader.video_index]))
+        in_the_video -= self._reader.videos.keys()  # A depth map is no alpha.
         for stream in (stream for stream in streams if stream.index not in in_the_video):
             if stream.index == self._reader.video_index:
                 self._copy_tags(stream, self._output.streams[0])
@@ -134,7 +135,7 @@ class Remuxer:
         return is_text and bool(self._reader.container.chapters()) and "mov" in self._reader.container.format.name
 
     def _drop(self, stream: av.stream.Stream) -> None:
-        if stream.type in ("audio", "subtitle", "attachment") or is_cover(stream):
+        if stream.type in ("video", "audio", "subtitle", "attachment"):
             self._notices.add(f"dropped {track_label(stream)}, which cannot go into {self._container.label}")
         else:
             self._notices.add(f"dropped {track_label(stream)}")

@@ -1,4 +1,4 @@
-"""Chooses whether each sound and subtitle track is copied, converted or dropped, by a trial of its first packets."""
+"""Chooses whether each track beside the main video is copied, converted or dropped, by a trial of its first packets."""
 
 import contextlib
 import dataclasses
@@ -16,6 +16,7 @@ from dain.media.containers import MOV, MP4, MXF, Container
 from dain.media.ffmpeg import TAG_OPTIONS, captured_log, copy_packet, error_cause, is_caption_track
 from dain.media.sound_survey import SoundSurvey
 from dain.media.source import Source, TrackReader
+from dain.media.video_survey import VideoSurvey
 from dain.options import Settings
 
 from .sound.channels import same_speakers
@@ -25,6 +26,7 @@ from .sound.encoded import EncodedSound
 from .sound.mxf import MxfSound
 from .text.subtitles import ConvertedSubtitles, CopiedSubtitles, SequentialSubtitles, decoder_of
 from .tracks import Part, Track, track_label
+from .video_streams import CopiedVideo
 
 _TRIAL_SECONDS = Fraction(1, 4)
 
@@ -34,6 +36,7 @@ class TrackMethod(NamedTuple):
 
     make: Callable[[Any, OutputContainer, Part], Track] | None
     notice: str | None = None
+    is_rendered: bool = False  # A further video that the job interpolates, and only then can make.
 
 
 def trial_part(part: Part, packets: list[av.Packet]) -> Part:
@@ -50,7 +53,7 @@ class MethodChooser:
     ) -> None:
         self._samples = samples
         self._packets = list(samples.until(None))
-        self._name = source.name
+        self._name, self._rate = source.name, source.clock.moving_rate
         self._ambisonics = source.metadata.ambisonics
         self._webvtt_streams = source.metadata.webvtt_streams
         self._container = container
@@ -75,6 +78,32 @@ class MethodChooser:
             if "GoPro MET" in data.metadata.get("handler_name", "") and not self._failure(data, CopiedSubtitles):
                 methods[data.index] = TrackMethod(CopiedSubtitles)
         return methods | {stream.index: method for stream in streams.subtitles if (method := self._subtitles(stream))}
+
+    def further_videos(self, is_piped: bool) -> dict[int, TrackMethod]:
+        if not self._container.is_mp4 and not self._container.is_matroska:
+            return {}
+        streams, videos = self._samples.container.streams, self._samples.videos.items()
+        return {index: self._video(streams[index], survey, is_piped) for index, survey in videos}
+
+    def _video(self, stream: Any, survey: VideoSurvey | None, is_piped: bool) -> TrackMethod:
+        """Moving pictures get new frames too. Thumbnails, other stills and a broadcast's other channels are copied."""
+        label = track_label(stream)
+        if survey and not survey.packets:
+            return TrackMethod(None, f"dropped {label}, which is empty")
+        if stream.codec_context is None:
+            return TrackMethod(None, f"dropped {label}, whose codec is not known here")
+        if survey and survey.is_enhancement_layer:
+            return TrackMethod(None, f"dropped {label}, Dolby Vision's enhancement layer, which new frames lack")
+        is_broadcast = self._samples.container.format.name == "mpegts"
+        moves = not is_broadcast and not (survey and survey.is_slower_than(self._rate / 2))
+        fits = not self._failure(stream, CopiedVideo)
+        if survey and not is_piped and not self._settings.live:
+            is_exact = survey.has_all_times and (survey.has_only_keyframes or self._part.start is None)
+            return TrackMethod(CopiedVideo) if fits and is_exact and not moves else TrackMethod(None, is_rendered=True)
+        cure = "only from a file to a file is it interpolated"
+        if not fits:
+            return TrackMethod(None, f"dropped {label}, whose codec cannot go into {self._container.label}; {cure}")
+        return TrackMethod(CopiedVideo, f"copied {label} with no new frames; {cure}" if moves else None)
 
     def _is_empty(self, stream: av.stream.Stream) -> bool:
         survey = self._samples.sounds.get(stream.index)

@@ -26,13 +26,16 @@ from .video.encoding import Encoding
 _TRIAL_FRAMES = 2
 
 
-def prove_output(source: Source, encoding: Encoding, part: Part, settings: Settings) -> OutputPlan:
+def prove_output(
+    source: Source, encoding: Encoding, part: Part, settings: Settings, is_piped: bool = False
+) -> OutputPlan:
     """Raises InputError, with the cause, for an output that cannot be written."""
     plan = OutputPlan(source, encoding, part, {}, is_live=settings.live)
     with contextlib.ExitStack() as stack:
         if samples := source.open_samples():
             stack.callback(samples.close)
-            plan = plan._replace(methods=MethodChooser(samples, source, encoding.container, part, settings).choose())
+            chooser = MethodChooser(samples, source, encoding.container, part, settings)
+            plan = plan._replace(methods=chooser.choose() | chooser.further_videos(is_piped))
             sound = [packet for packet in samples.until(None) if packet.stream.type == "audio"]
             part = trial_part(part, sound)
         log = stack.enter_context(captured_log())

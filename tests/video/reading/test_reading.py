@@ -1,5 +1,6 @@
 """Files as other programs save them, of which a plain reading would lose or change something."""
 
+import collections
 import struct
 import threading
 from fractions import Fraction
@@ -316,7 +317,9 @@ def test_a_depth_map_in_avif_is_not_taken_for_alpha(tmp_path):
     source = save(tmp_path / "in.avif", sprite(3), 100, speed=10)
     source.write_bytes(source.read_bytes().replace(b"auxiliary:alpha", b"auxiliary:depth"))
     result = interpolate(source, tmp_path / "out.apng")
-    assert play(result.output)[0][..., 3].min() == 255 and "dropped the depth map" in result.notices
+    assert play(result.output)[0][..., 3].min() == 255 and "further video" in result.notices[-1]
+    with opened(interpolate(source, tmp_path / "out.mkv").output) as container:
+        assert collections.Counter(packet.stream_index for packet in container.demux() if packet.size) == {0: 6, 1: 6}
 
 
 def test_alpha_of_limited_range_reaches_opaque_and_clear(tmp_path):

@@ -174,15 +174,6 @@ def test_other_sound_codecs_stay_in_sync(name, codec, suffix, tmp_path):
     assert after == pytest.approx(before, abs=0.003)
 
 
-def test_a_second_video_track_is_dropped_with_a_notice(tmp_path):
-    def second_angle(container):
-        stream = container.add_stream("ffv1", 24, width=32, height=32)
-        return [*stream.encode(av.VideoFrame(32, 32, "yuv420p")), *stream.encode(None)]
-
-    result = interpolate(clips.write_clip(tmp_path / "in.mkv", tracks=second_angle), tmp_path / "out.mkv")
-    assert result.notices == ("dropped video track 1 (ffv1)",)
-
-
 def test_picture_subtitles_are_copied_or_dropped_with_a_notice(tmp_path):
     end_of_display_set = b"\x80\x00\x00"
 

@@ -32,6 +32,7 @@ _EQUIRECTANGULAR, _CUBEMAP, _TILE, _HALF_EQUIRECTANGULAR, _RECTILINEAR = range(5
 _QUARTER = 2**30  # Bounds count in 2³²nds of the full picture.
 # What a Dolby Vision base layer is by itself, by its compatibility id. With 0 it is nothing that players can show.
 _BASE_LAYERS = {1: "HDR10", 2: "SDR", 4: "HLG", 6: "HDR10"}
+_DOLBY_VISION = "DOVI configuration record"
 _RPU_PROFILE_BYTE = 4  # In AVDOVIRpuDataHeader. It is 0 where the base layer is in Dolby's own colour space.
 
 
@@ -70,13 +71,17 @@ def read_projection(side_data: Mapping[str, bytes], notices: Notices) -> Project
     return None
 
 
+def is_enhancement_layer(container: InputContainer, stream: av.VideoStream) -> bool:
+    return "bl flag: 0" in (stream_side_data(container, stream, _DOLBY_VISION) or "")
+
+
 def check_dynamic_hdr(
     container: InputContainer, stream: av.VideoStream, side_data: Mapping[str, bytes], name: str, notices: Notices
 ) -> None:
     """Dolby Vision and HDR10+ describe each frame, and new frames have no such data. The base layer goes on alone."""
     if "DYNAMIC_HDR_PLUS" in side_data:
         notices.add("dropped the HDR10+ metadata, which new frames lack; the video goes on as HDR10")
-    record = stream_side_data(container, stream, "DOVI configuration record")
+    record = stream_side_data(container, stream, _DOLBY_VISION)
     if record and (found := re.search(r"compatibility id: (\d+)", record)):
         # Before there were such ids, profiles 2, 4 and 7 already had a usual base layer.
         needs_rpu = found[1] == "0" and not re.search(r"profile: [0247],", record)

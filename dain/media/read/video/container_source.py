@@ -11,7 +11,7 @@ import av
 from av.container import InputContainer
 
 from dain.errors import InputError
-from dain.media.ffmpeg import exact
+from dain.media.ffmpeg import exact, further_videos
 from dain.media.picture import PictureFormat
 from dain.media.planes import describe, layout_of
 from dain.media.source import Frames, Source
@@ -51,9 +51,9 @@ class ContainerSource(Source):
         """The stream's first format and its changes, as far as they are known. It may be empty if there are none."""
         return []
 
-    def _find_zero(self, container: InputContainer, first_frame: Fraction) -> None:
+    def _find_zero(self, video: av.VideoStream, first_frame: Fraction) -> None:
         self._video_start = first_frame
-        others = (*container.streams.audio, *container.streams.subtitles)
+        others = (*video.container.streams.audio, *video.container.streams.subtitles, *further_videos(video))
         starts = [
             other.start_time * other.time_base for other in others if other.start_time is not None and other.time_base
         ]

@@ -3,6 +3,7 @@
 import bisect
 import collections
 import contextlib
+import functools
 import itertools
 from collections.abc import Callable, Generator, Iterator
 from fractions import Fraction
@@ -21,7 +22,7 @@ from dain.media.source import Frames, TrackReader
 from dain.notices import Notices, clock_time
 from dain.options import Settings
 
-from .alpha import is_alpha_track, with_alpha
+from .alpha import with_alpha
 from .animation_source import count_plays
 from .conform import TimedFrame
 from .container_source import ContainerSource
@@ -44,18 +45,26 @@ Scanner = Callable[[Path], Scan]
 
 class FileSource(ContainerSource):
     def __init__(
-        self, path: Path, settings: Settings, notices: Notices, scanner: Scanner = scan_file, name: str = ""
+        self,
+        path: Path,
+        settings: Settings,
+        notices: Notices,
+        scanner: Scanner = scan_file,
+        name: str = "",
+        main: "FileSource | None" = None,
     ) -> None:
+        """With `main`, this is a further video track of that source's file, which `scanner` chooses."""
         super().__init__(name or str(path), [path], settings)
         self._path = path.absolute()
         self._scan = scan = scanner(path)
+        self._index = None if main is None else scan.video_index
         self.clock, self.identity, self.end = scan.clock, scan.digest, scan.end
         with open_file(path) as container:
-            grey = alpha_stream(main_video(container, path))
-            self._has_alpha_track = grey is not None and is_alpha_track(path, grey.id)
-            if grey and not self._has_alpha_track:
-                notices.add("dropped the depth map")
-            self._find_zero(container, scan.time(0))
+            video = main_video(container, path, self._index)
+            grey = alpha_stream(video)
+            self._has_alpha_track = grey is not None and grey.index not in scan.videos
+            self._find_zero(video, scan.time(0))
+            self.zero = self.zero if main is None else main.zero
             chosen = self._choose_part(scan.time, len(scan.ticks))
             first = chosen.start
             assert self.end is not None
@@ -76,9 +85,9 @@ class FileSource(ContainerSource):
                 raise self._no_frames()
             if skipped := scan.index(time) - first:
                 notices.add(f"{self.name} starts with {skipped} frames that do not decode, and they were left out")
-            self._begin(container, main_video(container, path), time, frame, notices)
+            self._begin(container, video, time, frame, notices)
             self.master_format = self._master_format(container) if scan.is_lossless else None
-            if has_side_alpha(video := main_video(container, path)):
+            if has_side_alpha(video):
                 self._add_side_data(frame := next(container.decode(video), frame))
             elif self._has_alpha_track:  # The frame that has the alpha is a new one, with no side data.
                 frame = next(container.decode(video), frame)
@@ -113,6 +122,11 @@ class FileSource(ContainerSource):
     def _format_changes(self) -> list[FormatChange]:
         return self._scan.formats
 
+    def further_video(self, index: int, settings: Settings, notices: Notices) -> "FileSource":
+        source = FileSource(self._path, settings, notices, functools.partial(scan_file, index=index), self.name, self)
+        source.origin = self.origin
+        return source
+
     def open_tracks(self) -> TrackReader:
         return FileTrackReader(self._path, self._scan)
 
@@ -130,7 +144,7 @@ class FileSource(ContainerSource):
     def _decode_with_fallback(self, index: int, notices: Notices, gpu: int | None) -> Iterator[TimedFrame]:
         """Falls back to software where NVDEC fails. Only the software decoder reports damage."""
         last: Fraction | None = None
-        if gpu is not None and (hardware := working_nvdec(self._path, gpu)):
+        if gpu is not None and self._index is None and (hardware := working_nvdec(self._path, gpu)):
             with contextlib.suppress(InputError, av.FFmpegError, RuntimeError):
                 for last, frame in self._decode(index, notices, hardware=hardware):
                     yield last, frame
@@ -154,7 +168,7 @@ class FileSource(ContainerSource):
         key = self._keyframe_before(index)
         for keyframe in (*(scan.keyframes[earlier] for earlier in (key, key - 1) if earlier > 0), None):
             with open_file(self._path) as container:
-                stream = main_video(container, self.name)
+                stream = main_video(container, self.name, self._index)
                 packets = self._packets(container, stream, keyframe)
                 decoded = decode(container, stream, packets, on_damage, threaded, hardware)
                 decoded = self._retimed(decoded) if scan.in_decoding_order else decoded
@@ -169,7 +183,7 @@ class FileSource(ContainerSource):
 
     def _alpha(self, on_damage: Callable[[int, str], None]) -> Iterator[TickedFrame]:
         with open_file(self._path) as container:
-            stream = alpha_stream(main_video(container, self.name))
+            stream = alpha_stream(main_video(container, self.name, self._index))
             assert stream
             yield from decode(container, stream, demux(container, stream), on_damage, threaded=False)
 

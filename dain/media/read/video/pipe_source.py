@@ -60,7 +60,7 @@ class PipeSource(ContainerSource):
         self._reader = PipeReader(self._file.fileno(), folder)
         container = open_pipe(self._reader, self.name, self._settings.live)
         stream, header = main_video(container, self.name), io.BytesIO(self._reader.take_header())
-        self._tracks = PipeTrackReader(container, stream.index)
+        self._tracks = PipeTrackReader(container, stream)
         self._formats, self._lossless = FormatSurvey(container, stream), LosslessSurvey(stream)
         self.zero, rate = Fraction(0), [*stated_rates(stream), Fraction(25)][0]
         self.clock = Clock(exact(stream.time_base) or Fraction(1), 0, rate, snaps=False, constant=False)
@@ -76,7 +76,7 @@ class PipeSource(ContainerSource):
             raise self._no_frames()
         constant, delay = container.format.name == "yuv4mpegpipe", edit_list_delay(stream, head[0])
         self.clock = Clock(self.clock.time_base, head[0], rate, snaps=True, constant=constant, delay=delay)
-        self._find_zero(container, self.clock.seconds(head[0]))
+        self._find_zero(stream, self.clock.seconds(head[0]))
         if self._settings.end:
             self.trimmed_end = self.zero + self._settings.end
         decoded = self._in_order(itertools.chain([head], ticked), self._notices)
@@ -98,6 +98,8 @@ class PipeSource(ContainerSource):
         if self.codec_name in ("gif", "apng"):
             self.plays = count_plays(header)
         self.metadata = video_metadata(container, stream, chosen[0][1], header, self.name, self._notices)
+        if self._tracks.videos:
+            self.start_again_as_file()
         if any(map(is_caption_track, container.streams)):
             self.start_again_as_file()
             self._notices.add("dropped the closed caption track; name the file instead of piping it")

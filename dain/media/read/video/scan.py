@@ -15,9 +15,10 @@ from av.container import InputContainer
 
 from dain.errors import InputError
 from dain.media.captions import CaptionLog
-from dain.media.ffmpeg import Log, captured_log
+from dain.media.ffmpeg import Log, alpha_stream, captured_log, further_videos
 from dain.media.formats import gif
 from dain.media.read.metadata.captions import CaptionScan
+from dain.media.read.metadata.side_data import is_enhancement_layer
 from dain.media.read.opening import (
     check_not_encrypted,
     count_new_streams,
@@ -28,8 +29,10 @@ from dain.media.read.opening import (
     options_for_late_streams,
 )
 from dain.media.sound_survey import SoundSurvey
+from dain.media.video_survey import VideoSurvey
 from dain.timing.clock import Clock
 
+from .alpha import is_alpha_track
 from .decoder import TickedFrame, decode
 from .discontinuities import DiscontinuityFixer, Shifts
 from .format_changes import FormatChange, FormatSurvey
@@ -50,6 +53,7 @@ class Damage(NamedTuple):
 
 @dataclass(frozen=True)
 class Scan:
+    video_index: int
     clock: Clock
     ticks: np.ndarray  # Of the frames, rising.
     end: Fraction
@@ -62,6 +66,7 @@ class Scan:
     first_join: Fraction | None
     video_shifts: Shifts
     sounds: dict[int, SoundSurvey]
+    videos: dict[int, VideoSurvey]  # Of the further video tracks.
     captions: CaptionLog | None  # None if only decoding the video gives them.
     formats: list[FormatChange]  # Empty if the format never changes.
     open_options: dict[str, str] | None  # With which FFmpeg finds streams that begin late.
@@ -75,10 +80,12 @@ class Scan:
         return bisect.bisect_left(range(len(self.ticks)), time, key=self.time)
 
 
-def scan_file(path: Path, open_options: dict[str, str] | None = None) -> Scan:
+def scan_file(path: Path, open_options: dict[str, str] | None = None, index: int | None = None) -> Scan:
+    """Of the main video track, or of the one with this `index`."""
     with captured_log() as log, open_logged(path, log, open_options) as container:
-        video = main_video(container, path)
-        frames = FrameTimes(container, video, _may_split_fields(path, video), _early_ticks(path, container))
+        video = main_video(container, path, index)
+        index, videos = video.index, _video_surveys(path, container, video)
+        frames = FrameTimes(container, video, _may_split_fields(path, video), _early_ticks(path, video))
         joins, formats = DiscontinuityFixer(container, video.index), FormatSurvey(container, video)
         lossless = LosslessSurvey(video)
         truncation, finder = TruncationCheck(container, video), _DamageFinder(container, video, log)
@@ -96,9 +103,11 @@ def scan_file(path: Path, open_options: dict[str, str] | None = None) -> Scan:
                 lossless.add(packet)
             elif packet.size and packet.stream_index in sounds:
                 sounds[packet.stream_index].add(packet)
+            elif packet.size and packet.stream_index in videos:
+                videos[packet.stream_index].add(packet)
         new_streams = count_new_streams(container)
         if open_options is None and (new_streams or _has_unknown_sound(container, sounds)):
-            return scan_file(path, options_for_late_streams(container))
+            return scan_file(path, options_for_late_streams(container), index)
         damage = finder.damage(truncation)
         if cause := truncation.shortfall(container.size or 0) or (
             container.format.name == "gif" and _gif_shortfall(path)
@@ -116,8 +125,9 @@ def scan_file(path: Path, open_options: dict[str, str] | None = None) -> Scan:
         changes = formats.changes() if formats.may_change else []
         # A palette may come only with the first frame, or wherever it changes. A seek would pass over it.
         has_palette = bool(video.codec_context.format and video.codec_context.format.has_palette)
-    in_decoding_order = never_reorders and _comes_out_reordered(path)
+    in_decoding_order = never_reorders and _comes_out_reordered(path, index)
     return Scan(
+        video_index=index,
         clock=clock,
         ticks=ticks,
         end=end,
@@ -132,11 +142,18 @@ def scan_file(path: Path, open_options: dict[str, str] | None = None) -> Scan:
         first_join=joins.first,
         video_shifts=joins.video_shifts,
         sounds=sounds,
+        videos=videos,
         captions=captions.log(clock, has_display_times and not in_decoding_order),
         formats=changes if len(changes) > 1 else [],
         open_options=open_options,
         unreachable_streams=new_streams,
     )
+
+
+def _video_surveys(path: Path, container: InputContainer, video: av.VideoStream) -> dict[int, VideoSurvey]:
+    grey = alpha_stream(video)
+    others = further_videos(video) + ([grey] if grey and not is_alpha_track(path, grey.id) else [])
+    return {other.index: VideoSurvey(is_enhancement_layer(container, other)) for other in others}
 
 
 def _has_unknown_sound(container: InputContainer, sounds: dict[int, SoundSurvey]) -> bool:
@@ -145,25 +162,25 @@ def _has_unknown_sound(container: InputContainer, sounds: dict[int, SoundSurvey]
     return any(not stream.codec_context.sample_rate for stream in tracks)
 
 
-def _early_ticks(path: Path, opened: InputContainer) -> list[int]:
-    if opened.format.name.startswith("matroska"):
+def _early_ticks(path: Path, opened: av.VideoStream) -> list[int]:
+    if opened.container.format.name.startswith("matroska"):
         with open_file(path) as container, contextlib.suppress(av.FFmpegError):
-            video = main_video(container, path)
+            video = main_video(container, path, opened.index)
             return time_early_frames(container, video, (packet for packet in demux(container, video) if packet.size))[0]
     return []
 
 
-def _first_frames(path: Path) -> Generator[TickedFrame, None, None]:
+def _first_frames(path: Path, index: int | None) -> Generator[TickedFrame, None, None]:
     # Damage is the scan's to report.
     with open_file(path) as container, contextlib.suppress(av.FFmpegError):
-        video = main_video(container, path)
+        video = main_video(container, path, index)
         packets = itertools.islice(demux(container, video), _TRIAL_FRAMES)
         yield from decode(container, video, packets, lambda *_: None, threaded=False)
 
 
-def _comes_out_reordered(path: Path) -> bool:
+def _comes_out_reordered(path: Path, index: int | None) -> bool:
     """Whether decoded frames have falling times, as when a raw stream with B-frames was muxed without timestamps."""
-    ticks = [tick for tick, _ in _first_frames(path)]
+    ticks = [tick for tick, _ in _first_frames(path, index)]
     return ticks != sorted(ticks)
 
 
@@ -172,7 +189,7 @@ def _may_split_fields(path: Path, video: av.VideoStream) -> bool:
     context = video.codec_context
     if context.codec.canonical_name != "h264" or context.field_order != _UNKNOWN_FIELD_ORDER:
         return context.codec.canonical_name == "h264" and context.field_order != _PROGRESSIVE
-    with contextlib.closing(_first_frames(path)) as frames:
+    with contextlib.closing(_first_frames(path, video.index)) as frames:
         return any(frame.interlaced_frame for _, frame in itertools.islice(frames, 1))
 
 

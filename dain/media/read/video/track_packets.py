@@ -11,7 +11,7 @@ import av
 from av.container import InputContainer
 from av.stream import Discard
 
-from dain.media.ffmpeg import copy_packet, is_after, is_cover
+from dain.media.ffmpeg import copy_packet, further_videos, is_after, is_cover
 from dain.media.read.opening import demux, main_video, open_file
 from dain.media.source import TrackReader
 
@@ -29,7 +29,7 @@ class FileTrackReader(TrackReader):
 
     def __init__(self, path: Path, scan: Scan) -> None:
         self.container = open_file(path, scan.open_options)
-        self.sounds = scan.sounds
+        self.sounds, self.videos = scan.sounds, scan.videos
         video = main_video(self.container, path)
         self.video_index = video.index
         others = [stream for stream in self.container.streams if stream.index != video.index]
@@ -61,15 +61,19 @@ class FileTrackReader(TrackReader):
 class PipeTrackReader(TrackReader):
     """The decoder's thread leaves packets here as it meets them, so they are never far ahead."""
 
-    def __init__(self, container: InputContainer, video_index: int) -> None:
+    def __init__(self, container: InputContainer, video: av.VideoStream) -> None:
         self.container = container
-        self.video_index = video_index
-        self.sounds = {}
+        self.video_index = video.index
+        self.sounds, self.videos = {}, dict.fromkeys(other.index for other in further_videos(video))
         self.waiting: collections.deque[av.Packet] = collections.deque()
 
     def forget_before(self, time: Fraction) -> None:
         def is_over(packet: av.Packet) -> bool:
-            return packet.stream.type == "audio" and (packet.pts or 0) * packet.time_base < time - 1
+            return (
+                packet.stream.type in ("audio", "video")
+                and not is_cover(packet.stream)
+                and (packet.pts or 0) * packet.time_base < time - 1
+            )
 
         self.waiting = collections.deque(itertools.filterfalse(is_over, self.waiting))
 
@@ -87,11 +91,13 @@ class SampleTrackReader(TrackReader):
 
     def __init__(self, reader: TrackReader, packets: Iterable[av.Packet], owns: bool) -> None:
         self.container, self.video_index, self.sounds = reader.container, reader.video_index, reader.sounds
+        self.videos = reader.videos
         self._owned = reader if owns else None
         self._packets: list[av.Packet] = []
         self._is_read = False
         counts, starts = collections.Counter[int](), dict[int, Fraction]()
         incomplete = {index for index, sound in reader.sounds.items() if sound.packets}
+        incomplete |= {index for index, video in reader.videos.items() if video and video.packets}
         incomplete |= {stream.index for stream in self.container.streams if is_cover(stream)}
         for packet in packets:
             index = packet.stream_index

@@ -51,22 +51,23 @@ class MatroskaAdditions:
         tracks = segment and child(file, segment, Id.TRACKS)
         if not tracks or tracks.end > len(file):
             return False
-        for entry in list(children(file, tracks.body, tracks.end)):
-            if entry.id == Id.TRACK_ENTRY and (name := child(file, entry, Id.NAME)):
+        entries = [entry for entry in children(file, tracks.body, tracks.end) if entry.id == Id.TRACK_ENTRY]
+        for entry in entries:
+            if name := child(file, entry, Id.NAME):
                 for padding, language in self._by_padding.items():
                     if (title := bytes(file[name.body : name.end])).endswith(padding):
-                        self._rewrite(file, entry, title.removesuffix(padding), language)
+                        self._rewrite(file, entry, title.removesuffix(padding), language, entry == entries[0])
                         break
         if checksum := child(file, tracks, Id.CRC_32):
             file[checksum.body : checksum.end] = zlib.crc32(file[checksum.end : tracks.end]).to_bytes(4, "little")
         return True
 
-    def _rewrite(self, file: memoryview, entry: Element, title: bytes, language: bytes) -> None:
+    def _rewrite(self, file: memoryview, entry: Element, title: bytes, language: bytes, is_main: bool) -> None:
         body = b""
         for part in children(file, entry.body, entry.end):
             if part.id == Id.NAME:
                 body += element(Id.NAME, title) if title else b""
-            elif part.id == Id.VIDEO:
+            elif part.id == Id.VIDEO and is_main:
                 others = (old for old in children(file, part.body, part.end) if old.id not in self._replaced)
                 body += element(Id.VIDEO, *(bytes(file[old.start : old.end]) for old in others), self._video)
             else:
