@@ -1,18 +1,25 @@
 """What reading and writing both need of FFmpeg."""
 
 import contextlib
+import re
 import threading
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import av
 import av.logging
+from av.container import InputContainer
 from av.stream import Disposition
+
+from .formats import ancillary
 
 # Tags need not be UTF-8, and their bytes pass through unchanged. From PyAV 19 on, they do so unasked.
 TAG_OPTIONS: dict[str, Any] = {"metadata_errors": "surrogateescape"} if av.__version__.startswith("18.") else {}
+
+# Streaming hints, MPEG-4's list of a file's own tracks, and the copy of its index from which a GoPro repairs a file.
+_INDEX_HANDLERS = re.compile(r"hint|MPEG-4 (Scene|ODSM)|GoPro SOS", re.IGNORECASE)
 
 LogLine = tuple[int, str, str]  # The level, who speaks, and the text.
 
@@ -127,6 +134,20 @@ def is_timecode_track(stream: av.stream.Stream) -> bool:
 def is_caption_track(stream: av.stream.Stream) -> bool:
     """QuickTime may keep closed captions in a track of their own."""
     return stream.type == "subtitle" and bool(stream.codec_context) and stream.codec_context.name == "cc_dec"
+
+
+def is_ancillary(stream: av.stream.Stream) -> bool:
+    return stream.type == "data" and stream.name == ancillary.CODEC
+
+
+def is_rewritten(stream: av.stream.Stream) -> bool:
+    """Whether a track is no content of its own: it is written anew, or only helps to find the file's bytes."""
+    if stream.type != "data":
+        return is_caption_track(stream)
+    container, handler = cast(InputContainer, stream.container), stream.metadata.get("handler_name", "")
+    has_chapters = stream.name == "bin_data" and "mov" in container.format.name and bool(container.chapters())
+    is_index = stream.name == "dvd_nav_packet" or bool(_INDEX_HANDLERS.search(handler))
+    return has_chapters or is_index or is_timecode_track(stream) or is_ancillary(stream)
 
 
 def exact(rational: Any) -> Fraction | None:

@@ -31,5 +31,6 @@ class Metadata:
     projection: Projection | None = None
     languages: Mapping[int, str] = field(default_factory=dict)  # By stream: BCP 47 tags that say more than ISO 639-2.
     ambisonics: Mapping[int, str] = field(default_factory=dict)  # By stream: layouts such as `ambisonic 1`.
+    data_entries: Mapping[int, bytes] = field(default_factory=dict)  # By stream: MP4's description of timed metadata.
     webvtt_streams: frozenset[int] = frozenset()  # Those whose codec FFmpeg does not recognise.
     chapters: tuple[Chapter, ...] = ()  # Each parent comes before its children.

@@ -1,7 +1,8 @@
 """The boxes of MP4 and MOV, for the few things that FFmpeg neither reads nor writes."""
 
+import itertools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -52,6 +53,13 @@ def descend(buffer: bytes | bytearray, parent: Box, *names: bytes) -> list[Box]:
             return []
         path.append(found)
     return path[1:]
+
+
+def replaced(buffer: bytes | bytearray, path: Sequence[Box], new: bytes) -> bytes:
+    """The first box of `path`, with `new` in place of the last."""
+    for parent, child in reversed(list(itertools.pairwise(path))):
+        new = box(parent.name, bytes(buffer[parent.body : child.start]), new, bytes(buffer[child.end : parent.end]))
+    return new
 
 
 def tracks(movie: bytes | bytearray) -> list[Box]:

@@ -1,7 +1,7 @@
 """Packets to an output, and to FFmpeg's containers in particular."""
 
 import contextlib
-import dataclasses
+import functools
 import io
 from abc import ABC, abstractmethod
 from fractions import Fraction
@@ -15,7 +15,7 @@ from dain.errors import InputError
 from dain.media.captions import FIELD_1, FIELD_2
 from dain.media.containers import GIF, MXF, Y4M
 from dain.media.extent import Extent
-from dain.media.ffmpeg import TAG_OPTIONS, captured_log, copy_packet, error_cause, is_caption_track, is_timecode_track
+from dain.media.ffmpeg import TAG_OPTIONS, captured_log, copy_packet, error_cause, is_rewritten
 from dain.media.formats import gif, icc
 from dain.media.signature import Signature
 from dain.media.source import Source, TrackReader
@@ -26,7 +26,7 @@ from .headers.aac import add_aac_header
 from .kept_metadata import drop_captions, kept_metadata
 from .remux import Remuxer
 from .sink import Sink
-from .text.captions import CaptionInserter, holds_captions
+from .text.captions import CaptionFeed, CaptionInserter, holds_captions
 from .text.chapters import place_chapters
 from .text.timecode_tags import tags_whole_file, timecode_tags
 from .track_methods import TrackMethod
@@ -79,13 +79,14 @@ class ContainerMuxer(Muxer):
         self._time_base = encoding.pacing.time_base
         self._captions: CaptionInserter | None = None
         self._drops_captions = False
-        self._may_add_captions = isinstance(file, Path) and container.subtitle_encoder is not None
+        self._may_add_captions = isinstance(file, Path) and container.audio_encoder is not None
         self._sink = Sink(file, encoding)
         self._track_length = TrackLength() if container.is_mp4 else None
         self._held: av.Packet | None = None
         self._end_tick, self._ends_with_pictures = 0, container == MXF
         # Moving MP4's index to the front opens the file again, by its name.
         options = {"movflags": "+faststart" if isinstance(file, Path) else "0", "movie_timescale": "90000"}
+        options["max_interleave_delta"] = str(2 * av.time_base)  # Pictures wait so long for a sparse track.
         options = options if container.is_mp4 else {}
         options |= {"strict": "unofficial"} if container == Y4M else {}
         options |= {"loop": str(_gif_repeats(source.plays))} if container == GIF else {}
@@ -109,11 +110,7 @@ class ContainerMuxer(Muxer):
                 self._stream.metadata["stereo_mode"] = metadata.stereo_mode
             self._output.set_chapters(place_chapters(metadata.chapters, self._part))
             self._add_captions()
-            languages, ambisonics = (
-                self._remuxer.by_output_stream(found) if self._remuxer else {}
-                for found in (metadata.languages, metadata.ambisonics)
-            )
-            self._sink.reserve(self._output, dataclasses.replace(metadata, languages=languages, ambisonics=ambisonics))
+            self._sink.reserve(self._output, self._remuxer.renumbered(metadata) if self._remuxer else metadata)
             self._gif_extensions = self._tags_for_gif(metadata.icc_profile) if container == GIF else b""
             self._write_header(container.label)
         except BaseException:
@@ -124,13 +121,15 @@ class ContainerMuxer(Muxer):
         source, encoding = self._plan.source, self._plan.encoding
         remuxer, has_cea_608 = self._remuxer, bool(source.captions.types & {FIELD_1, FIELD_2})
         wants_track = not holds_captions(encoding.codec) or (remuxer and remuxer.keeps_caption_track)
+        feed = functools.partial(CaptionFeed, source.captions, encoding.pacing, self._part, source.first, source.end)
+        is_ancillary = encoding.container == MXF and source.captions.types and not holds_captions(encoding.codec)
+        if remuxer and (is_ancillary or remuxer.keeps_ancillary_data):
+            remuxer.add_ancillary_data(feed() if source.captions.types else None, encoding.pacing.rate)
         if remuxer and wants_track and has_cea_608 and encoding.container.subtitle_encoder:
             remuxer.add_captions(source.captions, encoding.codec)
         elif holds_captions(encoding.codec):
-            self._captions = CaptionInserter(
-                source.captions, encoding.codec, encoding.pacing, self._part, source.first, source.end
-            )
-        else:
+            self._captions = CaptionInserter(feed(), encoding.codec)
+        elif not is_ancillary:
             self._drops_captions = True
             drop_captions(source, encoding, self._notices)
 
@@ -213,8 +212,8 @@ def _gif_repeats(plays: int) -> int:
 def drop_tracks(reader: TrackReader | None, holder: str, notices: Notices) -> None:
     """For an output that holds nothing but pictures."""
     if reader:
-        streams = (stream for stream in reader.container.streams if not is_timecode_track(stream))
-        kinds: set[str] = {stream.type for stream in streams if not is_caption_track(stream)} - {"video"}
+        streams = (stream for stream in reader.container.streams if not is_rewritten(stream))
+        kinds = {str(stream.type) for stream in streams} - {"video"}
         kinds |= {"further video" for video in reader.videos.values() if video is None or video.packets}
         if kinds:
             notices.add(f"dropped the {' and '.join(sorted(kinds))} tracks, which cannot go into {holder}")

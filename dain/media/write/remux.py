@@ -1,5 +1,6 @@
 """Remuxes the tracks beside the video: each is copied where it fits, else converted, else dropped with a notice."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
 from typing import Any, cast
@@ -11,18 +12,22 @@ from av.stream import Disposition
 from dain.media.captions import FIELD_1, FIELD_2, CaptionLog
 from dain.media.containers import MATROSKA, MOV, MXF, Container
 from dain.media.extent import Extent
-from dain.media.ffmpeg import auxiliary_streams, is_after, is_caption_track, is_cover, is_timecode_track
+from dain.media.ffmpeg import auxiliary_streams, is_after, is_ancillary, is_caption_track, is_cover, is_rewritten
+from dain.media.formats import ancillary
+from dain.media.metadata import Metadata
 from dain.media.source import TrackReader
 from dain.notices import Notices
 
 from .sound.encoded import stretch_mixes_together
-from .text.captions import CaptionSubtitles, CaptionTrack
+from .text.ancillary import AncillaryTrack
+from .text.captions import CaptionFeed, CaptionSubtitles, CaptionTrack
 from .text.tags import add_file_tags, still_valid_tags
 from .track_methods import TrackMethod
 from .tracks import Part, Track, track_label
 
 _CAPTIONS = -1  # In place of a stream's index.
-_COVER_TYPES = {"mjpeg": ("jpg", "image/jpeg"), "png": ("png", "image/png")}
+_COVER_TYPES = {"mjpeg": "jpeg", **{kind: kind for kind in ("png", "bmp", "gif", "tiff", "webp")}}
+_MP4_COVER_TYPES = ("jpeg", "png", "bmp")
 
 
 class Remuxer:
@@ -39,6 +44,7 @@ class Remuxer:
         self._tracks: dict[int, Track] = {}
         self._early: list[av.Packet] = []
         self._is_from_mxf = reader.container.format.name == "mxf"
+        self._ancillary_index = next((data.index for data in reader.container.streams if is_ancillary(data)), None)
 
     def add_streams(self, methods: dict[int, TrackMethod]) -> None:
         streams = self._reader.container.streams
@@ -53,7 +59,7 @@ class Remuxer:
                 self._add_cover(stream)
             elif stream.type == "attachment" and self._container == MATROSKA:
                 self._output.add_stream_from_template(stream)
-            elif not (self._is_chapter_track(stream) or is_timecode_track(stream) or is_caption_track(stream)):
+            elif not is_rewritten(stream):
                 self._drop(stream)
         stretch_mixes_together(self._tracks.values(), self._part)
         tags = still_valid_tags(self._reader.container.metadata, self._is_from_mxf)
@@ -78,9 +84,27 @@ class Remuxer:
         track.stream.metadata["title"] = "Closed captions"
         track.stream.disposition = Disposition.hearing_impaired
 
-    def by_output_stream(self, by_source_stream: Mapping[int, str]) -> dict[int, str]:
+    @property
+    def keeps_ancillary_data(self) -> bool:
+        return self._container == MXF and self._ancillary_index is not None
+
+    def add_ancillary_data(self, captions: CaptionFeed | None, rate: Fraction) -> None:
+        index = _CAPTIONS if self._ancillary_index is None else self._ancillary_index
+        self._tracks[index] = AncillaryTrack(captions, self._output, self._part, rate)
+
+    def renumbered(self, metadata: Metadata) -> Metadata:
+        """With the output's streams in place of the source's."""
         indices = {self._reader.video_index: 0} | {index: track.stream.index for index, track in self._tracks.items()}
-        return {indices[index]: value for index, value in by_source_stream.items() if index in indices}
+
+        def moved(by_stream: Mapping[int, Any]) -> dict[int, Any]:
+            return {indices[index]: value for index, value in by_stream.items() if index in indices}
+
+        return dataclasses.replace(
+            metadata,
+            languages=moved(metadata.languages),
+            ambisonics=moved(metadata.ambisonics),
+            data_entries=moved(metadata.data_entries),
+        )
 
     def packets(self, until: Fraction | None) -> Iterator[av.Packet]:
         """Output packets up to about this time on the source's clock. None asks for all that remain."""
@@ -91,6 +115,9 @@ class Remuxer:
                     self._early.append(packet)
                 elif (track := self._tracks.get(packet.stream_index)) and packet.size:
                     yield from track.for_muxer(track.convert(packet))
+                elif packet.stream_index == self._ancillary_index and ancillary.other_packets(bytes(packet)):
+                    label = self._container.label
+                    self._notices.add(f"dropped the ancillary data other than captions, which cannot go into {label}")
         for track in self._tracks.values() if until is None else ():
             yield from track.for_muxer(track.drain())
         for track in self._tracks.values():
@@ -118,7 +145,7 @@ class Remuxer:
 
     def _add_cover(self, stream: Any) -> None:
         kind = _COVER_TYPES.get(stream.codec_context.name) if stream.codec_context else None
-        if kind and self._container.covers == "stream":
+        if kind in _MP4_COVER_TYPES and self._container.covers == "stream":
             self._tracks[stream.index] = track = Track(stream, self._output, self._part)
             track.stream.disposition = Disposition.attached_pic
             return
@@ -126,19 +153,15 @@ class Remuxer:
             # Attachments are part of the header, and covers are a demuxer's first packets.
             self._early += self._reader.until(self._part.origin)
             if packet := next((packet for packet in self._early if packet.stream_index == stream.index), None):
-                self._output.add_attachment(stream.metadata.get("filename", f"cover.{kind[0]}"), kind[1], bytes(packet))
+                name = stream.metadata.get("filename", f"cover.{kind.replace('jpeg', 'jpg')}")
+                self._output.add_attachment(name, f"image/{kind}", bytes(packet))
                 return
         self._drop(stream)
 
-    def _is_chapter_track(self, stream: av.stream.Stream) -> bool:
-        is_text = stream.type == "data" and stream.name == "bin_data"
-        return is_text and bool(self._reader.container.chapters()) and "mov" in self._reader.container.format.name
-
     def _drop(self, stream: av.stream.Stream) -> None:
-        if stream.type in ("video", "audio", "subtitle", "attachment"):
-            self._notices.add(f"dropped {track_label(stream)}, which cannot go into {self._container.label}")
-        else:
-            self._notices.add(f"dropped {track_label(stream)}")
+        is_unknown = stream.type == "unknown" or (stream.type == "data" and self._container.is_mp4 and not stream.name)
+        cause = "whose kind is not known here" if is_unknown else f"which cannot go into {self._container.label}"
+        self._notices.add(f"dropped {track_label(stream)}, {cause}")
 
     def _copy_tags(self, source: av.stream.Stream, target: av.stream.Stream) -> None:
         tags = still_valid_tags(source.metadata, self._is_from_mxf)

@@ -25,7 +25,7 @@ from .sound.copied import CopiedSound
 from .sound.encoded import EncodedSound
 from .sound.mxf import MxfSound
 from .text.subtitles import ConvertedSubtitles, CopiedSubtitles, SequentialSubtitles, decoder_of
-from .tracks import Part, Track, track_label
+from .tracks import Part, TimedMetadata, Track, track_label
 from .video_streams import CopiedVideo
 
 _TRIAL_SECONDS = Fraction(1, 4)
@@ -55,6 +55,7 @@ class MethodChooser:
         self._packets = list(samples.until(None))
         self._name, self._rate = source.name, source.clock.moving_rate
         self._ambisonics = source.metadata.ambisonics
+        self._data_entries = source.metadata.data_entries
         self._webvtt_streams = source.metadata.webvtt_streams
         self._container = container
         self._part = part
@@ -73,10 +74,7 @@ class MethodChooser:
             if not methods[stream.index].make and not may_go and not self._settings.allow_damage:
                 cause = str(methods[stream.index].notice).removeprefix("dropped ")
                 raise InputError(f"cannot keep the sound of {self._name}: {cause}; --allow-damage goes on without it")
-        for data in streams.data if self._container.is_mp4 else ():
-            # Of all data tracks, FFmpeg's muxer can describe only GoPro's.
-            if "GoPro MET" in data.metadata.get("handler_name", "") and not self._failure(data, CopiedSubtitles):
-                methods[data.index] = TrackMethod(CopiedSubtitles)
+        methods |= dict.fromkeys(self._data_entries if self._container.is_mp4 else (), TrackMethod(TimedMetadata))
         return methods | {stream.index: method for stream in streams.subtitles if (method := self._subtitles(stream))}
 
     def further_videos(self, is_piped: bool) -> dict[int, TrackMethod]:

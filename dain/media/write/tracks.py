@@ -1,5 +1,6 @@
 """What all tracks beside the video share: the chosen part, and the steps from source packets to output packets."""
 
+import io
 from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any, NamedTuple
@@ -10,6 +11,8 @@ from av.container import OutputContainer
 from dain.media.extent import Extent
 from dain.media.ffmpeg import is_cover
 from dain.timing.time_map import TimeMap
+
+FINE_TIME_BASE = Fraction(1, 90_000)  # For copied packets whose times may be stretched.
 
 
 class Part(NamedTuple):
@@ -71,6 +74,33 @@ class Track:
                 yield packet
         except av.FFmpegError as error:
             self.damage = self.damage or error.strerror
+
+
+class TimedMetadata(Track):
+    """For MP4 and MOV. FFmpeg can describe only GoPro's telemetry, so `Mp4Additions` puts in the true description."""
+
+    def __init__(self, source: Any, output: OutputContainer, part: Part) -> None:
+        super().__init__(source, output, part, output.add_stream_from_template(_telemetry_stream()))
+        self.stream.time_base = FINE_TIME_BASE
+        self._last_start = 0
+
+    def convert(self, packet: av.Packet) -> Iterator[av.Packet]:
+        times = [((packet.pts or 0) + ticks) * packet.time_base for ticks in (0, packet.duration or 0)]
+        if not self._part.excludes(*times):
+            start, end = (round(time / FINE_TIME_BASE) for time in self._part.place(*times))
+            packet.pts = packet.dts = self._last_start = max(start, self._last_start)
+            packet.duration, packet.time_base = max(1, end - self._last_start), FINE_TIME_BASE
+            yield packet
+
+
+def _telemetry_stream() -> av.stream.Stream:
+    """PyAV adds such a stream to MOV only as a copy of one that it has read."""
+    with av.open(file := io.BytesIO(), "w", "mp4") as output:
+        packet = av.Packet(1)
+        packet.stream, packet.pts, packet.dts, packet.duration = output.add_data_stream("bin_data"), 0, 0, 1
+        output.mux(packet)
+    file.seek(0)
+    return av.open(file, "r").streams[0]
 
 
 def track_label(stream: av.stream.Stream) -> str:

@@ -10,11 +10,10 @@ from av.container import OutputContainer
 from dain.media.containers import MOV
 
 from .headers.hdr10 import tag_hdr10
-from .tracks import Part, Track
+from .tracks import FINE_TIME_BASE, Part, Track
 from .video.encoding import Encoding
 
 _PROGRESSIVE = 1  # Of FFmpeg's AVFieldOrder.
-_COPY_TIME_BASE = Fraction(1, 90_000)
 
 
 def add_video_stream(output: OutputContainer, encoding: Encoding) -> av.VideoStream:
@@ -53,7 +52,7 @@ class CopiedVideo(Track):
         super().__init__(source, output, part)
         if source.codec_context.codec_tag == "hvc1" and output.format.name in ("mp4", "mov"):
             self.stream.codec_context.codec_tag = "hvc1"  # Apple's players refuse the default tag.
-        self.stream.time_base = _COPY_TIME_BASE
+        self.stream.time_base = FINE_TIME_BASE
         self._showing: av.Packet | None = None  # When the chosen part starts.
         self._needs_keyframe = True
         self._last_dts: int | None = None
@@ -76,7 +75,7 @@ class CopiedVideo(Track):
 
     def _moved(self, packet: av.Packet) -> Iterator[av.Packet]:
         def moved(tick: int) -> int:
-            return round(self._part.time_map.output_time(tick * packet.time_base + late) / _COPY_TIME_BASE)
+            return round(self._part.time_map.output_time(tick * packet.time_base + late) / FINE_TIME_BASE)
 
         pts = packet.pts or 0
         late = max(Fraction(0), self._part.origin - pts * packet.time_base)
@@ -86,7 +85,7 @@ class CopiedVideo(Track):
         falls = dts is not None and self._last_dts is not None and dts <= self._last_dts
         self._needs_keyframe = falls or (self._needs_keyframe and not packet.is_keyframe)
         if not self._needs_keyframe:
-            packet.pts, packet.dts, packet.duration, packet.time_base = start, dts, end - start, _COPY_TIME_BASE
+            packet.pts, packet.dts, packet.duration, packet.time_base = start, dts, end - start, FINE_TIME_BASE
             self._last_dts = self._last_dts if dts is None else dts
             yield packet
 

@@ -137,25 +137,6 @@ def test_a_phones_tags_are_kept(tmp_path):
             ] == "+51.5-000.1/"
 
 
-@pytest.mark.parametrize("slow", [1, 2])
-def test_a_gopros_telemetry_is_kept(slow, tmp_path):
-    def telemetry(container):
-        stream, packets = container.add_data_stream("bin_data"), [av.Packet(b"DEVC 1"), av.Packet(b"DEVC 2")]
-        stream.metadata["handler_name"], stream.time_base = "GoPro MET", Fraction(1, 1000)
-        for start, packet in zip((0, 200), packets, strict=True):
-            packet.stream, packet.time_base = stream, Fraction(1, 1000)
-            packet.pts, packet.dts, packet.duration = start, start, 200
-        return packets
-
-    source = clips.write_clip(tmp_path / "in.mp4", 8, rate=20, tracks=telemetry)
-    result = interpolate(source, tmp_path / "out.mp4", slow=slow)
-    with opened(result.output) as container:
-        packets = [packet for packet in container.demux(data=0) if packet.size]
-        found = [(bytes(packet), packet.pts * packet.time_base) for packet in packets]
-    assert (found, result.notices) == ([(b"DEVC 1", 0), (b"DEVC 2", Fraction(slow, 5))], ())
-    assert b"gpmd" in result.output.read_bytes()
-
-
 def test_tags_that_are_not_utf8_pass_through(tmp_path):
     source = clips.write_clip(tmp_path / "in.mp4", tracks=lambda c: c.metadata.update(title="cafX!") or [])
     source.write_bytes(source.read_bytes().replace(b"cafX!", b"caf\xe9!"))

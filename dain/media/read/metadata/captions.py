@@ -1,5 +1,6 @@
 """Finds the closed captions in a video's packets, which takes a small part of the time that decoding them would."""
 
+import contextlib
 import re
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
@@ -9,7 +10,7 @@ from av.container import InputContainer
 from av.sidedata.sidedata import SideDataContainer
 
 from dain.media.captions import A53_PREFIX, T35_PREFIX, TRIPLET_BYTES, CaptionLog
-from dain.media.ffmpeg import is_caption_track
+from dain.media.ffmpeg import copy_packet, is_ancillary, is_caption_track
 from dain.timing.clock import Clock
 
 _MPEG2_USER_DATA = b"\x00\x00\x01\xb2"
@@ -22,14 +23,22 @@ _SEARCHED_BYTES = 4096  # Captions come before the picture.
 _IS_TO_BE_PROCESSED, _COUNT_BITS = 0x40, 0x1F
 
 
+def may_hold_captions(stream: av.stream.Stream) -> bool:
+    return is_caption_track(stream) or is_ancillary(stream)
+
+
 class CaptionScan:
-    """Gathers the captions in the video stream, or else those of a QuickTime caption track."""
+    """Gathers the captions in the video stream, or else those of QuickTime's caption track or MXF's ancillary data."""
 
     def __init__(self, container: InputContainer, video: av.VideoStream) -> None:
         self.needs_decoding = False  # Whether only the decoder can read them, or tell their order.
         self._pattern = _PATTERNS.get(video.codec_context.codec.canonical_name)
         self._video_index = video.index
-        self._track_index = next((stream.index for stream in container.streams if is_caption_track(stream)), None)
+        track = next(filter(may_hold_captions, container.streams), None)
+        self._track_index = track and track.index
+        self._unpacker = (
+            av.BitStreamFilterContext("smpte436m_to_eia608", track) if track and is_ancillary(track) else None
+        )
         self._in_video: list[tuple[int, bytes]] = []
         self._in_track = CaptionLog()
 
@@ -37,7 +46,7 @@ class CaptionScan:
         if not packet.size:
             return
         if packet.stream_index == self._track_index and packet.pts is not None:
-            self._in_track.add(packet.pts * packet.time_base, bytes(packet))
+            self._in_track.add(packet.pts * packet.time_base, self._cc_data(packet))
         elif packet.stream_index == self._video_index and self._pattern and not self.needs_decoding:
             content = memoryview(packet)
             for found in self._pattern.finditer(content, 0, _SEARCHED_BYTES):
@@ -47,6 +56,11 @@ class CaptionScan:
                 elif flags & _IS_TO_BE_PROCESSED:
                     cc_data = bytes(content[start : start + (flags & _COUNT_BITS) * TRIPLET_BYTES])
                     self._in_video.append((packet.pts, cc_data))
+
+    def _cc_data(self, packet: av.Packet) -> bytes:
+        with contextlib.suppress(av.FFmpegError):  # Ancillary data that is damaged, or in a form that FFmpeg lacks.
+            return b"".join(map(bytes, self._unpacker.filter(copy_packet(packet)) if self._unpacker else [packet]))
+        return b""
 
     def log(self, clock: Clock, has_display_times: bool) -> CaptionLog | None:
         """None if the video must be decoded for them."""

@@ -1,4 +1,4 @@
-"""A container's chapters, languages and ambisonics, from FFmpeg where it reads them whole, else from the bytes."""
+"""A container's chapters, languages and kinds of track, from FFmpeg where it reads them whole, else from the bytes."""
 
 import math
 import re
@@ -17,6 +17,8 @@ from dain.notices import Notices
 
 _NANOSECOND = Fraction(1, 10**9)
 _LANGUAGE_TAG = re.compile(r"[A-Za-z]{2,3}(-[A-Za-z0-9]{1,8}){0,8}")
+_HANDLER_TYPE, _LONGEST_DATA_ENTRY = slice(8, 12), 2**20
+_OF_THE_OLD_FRAMES = (b"fdsc", b"it35")  # Where each lies in a GoPro's file, and how to show its HDR.
 
 
 def _is_matroska(container: InputContainer) -> bool:
@@ -86,6 +88,18 @@ def read_ambisonics(container: InputContainer, file: BinaryIO) -> dict[int, str]
             if any(box.name == b"SA3D" for box in boxes) and side > 1 and channels - side**2 in (0, 2):
                 layouts[stream.index] = f"ambisonic {side - 1}" + "+stereo" * (channels > side**2)
     return layouts
+
+
+def read_data_entries(container: InputContainer, file: BinaryIO) -> dict[int, bytes]:
+    """By stream, the sample entry of each track of timed metadata, such as a camera's positions and settings."""
+    entries = {}
+    for stream, movie, track in _mp4_tracks(container, file):
+        handler, entry = mp4.descend(movie, track, b"mdia", b"hdlr")[-1:], mp4.sample_entry(movie, track)[-1:]
+        if stream.type == "data" and handler and entry and entry[0].name not in _OF_THE_OLD_FRAMES:
+            is_metadata = movie[handler[0].body : handler[0].end][_HANDLER_TYPE] in (b"meta", b"camm")
+            if is_metadata and entry[0].end - entry[0].start <= _LONGEST_DATA_ENTRY:
+                entries[stream.index] = movie[entry[0].start : entry[0].end]
+    return entries
 
 
 def _mp4_tracks(container: InputContainer, file: BinaryIO) -> Iterator[tuple[av.stream.Stream, bytes, mp4.Box]]:

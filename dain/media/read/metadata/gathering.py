@@ -11,7 +11,7 @@ from dain.media.metadata import Metadata
 from dain.media.planes import side_data_of
 from dain.notices import Notices
 
-from .container import read_ambisonics, read_chapters, read_languages, read_unrecognised_webvtt
+from .container import read_ambisonics, read_chapters, read_data_entries, read_languages, read_unrecognised_webvtt
 from .side_data import check_dynamic_hdr, read_icc_profile, read_projection, read_stereo_mode
 
 
@@ -30,6 +30,7 @@ def video_metadata(
         projection=read_projection(side_data, notices),
         languages=read_languages(container, file),
         ambisonics=read_ambisonics(container, file),
+        data_entries=read_data_entries(container, file),
         webvtt_streams=read_unrecognised_webvtt(container, file),
         chapters=read_chapters(container, file, notices),
     )

@@ -16,8 +16,8 @@ import av
 from av.container import InputContainer
 
 from dain.errors import DainError, InputError, NeedsFileError
-from dain.media.ffmpeg import exact, is_after, is_caption_track
-from dain.media.read.metadata.captions import logging_captions
+from dain.media.ffmpeg import exact, is_after
+from dain.media.read.metadata.captions import logging_captions, may_hold_captions
 from dain.media.read.metadata.gathering import video_metadata
 from dain.media.read.opening import check_not_encrypted, count_new_streams, demux, main_video, open_pipe
 from dain.media.read.pipe_reader import PipeReader, interruptible
@@ -100,9 +100,11 @@ class PipeSource(ContainerSource):
         self.metadata = video_metadata(container, stream, chosen[0][1], header, self.name, self._notices)
         if self._tracks.videos:
             self.start_again_as_file()
-        if any(map(is_caption_track, container.streams)):
+        if any(map(may_hold_captions, container.streams)):
             self.start_again_as_file()
-            self._notices.add("dropped the closed caption track; name the file instead of piping it")
+            self._notices.add(
+                "dropped any closed captions that have a track of their own; name the file instead of piping it"
+            )
         if not self._formats.finds_changes:
             self._reader.discard_copy()
         self._decoded = itertools.chain(iter(chosen), decoded)

@@ -1,7 +1,7 @@
 """Adds the display width, the ICC profile, the 3D, 360° and ambisonics tags and BCP 47 languages to MP4 and MOV.
 
 FFmpeg has no box for such languages, writes a profile only in place of the colour tags, and leaves the 3D and 360° tags
-out of MOV.
+out of MOV. It describes all timed metadata as GoPro's.
 """
 
 import math
@@ -12,6 +12,7 @@ import av
 from av.container import OutputContainer
 
 from dain.media.formats.mp4 import (
+    HEADER_BYTES,
     VIDEO_FIELDS,
     Box,
     box,
@@ -19,6 +20,7 @@ from dain.media.formats.mp4 import (
     descend,
     full_box,
     read_movie,
+    replaced,
     sample_entry,
     sound_fields,
     tracks,
@@ -31,15 +33,22 @@ from .padding import pad_tag
 STEREO_MODES = {"top_bottom": 1, "left_right": 2}
 
 _PROJECTION_BOXES = {"equirectangular": b"equi", "cubemap": b"cbmp"}
-_HANDLER_NAMES = {"video": "VideoHandler", "audio": "SoundHandler", "subtitle": "SubtitleHandler"}
+_HANDLER_NAMES = {
+    "video": "VideoHandler",
+    "audio": "SoundHandler",
+    "subtitle": "SubtitleHandler",
+    "data": "MetaHandler",
+}
 _HANDLER_FIELDS = 24  # Before the name in `hdlr`.
 _HAS_HEAD_LOCKED_STEREO = 0x80
+_DESCRIBES_VIDEO = box(b"tref", box(b"cdsc", (1).to_bytes(4)))
 
 
 class _Boxes(NamedTuple):
     language: bytes
     video: bytes
     sound: bytes
+    data_entry: bytes
 
 
 class Mp4Additions:
@@ -55,8 +64,13 @@ class Mp4Additions:
             tag = metadata.languages.get(stream.index)
             language = full_box(b"elng", tag.encode(), b"\0") if tag else b""
             sound = _ambisonics_box(layout) if (layout := metadata.ambisonics.get(stream.index)) else b""
-            boxes = _Boxes(language, _video_boxes(metadata) if stream.index == 0 else b"", sound)
-            if length := sum(map(len, boxes)):
+            boxes = _Boxes(
+                language,
+                _video_boxes(metadata) if stream.index == 0 else b"",
+                sound,
+                metadata.data_entries.get(stream.index, b""),
+            )
+            if length := sum(map(len, boxes)) + bool(boxes.data_entry) * (len(_DESCRIBES_VIDEO) + HEADER_BYTES):
                 self._by_padding[pad_tag(stream, "handler_name", _HANDLER_NAMES[stream.type], length)] = boxes
 
     def __bool__(self) -> bool:
@@ -79,8 +93,8 @@ class Mp4Additions:
         file.write(movie)
 
     def _rewrite(self, movie: bytearray, track: Box, name: bytes, boxes: _Boxes) -> None:
-        """The boxes are exactly as long as the padding, so `mdia` and all around it keep their sizes."""
-        _, handler = descend(movie, track, b"mdia", b"hdlr")
+        """The boxes take the padding's room, so the track keeps its size."""
+        media, handler = descend(movie, track, b"mdia", b"hdlr")
         if added := boxes.video or boxes.sound:
             _, *parents, entry = sample_entry(movie, track)
             for parent in (*parents, entry):
@@ -93,7 +107,15 @@ class Mp4Additions:
             movie[at:at] = added
         fields = bytes(movie[handler.body : handler.body + _HANDLER_FIELDS])
         name = bytes([len(name) & 0xFF]) + name if self._is_mov else name + b"\0"
-        movie[handler.start : handler.end] = box(b"hdlr", fields, name) + boxes.language
+        header = box(b"hdlr", fields, name) + boxes.language
+        if boxes.data_entry:
+            _, information, *rest = sample_entry(movie, track)
+            middle = movie[media.body : handler.start], header, movie[handler.end : information.start]
+            new = box(b"mdia", *map(bytes, middle), replaced(movie, [information, *rest], boxes.data_entry))
+            spare = media.end - media.start - len(_DESCRIBES_VIDEO + new) - HEADER_BYTES
+            movie[media.start : media.end] = _DESCRIBES_VIDEO + new + box(b"free", bytes(spare))
+        else:
+            movie[handler.start : handler.end] = header
 
 
 def _ambisonics_box(layout: str) -> bytes:

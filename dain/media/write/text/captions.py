@@ -34,7 +34,7 @@ _FIRST_SLICE = {
     "hevc": re.compile(rb"\x00?\x00\x00\x01[\x00-\x3f](.)", re.DOTALL),
     "mpeg2video": re.compile(rb"\x00\x00\x01\x01"),
 }
-_MOST_TRIPLETS = 31  # In one message.
+MOST_TRIPLETS = 31  # In one message.
 _PADDING = b"\xfc\x80\x80"
 _ROUNDING = Fraction(1, 1000)
 # PyAV can give a decoder its time base only through a stream, so this is the shortest file that has a caption stream.
@@ -45,34 +45,28 @@ def holds_captions(encoder: str) -> bool:
     return av.Codec(encoder, "w").canonical_name in _FIRST_SLICE
 
 
-def _caption_stream() -> av.stream.Stream:
+def caption_stream() -> av.stream.Stream:
     return av.open(io.BytesIO(_EMPTY_SCC), "r", "scc").streams[0]
 
 
-class CaptionInserter:
-    """Gives each packet the captions that the source sent while its frame shows. Each is sent once.
+class CaptionFeed:
+    """Gives each output frame the captions that the source sent while it shows. Each is sent once."""
 
-    It works on finished packets, so it serves every encoder, and segments need not know of captions.
-    """
-
-    def __init__(
-        self, log: CaptionLog, encoder: str, pacing: Pacing, part: Part, first: Fraction, end: Fraction | None
-    ) -> None:
+    def __init__(self, log: CaptionLog, pacing: Pacing, part: Part, first: Fraction, end: Fraction | None) -> None:
         """`first` and `end` are where the chosen frames begin and end, on the source's clock."""
         self._log = log
-        self._codec = av.Codec(encoder, "w").canonical_name
         self._time_base = pacing.time_base
         self._time_map = part.time_map
         self._first = first - _ROUNDING
         self._is_first = True
         self._erase_at = None if part.end is None else part.time_map.output_time(end or part.end) - 1 / pacing.rate / 2
 
-    def insert(self, packet: av.Packet) -> av.Packet:
+    def take(self, tick: int, duration: int) -> bytes:
+        """The `cc_data` for one output frame. The first frame must come first."""
         is_first, self._is_first = self._is_first, False
         if not self._log.times:
-            return packet
-        start = (packet.pts or 0) * self._time_base
-        end = start + (packet.duration or 0) * self._time_base
+            return b""
+        start, end = tick * self._time_base, (tick + duration) * self._time_base
         since, until = (self._time_map.source_time(time) - _ROUNDING for time in (start, end))
         if is_first:
             cc_data = replay(self._log, self._first) + self._log.between(self._first, until)
@@ -80,9 +74,21 @@ class CaptionInserter:
             cc_data = self._log.between(since, until)
         if self._erase_at is not None and end >= self._erase_at and FIELD_1 in self._log.types:
             cc_data += ERASE_SCREEN  # FFmpeg extracts a caption only when it ends, and --end has cut that off.
+        return cc_data
+
+
+class CaptionInserter:
+    """Puts captions into finished packets. So it serves every encoder, and segments need not know of captions."""
+
+    def __init__(self, feed: CaptionFeed, encoder: str) -> None:
+        self._feed = feed
+        self._codec = av.Codec(encoder, "w").canonical_name
+
+    def insert(self, packet: av.Packet) -> av.Packet:
+        cc_data = self._feed.take(packet.pts or 0, packet.duration or 0)
         if not cc_data or not (found := _FIRST_SLICE[self._codec].search(content := bytes(packet))):
             return packet
-        step = _MOST_TRIPLETS * TRIPLET_BYTES
+        step = MOST_TRIPLETS * TRIPLET_BYTES
         units = (self._unit(cc_data[at : at + step], found) for at in range(0, len(cc_data), step))
         return copy_packet(packet, b"".join([content[: found.start()], *units, content[found.start() :]]))
 
@@ -100,7 +106,7 @@ class CaptionTrack(Track):
 
     def __init__(self, log: CaptionLog, output: OutputContainer, part: Part) -> None:
         stream = output.add_mux_stream("eia_608", time_base=MILLISECOND)
-        super().__init__(_caption_stream(), output, part, stream)
+        super().__init__(caption_stream(), output, part, stream)
         self.planned.is_counted = False
         self._log = log
         self._position: int | None = None
@@ -137,7 +143,7 @@ class CaptionSubtitles(ConvertedSubtitles):
     """The CEA-608 captions as text."""
 
     def __init__(self, log: CaptionLog, output: OutputContainer, part: Part, encoder: str) -> None:
-        super().__init__(_caption_stream(), output, part, encoder)
+        super().__init__(caption_stream(), output, part, encoder)
         self.planned.label = "the closed captions"
         self._log = log
         self._position = log.index(part.origin - LONGEST_CAPTION)

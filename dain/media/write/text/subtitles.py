@@ -22,12 +22,10 @@ def decoder_of(subtitles: Any) -> Any:
 
 
 class CopiedSubtitles(Track):
-    """Packets that each have a start and an end, which a camera's telemetry has too."""
-
     def __init__(self, source: Any, output: OutputContainer, part: Part, stream: Any = None) -> None:
         super().__init__(source, output, part, stream)
         # Muxers merge the packets that make up one picture.
-        self._is_planned = self.planned.is_counted = source.type == "subtitle" and decoder_of(source).codec.text_sub
+        self._is_planned = self.planned.is_counted = decoder_of(source).codec.text_sub
         self.planned.slack = 0.02
         self._last_start = 0
 
