@@ -3,10 +3,14 @@
 import os
 import warnings
 from fractions import Fraction
+from importlib import resources
 
 import numpy as np
+import OpenEXR
 import pytest
+import stand_in_gpu
 import torch
+import yaml
 
 import dain
 from dain import devices
@@ -120,6 +124,30 @@ def test_comfyui(comfy, as_if_faster):  # noqa: F811
     made = run_node("DainInterpolate", images=images)[0]
     assert comfy.model_management.free_memory.call_args.args[1] == GPU
     assert psnr(made.numpy(), torch.stack(frames_from(images, device="cpu")).numpy(), peak=1) > 45
+
+
+def test_linear_light_and_the_other_commands(tmp_path, capsys):
+    clip = str(write_clip(tmp_path / "in.mp4", 3))
+    for index, frame in enumerate(FRAMES[:2]):
+        OpenEXR.File({}, {"RGB": frame.astype(np.float32) / 64}).write(str(tmp_path / f"{index}.exr"))
+    exr = ["interpolate", str(tmp_path / "%d.exr"), "-o", str(tmp_path / "out/%d.exr"), "--shutter=180"]
+    for command in exr, ["compare", clip, "-o", str(tmp_path / "page.html")], ["evaluate", clip]:
+        assert main([*command, "--device=standin"]) == 0
+    assert "PSNR" in capsys.readouterr().out and (tmp_path / "page.html").exists() and any((tmp_path / "out").iterdir())
+
+
+def test_apples_gpu_has_every_op_that_the_tests_above_used():
+    """By torch's own table of kernels, which every build of it holds."""
+    table = resources.files("torchgen") / "packaged/ATen/native/native_functions.yaml"
+    entries = {entry["func"].partition("(")[0]: entry for entry in yaml.load(table.read_bytes(), yaml.CSafeLoader)}
+
+    def has_kernel(name):
+        entry = entries[name]
+        keys, delegate = " ".join(entry.get("dispatch", [])), entry.get("structured_delegate")
+        return "MPS" in keys or "Composite" in keys or (has_kernel(delegate) if delegate else not keys)
+
+    names = {op.name().removeprefix("aten::") for op in stand_in_gpu.ops_seen}
+    assert len(names) > 50 and sorted(name for name in names if not has_kernel(name)) == []
 
 
 def test_training(tmp_path):

@@ -19,6 +19,7 @@ _FACTORIES = [
     *("eye.m", "hann_window", "hann_window.periodic", "fft_fftfreq", "fft_rfftfreq", "rand", "randn", "randperm"),
 ]
 _libraries = []
+ops_seen = set()
 
 
 class StandIn(torch.Tensor):
@@ -72,6 +73,7 @@ def _norm(values, order=2, axes=None, keepdim=False, dtype=None):
 
 def _run(op, arguments, keywords):
     given = {}
+    ops_seen.add(op)
 
     def unwrapped(value):
         if isinstance(value, torch.Tensor):
