@@ -1,6 +1,5 @@
 """Every interface on the device of stand_in_gpu.py. test_other_gpus.py runs this file in a process that has it."""
 
-import os
 import warnings
 from fractions import Fraction
 from importlib import resources
