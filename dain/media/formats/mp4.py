@@ -2,7 +2,9 @@
 
 import itertools
 import os
+import struct
 from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -67,13 +69,7 @@ def tracks(movie: bytes | bytearray) -> list[Box]:
 
 
 def tracks_by_id(movie: bytes) -> dict[int, Box]:
-    found = {}
-    for track in tracks(movie):
-        for header in descend(movie, track, b"tkhd"):
-            fields = movie[header.body : header.end]
-            # Version 1 has longer dates.
-            found[int.from_bytes(fields[20:24] if fields.startswith(b"\1") else fields[12:16])] = track
-    return found
+    return {_after_dates(movie, header): track for track in tracks(movie) for header in descend(movie, track, b"tkhd")}
 
 
 def sample_entry(movie: bytes | bytearray, track: Box) -> list[Box]:
@@ -81,6 +77,25 @@ def sample_entry(movie: bytes | bytearray, track: Box) -> list[Box]:
     path = descend(movie, track, b"mdia", b"minf", b"stbl", b"stsd")
     entry = next(children(movie, path[-1], _DESCRIPTION_FIELDS), None) if path else None
     return [*path, entry] if entry else []
+
+
+def edits(movie: bytes, track: Box) -> list[tuple[Fraction, int, Fraction]]:
+    """Each edit's seconds, its start in the track's own ticks, and its speed. Empty for a movie in fragments."""
+    root = Box(b"moov", 0, len(movie))
+    header, found = descend(movie, root, b"mvhd"), descend(movie, track, b"edts", b"elst")[-1:]
+    if not header or not found or descend(movie, root, b"mvex"):
+        return []
+    scale, body = _after_dates(movie, header[0]), movie[found[0].body : found[0].end]
+    entry = struct.Struct(">Qqi" if body.startswith(b"\1") else ">Iii")
+    count = min(int.from_bytes(body[4:8]), (len(body) - 8) // entry.size) if scale else 0
+    entries = (entry.unpack_from(body, 8 + number * entry.size) for number in range(count))
+    return [(Fraction(length, scale), start, Fraction(rate, 2**16)) for length, start, rate in entries]
+
+
+def _after_dates(movie: bytes, header: Box) -> int:
+    """A movie's ticks in a second, or a track's id. Version 1 has longer dates."""
+    fields = movie[header.body : header.end]
+    return int.from_bytes(fields[20:24] if fields.startswith(b"\1") else fields[12:16])
 
 
 def find_track(path: Path, id: int) -> tuple[bytes, Box | None]:

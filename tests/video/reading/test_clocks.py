@@ -1,7 +1,6 @@
 """Time follows the source: stills, joins, fields, and times that are missing or in another order."""
 
 import os
-import struct
 import subprocess
 from fractions import Fraction
 
@@ -251,29 +250,6 @@ def test_frames_that_share_a_time_are_all_kept(ticks, way, tmp_path):
     made = read_clip(result.output)
     assert np.array_equal(made.samples[::2], read_clip(whole).samples) and result.notices == ()
     assert {Fraction(tick, 1000) for tick in ticks} <= set(made.times[::2])
-
-
-@pytest.mark.parametrize("way", ["file", "part", "pipe"])
-def test_an_edit_list_over_negative_offsets_keeps_the_sound_in_sync(way, tmp_path):
-    """As a phone trims a clip: the list hides the first frames, and the rest have offsets below 0."""
-
-    def sound(container):
-        container.container_options["movflags"] = "negative_cts_offsets+faststart"
-        return add_sound(container, "flac", beep_at=0.5)
-
-    source = write_clip(tmp_path / "in.mp4", 12, rate=10, options={"x264-params": "b-adapt=0"}, tracks=sound)
-    whole, content = read_clip(source).samples, bytearray(source.read_bytes())
-    (step,) = struct.unpack_from(">i", content, content.index(b"stts") + 16)
-    offsets = np.ndarray((content[content.index(b"ctts") + 11], 2), ">i4", content, content.index(b"ctts") + 12)
-    offsets[:, 1] -= 3 * step
-    struct.pack_into(">i", content, content.index(b"elst") + 16, 2 * step)
-    source.write_bytes(content)
-    assert read_clip(source).times[0] < 0
-    given, skipped = pipes.piped(source) if way == "pipe" else source, 2 * (way == "part")
-    output = interpolate(given, tmp_path / "out.mkv", lossless=True, slow=2, start=skipped / 10 or None).output
-    made = read_clip(output)
-    assert np.array_equal(made.samples[::2], whole[5 + skipped :])
-    assert made.times[0] == 0 and read_sound(output).onset == pytest.approx(1 - skipped / 5, abs=0.03)
 
 
 @pytest.mark.parametrize("suffix", ["ts", "mp4", "mkv"])

@@ -56,7 +56,7 @@ def read_languages(container: InputContainer, file: BinaryIO) -> dict[int, str]:
     else:
         stated = {
             stream.index: movie[path[-1].body + 4 : path[-1].end].rstrip(b"\0").decode("ascii", "replace")
-            for stream, movie, track in _mp4_tracks(container, file)
+            for stream, movie, track in mp4_tracks(container, file)
             if (path := mp4.descend(movie, track, b"mdia", b"elng"))
         }
     languages = {}
@@ -79,7 +79,7 @@ def read_ambisonics(container: InputContainer, file: BinaryIO) -> dict[int, str]
     """By stream, FFmpeg's name for the layout. Decoders put one of their own in place of that of MP4's `SA3D` box."""
     sounds = {stream.index: stream.codec_context for stream in container.streams.audio if stream.codec_context}
     layouts = {index: it.layout.name for index, it in sounds.items() if it.layout.name.startswith("ambisonic")}
-    for stream, movie, track in _mp4_tracks(container, file):
+    for stream, movie, track in mp4_tracks(container, file):
         if stream.index in sounds and (path := mp4.sample_entry(movie, track)):
             boxes = mp4.children(movie, path[-1], mp4.sound_fields(movie, path[-1]))
             channels = sounds[stream.index].channels
@@ -93,7 +93,7 @@ def read_ambisonics(container: InputContainer, file: BinaryIO) -> dict[int, str]
 def read_data_entries(container: InputContainer, file: BinaryIO) -> dict[int, bytes]:
     """By stream, the sample entry of each track of timed metadata, such as a camera's positions and settings."""
     entries = {}
-    for stream, movie, track in _mp4_tracks(container, file):
+    for stream, movie, track in mp4_tracks(container, file):
         handler, entry = mp4.descend(movie, track, b"mdia", b"hdlr")[-1:], mp4.sample_entry(movie, track)[-1:]
         if stream.type == "data" and handler and entry and entry[0].name not in _OF_THE_OLD_FRAMES:
             is_metadata = movie[handler[0].body : handler[0].end][_HANDLER_TYPE] in (b"meta", b"camm")
@@ -102,7 +102,7 @@ def read_data_entries(container: InputContainer, file: BinaryIO) -> dict[int, by
     return entries
 
 
-def _mp4_tracks(container: InputContainer, file: BinaryIO) -> Iterator[tuple[av.stream.Stream, bytes, mp4.Box]]:
+def mp4_tracks(container: InputContainer, file: BinaryIO) -> Iterator[tuple[av.stream.Stream, bytes, mp4.Box]]:
     """Each stream, with the bytes of `moov` and its own box in them."""
     movie = mp4.read_movie(file)[1] if container.format.name.startswith("mov") else b""
     tracks = mp4.tracks_by_id(movie)

@@ -204,7 +204,7 @@ class FileSource(ContainerSource):
                 container.seek(keyframe.byte or 0, unsupported_byte_offset=True)
             elif keyframe:
                 container.seek(keyframe.seek_tick, stream=stream)
-            packets = without_borrowed_times(stream, demux(container, stream))
+            packets = without_borrowed_times(stream, self._scan.edits.mend(demux(container, stream)))
             packets = shifted_video(packets, shifts) if shifts else packets
             yield from with_own_times(stream, keyframe.and_later(packets) if keyframe else packets)
         except av.FFmpegError:

@@ -16,6 +16,7 @@ import numpy as np
 from av.container import InputContainer
 
 from dain.media.ffmpeg import exact
+from dain.media.read.edit_lists import edit_list_delay
 from dain.timing.clock import Clock, fit_clock, plausible_rates
 
 from .program_stream import PROGRAM_STREAM, has_borrowed_times, is_counted
@@ -84,16 +85,6 @@ def lacks_display_times(container: InputContainer, stream: av.VideoStream) -> bo
     """AVI and bare streams store only the order of decoding."""
     bare = bool(av.format.Flags(container.format.flags) & av.format.Flags.no_timestamps)
     return bare or (container.format.name == "avi" and stream.codec_context.has_b_frames)
-
-
-def edit_list_delay(video: av.VideoStream, first_tick: int) -> int:
-    """The ticks by which FFmpeg times an MP4's frames too early, against its sound. `first_tick` is the first shown.
-
-    Where an edit list hides frames, it starts the rest by their decoding times, and forgets negative offsets.
-    """
-    is_mp4 = video.container.format.name.startswith("mov")
-    starts_hidden = is_mp4 and len(video.index_entries) and video.index_entries[0].is_discard
-    return max(0, (video.start_time or 0) - first_tick) if starts_hidden else 0
 
 
 def header_to_hash(container: InputContainer, video: av.VideoStream) -> bytes:
@@ -231,13 +222,14 @@ class FrameTimes:
         gaps = np.diff(ticks, append=ticks[-1] + 3 * self.step // 2)
         return int(ticks[gaps.argmax()]) * self._time_base
 
-    def clock_and_end(self, ticks: np.ndarray, is_whole: bool) -> tuple[Clock, Fraction]:
+    def clock_and_end(self, ticks: np.ndarray, is_whole: bool, edits_end: int | None) -> tuple[Clock, Fraction]:
         assert self._latest
         video, last, end_tick = self._video, int(ticks[-1]), self._latest[1]
         delay = edit_list_delay(video, int(ticks[0]))
         if self._trusts_duration and video.duration and is_whole:
             # With reordered frames, MP4 gives each packet the duration of another.
             stated_end = (video.start_time or 0) - delay + video.duration
+            stated_end = stated_end if edits_end is None else edits_end
             # An edit list may ask for more than there is, and fragments count their duration from 0.
             stated_end = min(stated_end, max((self._earliest or 0) + self._sum_of_durations, end_tick or 0))
             end_tick = stated_end if stated_end > last else end_tick

@@ -17,6 +17,7 @@ from av.container import InputContainer
 
 from dain.errors import DainError, InputError, NeedsFileError
 from dain.media.ffmpeg import exact, is_after
+from dain.media.read.edit_lists import edit_list_delay, misread_edits
 from dain.media.read.metadata.captions import logging_captions, may_hold_captions
 from dain.media.read.metadata.gathering import video_metadata
 from dain.media.read.opening import check_not_encrypted, count_new_streams, demux, main_video, open_pipe
@@ -32,7 +33,7 @@ from .container_source import ContainerSource
 from .decoder import decode
 from .discontinuities import DiscontinuityFixer
 from .format_changes import FormatChange, FormatSurvey
-from .frame_times import edit_list_delay, stated_rates
+from .frame_times import stated_rates
 from .lossless import LosslessSurvey
 from .program_stream import without_borrowed_times
 from .track_packets import PipeTrackReader, SampleTrackReader
@@ -65,6 +66,8 @@ class PipeSource(ContainerSource):
         self.zero, rate = Fraction(0), [*stated_rates(stream), Fraction(25)][0]
         self.clock = Clock(exact(stream.time_base) or Fraction(1), 0, rate, snaps=False, constant=False)
         self._demuxed = DiscontinuityFixer(container, stream.index).mend(demux(container))
+        if misread_edits(container, header, self.name):
+            self.start_again_as_file()
         packets = without_borrowed_times(stream, self._packets(container, stream))
         count = _LIVE_PACKETS_AHEAD if self._settings.live else _PACKETS_AHEAD
         packets = itertools.chain(

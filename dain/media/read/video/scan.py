@@ -17,6 +17,7 @@ from dain.errors import InputError
 from dain.media.captions import CaptionLog
 from dain.media.ffmpeg import Log, alpha_stream, captured_log, further_videos
 from dain.media.formats import gif
+from dain.media.read.edit_lists import EditLists
 from dain.media.read.metadata.captions import CaptionScan
 from dain.media.read.metadata.side_data import is_enhancement_layer
 from dain.media.read.opening import (
@@ -64,6 +65,7 @@ class Scan:
     is_lossless: bool
     in_decoding_order: bool  # The packets' times only count them, so frames get the times in display order.
     first_join: Fraction | None
+    edits: EditLists
     video_shifts: Shifts
     sounds: dict[int, SoundSurvey]
     videos: dict[int, VideoSurvey]  # Of the further video tracks.
@@ -87,7 +89,7 @@ def scan_file(path: Path, open_options: dict[str, str] | None = None, index: int
         index, videos = video.index, _video_surveys(path, container, video)
         frames = FrameTimes(container, video, _may_split_fields(path, video), _early_ticks(path, video))
         joins, formats = DiscontinuityFixer(container, video.index), FormatSurvey(container, video)
-        lossless = LosslessSurvey(video)
+        lossless, edits = LosslessSurvey(video), EditLists(path, container)
         truncation, finder = TruncationCheck(container, video), _DamageFinder(container, video, log)
         sounds = {stream.index: SoundSurvey(stream) for stream in container.streams.audio}
         captions, has_display_times = CaptionScan(container, video), not lacks_display_times(container, video)
@@ -95,6 +97,8 @@ def scan_file(path: Path, open_options: dict[str, str] | None = None, index: int
             finder.see(packet, truncation)
             if packet.size or packet.dts is not None:
                 truncation.see(packet)
+            if not edits.places(packet):
+                continue
             captions.see(packet)
             if packet.size and packet.stream_index == video.index:
                 check_not_encrypted(packet, path)
@@ -118,7 +122,7 @@ def scan_file(path: Path, open_options: dict[str, str] | None = None, index: int
         if finder.while_opening and not damage:
             damage = Damage(frames.longest_gap(), finder.while_opening)
         ticks = frames.ticks()
-        clock, end = frames.clock_and_end(ticks, is_whole=not damage)
+        clock, end = frames.clock_and_end(ticks, not damage, edits.end_tick(index))
         skips = np.diff(ticks) > 1.75 * frames.step
         is_broadcast = container.format.name == "mpegts" and 0 < skips.sum() <= len(ticks) / 4
         never_reorders = frames.never_reorders
@@ -140,6 +144,7 @@ def scan_file(path: Path, open_options: dict[str, str] | None = None, index: int
         is_lossless=lossless.is_lossless,
         in_decoding_order=in_decoding_order,
         first_join=joins.first,
+        edits=edits,
         video_shifts=joins.video_shifts,
         sounds=sounds,
         videos=videos,

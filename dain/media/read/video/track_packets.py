@@ -35,7 +35,7 @@ class FileTrackReader(TrackReader):
         others = [stream for stream in self.container.streams if stream.index != video.index]
         if scan.first_join is None:
             video.discard = Discard.all
-            self._packets = demux(self.container, *others) if others else iter(())
+            self._packets = scan.edits.mend(demux(self.container, *others)) if others else iter(())
         else:
             joined = DiscontinuityFixer(self.container, video.index).mend(demux(self.container))
             self._packets = (packet for packet in joined if packet.stream_index != video.index)

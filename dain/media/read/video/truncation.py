@@ -5,6 +5,7 @@ from fractions import Fraction
 import av
 from av.container import InputContainer
 
+from dain.media.read.edit_lists import is_trimmed
 from dain.notices import clock_time
 
 from .frame_times import stated_rates
@@ -60,7 +61,7 @@ class TruncationCheck:
         ):
             return f"it should last until {clock_time(video.frames * (video.time_base or 0))}"
         end = stated = self.video_end
-        if kind == "mov":
+        if kind == "mov" and not is_trimmed(video):
             # From the first frame, hidden or not: an edit list may ask for more than the frames after its start.
             stated = (self._first_tick + (video.duration or 0)) * (video.time_base or Fraction(0))
         elif kind in ("matroska", "flv"):
