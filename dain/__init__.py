@@ -23,6 +23,7 @@ __version__ = "0.2.0"
 
 if TYPE_CHECKING:
     from .errors import CancelledError, DainError, InputError
+    from .export import export_onnx
     from .jobs.batch import interpolate_videos
     from .jobs.handle import RunningJob, start_job
     from .jobs.results import BatchItem, Notice, Progress, Result
@@ -44,6 +45,7 @@ __all__ = [
     "Result",
     "RunningJob",
     "TimedFrame",
+    "export_onnx",
     "interpolate_frames",
     "interpolate_video",
     "interpolate_videos",
@@ -54,6 +56,7 @@ __all__ = [
 # Each name loads on first use, so that `dain --help` needs no torch and training needs no PyAV.
 _NAMES_OF_MODULE = {
     "errors": ("CancelledError", "DainError", "InputError"),
+    "export": ("export_onnx",),
     "jobs.batch": ("interpolate_videos",),
     "jobs.handle": ("RunningJob", "start_job"),
     "jobs.results": ("BatchItem", "Notice", "Progress", "Result"),

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from dain.models.tracing import autocast_type, constant
+from dain.models.tracing import autocast_type, constant, is_traced, wants_gradients
 
 
 class ResidualPair(nn.Module):
@@ -67,7 +67,7 @@ def convolution(inputs: int, outputs: int, size: int, stride: int = 1, gain: flo
 
 def pad_to_multiple(image: Tensor, multiple: int) -> Tensor:
     height, width = image.shape[-2:]
-    if height % multiple == 0 and width % multiple == 0:
+    if not torch.jit.is_tracing() and height % multiple == 0 and width % multiple == 0:
         return image
     return F.pad(image, (0, -width % multiple, 0, -height % multiple), mode="replicate")
 
@@ -137,7 +137,7 @@ def sampling_grid(image: Tensor, points: Tensor) -> Tensor:
 
 def sample(image: Tensor, grid: Tensor, mode: str = "bilinear", align_corners: bool = False) -> Tensor:
     """In float32. The border repeats."""
-    if torch.is_grad_enabled() and (grid.requires_grad or image.requires_grad) and grid.is_cpu:
+    if wants_gradients() and (grid.requires_grad or image.requires_grad) and grid.is_cpu:
         grid = grid.nan_to_num()  # torch's backward pass would index by a NaN.
     return F.grid_sample(image.float(), grid, mode, padding_mode="border", align_corners=align_corners)
 
@@ -159,13 +159,24 @@ def opposite(batch: Tensor) -> Tensor:
     return torch.cat(batch.chunk(2)[::-1])
 
 
+def norm(vectors: Tensor, order: float, axis: int = 1) -> Tensor:
+    """Of order 1 or infinity. The axis stays."""
+    if not vectors.is_cpu or is_traced():
+        return torch.linalg.vector_norm(vectors, order, axis, keepdim=True)
+    return (torch.sum if order == 1 else torch.amax)(vectors.abs(), axis, keepdim=True)  # Ten times as fast on a CPU.
+
+
 def length(flow: Tensor) -> Tensor:
     return torch.linalg.vector_norm(flow, dim=1, keepdim=True)
 
 
-def shifted_copies(field: Tensor, axis: int, count: int, step: int) -> Tensor:
-    """A view of `count` stretches of an axis, which start `step` apart. They take its place, and it comes last."""
-    return field.unfold(axis, field.shape[axis] - (count - 1) * step, step)
+def windows(field: Tensor, axis: int, size: int, step: int) -> Tensor:
+    """Makes an axis into two: stretches that start `step` apart, and the `size` places in each."""
+    if not is_traced():
+        return field.unfold(axis, size, step).movedim(-1, axis + 1)
+    # Other runtimes have no views, and this is the only copy that they need.
+    starts = torch.arange(0, field.shape[axis] - size + 1, step, device=field.device)
+    return field[(slice(None),) * axis + (starts[:, None] + torch.arange(size, device=field.device),)]
 
 
 def squash(x: Tensor) -> Tensor:

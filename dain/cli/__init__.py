@@ -24,6 +24,7 @@ COMMANDS = {
     "train": "train or fine-tune a model",
     "evaluate": "score a model on frame triplets",
     "compare": "make a web page that plays a clip beside its result",
+    "export": "write a model as an ONNX file, for other runtimes",
     "doctor": "say which kernels run here, and why",
 }
 FAILURE, BAD_INPUT, INTERRUPTED, TERMINATED = 1, 2, 130, 143

@@ -3,6 +3,8 @@
 from torch import Tensor
 from torch.nn import functional as F
 
+from dain.models.layers import windows
+
 TILE_CELLS = 8  # along each side
 
 
@@ -15,5 +17,6 @@ def tile_windows(field: Tensor, reach: int) -> Tensor:
     _, channels, rows, columns = field.shape
     right, below = (reach + TILE_CELLS * tiles_along(cells) - cells for cells in (columns, rows))
     side = TILE_CELLS + 2 * reach
-    windows = F.pad(field, (reach, right, reach, below)).unfold(2, side, TILE_CELLS).unfold(3, side, TILE_CELLS)
-    return windows.permute(0, 2, 3, 1, 4, 5).reshape(-1, channels, side * side)
+    padded = F.pad(field, (reach, right, reach, below))
+    squares = windows(windows(padded, 3, side, TILE_CELLS), 2, side, TILE_CELLS)
+    return squares.permute(0, 2, 4, 1, 3, 5).reshape(-1, channels, side * side)

@@ -25,29 +25,26 @@ from dain.models.network.layout import (
     THUMBNAIL_CELL,
     WEAK_PEAK,
 )
-from dain.models.tracing import constant, without_autocast
+from dain.models.tracing import constant, either, first_at_least, without_autocast
 
 _MOST_SAMPLES = 1 << 17
+# The sizes with no prime factor above 5, for which Fourier transforms are quick.
+_QUICK_SIZES = sorted(n for a in range(28) for b in range(18) for c in range(12) if (n := 2**a * 3**b * 5**c) <= 2**27)
 
 
 def correlated_level(rows: int, columns: int) -> int:
     """The pyramid level whose thumbnail is correlated, for a frame of so many cells."""
-    return int(rows * columns * THUMBNAIL_CELL**2 > _MOST_SAMPLES)
+    return (rows * columns * THUMBNAIL_CELL**2 > _MOST_SAMPLES) * 1
 
 
 def transform_size(side: int) -> int:
-    """The next size with no prime factor above 5, for which Fourier transforms are quick."""
-    rest = side
-    for factor in (2, 3, 5):
-        while rest % factor == 0:
-            rest //= factor
-    return side if rest == 1 else transform_size(side + 1)
+    return first_at_least(side, _QUICK_SIZES)
 
 
 def dominant_shifts(first: list[Tensor], second: list[Tensor]) -> Tensor:
     """From each frame's grey thumbnails. Returns (B,SHIFTS,3): x and y in the finest cells, and the peak's height."""
     level = correlated_level(*(side // THUMBNAIL_CELL for side in first[0].shape[-2:]))
-    pictures = _tapered(torch.cat([first[level], second[level]], 1))
+    pictures = _tapered(either(level, *(torch.cat(pair, 1) for pair in zip(first, second, strict=True))))
     rows, columns = pictures.shape[-2:]
     height, width = transform_size(rows), transform_size(columns)
     transforms = _fourier_matrix(pictures, width), _fourier_matrix(pictures, height)
@@ -57,7 +54,7 @@ def dominant_shifts(first: list[Tensor], second: list[Tensor]) -> Tensor:
     # The transform of the cross power's conjugate is its inverse transform, which is real.
     conjugate = torch.stack([a * c + b * d, b * c - a * d], 2)
     blurred = conjugate * _blur(pictures, height)[:, None, None] * _blur(pictures, width)
-    return _peaks(_transformed(blurred, *transforms)[:, None, :, 0], (1 << level) / THUMBNAIL_CELL)
+    return _peaks(_transformed(blurred, *transforms)[:, None, :, 0], (1 + level) / THUMBNAIL_CELL)
 
 
 def _fourier_matrix(like: Tensor, side: int) -> Tensor:

@@ -54,7 +54,10 @@ def find_tone_curves(first: Tensor, second: Tensor, background: Tensor) -> Tenso
 
 def sampling_stride(rows: int, columns: int) -> int:
     """In cells."""
-    return max(1, math.isqrt(rows * columns // ENOUGH_LIGHT_SAMPLES))
+    squares = rows * columns // ENOUGH_LIGHT_SAMPLES
+    if isinstance(squares, Tensor):  # A trace records this.
+        return squares.float().sqrt().long().clamp(min=1)
+    return max(1, math.isqrt(squares))
 
 
 def _matched_colours(first: Tensor, second: Tensor, flow: Tensor) -> tuple[Tensor, Tensor]:

@@ -41,6 +41,8 @@ from dain.models.network.search.plain import Choice, WideSearch
 from dain.models.network.stillness.plain import find_frozen
 from dain.models.tracing import constant
 
+FEWEST_LEVELS = 3
+
 
 class EncodedFrame(NamedTuple):
     frame: Tensor  # padded to whole cells
@@ -101,7 +103,7 @@ class PairMotion(NamedTuple):
 def pyramid_cells(height: int, width: int) -> list[tuple[int, int]]:
     """Each level's size in cells. Larger frames get more levels, so the reach grows with the frame."""
     levels = [(-(-height // CELL), -(-width // CELL))]
-    while len(levels) < 3 or max(levels[-1]) > COARSEST_CELLS:
+    while len(levels) < FEWEST_LEVELS or max(levels[-1]) > COARSEST_CELLS:
         rows, columns = levels[-1]
         levels.append((-(-rows // 2), -(-columns // 2)))
     return levels
@@ -167,9 +169,10 @@ class MotionStage(Stage):
 
     def _features(self, picture: Tensor) -> Tensor:
         # Detail is far weaker than the local mean, and matching depends on it.
-        cells = merge_cells(picture, 4).unflatten(1, (16, 3))
+        squares = merge_cells(picture, 4)
+        cells = squares.reshape(-1, 16, 3, *squares.shape[2:])
         boosted = torch.add(-6 * cells.mean(1, keepdim=True), cells, alpha=8)
-        raw = self.encoder_eighth(self.encoder_quarter(boosted.flatten(1, 2)))
+        raw = self.encoder_eighth(self.encoder_quarter(boosted.reshape_as(squares)))
         return (raw * (raw.float().square().mean(1, keepdim=True) + 1e-4).rsqrt()).to(raw.dtype)
 
     def estimate(self, first: EncodedFrame, second: EncodedFrame) -> PairMotion:

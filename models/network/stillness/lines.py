@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from dain.models.layers import shifted_copies
+from dain.models.layers import norm, windows
 from dain.models.network.layout import (
     LINE_FLICKER,
     LINE_LEAST_CONTRAST,
@@ -60,5 +60,5 @@ def _means(values: Tensor) -> Tensor:
 def _spread(values: Tensor) -> Tensor:
     """Each stretch's mean distance from its middle. Ink is even, and streaks that meet by chance fade in and out."""
     middles = values[..., LINE_REACH:-LINE_REACH]
-    distances = shifted_copies(values.squeeze(1), 2, _LENGTH, 1).transpose(1, 2) - middles
-    return torch.linalg.vector_norm(distances, 1, 1, keepdim=True) / _LENGTH
+    distances = windows(values, 3, middles.shape[3], 1) - middles[:, :, :, None]
+    return norm(distances, 1, 3).squeeze(3) / _LENGTH

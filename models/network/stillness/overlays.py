@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from dain.models.layers import shifted_copies
+from dain.models.layers import windows
 from dain.models.network.layout import EQUAL_WITHIN, SHORTEST_LINE, STANDS_OUT_FROM, TILE, WINDOW_REACH
 from dain.models.network.stillness.lines import find_flickering_lines
 from dain.models.network.stillness.plain import change_between
@@ -46,19 +46,19 @@ def _votes(frames: Tensor, changed: Tensor) -> Tensor:
     A flat sky is unchanged by chance during a pan, and holding it would cut the wires that cross it. But the pixels
     around it show sky too, in at least one frame.
     """
-    ink = frames.chunk(2)[0][:, :, None, None]
+    ink = frames.chunk(2)[0][:, :, None, :, None]
     votes = torch.zeros_like(changed)
     for reach in _VOTING_REACHES:  # One ring at a time takes a third of the memory.
         contrasts = torch.minimum(*(change_between(_ring(frame, reach), ink) for frame in frames.chunk(2)))
         voters = _ring(changed, reach)
-        votes = votes + torch.where(contrasts > STANDS_OUT_FROM, voters, -voters).sum((2, 3))
+        votes = votes + torch.where(contrasts > STANDS_OUT_FROM, voters, -voters).sum((2, 4))
     return votes
 
 
 def _ring(picture: Tensor, reach: int) -> Tensor:
-    """(B,C,3,3,H,W). The pixel itself is in the middle, but has no vote where it did not change."""
+    """(B,C,3,H,3,W). The pixel itself is in the middle, but has no vote where it did not change."""
     padded = F.pad(picture, (reach, reach, reach, reach), mode="replicate")
-    return shifted_copies(shifted_copies(padded, 2, 3, reach), 3, 3, reach)
+    return windows(windows(padded, 3, picture.shape[3], reach), 2, picture.shape[2], reach)
 
 
 def hold(overlays: Tensor, result: Tensor, frame0: Tensor, frame1: Tensor, t: float | Tensor) -> Tensor:

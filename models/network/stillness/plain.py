@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from dain.models.layers import outside, warp
+from dain.models.layers import norm, outside, warp
 from dain.models.network.layout import ALIKE_WITHIN, EQUAL_WITHIN
 
 _PATCH = 5
@@ -12,7 +12,7 @@ _PATCH = 5
 
 def change_between(first: Tensor, second: Tensor) -> Tensor:
     """The largest difference in any channel."""
-    return torch.linalg.vector_norm(first - second, torch.inf, 1, keepdim=True)
+    return norm(first - second, torch.inf)
 
 
 def alikeness(first: Tensor, second: Tensor) -> Tensor:
