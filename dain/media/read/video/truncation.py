@@ -61,9 +61,11 @@ class TruncationCheck:
         ):
             return f"it should last until {clock_time(video.frames * (video.time_base or 0))}"
         end = stated = self.video_end
-        if kind == "mov" and not is_trimmed(video):
+        if kind == "mov":
             # From the first frame, hidden or not: an edit list may ask for more than the frames after its start.
-            stated = (self._first_tick + (video.duration or 0)) * (video.time_base or Fraction(0))
+            # The length of a trimmed track includes the pause before it.
+            pause = max(0, video.start_time or 0) * is_trimmed(video)
+            stated = (self._first_tick + (video.duration or 0) - pause) * (video.time_base or Fraction(0))
         elif kind in ("matroska", "flv"):
             end, stated = max(map(self._end, container.streams)), Fraction(container.duration or 0, av.time_base)
         if end < stated - _DURATION_SLACK - self._longest_frame:
