@@ -173,3 +173,5 @@ class Remuxer:
             self._notices.add("dropped the tracks' titles and languages, which cannot go into MXF")
         target.metadata.update(tags)
         target.disposition = source.disposition
+        if source.index in self._reader.videos and Disposition.default not in self._output.streams[0].disposition:
+            target.disposition &= ~Disposition.default  # Players would show it in place of the main video.

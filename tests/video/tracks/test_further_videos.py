@@ -170,3 +170,26 @@ def test_dolby_visions_enhancement_layer_is_no_video(tmp_path):
     source = with_video_boxes(write(tmp_path / "in.mp4", as_main(track("mpeg4", range(FRAMES)))), record)
     (notice,) = interpolate(source, tmp_path / "out.mp4").notices
     assert "enhancement layer" in notice
+
+
+def test_a_poster_does_not_take_the_place_of_the_video(tmp_path):
+    source = write(tmp_path / "in.mp4", as_main(track("libx264", [0])))
+    with opened(interpolate(source, tmp_path / "out.mkv").output) as container:
+        assert [Disposition.default in stream.disposition for stream in container.streams.video] == [False, False]
+
+
+@pytest.mark.parametrize("options", [{}, {"slow": 3}, {"end": 0.7}], ids=str)
+@pytest.mark.parametrize("suffix", ["mp4", "mkv"])
+def test_a_slow_track_with_reordered_frames_is_copied(suffix, options, tmp_path):
+    source = write(tmp_path / "in.mkv", track("libx264", range(0, FRAMES, 3), options={"x264-params": "b-adapt=0"}))
+    output = interpolate(source, tmp_path / f"out.{suffix}", **options).output
+    expected = [tick / RATE * options.get("slow", 1) for tick in range(0, 14 if "end" in options else FRAMES, 3)]
+    found = [time - times_of(output, 0)[0] for time in times_of(output)]
+    assert found[: len(expected)] == pytest.approx(expected, abs=0.001)
+
+
+def test_joined_recordings_of_two_channels_keep_both(tmp_path):
+    source = write(tmp_path / "in.ts", track("libx264", range(FRAMES)))
+    source.write_bytes(2 * source.read_bytes())
+    output = interpolate(source, tmp_path / "out.mkv").output
+    assert times_of(output) == pytest.approx(times_of(output, 0)[::2], abs=0.001)

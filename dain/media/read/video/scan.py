@@ -205,6 +205,7 @@ class _DamageFinder:
         self._container = container
         self._video_index = video.index
         self._is_transport = container.format.name == "mpegts"
+        self._checked_types = ("audio",) if self._is_transport else ("audio", "video")
         self._log = log
         self._damage: Damage | None = None
         self._suspected: Damage | None = None
@@ -223,7 +224,8 @@ class _DamageFinder:
         is_video = packet.stream_index == self._video_index
         if cause := self._matroska_error():
             self._damage = self._damage or Damage(truncation.video_end, cause)
-        if packet.size and packet.is_corrupt and packet.stream.type in ("video", "audio"):
+        # A broadcast's other channels are only copied, and each breaks off where recordings were joined.
+        if packet.size and packet.is_corrupt and (is_video or packet.stream.type in self._checked_types):
             damage = Damage(truncation.video_end, f"a packet of its {packet.stream.type} is incomplete")
             if not (is_video and self._is_transport):
                 self._damage = self._damage or damage
