@@ -1,16 +1,27 @@
 """Replays steps as CUDA graphs, and runs independent parts of a step side by side."""
 
 import contextlib
+import enum
 import os
 import threading
 from collections.abc import Callable, Iterator
 
 import torch
 
+from dain_ops.runtime.gpu import is_nvidia
+
 Join = Callable[[], None]  # Makes later work wait for a branch.
 
 # torch allows one capture at a time in a process.
 _capturing = threading.Lock()
+
+
+class Urgency(enum.IntEnum):
+    """As the priority of a CUDA stream. torch deals those from a small pool for each, and frames are copied at 0."""
+
+    HIGHEST = -3
+    MIDDLE = -2
+    LOWEST = -1
 
 
 def no_wait() -> None:
@@ -23,14 +34,9 @@ def can_capture(device: torch.device) -> bool:
     People turn it off to check memory accesses, and ComfyUI swaps it for cudaMallocAsync. That one counts every
     thread's allocations as part of a capture, so the threads that copy frames would break it.
     """
-    if device.type != "cuda" or os.environ.get("PYTORCH_NO_CUDA_MEMORY_CACHING") == "1":
+    if not is_nvidia(device) or os.environ.get("PYTORCH_NO_CUDA_MEMORY_CACHING") == "1":
         return False
     return torch.cuda.get_allocator_backend() == "native"
-
-
-def _side_stream(device: torch.device) -> torch.cuda.Stream:
-    # torch deals streams from a small pool for each priority. This one is apart from the streams that copy frames.
-    return torch.cuda.Stream(device, priority=-1)
 
 
 class Replayer:
@@ -40,12 +46,12 @@ class Replayer:
         self._device, self._can_capture, self.captures = device, can_capture(device), True
         self._warm: set[str] = set()
         self._graphs: dict[tuple[str, int], torch.cuda.CUDAGraph] = {}
-        self._branches: list[torch.cuda.Stream] = []
-        self._open_branches = 0
+        self._side_streams: dict[tuple[int, Urgency], torch.cuda.Stream] = {}
+        self._open_branches: list[torch.cuda.Stream] = []
         if device.type == "cuda":
             # The graphs can share their memory: none runs beside another, and none leaves a result in it.
             self._pool = torch.cuda.graph_pool_handle()
-            self._capture_stream = _side_stream(device)
+            self._capture_stream = torch.cuda.Stream(device, Urgency.HIGHEST)
 
     def run(self, step: Callable[[int], object], slot: int) -> None:
         """A step first runs as it is, which loads its kernels. Later calls replay one graph for each slot."""
@@ -63,16 +69,17 @@ class Replayer:
                 self._warm.add(step.__name__)
 
     @contextlib.contextmanager
-    def branch(self) -> Iterator[Join]:
+    def branch(self, urgency: Urgency = Urgency.HIGHEST) -> Iterator[Join]:
         """What runs inside follows all earlier work of the step, and overlaps all later work until it is joined."""
         if self._device.type != "cuda" or not torch.cuda.is_current_stream_capturing():
             yield no_wait
             return
-        if self._open_branches == len(self._branches):
-            self._branches.append(_side_stream(self._device))
-        stream = self._branches[self._open_branches]
+        key = len(self._open_branches), urgency
+        if key not in self._side_streams:
+            self._side_streams[key] = torch.cuda.Stream(self._device, urgency)
+        stream = self._side_streams[key]
         stream.wait_stream(torch.cuda.current_stream())
-        self._open_branches += 1
+        self._open_branches.append(stream)
         with torch.cuda.stream(stream):
             yield lambda: torch.cuda.current_stream().wait_stream(stream)
 
@@ -80,9 +87,9 @@ class Replayer:
         try:
             step(slot)
         finally:
-            for stream in self._branches[: self._open_branches]:
+            for stream in self._open_branches:
                 torch.cuda.current_stream().wait_stream(stream)
-            self._open_branches = 0
+            self._open_branches.clear()
 
     def _capture(self, step: Callable[[int], object], slot: int) -> torch.cuda.CUDAGraph:
         # torch.cuda.graph would wait for the whole device, which stalls the pipeline's other threads.

@@ -17,8 +17,9 @@ class ResidualPair(nn.Module):
         self.first = convolution(width, width, 3)
         self.second = convolution(width, width, 3, gain=0.25)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return F.relu(x + self.second(F.relu(self.first(x))))
+    def forward(self, x: Tensor, region: Tensor | None = None) -> Tensor:
+        between = F.relu(self.first(x))
+        return F.relu(x + self.second(between if region is None else between * region))
 
 
 class Block(nn.Module):
@@ -32,10 +33,17 @@ class Block(nn.Module):
         self.pairs = nn.Sequential(*(ResidualPair(width) for _ in range(pairs)))
         self.head = None if outputs is None else convolution(width, outputs, 1, gain=head_gain)
 
-    def forward(self, *parts: Tensor) -> Tensor:
+    def forward(self, *parts: Tensor, region: Tensor | None = None) -> Tensor:
+        """Where `region` is 0, each layer sees padding, as it does outside the picture."""
         dtype = autocast_type(parts[0]) or self.stem.weight.dtype
         x = (torch.cat(parts, 1) if parts[1:] else parts[0]).to(dtype, memory_format=torch.channels_last)
-        x = self.pairs(F.relu(self.stem(x)))
+        x = F.relu(self.stem(x))
+        if region is None:
+            x = self.pairs(x)
+        else:
+            region = region.to(dtype)
+            for pair in self.pairs:
+                x = pair(x * region, region)
         return x if self.head is None else self.head(x)
 
 

@@ -38,7 +38,9 @@ class _Workspace:
         check_size(shape)
         dtype = torch.float16 if uses_tensor_cores(device, torch.float16) else torch.float32
         self.replayer = Replayer(device)
-        self._motion = FusedMotion(stages.motion, FrameRing(shape, device, dtype, 2, 1, packs=False), self.replayer)
+        self._motion = FusedMotion(
+            stages.motion, FrameRing(shape, device, dtype, 2, 1, packs=False), self.replayer, dtype
+        )
         self._renderer = stages.renderer(self._motion, False, dtype, self._motion.ring.new_buffer(*shape))
 
     def between(self, first: Tensor, second: Tensor, t: float) -> Tensor:

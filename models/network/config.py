@@ -22,10 +22,11 @@ class NetworkSize:
     holding: bool = False  # Synthesis sees the unwarped frames, and may keep a pixel in place although it changes.
     curves: bool = False
     dominant: bool = False  # The wide search's gate may also choose one of the frame's dominant shifts.
+    skipping: bool = False  # The last two blocks leave out the tiles where both warps agree. It has no weights.
 
     def with_all_stages(self) -> "NetworkSize":
         search = self.search or (max(16, self.motion[0] // 16 * 8), max(1, self.motion[1] - 1))
-        return dataclasses.replace(self, search=search, holding=True, curves=True, dominant=True)
+        return dataclasses.replace(self, search=search, holding=True, curves=True, dominant=True, skipping=True)
 
     @classmethod
     def from_record(cls, record: Mapping[str, Any]) -> "NetworkSize":

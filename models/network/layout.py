@@ -87,6 +87,14 @@ HOLDING_INPUTS = 8  # only for a network that is `holding`
 VELOCITY_AT, MASK_AT, COLOUR_AT, STAYING_AT, SETTING_AT = 0, 2, 3, 6, 7
 PIXEL_OUTPUTS = 8
 
+# Skipping. In an easy tile the two warps differ, on average, by no more than this noise and this share of the detail.
+# Faint detail may be grain, which a plain blend would dull, so the share grows with the detail.
+EASY_NOISE, EASY_SHARE, EASY_SHARE_GROWTH = 0.15 / 255, 0.2, 0.04 * 255
+CLASHES_FROM = 36.5 / 255  # One pixel that differs by more makes its tile hard.
+CLASH = 1e6  # Its difference then counts as this, and so outweighs any detail.
+REGION_TILE = 14  # cells of a block, as many as one tile of tiled_block.h gives
+EASY_STAYING = -8.0  # the logit
+
 # The blocks' inputs as the kernels write them. Each row of matches, and each input, is padded to whole vectors.
 MATCHES_AT = 2 * FEATURES
 STATE_AT = MATCHES_AT + MATCH_ROWS * whole_vectors(MATCH_ROWS)
@@ -149,7 +157,6 @@ ALREADY_SHOWN = 0.3  # A blob is left to the network if its error there is under
 
 # The layers on a CPU.
 PANEL = 32  # output channels whose weights lie together
-CELLS_AT_ONCE = 96
 TILES_AT_ONCE = 24  # They share each trip through a layer's weights, and their products still fit in a core's cache.
 PATCH_PITCH, PATCH_HEIGHT = 64, 16  # cells that go through a whole pair in bfloat16, with a margin across and none down
 PATCH_CELLS = (PATCH_HEIGHT + 4) * PATCH_PITCH + 2  # The last row's taps run over its end.

@@ -131,7 +131,7 @@ class Network(MotionInterpolator):
         if motion.tone_curves is None:
             background = background_flow(motion.states) if motion.background is None else motion.background
             motion = motion._replace(tone_curves=find_tone_curves(motion.first.frame, motion.second.frame, background))
-        frame = self.rendering(motion, _times(t, motion.first.frame)).frame
+        frame = self.rendering(motion, _times(t, motion.first.frame), may_skip=True).frame
         return _finished(frame if motion.blobs is None else _with_tracks(frame, motion, float(t)), motion, t)
 
     def _fusable_stages(self) -> FusableStages:

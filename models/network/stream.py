@@ -91,7 +91,9 @@ class NetworkStream(FrameStream):
             is_large = shape[2:].numel() >= _FEWEST_PIXELS_TO_PACK
             packs = is_large and shape[1] == 3 and self._shrink > 1 and "render" in self.fused
             ring = FrameRing(shape, self._device, stored_type(self._dtype), self._slots, self._shrink, packs)
-            self._fused_motion = FusedMotion(self._stages.motion, ring, self._replayer, tracks=self._curves)
+            self._fused_motion = FusedMotion(
+                self._stages.motion, ring, self._replayer, self._dtype, tracks=self._curves
+            )
         if "render" in self.fused:
             result = ring.new_buffer(*shape) if self._lent is None else self._lent
             self._renderer = self._stages.renderer(self._fused_motion, self._curves, self._dtype, result)

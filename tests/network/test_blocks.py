@@ -6,16 +6,17 @@ import torch
 from dain.models.layers import Block
 from dain.models.network.blocks.fused import FusedBlock
 from dain.models.network.blocks.tensor_cores import KERNEL, TILES, TiledPair
-from dain.models.network.common.structs import Layer, Size
+from dain.models.network.common.structs import EVERYWHERE, Layer, Region, Size
 from dain.models.network.kernels import has_bfloat16_vectors, uses_tensor_cores
+from dain.models.network.layout import REGION_TILE
 from dain_ops.runtime import nvrtc
 
 # Inputs, width, pairs, outputs and stride. No kernel takes a width of 40.
 BLOCKS = [(48, 32, 1, None, 1), (32, 64, 1, 48, 2), (184, 96, 2, 128, 1), (56, 128, 3, 8, 1), (24, 40, 1, 16, 1)]
 
 
-def run_fused(block, cells, dtype):
-    fused = FusedBlock(block, dtype)
+def run_fused(block, cells, dtype, region=EVERYWHERE):
+    fused = FusedBlock(block, dtype, region=region)
     given = fused.new_input(len(cells), Size(cells.shape[2], cells.shape[1])).values
     given.copy_(cells.unflatten(3, (-1, 8)).movedim(3, 0) if given.ndim == 5 else cells)
     values, bias = fused(given)
@@ -80,6 +81,32 @@ def test_winograd_in_bfloat16_is_close_to_the_plain_block(shape, size, factor_ty
     assert error.abs().max() < 1e-2 * expected.abs().max()
 
 
+def error_on_a_region(shape, size, device, dtype):
+    block, cells, region = (
+        random_block(*shape),
+        torch.randn(1, *size, shape[0]),
+        Region.empty(Size(*size[::-1]), device),
+    )
+    region.tiles.bernoulli_(0.6)[0, 0] = 1
+    inside = (
+        region.tiles.cpu().repeat_interleave(REGION_TILE, 0).repeat_interleave(REGION_TILE, 1)[: size[0], : size[1]]
+    )
+    expected = block(cells.movedim(3, 1), region=inside.float()).movedim(1, 3)[0, inside > 0]
+    cells[0, inside == 0] = torch.nan
+    found = run_fused(block.to(device), cells.to(device), dtype, region).cpu()[0, inside > 0]
+    return (found - expected).abs().max() / expected.abs().max()
+
+
+@pytest.mark.parametrize("size", [(5, 3), (37, 70), (200, 180)])
+@pytest.mark.parametrize("shape", [BLOCKS[0], (56, 64, 2, 32, 1), BLOCKS[2], BLOCKS[4]])
+def test_a_block_takes_what_lies_outside_its_region_for_padding(device, cell_type, shape, size):
+    assert error_on_a_region(shape, size, device, cell_type) < (1e-4 if device.type == "cpu" else 1e-2)
+
+
+def test_each_way_to_multiply_keeps_to_the_region(factor_type):
+    assert error_on_a_region((56, 64, 2, 32, 1), (45, 131), torch.device("cpu"), factor_type) < 1e-2
+
+
 def test_the_number_of_threads_changes_no_bit(factor_type):
     """A job may resume on other cores."""
     block, cells, before = random_block(56, 64, 2, 32, 1), torch.randn(2, 45, 61, 56), torch.get_num_threads()
@@ -96,7 +123,8 @@ def test_tiles_compile_for_cards_with_tensor_cores(architecture, shape, size):
         pytest.skip("these cards use torch's convolutions")
     block = random_block(*shape)
     stem, *pair = (Layer(each.weight, each.bias) for each in (block.stem, *block.pairs[0].children()))
-    launch = TiledPair(stem, pair, None if block.head is None else block.head.weight)
+    region = Region.empty(Size(1, 1), "cpu") if shape == BLOCKS[0] else EVERYWHERE
+    launch = TiledPair(stem, pair, None if block.head is None else block.head.weight, region)
     defines = {"SCALAR": "float16", **launch.defines(TILES[shape[1]][size])}
     options = tuple(f"{name}={value}" for name, value in defines.items())
     assert b"tiled_block" in nvrtc.compile_source(KERNEL.source, architecture, options)

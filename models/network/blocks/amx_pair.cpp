@@ -3,6 +3,7 @@
 // The sums, and the values that skip the pair, stay float32. The unit multiplies so fast that Winograd's transforms
 // would cost more than they save.
 #include "blocks/bfloats.h"
+#include "common/region.h"
 
 // A patch holds one plane for each panel of channels. Its rows follow each other, so a tap is a fixed offset.
 constexpr int PLANE = PATCH_CELLS * PANEL;
@@ -64,7 +65,7 @@ struct Product {
 #endif
 };
 
-// Each z takes an equal share of the patches, and no value depends on that share.
+// The workers, z, take the patches in turn, and no value depends on their number.
 struct AmxPair {
     const float* input;
     int64 batch, height, width, channels;  // whole panels of channels
@@ -76,6 +77,7 @@ struct AmxPair {
     Bfloat* scratch;  // (workers, 2, PATCH_CELLS * channels)
     int64 workers;
     int64 uses_unit;
+    Region region;
 
     struct Patch {
         int x, y;     // of its first output
@@ -83,7 +85,11 @@ struct AmxPair {
     };
 
     DEVICE int panels() const { return int(channels / PANEL); }
-    DEVICE bool exists(int x, int y) const { return uint32(x) < width && uint32(y) < height; }
+    DEVICE bool exists(int x, int y) const { return uint32(x) < width && uint32(y) < height && region.has(x, y); }
+    DEVICE bool any_exists(int x, int y, int columns, int rows = 1) const {
+        const int left = greater(x, 0), right = lesser(x + columns, int(width)) - 1;
+        return uint32(y) < height && left <= right && region.has_any(left, y, right, lesser(y + rows, int(height)) - 1);
+    }
     DEVICE int64 start(Patch patch, int x, int y) const { return patch.image + (y * width + x) * channels; }
 
     DEVICE void multiply(Product& product, const Bfloat* cells, const Bfloat* weights, int panel) const {
@@ -104,7 +110,7 @@ struct AmxPair {
         Product product;
         for (int at = 0; at < (PATCH_HEIGHT + 2) * PATCH_PITCH; at += RUN) {
             const int x = patch.x - 1 + at % PATCH_PITCH, y = patch.y - 1 + at / PATCH_PITCH;
-            if (exists(x, y) || exists(x + 1, y)) multiply(product, cells + at * PANEL, first.weights, panel);
+            if (any_exists(x, y, RUN)) multiply(product, cells + at * PANEL, first.weights, panel);
             for (int c = 0; c < PANEL; c += LANES) {
                 const Lanes bias = lanes_at(first.bias + panel * PANEL + c);
                 for (int i = 0; i < RUN; ++i)
@@ -120,7 +126,7 @@ struct AmxPair {
         const float* bias = second.bias + panel * PANEL;
         for (int at = 0; at < PATCH_HEIGHT * PATCH_PITCH; at += RUN) {
             const int x = patch.x + at % PATCH_PITCH, y = patch.y + at / PATCH_PITCH, count = lesser(RUN, end - x);
-            if (!exists(x, y)) continue;
+            if (!any_exists(x, y, count)) continue;
             const int64 step = channels, cell = start(patch, x, y) + panel * PANEL;
             const float* skipping = input + cell;
             float* target = output + cell;
@@ -138,9 +144,10 @@ struct AmxPair {
         const int64 total = batch * down * across;
         Bfloat *cells = scratch + 2 * worker * PATCH_CELLS * channels, *between = cells + PATCH_CELLS * channels;
         if (uses_unit) Product::claim_unit();
-        for (int64 index = total * worker / workers; index < total * (worker + 1) / workers; ++index) {
+        for (int64 index = worker; index < total; index += workers) {
             const int64 row = index / across;
             const Patch patch{int(index % across) * PATCH_WIDTH, int(row % down) * PATCH_HEIGHT, row / down * height * width * channels};
+            if (!any_exists(patch.x, patch.y, PATCH_WIDTH, PATCH_HEIGHT)) continue;
             fetch(patch, cells);
             for (int panel = 0; panel < panels(); ++panel) first_layer(patch, panel, cells, between);
             for (int panel = 0; panel < panels(); ++panel) second_layer(patch, panel, between);

@@ -2,14 +2,16 @@
 //
 // A 3x3 layer uses Winograd's F(4x4, 3x3), which takes 36 products for 16 cells where the plain sums take 144.
 #include "blocks/products.h"
+#include "common/region.h"
 
-// A 1x1 layer. y counts runs of CELLS_AT_ONCE cells.
+// A 1x1 layer. y counts the rows of the whole batch.
 struct Pointwise {
     const float* input;
-    int64 cells, inputs;
+    int64 columns, inputs;
     const float *weights, *bias;  // Without a bias there is no ReLU either.
     float* output;
     int64 outputs;  // The weights and the bias are padded to whole panels, and the output is not.
+    Region region;
 
     template <int ROWS> DEVICE void run(int64 cell) const {
         const int width = int(outputs);
@@ -27,10 +29,14 @@ struct Pointwise {
     }
 
     DEVICE void operator()(int, int y, int) const {
-        int64 cell = int64(y) * CELLS_AT_ONCE;
-        const int64 end = lesser<int64>(cells, cell + CELLS_AT_ONCE);
-        for (; cell + RUN <= end; cell += RUN) run<RUN>(cell);
-        for (; cell < end; ++cell) run<1>(cell);
+        const int64 first = y * columns;
+        if (columns < RUN) {
+            for (int x = 0; x < columns; ++x) run<1>(first + x);
+            return;
+        }
+        for (int x = 0; x < columns;)  // The last run overlaps the one before it.
+            if (region.has(x, y)) run<RUN>(first + lesser<int64>(x, columns - RUN)), x += RUN;
+            else x += REGION_TILE - x % REGION_TILE;
     }
 };
 CPU_KERNEL(pointwise_float32, Pointwise)
@@ -53,7 +59,7 @@ DEVICE void gather(Lanes (&v)[6]) {
     v[2] = near_sum * 0.5f + far_sum * 2, v[3] = v[5] + near_difference * (NEAR_POINT / 2) + far_difference * (FAR_POINT * 2);
 }
 
-// A 3x3 layer and its ReLU. Each z takes an equal share of the 4x4 tiles, and no value depends on that share.
+// A 3x3 layer and its ReLU. Each z takes an equal share of the 4x4 tiles in the region, and no value depends on that share.
 template <class Factor> struct Winograd {
     const float* input;
     int64 batch, height, width, channels;  // whole panels of channels
@@ -63,30 +69,49 @@ template <class Factor> struct Winograd {
     int64 adds_output;  // for a pair's second layer, whose input lies there
     float* scratch;     // (workers, 37, TILES_AT_ONCE * channels + 16)
     int64 workers;
+    Region region;
 
     struct Tile {
         int x, y;
         int64 start;  // of its top left cell
     };
 
-    DEVICE int64 tiles_across() const { return (width + 3) / 4; }
-    DEVICE int64 tiles_down() const { return (height + 3) / 4; }
-    DEVICE Tile tile(int64 index) const {
-        const int64 row = index / tiles_across(), x = 4 * (index % tiles_across()), y = 4 * (row % tiles_down());
-        return {int(x), int(y), ((row / tiles_down() * height + y) * width + x) * channels};
+    // Goes through the tiles that hold any of the region, row by row, and on past the last.
+    class Cursor {
+        const Winograd& layer;
+        int x = -4, y = 0, item = 0;
+
+      public:
+        DEVICE Cursor(const Winograd& layer) : layer(layer) { advance(); }
+        DEVICE bool is_past_the_end() const { return item >= layer.batch; }
+        DEVICE Tile tile() const { return {x, y, ((item * layer.height + y) * layer.width + x) * layer.channels}; }
+        DEVICE void advance() {
+            const int width = int(layer.width), height = int(layer.height);
+            do {
+                if ((x += 4) >= width) x = 0, y += 4;
+                if (y >= height) y = 0, ++item;
+            } while (!is_past_the_end() && !layer.region.has_any(x, y, lesser(x + 3, width - 1), lesser(y + 3, height - 1)));
+        }
+    };
+
+    DEVICE bool exists(int x, int y) const { return uint32(x) < width && uint32(y) < height && region.has(x, y); }
+    DEVICE bool has_all_inputs(Tile tile) const {
+        static_assert(REGION_TILE >= 6, "the corners must speak for all");
+        return exists(tile.x - 1, tile.y - 1) && exists(tile.x + 4, tile.y - 1) && exists(tile.x - 1, tile.y + 4) && exists(tile.x + 4, tile.y + 4);
     }
+
     // The extra cache line keeps the 36 places from sharing one cache set.
     DEVICE int64 place_step() const { return TILES_AT_ONCE * channels + 16; }
     DEVICE int64 factor_step() const { return place_step() * IN_A_LANE<Factor>; }
 
     template <bool AT_BORDER> DEVICE void transform_input(Tile tile, Factor* target) const {
+        bool has[6][6];
+        if (AT_BORDER) for (int j = 0; j < 6; ++j) for (int i = 0; i < 6; ++i) has[j][i] = exists(tile.x + i - 1, tile.y + j - 1);
         for (int c = 0; c < channels; c += LANES) {
             Lanes rows[6][6];
             UNROLL for (int j = 0; j < 6; ++j) {
-                UNROLL for (int i = 0; i < 6; ++i) {
-                    const bool exists = !AT_BORDER || (uint32(tile.x + i - 1) < width && uint32(tile.y + j - 1) < height);
-                    rows[j][i] = exists ? lanes_at(input + (tile.start + ((j - 1) * width + i - 1) * channels + c)) : Lanes{};
-                }
+                UNROLL for (int i = 0; i < 6; ++i)
+                    rows[j][i] = !AT_BORDER || has[j][i] ? lanes_at(input + (tile.start + ((j - 1) * width + i - 1) * channels + c)) : Lanes{};
                 spread(rows[j]);
             }
             UNROLL for (int i = 0; i < 6; ++i) {
@@ -127,23 +152,28 @@ template <class Factor> struct Winograd {
 
     template <int KNOWN_WIDTH> DEVICE void run(int worker) const {
         static_assert(TILES_AT_ONCE % RUN == 0 && TILES_AT_ONCE <= 36, "see the loop over places");
-        const int64 total = batch * tiles_down() * tiles_across(), end = total * (worker + 1) / workers;
+        int64 total = 0;
+        for (Cursor each(*this); !each.is_past_the_end(); each.advance()) ++total;
+        const int64 begin = total * worker / workers, end = total * (worker + 1) / workers;
+        Cursor next(*this);
+        for (int64 i = 0; i < begin; ++i) next.advance();
         const int depth = KNOWN_WIDTH ? KNOWN_WIDTH : int(channels);
         // Each place's products go where the place before it had its inputs.
         float* products = scratch + 37 * place_step() * worker;
         Factor* inputs = reinterpret_cast<Factor*>(products + place_step());
-        for (int64 first = total * worker / workers; first < end; first += TILES_AT_ONCE) {
+        for (int64 first = begin; first < end; first += TILES_AT_ONCE) {
             const int count = int(lesser<int64>(TILES_AT_ONCE, end - first));
             Tile tiles[TILES_AT_ONCE];
-            for (int i = 0; i < count; ++i) {
-                const Tile own = tiles[i] = tile(first + i);
-                if (own.x > 0 && own.y > 0 && own.x + 4 < width && own.y + 4 < height) transform_input<false>(own, inputs + i * depth);
+            for (int i = 0; i < count; ++i, next.advance()) {
+                const Tile own = tiles[i] = next.tile();
+                if (has_all_inputs(own)) transform_input<false>(own, inputs + i * depth);
                 else transform_input<true>(own, inputs + i * depth);
             }
-            for (int place = 0; place < 36; ++place) {
+            Cursor ahead = next;
+            for (int place = 0; place < 36; ++place, ahead.advance()) {
                 // Each place fetches the outputs of one tile, and the new inputs of one that comes next.
                 const int64 length = place < count ? 4 * depth : 0, row_step = width * depth;
-                Lookahead<4> inputs_ahead(input + tile(first + count + place).start + row_step, length, row_step);
+                Lookahead<4> inputs_ahead(input + ahead.tile().start + row_step, length, row_step);
                 Lookahead<4> outputs_ahead(output + tiles[lesser(place, count - 1)].start, length, row_step);
                 const Factor* matrix = weights + int64(place) * depth * depth;
                 for (int i = 0; i < count; i += RUN) {

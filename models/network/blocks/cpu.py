@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from dain.models.network.blocks.library import convolve_relu
-from dain.models.network.common.structs import Layer, Layers
+from dain.models.network.common.structs import Layer, Layers, Region
 from dain.models.network.kernels import has_amx, has_bfloat16_vectors, launch
-from dain.models.network.layout import CELLS_AT_ONCE, PANEL, PATCH_CELLS, TILES_AT_ONCE
+from dain.models.network.layout import PANEL, PATCH_CELLS, TILES_AT_ONCE
 
 # Winograd's F(4x4, 3x3) evaluates a filter at the points of convolutions.cpp.
 _NEAR, _FAR = math.sqrt(0.5), math.sqrt(2)
@@ -33,15 +33,15 @@ class _Pointwise:
         self.outputs, self._weights = len(weight), _in_panels(weight.flatten(1))
         self._bias = None if bias is None else F.pad(bias, (0, -len(bias) % PANEL))
 
-    def __call__(self, cells: Tensor, result: Tensor) -> Tensor:
-        count = cells.shape[:3].numel()
+    def __call__(self, cells: Tensor, result: Tensor, region: Region) -> Tensor:
         launch(
             "pointwise",
             cells,
-            (1, -(-count // CELLS_AT_ONCE)),
-            input=(cells, count, cells.shape[3]),
+            (1, cells.shape[:2].numel()),
+            input=(cells, *cells.shape[2:]),
             layer=(self._weights, self._bias),
             output=(result, self.outputs),
+            region=region,
         )
         return result
 
@@ -54,7 +54,7 @@ class _Winograd:
         self._weights, self._bias = _in_panels(matrices.to(dtype)), bias.clone()
         self._kernel = "winograd_in_bfloats" if dtype == torch.bfloat16 else "winograd"
 
-    def __call__(self, cells: Tensor, result: Tensor, scratch: Tensor, adds_result: bool) -> None:
+    def __call__(self, cells: Tensor, result: Tensor, scratch: Tensor, region: Region, adds_result: bool) -> None:
         launch(
             self._kernel,
             cells,
@@ -63,6 +63,7 @@ class _Winograd:
             layer=(self._weights, self._bias),
             output=(result, adds_result),
             scratch=(scratch, len(scratch)),
+            region=region,
         )
 
 
@@ -85,11 +86,11 @@ class _WinogradPair:
     def __init__(self, first: Layer, second: Layer, dtype: torch.dtype) -> None:
         self._first, self._second = _Winograd(*first, dtype), _Winograd(*second, dtype)
 
-    def __call__(self, cells: Tensor, buffers: _Buffers) -> Tensor:
+    def __call__(self, cells: Tensor, buffers: _Buffers, region: Region) -> Tensor:
         between = buffers.get("spare", *cells.shape)
         scratch = buffers.get("scratch", torch.get_num_threads(), 37, TILES_AT_ONCE * cells.shape[3] + 16)
-        self._first(cells, between, scratch, adds_result=False)
-        self._second(between, cells, scratch, adds_result=True)
+        self._first(cells, between, scratch, region, adds_result=False)
+        self._second(between, cells, scratch, region, adds_result=True)
         return cells
 
 
@@ -103,7 +104,7 @@ class _AmxPair:
         panels = len(weight) // PANEL
         return weight.reshape(panels, 2, 16, panels, 16, 2, 9).permute(0, 3, 6, 1, 4, 2, 5).bfloat16().contiguous()
 
-    def __call__(self, cells: Tensor, buffers: _Buffers) -> Tensor:
+    def __call__(self, cells: Tensor, buffers: _Buffers, region: Region) -> Tensor:
         result = buffers.get("spare", *cells.shape)
         scratch = buffers.get("scratch", torch.get_num_threads(), PATCH_CELLS * cells.shape[3])
         launch(
@@ -115,6 +116,7 @@ class _AmxPair:
             output=result,
             scratch=(scratch, len(scratch)),
             uses_unit=has_amx(),
+            region=region,
         )
         buffers.swap("cells", "spare")
         return result
@@ -135,8 +137,8 @@ class CpuBlock:
     def suits(layers: Layers) -> bool:
         return layers.stem.weight.is_cpu and layers.width % PANEL == 0
 
-    def __init__(self, layers: Layers, dtype: torch.dtype) -> None:
-        self._width = layers.width
+    def __init__(self, layers: Layers, dtype: torch.dtype, region: Region) -> None:
+        self._width, self._region = layers.width, region
         self._stem = _Pointwise(*layers.stem) if layers.stride == 1 else Layer(*(each.clone() for each in layers.stem))
         self._pairs = [_pair(*both, dtype) for both in zip(layers.pairs[::2], layers.pairs[1::2], strict=True)]
         self._head = None if layers.head is None else _Pointwise(layers.head)
@@ -144,9 +146,11 @@ class CpuBlock:
 
     def __call__(self, cells: Tensor) -> Tensor:
         if isinstance(self._stem, _Pointwise):
-            x = self._stem(cells, self._buffers.get("cells", *cells.shape[:3], self._width))
+            x = self._stem(cells, self._buffers.get("cells", *cells.shape[:3], self._width), self._region)
         else:
             x = convolve_relu(cells.permute(0, 3, 1, 2), *self._stem, 2).permute(0, 2, 3, 1).contiguous()
         for pair in self._pairs:
-            x = pair(x, self._buffers)
-        return x if self._head is None else self._head(x, self._buffers.get("spare", *x.shape[:3], self._head.outputs))
+            x = pair(x, self._buffers, self._region)
+        if self._head is None:
+            return x
+        return self._head(x, self._buffers.get("spare", *x.shape[:3], self._head.outputs), self._region)

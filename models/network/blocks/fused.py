@@ -8,7 +8,7 @@ from dain.models.layers import Block
 from dain.models.network.blocks.cpu import CpuBlock
 from dain.models.network.blocks.library import LibraryBlock
 from dain.models.network.blocks.tensor_cores import TiledBlock
-from dain.models.network.common.structs import BlockInput, Layer, Layers, Prediction, Size
+from dain.models.network.common.structs import EVERYWHERE, BlockInput, Layer, Layers, Prediction, Region, Size
 from dain.models.network.kernels import stored_type
 from dain.models.network.layout import MATCH_ROWS, MATCHES_AT, VECTOR
 
@@ -31,7 +31,11 @@ def _padded_stem(stem: Layer, has_matches: bool) -> Layer:
 
 
 class FusedBlock:
-    def __init__(self, block: Block, dtype: torch.dtype, has_matches: bool = False) -> None:
+    """With a `region`, it takes a batch of one and has no stride. What it gives outside the region is undefined."""
+
+    def __init__(
+        self, block: Block, dtype: torch.dtype, has_matches: bool = False, region: Region = EVERYWHERE
+    ) -> None:
         head = None if block.head is None else _layer(block.head)
         pairs = [_layer(each) for each in block.pairs.modules() if isinstance(each, nn.Conv2d)]
         layers = Layers(_padded_stem(_layer(block.stem), has_matches), pairs, None if head is None else head.weight)
@@ -40,11 +44,11 @@ class FusedBlock:
         self._bias = None if head is None else head.bias.clone()
         self._run: CpuBlock | TiledBlock | LibraryBlock
         if CpuBlock.suits(layers):
-            self._run = CpuBlock(layers, dtype)
+            self._run = CpuBlock(layers, dtype, region)
         elif TiledBlock.suits(layers, dtype):
-            self._run = TiledBlock(layers)
+            self._run = TiledBlock(layers, region)
         else:
-            self._run = LibraryBlock(layers, self._like.dtype)
+            self._run = LibraryBlock(layers, self._like.dtype, region)
 
     def new_input(self, batch: int, size: Size) -> BlockInput:
         if self._run.reads_planes:

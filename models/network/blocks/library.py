@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from dain.models.network.common.structs import Layer, Layers
+from dain.models.network.common.structs import Layer, Layers, Region
+from dain.models.network.kernels import launch
 from dain_ops.runtime.gpu import is_nvidia
 
 
@@ -22,7 +23,7 @@ def convolve_relu(x: Tensor, weight: Tensor, bias: Tensor, stride: int, skip: Te
 class LibraryBlock:
     reads_planes = False
 
-    def __init__(self, layers: Layers, dtype: torch.dtype) -> None:
+    def __init__(self, layers: Layers, dtype: torch.dtype, region: Region) -> None:
         def copy(weight: Tensor) -> Tensor:
             return weight.to(dtype, memory_format=torch.channels_last, copy=True)
 
@@ -30,10 +31,17 @@ class LibraryBlock:
             Layer(copy(weight), bias.to(dtype, copy=True)) for weight, bias in (layers.stem, *layers.pairs)
         )
         self._head = None if layers.head is None else copy(layers.head)
-        self._stride = layers.stride
+        self._stride, self._region = layers.stride, region
 
     def __call__(self, cells: Tensor) -> Tensor:
-        x = convolve_relu(cells.permute(0, 3, 1, 2), *self._stem, self._stride)
+        x = self._convolve(cells.permute(0, 3, 1, 2), self._stem, self._stride)
         for first, second in zip(self._pairs[::2], self._pairs[1::2], strict=True):
-            x = convolve_relu(convolve_relu(x, *first, 1), *second, 1, skip=x)
+            x = self._convolve(self._convolve(x, first), second, skip=x)
         return (x if self._head is None else F.conv2d(x, self._head)).permute(0, 2, 3, 1).contiguous()
+
+    def _convolve(self, x: Tensor, layer: Layer, stride: int = 1, skip: Tensor | None = None) -> Tensor:
+        x = convolve_relu(x, *layer, stride, skip)
+        if self._region.tiles is not None:
+            x, (_, channels, rows, columns) = x.contiguous(memory_format=torch.channels_last), x.shape
+            launch("clear_outside", x, (columns * channels, rows), region=self._region, cells=(x, columns, channels))
+        return x

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from dain.models.network.common.structs import BlockInput, Layer, Layers
+from dain.models.network.common.structs import EVERYWHERE, BlockInput, Layer, Layers, Region
 from dain.models.network.kernels import LIBRARY, uses_tensor_cores
 from dain.models.network.layout import WARP
 from dain_ops.runtime.cuda import shared_memory_limit
@@ -52,7 +52,10 @@ def pack(weight: Tensor) -> Tensor:
 class TiledPair:
     """One launch. A block's first pair takes its stem along, and its last pair its head."""
 
-    def __init__(self, stem: Layer | None, pair: Sequence[Layer], head: Tensor | None) -> None:
+    def __init__(
+        self, stem: Layer | None, pair: Sequence[Layer], head: Tensor | None, region: Region = EVERYWHERE
+    ) -> None:
+        self._region = region
         layers = [*([] if stem is None else [stem]), *pair]
         weights = [*(layer.weight for layer in layers), *([] if head is None else [head])]
         self._weights = torch.cat([pack(weight) for weight in weights]).half()
@@ -62,7 +65,11 @@ class TiledPair:
 
     def defines(self, tile: Tile) -> dict[str, int]:
         channels = {"WIDTH": self._width, "INPUTS": self._inputs, "OUTPUTS": self._outputs}
-        ends = {"STEM_SIDE": self._stem_side, "HAS_HEAD": int(self._has_head)}
+        ends = {
+            "STEM_SIDE": self._stem_side,
+            "HAS_HEAD": int(self._has_head),
+            "HAS_REGION": int(self._region.tiles is not None),
+        }
         return {**channels, **ends, "STRIPS": tile.strips, "BANDS": tile.bands, "ROWS": tile.rows}
 
     def __call__(self, cells: Tensor, tile: Tile, rows: int, columns: int) -> Tensor:
@@ -73,16 +80,19 @@ class TiledPair:
             tile.grid(batch, rows, columns),
             (WARP * tile.warps(self._width), 1, 1),
             *(*BlockInput.of(cells), input_columns, input_rows, self._weights, self._biases, result, columns, rows),
+            *self._region,
             defines=self.defines(tile),
             shared_bytes=tile.shared_bytes(self._width),
         )
         return result
 
 
-def tiled_pairs(layers: Layers) -> list[TiledPair]:
+def tiled_pairs(layers: Layers, region: Region) -> list[TiledPair]:
     stem, pairs, head = layers
     starts = range(0, len(pairs), 2)
-    return [TiledPair(stem if i == 0 else None, pairs[i : i + 2], head if i == starts[-1] else None) for i in starts]
+    return [
+        TiledPair(stem if i == 0 else None, pairs[i : i + 2], head if i == starts[-1] else None, region) for i in starts
+    ]
 
 
 class TiledBlock:
@@ -92,14 +102,14 @@ class TiledBlock:
     def suits(layers: Layers, dtype: torch.dtype) -> bool:
         return layers.width in TILES and len(layers.pairs) > 0 and uses_tensor_cores(layers.stem.weight.device, dtype)
 
-    def __init__(self, layers: Layers) -> None:
+    def __init__(self, layers: Layers, region: Region) -> None:
         card, width = layers.stem.weight.get_device(), layers.width
         self._tiles = [tile for tile in TILES[width] if tile.shared_bytes(width) <= shared_memory_limit(card)]
         self._multiprocessors, self._stride = (
             torch.cuda.get_device_properties(card).multi_processor_count,
             layers.stride,
         )
-        self._pairs = tiled_pairs(layers)
+        self._pairs = tiled_pairs(layers, region)
         for pair, tile in itertools.product(self._pairs, self._tiles):
             KERNEL.compile_ahead(layers.stem.weight.device, torch.float16, pair.defines(tile))
 

@@ -1,14 +1,15 @@
 // A residual pair, perhaps with its block's stem and head, on a tile that stays in shared memory (tensor_cores.py).
 //
-// Python defines the layers: WIDTH, STEM_SIDE (0 for no stem, 1, or 3 with a stride of 2), HAS_HEAD, INPUTS and
-// OUTPUTS. It also defines the tile: STRIPS of 16 columns, and BANDS of ROWS rows. A warp computes one group of 32
-// channels for one band of one strip. A whole layer thus fits in registers, and takes its input's place.
+// Python defines the layers: WIDTH, STEM_SIDE (0 for no stem, 1, or 3 with a stride of 2), HAS_HEAD, HAS_REGION,
+// INPUTS and OUTPUTS. It also defines the tile: STRIPS of 16 columns, and BANDS of ROWS rows. A warp computes one group
+// of 32 channels for one band of one strip. A whole layer thus fits in registers, and takes its input's place.
 //
 // Each 3x3 layer spoils one more cell at the tile's edge, so tiles overlap, and a second pair in the same tile would cost
 // more than its trip through memory does. A cell's sums do not depend on the tile.
 #pragma once
 
 #include "blocks/tensor_cores.h"
+#include "common/region.h"
 
 constexpr int GROUP = 32, GROUPS = WIDTH / GROUP, WARPS = STRIPS * BANDS * GROUPS;
 constexpr int PITCH = 16 * STRIPS + 2, TILE_ROWS = BANDS * ROWS + 2, MARGIN = 2;
@@ -55,7 +56,7 @@ struct Sums {
         UNROLL for (int i = 0; i < 4; ++i) kept.parts[i] = {relu_word(parts[i].upper), relu_word(parts[i].lower)};
         return kept;
     }
-    // Cells outside the picture become the next layer's padding.
+    // Cells outside the picture or the region become the next layer's padding.
     DEVICE Sums masked(bool has_upper, bool has_lower) const {
         Sums kept;
         UNROLL for (int i = 0; i < 4; ++i) kept.parts[i] = {parts[i].upper & -has_upper, parts[i].lower & -has_lower};
@@ -70,6 +71,7 @@ struct TiledBlock {
     const uint4 *weights, *biases;  // of each layer in turn. The head leaves its bias to the next kernel.
     uint4* output;                  // (B, height, width, OUTPUTS)
     int64 width, height;
+    Region region;
 };
 
 class Tile {
@@ -84,8 +86,28 @@ class Tile {
     const int group = warp / (STRIPS * BANDS), first_column = 1 + warp % STRIPS * 16, first_row = 1 + warp / STRIPS % BANDS * ROWS;
     const uint4 *weights = block.weights + lane, *biases = block.biases + lane % 4;
 
+    // A bit for each of the region's tiles that may lie under this one, in rows of four.
+    uint32 in_region = 0;
+    static_assert(PITCH <= 3 * REGION_TILE && TILE_ROWS <= 3 * REGION_TILE, "the bits would not reach");
+    // Counted from the one before the picture, where a margin may lie.
+    static DEVICE int region_tile(int cell) { return uint32(cell + REGION_TILE) / REGION_TILE; }
+
+    // Returns whether any result is wanted.
+    DEVICE bool read_region() {
+        const int x = (region_tile(left) + lane % 4 - 1) * REGION_TILE, y = (region_tile(top) + lane / 4 - 1) * REGION_TILE;
+        const bool has = uint32(x) < uint32(block.width) && uint32(y) < uint32(block.height) && block.region.has(x, y);
+        in_region = __ballot_sync(~0u, has);
+        return __any_sync(~0u, has && x + REGION_TILE > left + MARGIN && x < left + PITCH - MARGIN &&
+                                   y + REGION_TILE > top + MARGIN && y < top + TILE_ROWS - MARGIN);
+    }
+
+    DEVICE bool is_in_region(int x, int y) const {
+        return !HAS_REGION || (in_region >> (4 * (region_tile(y) - region_tile(top)) + region_tile(x) - region_tile(left)) & 1);
+    }
+
     DEVICE bool is_inside(int column, int row) const {
-        return (uint32(left + column) < uint32(block.width)) & (uint32(top + row) < uint32(block.height));
+        const int x = left + column, y = top + row;
+        return (uint32(x) < uint32(block.width)) & (uint32(y) < uint32(block.height)) & is_in_region(x, y);
     }
 
     DEVICE uint32* words(int its_group, int first_cell) const {
@@ -115,7 +137,7 @@ class Tile {
         const int column = left + uint32(cell) % PITCH, row = top + uint32(cell) / PITCH;
         const int x = clamp(column, 0, int(block.width) - 1), y = clamp(row, 0, int(block.height) - 1);
         const uint32 index = (blockIdx.z * int(block.input_height) + STRIDE * y) * int(block.input_width) + STRIDE * x;
-        return {STRIDE * x, STRIDE * y, index * (uint32(block.cell_step) / 8), x == column && y == row};
+        return {STRIDE * x, STRIDE * y, index * (uint32(block.cell_step) / 8), x == column && y == row && is_in_region(column, row)};
     }
 
     // This lane's eight channels of a group, or zeros outside the picture. Past the last channel the weights are zero.
@@ -222,6 +244,7 @@ public:
     DEVICE Tile(const TiledBlock& block, uint4* planes) : block(block), planes(planes) {}
 
     DEVICE void run() {
+        if (HAS_REGION && !read_region()) return;
         fill();
         Sums sums[ROWS];
         const uint4 first_bias = __ldg(biases + 4 * group);

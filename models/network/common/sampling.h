@@ -33,6 +33,11 @@ struct Bilinear {
         along_y = y - float(top);
     }
 
+    // From a cell that may lie just before the first.
+    DEVICE Bilinear(Size size, int left, int top, float along_x, float along_y)
+        : corner(size.at(greater(left, 0), greater(top, 0))), right(uint32(left) < uint32(size.width) - 1),
+          down(uint32(top) < uint32(size.height) - 1 ? int(size.width) : 0), along_x(along_x), along_y(along_y) {}
+
     template <class V> DEVICE V blend(const V& a, const V& b, const V& c, const V& d) const {
         return mix(mix(a, b, along_x), mix(c, d, along_x), along_y);
     }
@@ -52,8 +57,13 @@ struct Bilinear {
 
 // Where cell (x, y) of a grid FACTOR times finer lies in the coarse one.
 template <int FACTOR> DEVICE Bilinear upsampling(Size coarse, int x, int y) {
-    return Bilinear(coarse, (float(x) + 0.5f) * (1.0f / FACTOR) - 0.5f, (float(y) + 0.5f) * (1.0f / FACTOR) - 0.5f);
+    const uint32 across = x + FACTOR / 2, down = y + FACTOR / 2;
+    return Bilinear(coarse, int(across / FACTOR) - 1, int(down / FACTOR) - 1, (int(across % FACTOR) + 0.5f) * (1.0f / FACTOR),
+                    (int(down % FACTOR) + 0.5f) * (1.0f / FACTOR));
 }
+
+// In the lanes of a flow: across and down in the first frame, then in the second.
+template <class N> DEVICE Float4 for_both_frames(N across, N down) { return as_floats(Int4{int(across), int(down), int(across), int(down)}); }
 
 DEVICE Float4 pixel(const float* frame, int index) { return load4(frame + 4 * int64(index)); }
 DEVICE void set_pixel(float* frame, int index, Float4 colour) { store(frame + 4 * int64(index), colour); }

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from dain.models.network.layout import VECTOR
+from dain.models.network.layout import REGION_TILE, VECTOR
 
 
 class Size(NamedTuple):
@@ -37,6 +37,21 @@ class Planes(NamedTuple):
     values: Tensor  # (B,C,H,W)
     channels: int
     size: Size
+
+
+class Region(NamedTuple):
+    """The cells on which a block runs."""
+
+    tiles: Tensor | None = None  # (rows, columns) bytes, or None for all
+    across: int = 0
+
+    @classmethod
+    def empty(cls, cells: Size, device: torch.device) -> "Region":
+        columns, rows = (-(-side // REGION_TILE) for side in cells)
+        return cls(torch.zeros(rows, columns, dtype=torch.uint8, device=device), columns)
+
+
+EVERYWHERE = Region()
 
 
 class BlockInput(NamedTuple):
@@ -93,3 +108,4 @@ class Synthesis(NamedTuple):
     time: Tensor
     paths: Paths
     holding: bool
+    region: Region = EVERYWHERE

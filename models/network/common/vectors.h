@@ -12,11 +12,12 @@
 #define EACH_LANE UNROLL
 #define ROLLED
 
-template <int N> struct __align__(16) Vector {
-    float lanes[N];
-    DEVICE float& operator[](int i) { return lanes[i]; }
-    DEVICE float operator[](int i) const { return lanes[i]; }
+template <int N, class Lane = float> struct __align__(16) Vector {
+    Lane lanes[N];
+    DEVICE Lane& operator[](int i) { return lanes[i]; }
+    DEVICE Lane operator[](int i) const { return lanes[i]; }
 };
+typedef Vector<4, int> Int4;
 typedef Vector<4> Float4;
 typedef Vector<8> Float8;
 
@@ -34,8 +35,16 @@ LANEWISE(+) LANEWISE(-) LANEWISE(*)
 DEVICE float inverse_root(float x) { return rsqrtf(x); }
 DEVICE float inverse(float x) { return __fdividef(1.0f, x); }
 DEVICE float exponential(float x) { return __expf(x); }
+DEVICE void prefetch(const void*) {}
 DEVICE Float4 lowest(Float4 a, Float4 b) { return Float4{fminf(a[0], b[0]), fminf(a[1], b[1]), fminf(a[2], b[2]), fminf(a[3], b[3])}; }
 DEVICE Float4 highest(Float4 a, Float4 b) { return Float4{fmaxf(a[0], b[0]), fmaxf(a[1], b[1]), fmaxf(a[2], b[2]), fmaxf(a[3], b[3])}; }
+DEVICE Float4 absolute(Float4 v) { return Float4{fabsf(v[0]), fabsf(v[1]), fabsf(v[2]), fabsf(v[3])}; }
+DEVICE Int4 truncated(Float4 v) { return Int4{int(v[0]), int(v[1]), int(v[2]), int(v[3])}; }
+DEVICE Float4 as_floats(Int4 v) { return Float4{float(v[0]), float(v[1]), float(v[2]), float(v[3])}; }
+DEVICE bool all_at_most(Float4 a, Float4 b) { return (a[0] <= b[0]) & (a[1] <= b[1]) & (a[2] <= b[2]) & (a[3] <= b[3]); }
+DEVICE Float4 nearer(Float4 a, Float4 b, float share) { return share < 0.5f ? a : b; }
+DEVICE float largest4(Float4 v) { return fmaxf(fmaxf(v[0], v[1]), fmaxf(v[2], v[3])); }
+DEVICE bool any_above(Float4 v, float limit) { return largest4(v) > limit; }
 DEVICE int lowest_bit(unsigned long long bits) { return __ffsll(bits) - 1; }
 DEVICE int highest_bit(uint32 bits) { return 31 - __clz(bits); }
 
@@ -111,13 +120,30 @@ DEVICE void store(bfloat16* target, Float8 v) {
 #define EACH_LANE _Pragma("omp simd")
 #define ROLLED _Pragma("GCC unroll 1")  // Unrolled first, a short sum would not be vectorised.
 
+typedef int Int4 __attribute__((vector_size(16)));
 typedef float Float4 __attribute__((vector_size(16)));
 typedef float Float8 __attribute__((vector_size(32)));
 
 DEVICE float inverse_root(float x) { return 1.0f / sqrtf(x); }
 DEVICE float inverse(float x) { return 1.0f / x; }
+DEVICE void prefetch(const void* soon) { __builtin_prefetch(soon); }
 DEVICE Float4 lowest(Float4 a, Float4 b) { return a < b ? a : b; }
 DEVICE Float4 highest(Float4 a, Float4 b) { return a > b ? a : b; }
+DEVICE Float4 absolute(Float4 v) { return Float4(Int4(v) & 0x7fffffff); }
+DEVICE Int4 truncated(Float4 v) { return __builtin_convertvector(v, Int4); }
+DEVICE Float4 as_floats(Int4 v) { return __builtin_convertvector(v, Float4); }
+#ifdef __SSE__
+DEVICE bool is_any_set(Int4 answers) { return __builtin_ia32_movmskps(Float4(answers)) != 0; }
+#else
+DEVICE bool is_any_set(Int4 answers) { return (answers[0] | answers[1] | answers[2] | answers[3]) != 0; }
+#endif
+DEVICE bool all_at_most(Float4 a, Float4 b) { return !is_any_set(~(a <= b)); }
+DEVICE bool any_above(Float4 v, float limit) { return is_any_set(v > limit); }
+DEVICE Float4 nearer(Float4 a, Float4 b, float share) { return Float4{} + share < 0.5f ? a : b; }  // by lanes, so with no branch
+DEVICE float largest4(Float4 v) {
+    v = highest(v, Float4{v[2], v[3], v[0], v[1]});
+    return highest(v, Float4{v[1], v[0], v[3], v[2]})[0];
+}
 DEVICE int lowest_bit(unsigned long long bits) { return __builtin_ctzll(bits); }
 DEVICE int highest_bit(uint32 bits) { return 31 - __builtin_clz(bits); }
 
@@ -146,17 +172,24 @@ template <class V> DEVICE V load(const float* source) {
 DEVICE Float4 load4(const float* source) { return load<Float4>(source); }
 DEVICE Float8 load8(const float* source) { return load<Float8>(source); }
 template <class V> DEVICE void store(float* target, const V& v) { memcpy(target, &v, sizeof v); }
-DEVICE Float4 low_half(const Float8& v) { return Float4{v[0], v[1], v[2], v[3]}; }
-DEVICE Float4 high_half(const Float8& v) { return Float4{v[4], v[5], v[6], v[7]}; }
 
 #endif
 
+DEVICE Float4 low_half(const Float8& v) { return Float4{v[0], v[1], v[2], v[3]}; }
+DEVICE Float4 high_half(const Float8& v) { return Float4{v[4], v[5], v[6], v[7]}; }
 template <class V> DEVICE V mix(const V& a, const V& b, float share) { return a + (b - a) * share; }
 // As torch.lerp: exact at both ends.
-DEVICE Float4 exact_mix(Float4 a, Float4 b, float share) { return share < 0.5f ? mix(a, b, share) : mix(b, a, 1 - share); }
+DEVICE Float4 exact_mix(Float4 a, Float4 b, float share) { return nearer(a, b, share) + (b - a) * nearer(Float4{} + share, Float4{} + (share - 1), share); }
 DEVICE float sum(const Float8& v) { return ((v[0] + v[4]) + (v[1] + v[5])) + ((v[2] + v[6]) + (v[3] + v[7])); }
+// Lane i is the sum of vector i. Side by side, the sums take a third of the steps.
+DEVICE Float8 sum_each(const Float8 (&v)[8]) {
+    const auto pairs = [](const Float8& a, const Float8& b) {
+        return Float8{a[0], a[2], b[0], b[2], a[4], a[6], b[4], b[6]} + Float8{a[1], a[3], b[1], b[3], a[5], a[7], b[5], b[7]};
+    };
+    const Float8 a = pairs(pairs(v[0], v[1]), pairs(v[2], v[3])), b = pairs(pairs(v[4], v[5]), pairs(v[6], v[7]));
+    return Float8{a[0], a[1], a[2], a[3], b[0], b[1], b[2], b[3]} + Float8{a[4], a[5], a[6], a[7], b[4], b[5], b[6], b[7]};
+}
 DEVICE float dot3(Float4 a, Float4 b) { return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]; }
-DEVICE Float4 absolute(Float4 v) { return Float4{fabsf(v[0]), fabsf(v[1]), fabsf(v[2]), fabsf(v[3])}; }
 DEVICE float largest3(Float4 v) { return greater(greater(v[0], v[1]), v[2]); }
 DEVICE float difference3(Float4 a, Float4 b) { return largest3(absolute(a - b)); }
 DEVICE float distance3(Float4 a, Float4 b) { return fabsf(a[0] - b[0]) + fabsf(a[1] - b[1]) + fabsf(a[2] - b[2]); }

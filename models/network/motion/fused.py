@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
+import torch
 from torch import Tensor
 
-from dain.models.graphs import Join, Replayer, no_wait
+from dain.models.graphs import Join, Replayer, Urgency, no_wait
 from dain.models.network.blocks.fused import FusedBlock
 from dain.models.network.common.frames import FrameRing
 from dain.models.network.common.structs import Size
@@ -20,10 +21,12 @@ _DIRECTIONS = 2
 
 
 class _Blocks:
-    def __init__(self, stage: MotionStage, ring: FrameRing) -> None:
+    def __init__(self, stage: MotionStage, ring: FrameRing, precision: torch.dtype) -> None:
         dtype, search = ring.like.dtype, stage.search
         self.quarter, self.eighth = FusedBlock(stage.encoder_quarter, dtype), FusedBlock(stage.encoder_eighth, dtype)
         self.update = FusedBlock(stage.update, dtype, has_matches=True)
+        # No gate follows the finest level's update, so coarser rounding can tip no choice there.
+        self.last_update = self.update if precision == dtype else FusedBlock(stage.update, precision, has_matches=True)
         self.search = None if search is None else (FusedBlock(search.key, dtype), FusedBlock(search.gate, dtype))
 
 
@@ -42,9 +45,11 @@ class _Level:
 
 
 class FusedMotion:
-    def __init__(self, stage: MotionStage, ring: FrameRing, replayer: Replayer, tracks: bool = False) -> None:
+    def __init__(
+        self, stage: MotionStage, ring: FrameRing, replayer: Replayer, precision: torch.dtype, tracks: bool = False
+    ) -> None:
         self.ring, self.replayer = ring, replayer
-        self._blocks = _Blocks(stage, ring)
+        self._blocks = _Blocks(stage, ring, precision)
         self.levels = [
             _Level(index, Size(columns, rows), ring, self._blocks)
             for index, (rows, columns) in enumerate(pyramid_cells(ring.seen_size.height, ring.seen_size.width))
@@ -85,7 +90,8 @@ class FusedMotion:
                 grey=level.greys[slot],
             )
             picture, size = level.thumbnails[slot], level.size.times(THUMBNAIL_CELL)
-            with self.replayer.branch() as join:
+            # The coarse levels are a long chain of small launches, which the finest must not hold up.
+            with self.replayer.branch(Urgency.MIDDLE if level.index == 0 else Urgency.HIGHEST) as join:
                 self._encode_level(level, slot)
             joins.append(join)
             if self._shifts and self._shifts.level == level.index:
@@ -104,7 +110,7 @@ class FusedMotion:
 
     def estimate(self, slot: int, encoded: Sequence[Join] = (), transformed: Join = no_wait) -> None:
         """The motion from the frame in the slot before this one."""
-        with self.replayer.branch():
+        with self.replayer.branch(Urgency.LOWEST):
             self.stillness.find(slot)
         with self.replayer.branch() as shifted:
             transformed()
@@ -114,7 +120,7 @@ class FusedMotion:
                 encoded[level.index]()
             state = level.state
             if level.index == 0:
-                with self.replayer.branch():
+                with self.replayer.branch(Urgency.LOWEST):
                     self._find_background(state, slot)
             if level.search:
                 shifted()
@@ -135,11 +141,12 @@ class FusedMotion:
         extent = (*size, _DIRECTIONS * (CHUNKS + 1))
         ring.launch("motion_input", extent, pair=pair, state=state, size=size, input=joined, warped=level.warped)
         match_features(pair, level.warped, size, joined)
+        block = self._blocks.last_update if finer is level else self._blocks.update
         ring.launch(
             "advance_state",
             (*finer.size, _DIRECTIONS),
             state=state,
-            prediction=self._blocks.update(joined.values),
+            prediction=block(joined.values),
             size=size,
             doubling=finer is not level,
             shifts=(shifts if finer is level else None, 0),

@@ -13,7 +13,7 @@ def match_features(own: tuple[Tensor, Tensor | None], others: Tensor, size: Size
     """`own` holds one item's features or two, and `others` as many."""
     items = 1 if own[1] is None else 2
     if uses_tensor_cores(others.device, others.dtype):
-        name, threads = "match_in_warps", WARP * -(-size.width // _CELLS_PER_WARP)
+        name, extent = "match_in_warps", (WARP * -(-size.width // _CELLS_PER_WARP), size.height, items * MATCH_ROWS)
     else:
-        name, threads = "match_features", size.width
-    launch(name, others, (threads, size.height, items * MATCH_ROWS), own=own, others=others, size=size, input=target)
+        name, extent = "match_features", (size.width, size.height * MATCH_ROWS, items)
+    launch(name, others, extent, own=own, others=others, size=size, input=target)

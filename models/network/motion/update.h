@@ -70,28 +70,30 @@ template <class T> struct MotionInput {
 };
 FUSED_KERNEL(motion_input, MotionInput)
 
-// One row of a cell's 7x7 correlation. z counts these rows for each item of the batch.
+// One row of a cell's 7x7 correlation. The second coordinate counts these for each row of cells, so that a CPU fills
+// a cell while it is in the cache.
 template <class T> struct MatchFeatures {
     const T *own_of_first, *own_of_second, *others;
     Size size;
     BlockInput<T> input;
 
-    DEVICE void operator()(int x, int y, int z) const {
-        const int item = z / 7, row = y + z % 7 - 3;
+    DEVICE void operator()(int x, int rows, int item) const {
+        const int y = rows / 7, row = y + rows % 7 - 3;
         Float8 matches = {};
         if (row >= 0 && row < int(size.height)) {
             const T* own = (item ? own_of_second : own_of_first) + 8 * size.at(x, y);
             const T* other = others + item * FEATURES * size.cells() + 8 * size.at(0, row);
-            Float8 sums[7] = {};
+            Float8 sums[8] = {};
             for (int chunk = 0; chunk < CHUNKS; ++chunk, own += 8 * size.cells(), other += 8 * size.cells()) {
                 const Float8 features = load8(own);
                 UNROLL for (int i = 0; i < 7; ++i)
                     sums[i] = sums[i] + features * load8(other + 8 * clamp(x + i - 3, 0, int(size.width) - 1));
             }
-            UNROLL for (int i = 0; i < 7; ++i)
-                matches[i] = uint32(x + i - 3) < uint32(size.width) ? sum(sums[i]) * (2.0f / FEATURES) : 0.0f;
+            matches = sum_each(sums) * (2.0f / FEATURES);
+            if (x < 3 || x + 3 >= int(size.width))
+                UNROLL for (int i = 0; i < 7; ++i) if (uint32(x + i - 3) >= uint32(size.width)) matches[i] = 0;
         }
-        input.write(item * size.cells() + size.at(x, y), MATCHES_AT + 8 * (z % 7), matches);
+        input.write(item * size.cells() + size.at(x, y), MATCHES_AT + 8 * (rows % 7), matches);
     }
 };
 FUSED_KERNEL(match_features, MatchFeatures)

@@ -1,6 +1,7 @@
 // Projection to time t and refinement of the paths (plain.py). The time lies in memory, so one graph serves every t.
 #pragma once
 
+#include "common/region.h"
 #include "motion/update.h"
 
 static_assert(BLEND_INPUTS == 4 && PATH_INPUTS == 12 && REFINEMENT_CHANNELS == 14, "layout.py has changed");
@@ -29,9 +30,12 @@ DEVICE float second_frame_share(float mask_logit, float t) {
 // Which of its coarse cell's four predictions belongs to the finer cell (x, y), counted over the whole grid.
 DEVICE int64 finer_cell(Size finer, int x, int y) { return 4 * ((y / 2) * (finer.width / 2) + x / 2) + 2 * (y % 2) + x % 2; }
 
+// The first N of that cell's channels.
 template <int N, class T>
-DEVICE void load_finer_prediction(float (&values)[N], const T* prediction, const float* bias, Size finer, int x, int y) {
-    load_prediction(values, prediction + N * finer_cell(finer, x, y), bias + N * (2 * (y % 2) + x % 2));
+DEVICE void load_finer_prediction(float (&values)[N], const T* prediction, const float* bias, Size finer, int x, int y, int channels = N) {
+    const T* own = prediction + channels * finer_cell(finer, x, y);
+    if (N > VECTOR) prefetch(own + 32 * channels), prefetch(own + 32 * channels + N - 1);  // A CPU does not foresee such long strides.
+    load_prediction(values, own, bias + channels * (2 * (y % 2) + x % 2));
 }
 
 template <int SPACING> DEVICE void blend_inputs(float* inputs, Paths paths, int x, int y, float t) {
@@ -186,11 +190,19 @@ template <class T> struct RefinePaths {
     int64 channels;  // for each finer cell
     double step;
     Paths fine;
+    Paths straight_coarse, straight_fine;  // null unless the first two are bent
+    Region region;  // where there is a prediction
 
     DEVICE void operator()(int x, int y, int) const {
+        if (!region.has(x / 2, y / 2)) {
+            const Bilinear at = upsampling<2>(coarse.size, x, y);
+            return fine.write(x, y, at.four(coarse.velocities), at.one(coarse.mask_logit));
+        }
         float values[16];
-        load_prediction(values, prediction + channels * finer_cell(fine.size, x, y), bias + channels * (2 * (y % 2) + x % 2));
-        Refinement(values, float(step)).apply(coarse, fine, x, y);
+        load_finer_prediction(values, prediction, bias, fine.size, x, y, int(channels));
+        const Refinement refinement(values, float(step));
+        refinement.apply(coarse, fine, x, y);
+        if (straight_fine.velocities) refinement.apply(straight_coarse, straight_fine, x, y);
     }
 };
 FUSED_KERNEL(refine_paths, RefinePaths)

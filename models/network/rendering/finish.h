@@ -2,11 +2,8 @@
 // flow nor the 4x4 filters are ever stored.
 #pragma once
 
-#include "common/filters.h"
-#include "rendering/quads.h"
-#ifndef __CUDACC_RTC__
-#include "rendering/wide_filters.h"
-#endif
+#include "rendering/blend.h"
+#include "stillness/changes.h"
 
 template <class T> struct Synthesis {
     FramePair frames;
@@ -17,24 +14,35 @@ template <class T> struct Synthesis {
     const float* time;
     Paths paths;
     int64 holding;
+    Region region;  // where there is a prediction
 
     DEVICE Synthesis item(int z) const {
         const int64 pixels = frames.size.before(z);
-        return {frames.item(z), conditions.item(z), frozen + pixels / 8, prediction + PIXEL_OUTPUTS * pixels, bias, time + z, paths.item(z), holding};
+        return {frames.item(z), conditions.item(z), frozen + pixels / 8, prediction + PIXEL_OUTPUTS * pixels, bias, time + z, paths.item(z), holding, region};
+    }
+};
+
+struct PixelPath {
+    Float4 velocities;
+    float mask_logit;
+
+    static DEVICE PixelPath upsampled(Paths paths, int x, int y) {
+        const Bilinear coarse = upsampling<2>(paths.size, x, y);
+        return {coarse.four(paths.velocities), coarse.one(paths.mask_logit)};
     }
 };
 
 // What synthesis predicts for one pixel, and the path that this gives it.
-struct PixelPrediction {
-    float values[PIXEL_OUTPUTS], mask_logit;
-    Float4 velocities;
+struct PixelPrediction : PixelPath {
+    float values[PIXEL_OUTPUTS] = {};
 
-    template <class T> DEVICE PixelPrediction(const T* prediction, const float* bias, Paths paths, int x, int y) {
-        load_finer_prediction(values, prediction, bias, Size{2 * paths.size.width, 2 * paths.size.height}, x, y);
-        const Bilinear coarse = upsampling<2>(paths.size, x, y);
+    template <class T> DEVICE PixelPrediction(PixelPath path, const T* prediction, const float* bias, Size size, int x, int y, bool is_easy)
+        : PixelPath(path) {
+        values[STAYING_AT] = EASY_STAYING;
+        if (is_easy) return;
+        load_finer_prediction(values, prediction, bias, size, x, y);
         const float u = values[VELOCITY_AT], v = values[VELOCITY_AT + 1];
-        velocities = coarse.four(paths.velocities) + Float4{u, v, u, v} * 0.5f;
-        mask_logit = coarse.one(paths.mask_logit) + values[MASK_AT];
+        velocities = velocities + Float4{u, v, u, v} * 0.5f, mask_logit += values[MASK_AT];
     }
 };
 
@@ -63,7 +71,7 @@ struct Stay {
     float allowed;
 
     template <class Pixels> DEVICE Stay(PairOf<Pixels> frames, Conditions conditions, int x, int y, float t, bool holding) {
-        const Unwarped<true> still(frames, conditions.light, conditions.overlay.at(x, y, t), x, y, t);
+        const Colours still = unwarped<true>(frames, conditions.light, conditions.overlay.at(x, y, t), x, y, t);
         const Float4 fade = exact_mix(still.first, still.second, t);
         const float alikeness = alike(still.first, still.second);
         allowed = holding ? 1 : alikeness;
@@ -77,13 +85,15 @@ struct Stay {
 template <class T> struct Recipe {
     const Synthesis<T> from;
     const int x, y;
+    const bool is_easy;
     const PixelPrediction own;
     const float t, midway;
     const Float4 flow;
 
-    DEVICE Recipe(Synthesis<T> from, int x, int y)
-        : from(from), x(x), y(y), own(from.prediction, from.bias, from.paths, x, y), t(*from.time), midway(4 * t * (1 - t)),
-          flow(flows(own.velocities, t)) {}
+    DEVICE Recipe(Synthesis<T> from, int x, int y, PixelPath path, bool is_easy)
+        : from(from), x(x), y(y), is_easy(is_easy), own(path, from.prediction, from.bias, from.frames.size, x, y, is_easy), t(*from.time),
+          midway(4 * t * (1 - t)), flow(flows(own.velocities, t)) {}
+    DEVICE Recipe(Synthesis<T> from, int x, int y) : Recipe(from, x, y, PixelPath::upsampled(from.paths, x, y), !from.region.has(x / 2, y / 2)) {}
 
     DEVICE bool is_still() const { return is_certainly_still(from.frozen, from.frames.size, x, y, flow); }
 
@@ -98,22 +108,20 @@ template <class T> struct Recipe {
                               flow[2 * side + 1], SHARPENING + setting(2 * side), midway * setting(2 * side + 1));
     }
 
-    DEVICE Float4 blend(float share) const {
-        const Light light = from.conditions.light;
-#ifndef __CUDACC_RTC__
-        const Float4 sharpen = Float4{setting(0), setting(0), setting(2), setting(2)} + SHARPENING;
-        const Float4 blur = Float4{setting(1), setting(1), setting(3), setting(3)} * midway;
-        if (const WideFilters both(from.frames.size, x, y, flow); both.are_inside() && !light.curves)
-            return both.blend(from.frames, sharpen, blur, share);
-#endif
-        return exact_mix(light.even(filter(0).apply(), 0, t), light.even(filter(1).apply(), 1, t), share);
-    }
+    DEVICE Float4 sharpen() const { return (is_easy ? Float4{} : Float4{setting(0), setting(0), setting(2), setting(2)}) + SHARPENING; }
+    DEVICE Float4 blur() const { return is_easy ? Float4{} : Float4{setting(1), setting(1), setting(3), setting(3)} * midway; }
     DEVICE Float4 residual() const {
         return Float4{own.values[COLOUR_AT], own.values[COLOUR_AT + 1], own.values[COLOUR_AT + 2], 0} * (midway / 32);
     }
     DEVICE float mask_logit() const { return own.mask_logit + from.conditions.in_view_logit(from.frames.size, x, y, flow); }
     DEVICE float urge() const { return urge_to_stay(own.values[STAYING_AT]); }
     DEVICE Stay stay() const { return Stay(from.frames, from.conditions, x, y, t, from.holding); }
+
+    DEVICE Float4 colour(Float4 blend, float its_urge) const {
+        if (is_easy) return blend;
+        const Stay still = stay();
+        return exact_mix(blend + residual(), still.held, still.share(its_urge));
+    }
 };
 
 template <class T> struct Finish {
@@ -121,13 +129,59 @@ template <class T> struct Finish {
     Planes result;          // without padding
     const uint8* overlays;  // of one pair, or null in training
 
-    DEVICE void operator()(int x, int y, int z) const {
-        const Recipe<T> recipe(from.item(z), x, y);
-        if (recipe.is_still() || (overlays && bit_at(overlays, from.frames.size.at(x, y))))
+    DEVICE void finish_pixel(int x, int y, int z) const {
+        // Both masks are read first, so that their loads overlap the others.
+        const Synthesis<T> own = from.item(z);
+        const bool is_overlay = overlays && bit_at(overlays, own.frames.size.at(x, y)), is_frozen = bit_at(own.frozen, own.frames.size.at(x, y));
+        const Recipe<T> recipe(own, x, y);
+        if (is_overlay || (is_frozen && recipe.is_still()))
             return result.write(x, y, z, cross_fade(recipe.from.frames, x, y, recipe.t));
-        const Stay stay = recipe.stay();
-        const Float4 moved = recipe.blend(second_frame_share(recipe.mask_logit(), recipe.t)) + recipe.residual();
-        result.write(x, y, z, exact_mix(moved, stay.held, stay.share(recipe.urge())));
+        const float urge = recipe.is_easy ? 0 : recipe.urge();
+        const Float4 blend = warp_and_blend(own.frames, own.conditions, x, y, recipe.flow, recipe.sharpen(), recipe.blur(), recipe.own.mask_logit, recipe.t);
+        result.write(x, y, z, recipe.colour(blend, urge));
     }
+
+#ifdef __CUDACC_RTC__
+    DEVICE void operator()(int x, int y, int z) const { finish_pixel(x, y, z); }
+#else
+    // On a CPU, four pixels share their paths' loads and the lanes of a vector. It returns false if any needs more care.
+    template <bool IS_EASY> DEVICE bool finish_run(Synthesis<T> own, int x, int y, int z) const {
+        const Size size = own.frames.size;
+        const Bilinear at = upsampling<2>(own.paths.size, x, y);
+        const Float4 logits = mix(load4(own.paths.mask_logit + at.corner), load4(own.paths.mask_logit + at.corner + at.down), at.along_y);
+        const float* velocities = own.paths.velocities + 4 * int64(at.corner);
+        Float4 cells[4];
+        UNROLL for (int i = 0; i < 4; ++i) cells[i] = mix(load4(velocities + 4 * i), load4(velocities + 4 * (i + at.down)), at.along_y);
+        const auto recipe = [&](int i) __attribute__((always_inline)) {
+            const int left = (i + 1) / 2;
+            const float along = i % 2 ? 0.25f : 0.75f;
+            return Recipe<T>(own, x + i, y, {mix(cells[left], cells[left + 1], along), mix(logits[left], logits[left + 1], along)}, IS_EASY);
+        };
+        const Recipe<T> run[4] = {recipe(0), recipe(1), recipe(2), recipe(3)};
+        float shares[4], urges[4];
+        UNROLL for (int i = 0; i < 4; ++i) {
+            if (!has_all_taps(size, for_both_frames(x + i, y), run[i].flow)) return false;
+            shares[i] = run[i].own.mask_logit, urges[i] = run[i].own.values[STAYING_AT];
+        }
+        const float t = run[0].t;
+        EACH_LANE for (int i = 0; i < 4; ++i) shares[i] = second_frame_share(shares[i], t), urges[i] = urge_to_stay(urges[i]);
+        UNROLL for (int i = 0; i < 4; ++i) {
+            const Colours warped = filter_both(own.frames, for_both_frames(x + i, y) + run[i].flow, run[i].sharpen(), run[i].blur());
+            result.write(x + i, y, z, run[i].colour(exact_mix(warped.first, warped.second, shares[i]), urges[i]));
+        }
+        return true;
+    }
+
+    DEVICE void operator()(int x, int y, int z) const {
+        static_assert(2 * REGION_TILE % 4 == 0, "a run must lie in one tile");
+        if (x % 4 != 0) return;
+        const Synthesis<T> own = from.item(z);
+        const int byte = own.frames.size.at(x, y) / 8, copied = (own.frozen[byte] | (overlays ? overlays[byte] : 0)) >> x % 8 & 15;
+        if (x > 0 && x + 8 <= result.size.width && !copied && !own.conditions.light.curves &&
+            (own.region.has(x / 2, y / 2) ? finish_run<false>(own, x, y, z) : finish_run<true>(own, x, y, z)))
+            return;
+        ROLLED for (int column = x; column < lesser(x + 4, int(result.size.width)); ++column) finish_pixel(column, y, z);
+    }
+#endif
 };
 FUSED_KERNEL(finish, Finish)

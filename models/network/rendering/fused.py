@@ -3,9 +3,20 @@
 import torch
 from torch import Tensor
 
+from dain.models.graphs import Urgency
+from dain.models.layers import Block
 from dain.models.network.blocks.fused import FusedBlock
-from dain.models.network.common.structs import Conditions, Paths, Planes, Prediction, Size, Synthesis
-from dain.models.network.kernels import launch
+from dain.models.network.common.structs import (
+    EVERYWHERE,
+    Conditions,
+    Paths,
+    Planes,
+    Prediction,
+    Region,
+    Size,
+    Synthesis,
+)
+from dain.models.network.kernels import launch, team_extent
 from dain.models.network.layout import CHUNKS
 from dain.models.network.light.fused import FusedLight
 from dain.models.network.motion.fused import FusedMotion
@@ -17,9 +28,19 @@ from dain.models.network.rendering.plain import RenderStage
 class _Resolution:
     """A block, its input, and the paths at its size. Without curves, the straight paths are the same buffer."""
 
-    def __init__(self, block: FusedBlock, size: Size, like: Tensor, curves: bool) -> None:
-        self.block, self.size = block, size
-        self.input = block.new_input(1, size)
+    def __init__(
+        self,
+        block: Block,
+        dtype: torch.dtype,
+        size: Size,
+        like: Tensor,
+        curves: bool,
+        skips: bool,
+        has_matches: bool = False,
+    ) -> None:
+        self.size, self.region = size, Region.empty(size, like.device) if skips else EVERYWHERE
+        self.block = FusedBlock(block, dtype, has_matches, self.region)
+        self.input = self.block.new_input(1, size)
         self.paths = Paths.empty(size, like.device)
         self.straight = Paths.empty(size, like.device) if curves else self.paths
 
@@ -32,9 +53,11 @@ class FusedRendering:
         self._motion, self._holding, self._curves = motion, stage.holding, curves
         self._depth_power, self._light = stage.depth_power, FusedLight(motion.ring)
         like, cells, floats = motion.features, motion.ring.cells, motion.ring.seen
-        self._eighth = _Resolution(FusedBlock(stage.refine_eighth, dtype, has_matches=True), cells, like, curves)
-        self._quarter = _Resolution(FusedBlock(stage.refine_quarter, dtype), cells.times(2), like, curves)
-        self._half = _Resolution(FusedBlock(stage.synthesis, dtype), cells.times(4), like, curves=False)
+        self._eighth = _Resolution(stage.refine_eighth, dtype, cells, like, curves, skips=False, has_matches=True)
+        self._quarter = _Resolution(stage.refine_quarter, dtype, cells.times(2), like, curves, stage.skipping)
+        self._half = _Resolution(stage.synthesis, dtype, cells.times(4), like, curves=False, skips=stage.skipping)
+        # Each quad's difference and detail.
+        self._comparison = tuple(floats.new_empty(2, *self._half.size[::-1])) if stage.skipping else (None, None)
         self._sums = like.new_empty(2, cells.height, cells.width, 3, dtype=torch.int64)
         self._projected = Paths.empty(cells, like.device) if curves else self._eighth.paths
         self._evidence = floats.new_empty(cells.height, cells.width, 2, 4)
@@ -61,28 +84,40 @@ class FusedRendering:
         frames = motion.ring.seen_pair(slot), self._conditions(slot, 1)
         with motion.replayer.branch() as lit:
             self._light.find(slot, motion.backgrounds[slot])
-        with motion.replayer.branch() as matched:
+            if quarter.region.tiles is not None:
+                quarter.region.tiles.zero_()
+        with motion.replayer.branch(Urgency.LOWEST) as matched:
             if tracking:
                 tracking.match(slot, time, self._intervals)
         self._project(slot)
         self._fetch_features(slot)
         hidden = eighth.block(eighth.input.values)
-        self._refine(eighth.paths, hidden, 4.0, quarter.paths)
-        if self._curves:
-            self._refine(eighth.straight, hidden, 4.0, quarter.straight)
+        self._refine(eighth, hidden, 4.0, quarter)
+        with motion.replayer.branch() as described:
+            launch(
+                "quarter_path_inputs",
+                like,
+                quarter.size,
+                hidden=hidden,
+                time=time,
+                paths=quarter.straight,
+                input=quarter.input,
+            )
         lit()
-        launch("quarter_quads", like, half.size, frames=frames, time=time, paths=quarter.paths, input=quarter.input)
         launch(
-            "quarter_path_inputs",
+            "quarter_quads",
             like,
-            quarter.size,
-            hidden=hidden,
+            half.size,
+            frames=frames,
             time=time,
-            paths=quarter.straight,
+            paths=quarter.paths,
             input=quarter.input,
+            comparison=self._comparison,
         )
+        self._find_hard_tiles()
+        described()
         hidden = quarter.block(quarter.input.values)
-        self._refine(quarter.paths, hidden, 1.0, half.paths)
+        self._refine(quarter, hidden, 1.0, half)
         launch(
             "half_input",
             like,
@@ -93,6 +128,7 @@ class FusedRendering:
             paths=half.paths,
             holding=self._holding,
             input=half.input,
+            region=half.region,
         )
         self._finish(slot, half.block(half.input.values))
         if tracking:
@@ -150,18 +186,35 @@ class FusedRendering:
         )
         match_features((warped[0], None), warped[1], size, eighth.input)
 
-    def _refine(self, coarse: Paths, prediction: Prediction, step: float, fine: Paths) -> None:
-        like, channels = prediction.values, prediction.values.shape[3] // 4
+    def _refine(self, coarse: _Resolution, prediction: Prediction, step: float, fine: _Resolution) -> None:
+        has_straight = fine.straight is not fine.paths
         launch(
             "refine_paths",
-            like,
+            prediction.values,
             fine.size,
-            coarse=coarse,
+            coarse=coarse.paths,
             prediction=prediction,
-            channels=channels,
+            channels=prediction.values.shape[3] // 4,
             step=step,
-            fine=fine,
+            fine=fine.paths,
+            straight=(coarse.straight, fine.straight) if has_straight else 2 * ((None, None, fine.size),),
+            region=coarse.region,
         )
+
+    def _find_hard_tiles(self) -> None:
+        quarter, half, like = self._quarter, self._half, self._half.input.values
+        if half.region.tiles is not None:
+            extent = team_extent(like, half.region.across, len(half.region.tiles))
+            launch(
+                "find_hard_tiles",
+                like,
+                extent,
+                comparison=self._comparison,
+                time=self._time,
+                paths=quarter.paths,
+                half=half.region,
+                quarter=quarter.region,
+            )
 
     def _finish(self, slot: int, prediction: Prediction) -> None:
         motion, paths, like = self._motion, self._half.paths, prediction.values
@@ -172,11 +225,22 @@ class FusedRendering:
         )
         result, conditions = self._result, self._conditions(slot, motion.ring.shrink)
         if motion.ring.shrink == 1:
-            synthesis = Synthesis(frames, conditions, frozen, prediction, self._time, paths, self._holding)
+            synthesis = Synthesis(
+                frames, conditions, frozen, prediction, self._time, paths, self._holding, self._half.region
+            )
             launch("finish", like, motion.ring.size, synthesis=synthesis, result=result, overlays=overlays)
             return
         final, staying = self._final, self._staying
-        launch("pixel_paths", like, final.size, prediction=prediction, coarse=paths, fine=final, staying=staying)
+        launch(
+            "pixel_paths",
+            like,
+            final.size,
+            prediction=prediction,
+            coarse=paths,
+            fine=final,
+            staying=staying,
+            region=self._half.region,
+        )
         motion.ring.launch_on_frames(
             "finish_enlarged",
             motion.ring.size,

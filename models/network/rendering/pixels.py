@@ -32,6 +32,7 @@ class Draft(NamedTuple):
     quads: Tensor
     departure: Tensor
     holding: Tensor
+    warped: Tensor | None = None  # Both frames' visible colours. Training does without.
 
 
 def in_view_weight(overlay_velocity: Tensor | None) -> float:
@@ -111,9 +112,10 @@ class PixelWork:
         if torch.is_grad_enabled():
             early, late = warped.chunk(2)
             blend = torch.lerp(early, late, second_frame_share(upsample(paths[:, 4:], cell), t))
-        early, late = visible_colour(warped.detach()).chunk(2)
+        warped = visible_colour(warped.detach())
+        early, late = warped.chunk(2)
         quads, departure = _quad_inputs(early, late, self._alike), _departure(self._fade, early, late)
-        return Draft(blend, quads, departure, self._holding_inputs)
+        return Draft(blend, quads, departure, self._holding_inputs, warped)
 
     def finish(self, paths: Tensor, prediction: Tensor) -> Tensor:
         """The frame, from the paths and the synthesis block's prediction, both at half the size."""
@@ -162,7 +164,7 @@ def _holding_inputs(first: Tensor, second: Tensor, t: Tensor) -> Tensor:
     return torch.cat([merge_cells(squash(16 * change_between(first, second)) / 2), merge_cells(brightness)], 1)
 
 
-def _haar(image: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def haar(image: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Each 2x2 quad's sum, and its differences along x, along y and along both."""
     upper, lower = image[:, :, ::2], image[:, :, 1::2]
     sums, falls = upper + lower, lower - upper
@@ -173,8 +175,8 @@ def _haar(image: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
 def _quad_inputs(colour0: Tensor, colour1: Tensor, alike: Tensor) -> Tensor:
     """Describes each 2x2 quad of the two warped frames. Differences are taken here, while still in float32."""
     # All but the total are four times the slopes and twist of the mean picture, and of the change and its mean.
-    total, along_x, along_y, twist = _haar(colour0 + colour1)
-    change, *of_change = _haar(2 * (colour1 - colour0))
+    total, along_x, along_y, twist = haar(colour0 + colour1)
+    change, *of_change = haar(2 * (colour1 - colour0))
     change = change / 2
 
     def dot(a: Tensor, b: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from dain.models.layers import (
     Block,
@@ -11,6 +12,7 @@ from dain.models.layers import (
     merge_cells,
     outside,
     squash,
+    upsample,
     warp,
 )
 from dain.models.network.config import NetworkSize
@@ -36,6 +38,7 @@ from dain.models.network.motion.plain import PairMotion, match
 from dain.models.network.paths.curves import find_curvature
 from dain.models.network.paths.plain import bend, bilinear_logits, blend_inputs, flows, path_inputs, project
 from dain.models.network.rendering.pixels import PixelWork, finish_enlarged
+from dain.models.network.rendering.skipping import find_hard_tiles, takes_a_region, with_easy_tiles
 
 
 class Rendering(NamedTuple):
@@ -49,7 +52,7 @@ class Rendering(NamedTuple):
 class RenderStage(Stage):
     def __init__(self, size: NetworkSize) -> None:
         super().__init__()
-        self.holding = size.holding
+        self.holding, self.skipping = size.holding, size.skipping
         self.depth_power = 1 if size.search is None else SEARCHED_DEPTH_POWER
         inputs = 2 * FEATURES + MATCHES + 2 * STATE_CHANNELS + PATH_INPUTS + HOLE_INPUTS
         self.refine_eighth = _refinement_block(inputs, size.refine_eighth, EIGHTH_HIDDEN)
@@ -60,9 +63,15 @@ class RenderStage(Stage):
         self.remember_layers(RenderStage)
 
     def forward(
-        self, motion: PairMotion, t: Tensor, pixel_work: type[PixelWork] = PixelWork, curvature: Tensor | None = None
+        self,
+        motion: PairMotion,
+        t: Tensor,
+        pixel_work: type[PixelWork] = PixelWork,
+        curvature: Tensor | None = None,
+        may_skip: bool = False,
     ) -> Rendering:
         """t is (B,1,1,1). Training passes a `pixel_work` on fused kernels, and the `curvature` that it knows.
+        It skips nothing.
 
         Pictures and features are fetched along bent paths. The blocks are shown straight ones, or they would take the
         bend for an error.
@@ -80,12 +89,22 @@ class RenderStage(Stage):
         straight = quarter if curvature is None else pixels.refine(straight, prediction, step=4)[0]
 
         rough = pixels.draft(quarter, 4)
-        prediction = self.refine_quarter(merge_cells(rough.quads), hidden, path_inputs(straight, t, 4))
+        hard = None
+        if may_skip and self.skipping and all(map(takes_a_region, (self.refine_quarter, self.synthesis))):
+            assert rough.warped is not None
+            hard = find_hard_tiles(rough.warped, quarter, t)
+        inputs = [merge_cells(rough.quads), hidden, path_inputs(straight, t, 4)]
+        prediction = self.refine_quarter(*inputs, region=hard.quarter) if hard else self.refine_quarter(*inputs)
         half, hidden = pixels.refine(quarter, prediction, step=1)
+        if hard:
+            half = torch.where(F.interpolate(hard.quarter, scale_factor=2) > 0, half, upsample(quarter, 2))
 
         close = pixels.draft(half, 2)
-        unwarped = [close.holding] if self.holding else []
-        prediction = self.synthesis(close.quads, hidden, blend_inputs(half, t, 2), close.departure, *unwarped).float()
+        inputs = [close.quads, hidden, blend_inputs(half, t, 2), close.departure, *self.holding * [close.holding]]
+        if hard:
+            prediction = with_easy_tiles(self.synthesis(*inputs, region=hard.half).float(), hard.half)
+        else:
+            prediction = self.synthesis(*inputs).float()
         if motion.originals is None:
             frame = pixels.finish(half, prediction)
         else:

@@ -1,6 +1,7 @@
 // What the blocks at a quarter and at half the size see of the warped frames (pixels.py).
 #pragma once
 
+#include "common/region.h"
 #include "paths/paths.h"
 #include "rendering/unwarped.h"
 #include "stillness/changes.h"
@@ -20,8 +21,35 @@ DEVICE void put3(float* target, Float4 v) { UNROLL for (int c = 0; c < 3; ++c) t
 
 // What the blocks see of one quad. Each takes the parts that it needs.
 struct QuadInputs {
-    float warped[QUAD_INPUTS], departure[DEPARTURE_INPUTS], holding[HOLDING_INPUTS];
+    float warped[QUAD_INPUTS], departure[DEPARTURE_INPUTS], holding[HOLDING_INPUTS], difference, detail;
 };
+
+// The flows of the 2x2 pixels of quad (x, y), from paths that are SPACING pixels apart. They share their loads.
+template <int SPACING> DEVICE void quad_flows(Float4 (&found)[4], Paths paths, int x, int y, float t) {
+    static_assert(SPACING == 2 || SPACING == 4, "a quad's pixels lie between three cells, or between the same two");
+    constexpr int STEP = SPACING == 2;
+    const int left = (2 * x + SPACING / 2) / SPACING - 1, top = (2 * y + SPACING / 2) / SPACING - 1;
+    const auto along = [](int quad, int i) { return (int(uint32(2 * quad + i + SPACING / 2) % SPACING) + 0.5f) * (1.0f / SPACING); };
+    Float4 rows[2 + STEP][2];
+    UNROLL for (int j = 0; j < 2 + STEP; ++j)
+        UNROLL for (int i = 0; i < 2; ++i)
+            rows[j][i] = mix(paths.at(left + STEP * i, top + j), paths.at(left + STEP * i + 1, top + j), along(x, i));
+    UNROLL for (int j = 0; j < 2; ++j)
+        UNROLL for (int i = 0; i < 2; ++i) found[2 * j + i] = flows(mix(rows[STEP * j][i], rows[STEP * j + 1][i], along(y, j)), t);
+}
+
+// Bilinear samples of both frames. Those have whole cells, so two pixels of two rows are always there.
+DEVICE Colours sample_both(FramePair frames, Float4 landing) {
+    const Float4 last = for_both_frames(frames.size.width, frames.size.height) - 1.0f, place = lowest(highest(landing, Float4{}), last);
+    const Int4 corner = truncated(lowest(place, last - 1.0f));
+    const Float4 along = place - as_floats(corner);
+    const auto sample = [&](const float* frame, int lane) {
+        const float* top = frame + 4 * int64(frames.size.at(corner[lane], corner[lane + 1]));
+        const Float8 pixels = mix(load8(top), load8(top + 4 * frames.size.width), along[lane + 1]);
+        return mix(low_half(pixels), high_half(pixels), along[lane]);
+    };
+    return {sample(frames.first, 0), sample(frames.second, 2)};
+}
 
 // Warps the 2x2 pixels of quad (x, y) along paths that are SPACING pixels apart, and describes them.
 template <int SPACING> DEVICE QuadInputs describe_quad(FramePair frames, Conditions conditions, Paths paths, int x, int y, float t) {
@@ -29,21 +57,23 @@ template <int SPACING> DEVICE QuadInputs describe_quad(FramePair frames, Conditi
     float* inputs = quad.warped;
     const Light light = conditions.light;
     const Float4 overlay_flow = conditions.overlay.at(2 * x, 2 * y, t);
-    Float4 means[4], changes[4];
+    Float4 flow[4], means[4], changes[4];
+    quad_flows<SPACING>(flow, paths, x, y, t);
+    Colours warped[4];  // They come first, with no branch among them, so that their loads overlap.
+    UNROLL for (int i = 0; i < 4; ++i) warped[i] = sample_both(frames, for_both_frames(2 * x + i % 2, 2 * y + i / 2) + flow[i]);
+    if (light.curves) UNROLL for (int i = 0; i < 4; ++i) warped[i] = warped[i].in_even_light(light, t);
     UNROLL for (int i = 0; i < 4; ++i) {
         const int column = 2 * x + i % 2, row = 2 * y + i / 2;
-        const Float4 flow = flows(upsampling<SPACING>(paths.size, column, row).four(paths.velocities), t);
-        const Float4 colour0 = visible_colour(light.even(sample_frame(frames.first, frames.size, column + flow[0], row + flow[1]), 0, t));
-        const Float4 colour1 = visible_colour(light.even(sample_frame(frames.second, frames.size, column + flow[2], row + flow[3]), 1, t));
+        const Float4 colour0 = visible_colour(warped[i].first), colour1 = visible_colour(warped[i].second);
         means[i] = (colour0 + colour1) * 0.5f;
         changes[i] = colour1 - colour0;
-        const Unwarped<false> still(frames, light, overlay_flow, column, row, t);
-        const Float4 fade = visible_colour(mix(still.first, still.second, t)), nearer = visible_colour(t <= 0.5f ? still.first : still.second);
+        const Colours still = unwarped<false>(frames, light, overlay_flow, column, row, t);
+        const Float4 fade = visible_colour(mix(still.first, still.second, t)), nearest = visible_colour(t <= 0.5f ? still.first : still.second);
         inputs[28 + i] = alike(still.first, still.second);
         quad.departure[0] += distance3(colour0, fade);
         quad.departure[1] += distance3(colour1, fade);
         quad.holding[i] = squash(16 * change(still.first, still.second)) / 2;
-        quad.holding[4 + i] = nearer[0] + nearer[1] + nearer[2];
+        quad.holding[4 + i] = nearest[0] + nearest[1] + nearest[2];
     }
     UNROLL for (int i = 0; i < DEPARTURE_INPUTS; ++i) quad.departure[i] = squash(quad.departure[i]);
     const Haar picture(means), change(changes);
@@ -57,6 +87,12 @@ template <int SPACING> DEVICE QuadInputs describe_quad(FramePair frames, Conditi
     inputs[25] = 2 * dot3(picture.slope_y, change.mean) * scale;
     inputs[26] = xx * scale;
     inputs[27] = yy * scale;
+    // `compare_quads` in skipping.py
+    Float4 differences;
+    UNROLL for (int i = 0; i < 4; ++i) differences[i] = largest3(absolute(changes[i]));
+    const float mean_difference = (differences[0] + differences[1] + differences[2] + differences[3]) / 4;
+    quad.difference = any_above(differences, CLASHES_FROM) ? CLASH : mean_difference;
+    quad.detail = largest3(absolute(picture.slope_x)) + largest3(absolute(picture.slope_y));
     return quad;
 }
 
@@ -66,10 +102,13 @@ template <class T> struct QuarterQuads {
     const float* time;
     Paths paths;
     BlockInput<T> input;
+    float *differences, *details;  // null for a network that skips nothing
 
     DEVICE void operator()(int x, int y, int) const {
         const QuadInputs quad = describe_quad<4>(frames, conditions.item(0), paths, x, y, *time);
         input.write(paths.size.at(x / 2, y / 2), (2 * (y % 2) + x % 2) * QUAD_INPUTS, quad.warped);
+        const int64 place = finer_cell(Size{2 * paths.size.width, 2 * paths.size.height}, x, y);
+        if (differences) differences[place] = quad.difference, details[place] = quad.detail;
     }
 };
 FUSED_KERNEL(quarter_quads, QuarterQuads)
@@ -83,8 +122,10 @@ template <class T> struct HalfInput {
     Paths paths;
     int64 holding;
     BlockInput<T> input;
+    Region region;
 
     DEVICE void operator()(int x, int y, int) const {
+        if (!region.has(x, y)) return;
         const QuadInputs quad = describe_quad<2>(frames, conditions.item(0), paths, x, y, *time);
         input.write(paths.size.at(x, y), 0, quad.warped);
         if (holding) input.write(paths.size.at(x, y), HALF_INPUTS, quad.holding);

@@ -19,27 +19,27 @@ struct OverlayFlow {
     }
 };
 
-// SHARP takes the adaptive warp's filter in place of a bilinear one.
-template <bool SHARP> struct Unwarped {
+// What the two frames give one pixel.
+struct Colours {
     Float4 first, second;
 
-    template <class Pixels> static DEVICE Float4 fetch(const Pixels* frame, Size size, int x, int y, float u, float v) {
-        if constexpr (SHARP) return FilterOf<Pixels>(frame, size, x, y, u, v, SHARPENING, 0).apply();
-        else return sample_frame(frame, size, x + u, y + v);
-    }
-
-    template <class Pixels> DEVICE Unwarped(PairOf<Pixels> frames, Light light, Float4 flow, int x, int y, float t) {
-        const Size size = frames.size;
-        if (flow[0] == flow[2] && flow[1] == flow[3]) {
-            first = light.even(pixel(frames.first, size.at(x, y)), 0, t), second = light.even(pixel(frames.second, size.at(x, y)), 1, t);
-            return;
-        }
-        const Float4 early = light.even(fetch(frames.first, size, x, y, flow[0], flow[1]), 0, t);
-        const Float4 late = light.even(fetch(frames.second, size, x, y, flow[2], flow[3]), 1, t);
-        first = exact_mix(early, late, size.outside(x + flow[0], y + flow[1]));
-        second = exact_mix(late, early, size.outside(x + flow[2], y + flow[3]));
+    DEVICE Colours in_even_light(Light light, float t) const {
+        return light.curves ? Colours{light.even(first, 0, t), light.even(second, 1, t)} : *this;
     }
 };
+
+// SHARP takes the adaptive warp's filter in place of a bilinear one.
+template <bool SHARP, class Pixels> DEVICE Colours unwarped(PairOf<Pixels> frames, Light light, Float4 flow, int x, int y, float t) {
+    const Size size = frames.size;
+    if (flow[0] == flow[2] && flow[1] == flow[3])
+        return Colours{pixel(frames.first, size.at(x, y)), pixel(frames.second, size.at(x, y))}.in_even_light(light, t);
+    const auto fetch = [&](const Pixels* frame, float u, float v) {
+        return SHARP ? FilterOf<Pixels>(frame, size, x, y, u, v, SHARPENING, 0).apply() : sample_frame(frame, size, x + u, y + v);
+    };
+    const Colours ends = Colours{fetch(frames.first, flow[0], flow[1]), fetch(frames.second, flow[2], flow[3])}.in_even_light(light, t);
+    return {exact_mix(ends.first, ends.second, size.outside(x + flow[0], y + flow[1])),
+            exact_mix(ends.second, ends.first, size.outside(x + flow[2], y + flow[3]))};
+}
 
 // All that rendering knows of a pair beside its frames and its paths.
 struct Conditions {

@@ -4,7 +4,8 @@
 #include "common/frames.h"
 #include "common/masks.h"
 
-DEVICE float change(Float4 a, Float4 b) { return greater(difference3(a, b), fabsf(a[3] - b[3])); }
+DEVICE float change(Float4 a, Float4 b) { return largest4(absolute(a - b)); }
+DEVICE bool differ(Float4 a, Float4 b, float limit) { return any_above(absolute(a - b), limit); }
 DEVICE float alike(Float4 a, Float4 b) {
     return clamp((ALIKE_WITHIN - change(a, b)) * (1 / (ALIKE_WITHIN - EQUAL_WITHIN)), 0.0f, 1.0f);
 }
@@ -17,7 +18,7 @@ template <class Pixels> struct FindChanges {
     DEVICE void operator()(int thread, int y, int) const {
         const int byte = bytes.at(thread / THREADS_PER_BYTE, y);
         write_byte(changed + byte, [&](int bit) {
-            return change(pixel(first, 8 * byte + bit), pixel(second, 8 * byte + bit)) > EQUAL_WITHIN;
+            return differ(pixel(first, 8 * byte + bit), pixel(second, 8 * byte + bit), EQUAL_WITHIN);
         });
     }
 };

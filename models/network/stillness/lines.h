@@ -17,9 +17,9 @@ template <class Pixels> struct FindLineMiddles {
 
     // `along` and `aside` are steps of the index: to the line's next pixel, and to the picture beside it.
     DEVICE bool is_middle(int here, int along, int aside) const {
-        UNROLL for (int i = 0; i < 4; ++i) {
-            const float contrast = change(pixel(frame(i / 2), here), pixel(frame(i / 2), here + (i % 2 ? aside : -aside)));
-            if (!(contrast > LINE_LEAST_CONTRAST)) return false;
+        UNROLL for (int side = 0; side < 2; ++side) {
+            const Float4 own = pixel(frame(side), here), before = pixel(frame(side), here - aside), after = pixel(frame(side), here + aside);
+            if (!(differ(own, before, LINE_LEAST_CONTRAST) & differ(own, after, LINE_LEAST_CONTRAST))) return false;
         }
         constexpr int LENGTH = 2 * LINE_REACH + 1;
         float contrasts[2][2] = {}, changes[3] = {}, unevenness[2] = {};
@@ -41,19 +41,27 @@ template <class Pixels> struct FindLineMiddles {
                lesser(changes[0], changes[2]) > changes[1] + LENGTH * LINE_SIDE_CHANGE;
     }
 
+    // For a thread with a whole byte, one test rules out most.
+    DEVICE bool may_have_middle(int first, int aside) const {
+        if (THREADS_PER_BYTE > 1 || first + 8 + aside > frames.size.cells()) return true;
+        Float4 most = {};
+        UNROLL for (int i = 0; i < 8; ++i) most = highest(most, absolute(pixel(frames.first, first + i) - pixel(frames.first, first + aside + i)));
+        return any_above(most, LINE_LEAST_CONTRAST);
+    }
+
     DEVICE void operator()(int thread, int y, int) const {
         const int x = thread / THREADS_PER_BYTE, byte = bytes.at(x, y);
         const int width = int(frames.size.width), height = int(frames.size.height);
         const bool is_busy = is_amid_motion[tiles.at(8 * x / TILE, y / TILE)];
         const auto fits = [&](int bit, int across, int down) {
-            return is_busy && y >= down && y < height - down && 8 * x + bit >= across && 8 * x + bit < width - across;
+            return y >= down && y < height - down && 8 * x + bit >= across && 8 * x + bit < width - across;
         };
-        write_byte(level + byte, [&](int bit) {
-            return fits(bit, LINE_REACH, LINE_SIDE) && is_middle(8 * byte + bit, 1, LINE_SIDE * width);
-        });
-        write_byte(upright + byte, [&](int bit) {
-            return fits(bit, LINE_SIDE, LINE_REACH) && is_middle(8 * byte + bit, width, LINE_SIDE);
-        });
+        const auto mark = [&](uint8* middles, int along, int aside, int across, int down) {
+            if (!is_busy || !may_have_middle(8 * byte, aside)) middles[byte] = 0;
+            else write_byte(middles + byte, [&](int bit) { return fits(bit, across, down) && is_middle(8 * byte + bit, along, aside); });
+        };
+        mark(level, 1, LINE_SIDE * width, LINE_REACH, LINE_SIDE);
+        mark(upright, width, LINE_SIDE, LINE_SIDE, LINE_REACH);
     }
 };
 FRAME_KERNEL(find_line_middles, FindLineMiddles)
@@ -69,8 +77,9 @@ template <class T> struct AddLines {
         const uint32 middles = with_neighbours(level, bytes, x, y, 0);
         uint32 found = 0;
         // No middle lies in the first or last row, so repeating those adds none.
-        UNROLL for (int i = -LINE_REACH; i <= LINE_REACH; ++i) found |= middles >> (8 + i) | upright[bytes.clamped(x, y + i)];
-        overlays[bytes.at(x, y)] |= uint8(found);
+        UNROLL for (int i = -LINE_REACH; i <= LINE_REACH; ++i) found |= upright[bytes.at(0, clamp(y + i, 0, int(bytes.height) - 1)) + int64(x)];
+        if (middles) UNROLL for (int i = -LINE_REACH; i <= LINE_REACH; ++i) found |= middles >> (8 + i);
+        if (found) overlays[bytes.at(x, y)] |= uint8(found);
     }
 };
 FUSED_KERNEL(add_lines, AddLines)

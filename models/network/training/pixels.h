@@ -3,6 +3,7 @@
 #pragma once
 
 #include "rendering/finish.h"
+#include "rendering/quads.h"
 
 DEVICE float dot4(Float4 a, Float4 b) { return dot3(a, b) + a[3] * b[3]; }
 DEVICE float share_slope(float mask_logit, float share) { return fabsf(mask_logit) <= 15 ? share * (1 - share) : 0; }
