@@ -40,7 +40,12 @@ def edited(path, edits, codec="libx264", rate=1):
     """Each edit is its first frame, or None for a pause, and its count of frames. Returns all 40 frames' samples."""
     options = {"g": "10"} | ({"x264-params": "b-adapt=0:scenecut=0"} if codec == "libx264" else {})
     greys = [np.full((32, 32, 3), 20 + 5 * number, np.uint8) for number in range(40)]
-    write_clip(path, greys, codec, rate=10, options=options, tracks=lambda c: add_sound(c, "aac", 4, beep_at=BEEP / 10))
+
+    def sound(container):
+        container.container_options["movie_timescale"] = "1000"
+        return add_sound(container, "aac", 4, beep_at=BEEP / 10)
+
+    write_clip(path, greys, codec, rate=10, options=options, tracks=sound)
     whole = read_clip(path).samples
     for index in (0, 1):
         with path.open("rb") as file:
