@@ -29,22 +29,32 @@ struct CpuLaunch {
     int64 whole_planes;
 };
 
-// Threads share out whole rows, so no value depends on how many threads there are.
-#define CPU_KERNEL(name, Kernel)                                                            \
-    static void name##_rows(int64 begin, int64 end, void* context) {                        \
-        const CpuLaunch& launch = *static_cast<const CpuLaunch*>(context);                  \
-        const Kernel kernel = *static_cast<const Kernel*>(launch.arguments);                \
-        const Extent extent = launch.extent;                                                \
-        const int64 rows_per_item = launch.whole_planes ? extent.y : 1;                     \
-        for (int64 row = begin * rows_per_item; row < end * rows_per_item; ++row) {         \
-            const int y = int(row % extent.y), z = int(row / extent.y);                     \
-            for (int x = 0; x < int(extent.x); ++x) kernel(x, y, z);                        \
-        }                                                                                   \
-    }                                                                                       \
-    EXPORT int name(CpuLaunch* launch) {                                                    \
-        if (launch->argument_bytes != int64(sizeof(Kernel))) return -1;                     \
-        const int64 items = launch->extent.z * (launch->whole_planes ? 1 : launch->extent.y); \
-        return launch->parallel_for(0, items, 1, name##_rows, launch);                      \
+// Threads share out whole rows, so no value depends on how many threads there are. Each takes a few at a time, as some
+// rows may have far more work than others.
+struct CpuWork {
+    const CpuLaunch& launch;
+    int64 items, taken;
+};
+
+#define CPU_KERNEL(name, Kernel)                                                                  \
+    static void name##_rows(int64 begin, int64 end, void* context) {                              \
+        CpuWork& work = *static_cast<CpuWork*>(context);                                          \
+        const Kernel kernel = *static_cast<const Kernel*>(work.launch.arguments);                 \
+        const Extent extent = work.launch.extent;                                                 \
+        const int64 rows_per_item = work.launch.whole_planes ? extent.y : 1;                      \
+        const int64 step = (end - begin) / 8 + 1;                                                 \
+        while ((begin = __atomic_fetch_add(&work.taken, step, __ATOMIC_RELAXED)) < work.items) {  \
+            end = begin + step < work.items ? begin + step : work.items;                          \
+            for (int64 row = begin * rows_per_item; row < end * rows_per_item; ++row) {           \
+                const int y = int(row % extent.y), z = int(row / extent.y);                       \
+                for (int x = 0; x < int(extent.x); ++x) kernel(x, y, z);                          \
+            }                                                                                     \
+        }                                                                                         \
+    }                                                                                             \
+    EXPORT int name(CpuLaunch* launch) {                                                          \
+        if (launch->argument_bytes != int64(sizeof(Kernel))) return -1;                           \
+        CpuWork work{*launch, launch->extent.z * (launch->whole_planes ? 1 : launch->extent.y), 0}; \
+        return launch->parallel_for(0, work.items, 1, name##_rows, &work);                        \
     }
 
 #define GRID_KERNEL(name, Kernel) CPU_KERNEL(name##_float32, Kernel<float>) CPU_KERNEL(name##_float64, Kernel<double>)

@@ -108,7 +108,7 @@ template <class T> struct Recipe {
                               flow[2 * side + 1], SHARPENING + setting(2 * side), midway * setting(2 * side + 1));
     }
 
-    DEVICE Float4 sharpen() const { return (is_easy ? Float4{} : Float4{setting(0), setting(0), setting(2), setting(2)}) + SHARPENING; }
+    DEVICE Float4 sharpen() const { return is_easy ? Float4{} + EASY_SHARPENING : Float4{setting(0), setting(0), setting(2), setting(2)} + SHARPENING; }
     DEVICE Float4 blur() const { return is_easy ? Float4{} : Float4{setting(1), setting(1), setting(3), setting(3)} * midway; }
     DEVICE Float4 residual() const {
         return Float4{own.values[COLOUR_AT], own.values[COLOUR_AT + 1], own.values[COLOUR_AT + 2], 0} * (midway / 32);

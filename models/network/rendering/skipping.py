@@ -16,13 +16,17 @@ from dain.models.network.layout import (
     EASY_NOISE,
     EASY_SHARE,
     EASY_SHARE_GROWTH,
+    EASY_SHARPENING,
     EASY_STAYING,
     PIXEL_OUTPUTS,
     REGION_TILE,
+    SETTING_AT,
+    SHARPENING,
     STAYING_AT,
 )
 from dain.models.network.paths.plain import flows
 from dain.models.network.rendering.pixels import haar
+from dain.models.tracing import constant
 
 
 class HardTiles(NamedTuple):
@@ -61,7 +65,14 @@ def find_hard_tiles(warped: Tensor, paths: Tensor, t: Tensor) -> HardTiles:
     return HardTiles(quarter[..., :rows, :columns], half[..., : 2 * rows, : 2 * columns])
 
 
+@constant
+def _easy_prediction(device: torch.device) -> Tensor:
+    """It corrects nothing and holds no pixel. A quad's settings are each frame's sharpening, and then its blur."""
+    values = [[0.0] * PIXEL_OUTPUTS for _ in range(4)]
+    for pixel, own in enumerate(values):
+        own[STAYING_AT], own[SETTING_AT] = EASY_STAYING, 0.0 if pixel % 2 else 8 * (EASY_SHARPENING - SHARPENING)
+    return torch.tensor(values, dtype=torch.float32, device=device).view(-1, 1, 1)
+
+
 def with_easy_tiles(prediction: Tensor, hard: Tensor) -> Tensor:
-    """Synthesis changes nothing in an easy tile, and holds none of its pixels."""
-    is_staying = torch.arange(4 * PIXEL_OUTPUTS, device=prediction.device) % PIXEL_OUTPUTS == STAYING_AT
-    return torch.where(hard > 0, prediction, EASY_STAYING * is_staying[:, None, None])
+    return torch.where(hard > 0, prediction, _easy_prediction(prediction))
