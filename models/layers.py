@@ -168,14 +168,17 @@ def opposite(batch: Tensor) -> Tensor:
 
 
 def norm(vectors: Tensor, order: float, axis: int = 1) -> Tensor:
-    """Of order 1 or infinity. The axis stays."""
+    """Of order 1, 2 or infinity. The axis stays."""
     if not vectors.is_cpu or is_traced():
         return torch.linalg.vector_norm(vectors, order, axis, keepdim=True)
-    return (torch.sum if order == 1 else torch.amax)(vectors.abs(), axis, keepdim=True)  # Ten times as fast on a CPU.
+    # On a CPU these are ten times as fast.
+    if order == 2:
+        return (vectors * vectors).sum(axis, keepdim=True).sqrt()
+    return (torch.sum if order == 1 else torch.amax)(vectors.abs(), axis, keepdim=True)
 
 
 def length(flow: Tensor) -> Tensor:
-    return torch.linalg.vector_norm(flow, dim=1, keepdim=True)
+    return norm(flow, 2)
 
 
 def windows(field: Tensor, axis: int, size: int, step: int) -> Tensor:

@@ -1,5 +1,6 @@
 """`dain export`. .ci/runtimes installs OpenVINO and WebGPU, and runs their tests."""
 
+import os
 import sys
 
 import numpy as np
@@ -59,10 +60,10 @@ def test_webgpu_runs_every_node(tmp_path, real_pair, decibels, precision):
     webgpu, pair = pytest.importorskip("onnxruntime_ep_webgpu"), real_pair(250, 140)
     onnxruntime.register_execution_provider_library(precision, webgpu.get_library_path())
     devices = [device for device in onnxruntime.get_ep_devices() if device.ep_name == webgpu.get_ep_name()]
-    if not devices:
+    if not devices and "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER" not in os.environ:
         pytest.skip("WebGPU finds no adapter")
     options = onnxruntime.SessionOptions()
-    options.add_provider_for_devices(devices[:1], {})
+    options.add_provider_for_devices([devices[0]], {})
     options.add_session_config_entry("session.disable_cpu_ep_fallback", "1")
     session = onnxruntime.InferenceSession(exported(tmp_path, "--size", "250x140", "--precision", precision), options)
     assert decibels(session.run(None, inputs(*pair, 0.3))[0], *pair, 0.3) > 50

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from dain.models.layers import length, opposite, outside, smooth, warp
+from dain.models.layers import length, norm, opposite, outside, smooth, warp
 from dain.models.network.layout import (
     FAINTEST_DETAIL,
     FLAT_VARIANCE,
@@ -49,7 +49,7 @@ def dominant_shifts(first: list[Tensor], second: list[Tensor]) -> Tensor:
     height, width = transform_size(rows), transform_size(columns)
     transforms = _fourier_matrix(pictures, width), _fourier_matrix(pictures, height)
     spectra = _transformed(F.pad(pictures[:, :, :, None], (0, width - columns, 0, 1, 0, height - rows)), *transforms)
-    earlier, later = (spectra / (torch.linalg.vector_norm(spectra, dim=3, keepdim=True) + FAINTEST_DETAIL)).unbind(1)
+    earlier, later = (spectra / (norm(spectra, 2, 3) + FAINTEST_DETAIL)).unbind(1)
     (a, b), (c, d) = earlier.unbind(2), later.unbind(2)
     # The transform of the cross power's conjugate is its inverse transform, which is real.
     conjugate = torch.stack([a * c + b * d, b * c - a * d], 2)

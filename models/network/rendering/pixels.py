@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from dain.models.layers import merge_cells, opposite, outside, split_cells, squash, upsample, visible_colour, warp
+from dain.models.layers import merge_cells, norm, opposite, outside, split_cells, squash, upsample, visible_colour, warp
 from dain.models.network.common.filters import AdaptiveWarp
 from dain.models.network.layout import (
     CELL,
@@ -24,6 +24,7 @@ from dain.models.network.light.plain import in_even_light
 from dain.models.network.motion.plain import PairMotion
 from dain.models.network.paths.plain import flows, refine, second_frame_share
 from dain.models.network.stillness.plain import alikeness, certainly_still, change_between
+from dain.models.tracing import wants_gradients
 
 
 class Draft(NamedTuple):
@@ -109,7 +110,7 @@ class PixelWork:
         """Warps both frames bilinearly along paths that are `cell` pixels apart."""
         t, pair, blend = self._t, self._pair, None
         warped = pair.in_even_light(warp(pair.frames, upsample(flows(paths, t), cell)))
-        if torch.is_grad_enabled():
+        if wants_gradients():
             early, late = warped.chunk(2)
             blend = torch.lerp(early, late, second_frame_share(upsample(paths[:, 4:], cell), t))
         warped = visible_colour(warped.detach())
@@ -192,5 +193,5 @@ def _quad_inputs(colour0: Tensor, colour1: Tensor, alike: Tensor) -> Tensor:
 
 def _departure(fade: Tensor, colour0: Tensor, colour1: Tensor) -> Tensor:
     """How far each warped frame is from simply staying put, for each quad."""
-    distances = [torch.linalg.vector_norm(colour - fade, 1, 1, keepdim=True) for colour in (colour0, colour1)]
+    distances = [norm(colour - fade, 1) for colour in (colour0, colour1)]
     return squash(4 * F.avg_pool2d(torch.cat(distances, 1), 2))
