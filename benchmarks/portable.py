@@ -12,13 +12,14 @@ and one pair. ONNX takes two frames at each call, and its times include the copi
 import argparse
 import collections
 import dataclasses
+import functools
 import io
 import itertools
 import os
 import statistics
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -93,24 +94,36 @@ class Bench:
         if self.device.type == "cuda":
             print(f"most memory reserved: {torch.cuda.max_memory_reserved() / 1e9:.1f} GB", flush=True)
 
-    def compiled(self) -> None:
+    def compiled(self, steps: Sequence[str] = ("encode", "estimate", "render")) -> None:
+        """A stream's three steps, with no curves. Tuning each small kernel would take several times as long."""
         model = load_model(self.name, self.device).to(torch.float16, memory_format=torch.channels_last)
-        first, second = self.frames(self.size, self.device)[:2]
-        known, t = model.encode(first), first.new_full((1,), 0.5)
+        frames = self.frames(self.size, self.device)[:2]
+        pair = [model.encode(frame) for frame in frames]
+        inputs = {
+            "encode": frames[1:],
+            "estimate": pair,
+            "render": [model.estimate(*pair), torch.tensor([0.5]).to(frames[0])],
+        }
+        works = []
+        for name in steps:
+            step = torch.compile(getattr(model, name), fullgraph=True, options={"triton.autotune_pointwise": False})
+            works.append(functools.partial(step, *inputs[name]))
+            started = time.perf_counter()
+            result = works[-1]()
+            print(f"compiled {name} in {time.perf_counter() - started:.0f} s", flush=True)
+            if name == "render":
+                print(f"its frame is within {_decibels(result, model.render(*inputs[name])):.1f} dB", flush=True)
 
-        def work() -> tuple[Tensor, object]:
-            encoded = model.encode(second)
-            return model.render(model.estimate(known, encoded), t), encoded
+        def work() -> None:
+            for each in works:
+                each()
 
-        compiled, started = torch.compile(work, fullgraph=True, dynamic=False), time.perf_counter()
-        agreement = _decibels(compiled()[0], work()[0])
-        print(f"compiled in {time.perf_counter() - started:.0f} s, {agreement:.1f} dB against eager", flush=True)
-        self.report("compiled", compiled)
-        if self.device.type == "cuda":
-            graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graph):
-                compiled()
-            self.report("compiled, as a CUDA graph", graph.replay)
+        if self.device.type != "cuda":
+            return self.report("compiled", work)
+        graph = torch.cuda.CUDAGraph()
+        with torch.cuda.graph(graph):
+            work()
+        self.report("compiled, as a CUDA graph", graph.replay)
 
     def webgpu(self) -> None:
         from dain.export.graph import onnx_model
@@ -159,6 +172,7 @@ def webgpu_session(file: bytes, **settings: str) -> Any:
     if not devices():
         onnxruntime.register_execution_provider_library("webgpu", webgpu.get_library_path())
     options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
     options.add_provider_for_devices(devices()[:1], settings)
     return onnxruntime.InferenceSession(file, options)
 

@@ -93,6 +93,7 @@ def _session(model: onnx.ModelProto, save_as: str = "") -> onnxruntime.Inference
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_BASIC
     options.optimized_model_filepath, options.log_severity_level = save_as, 4
+    options.intra_op_num_threads = 1  # The work is tiny, and idle threads spin.
     return onnxruntime.InferenceSession(model.SerializeToString(), options, providers=["CPUExecutionProvider"])
 
 

@@ -36,8 +36,9 @@ def _amid_motion(changed: Tensor) -> Tensor:
     """1 where over two thirds of a wide window changed. Less does around the gaps in scrolling text."""
     height, width = changed.shape[-2:]
     balance = F.pad(3 * changed - 2, (0, -width % TILE, 0, -height % TILE))
-    windows = F.avg_pool2d(F.avg_pool2d(balance, TILE), 2 * WINDOW_REACH + 1, 1, WINDOW_REACH)
-    return F.interpolate((windows > 0).float(), scale_factor=TILE)[..., :height, :width]
+    tiles = F.avg_pool2d(F.avg_pool2d(balance, 4), TILE // 4)  # One step would leave a GPU too few threads.
+    around = F.avg_pool2d(tiles, 2 * WINDOW_REACH + 1, 1, WINDOW_REACH)
+    return F.interpolate((around > 0).float(), scale_factor=TILE)[..., :height, :width]
 
 
 def _votes(frames: Tensor, changed: Tensor) -> Tensor:
@@ -46,19 +47,20 @@ def _votes(frames: Tensor, changed: Tensor) -> Tensor:
     A flat sky is unchanged by chance during a pan, and holding it would cut the wires that cross it. But the pixels
     around it show sky too, in at least one frame.
     """
-    ink = frames.chunk(2)[0][:, :, None, :, None]
-    votes = torch.zeros_like(changed)
+    ink, votes = frames.chunk(2)[0][:, :, None, :, None], torch.zeros_like(changed)
+    frames, changed = (F.pad(each, 4 * [_VOTING_REACHES[-1]], mode="replicate") for each in (frames, changed))
     for reach in _VOTING_REACHES:  # One ring at a time takes a third of the memory.
         contrasts = torch.minimum(*(change_between(_ring(frame, reach), ink) for frame in frames.chunk(2)))
         voters = _ring(changed, reach)
-        votes = votes + torch.where(contrasts > STANDS_OUT_FROM, voters, -voters).sum((2, 4))
+        votes = votes + 2 * torch.where(contrasts > STANDS_OUT_FROM, voters, 0).sum((2, 4)) - voters.sum((2, 4))
     return votes
 
 
-def _ring(picture: Tensor, reach: int) -> Tensor:
+def _ring(padded: Tensor, reach: int) -> Tensor:
     """(B,C,3,H,3,W). The pixel itself is in the middle, but has no vote where it did not change."""
-    padded = F.pad(picture, (reach, reach, reach, reach), mode="replicate")
-    return windows(windows(padded, 3, picture.shape[3], reach), 2, picture.shape[2], reach)
+    height, width = (side - 2 * _VOTING_REACHES[-1] for side in padded.shape[2:])
+    inner = slice(_VOTING_REACHES[-1] - reach, reach - _VOTING_REACHES[-1] or None)
+    return windows(windows(padded[:, :, inner, inner], 3, width, reach), 2, height, reach)
 
 
 def hold(overlays: Tensor, result: Tensor, frame0: Tensor, frame1: Tensor, t: float | Tensor) -> Tensor:
