@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--init", "--pretrained", metavar="NAME|FILE", help="fine-tune these weights instead of starting afresh")
     add("--add-stages", action="store_true", help="with --init: add the stages that those weights lack")
+    add("--keep-motion", action="store_true", default=None, help="with --init: train only the rendering stage")
     add("--pictures", nargs="+", type=Path, default=[], metavar="DIR", help="stills, as textures for generated scenes")
     add("--resume", action="store_true", help="carry on with the run in DIR, with its settings")
     length = parser.add_mutually_exclusive_group().add_argument
@@ -139,6 +140,8 @@ def _started(arguments: argparse.Namespace, training: list[Clip], footage: str, 
     name = arguments.model or (init if named_init else "fast")
     if named_init and name != init:
         raise InputError(f"--init {init} does not fit --model {name}")
+    if arguments.keep_motion and not init:
+        raise InputError("--keep-motion needs --init, as random weights follow no motion")
     defaults = default_recipe(name, fine_tuning=bool(init), on_cpu=device.type == "cpu")
     chosen = _chosen_settings(arguments, training, defaults.batch_size)
     chosen.setdefault("pool_gigabytes", default_pool_gigabytes(device))

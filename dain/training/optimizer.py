@@ -43,7 +43,7 @@ class Optimizer:
     """A step reads its rate from a tensor and never waits for the device, so it fits in a CUDA graph."""
 
     def __init__(self, model: nn.Module, part_rates: Mapping[str, float] | None = None) -> None:
-        named = list(model.named_parameters())
+        named = [(name, parameter) for name, parameter in model.named_parameters() if parameter.requires_grad]
         hidden: list[Tensor] = [parameter for name, parameter in named if _is_hidden(name, parameter)]
         others = [parameter for name, parameter in named if not _is_hidden(name, parameter)]
         self._parameters: list[Tensor] = [*hidden, *others]

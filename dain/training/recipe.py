@@ -27,6 +27,7 @@ class Recipe:
     flow_guidance: float = 1.0
     overlay_weight: float = OVERLAY_WEIGHT
     perceptual_weight: float = 0.0
+    keep_motion: bool = False  # Only the rendering stage learns.
     part_rates: dict[str, float] = field(default_factory=dict)  # Shares of the rate, by the start of a weight's name.
 
     def __post_init__(self) -> None:
@@ -43,6 +44,8 @@ class Recipe:
         for name in ("real_share", "sharpness_weight", "flow_guidance", "overlay_weight", "perceptual_weight"):
             if not 0 <= getattr(self, name) <= 1:
                 raise InputError(f"--{name.replace('_', '-')} must be from 0 to 1, not {getattr(self, name)}")
+        if self.keep_motion and MODELS[self.model].architecture.loss != "stages":
+            raise InputError(f"--keep-motion is not for --model {self.model}")
         if not 0 <= self.seed < 2**32:
             raise InputError(f"--seed must be from 0 to {2**32 - 1}, not {self.seed}")
 

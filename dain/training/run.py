@@ -62,7 +62,10 @@ def train(
         stack.callback(pool.close)
         stills = Stills(pictures, device) if pictures else None
         perception = None if resnet is None else Perception(resnet, device, convolution_type(device))
-        step = TrainingStep(run.model.to(device).train().requires_grad_(), pool, settings, stills, perception)
+        run.model.to(device).train().requires_grad_()
+        if settings.keep_motion:
+            run.model.get_submodule("motion").requires_grad_(False)
+        step = TrainingStep(run.model, pool, settings, stills, perception)
         _adopt_optimizer_state(run, step, folder)
         step.start(run.step)
         report = None

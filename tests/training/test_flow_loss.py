@@ -15,8 +15,8 @@ def loss_when_wrong(place, pixels, guidance=0.15):
     velocities[:, :, 0][SQUARE] = 32
     flow = torch.cat([velocities[:, 0], -velocities[:, 2]])
     flow[0, 0][place] -= pixels
-    paths, truth = velocities[:, 1].repeat(1, 2, 1, 1), torch.stack([velocities[:, 0], -velocities[:, 2]])
-    return float(flow_loss([flow[..., 4::CELL, 4::CELL] / CELL], [paths], truth, paths, torch.tensor(guidance)))
+    truth = torch.stack([velocities[:, 0], -velocities[:, 2]])
+    return float(flow_loss([flow[..., 4::CELL, 4::CELL] / CELL], truth, torch.tensor(guidance)))
 
 
 def cost(place, pixels, guidance=0.15):

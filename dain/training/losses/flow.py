@@ -14,11 +14,9 @@ _CROSSING_PATH_WEIGHT, _CROSSING_PICTURE_WEIGHT = 0.01, 1.0
 _NEXT_LEVEL_MENDS = 0.5  # cells
 
 
-def flow_loss(
-    states: list[Tensor], all_paths: list[Tensor], flows: Tensor, velocities: Tensor, guidance: Tensor
-) -> Tensor:
-    """`flows` and `velocities` are those of a Batch. The others may hold real triplets after the scenes."""
-    scenes = len(velocities)
+def flow_loss(states: list[Tensor], flows: Tensor, guidance: Tensor) -> Tensor:
+    """`flows` are those of a Batch. `states` may hold real triplets after the scenes."""
+    scenes = flows.shape[1]
     everywhere, lost = [], []
     for level, state in enumerate(states):
         cell = CELL << level
@@ -28,9 +26,13 @@ def flow_loss(
             everywhere.append((error + 0.1).pow(0.8).mean())
             # A fast object covers few cells, and the picture's loss gives no hint of where a lost one went.
             lost.append(((error - _NEXT_LEVEL_MENDS).relu() * standing_out(truth / cell)).mean())
-    path_errors = sum(_path_error(paths, velocities).mean() for paths in all_paths)
-    fading = _FLOW_WEIGHT * sum(everywhere) + _PATH_WEIGHT * path_errors
-    return guidance * fading + guidance.clamp(max=LASTING_GUIDANCE) * _LOST_OBJECT_WEIGHT * sum(lost)
+    fading = guidance * _FLOW_WEIGHT * sum(everywhere)
+    return fading + guidance.clamp(max=LASTING_GUIDANCE) * _LOST_OBJECT_WEIGHT * sum(lost)
+
+
+def path_loss(all_paths: list[Tensor], velocities: Tensor, guidance: Tensor) -> Tensor:
+    """The same for the refined paths."""
+    return guidance * _PATH_WEIGHT * sum(_path_error(paths, velocities).mean() for paths in all_paths)
 
 
 def crossing_loss(paths: Tensor, errors: Tensor, velocities: Tensor) -> Tensor:

@@ -14,11 +14,12 @@ from dain.training.batches import Batch
 from dain.training.recipe import LASTING_GUIDANCE, Recipe
 
 from .alignment import aligned
-from .flow import crossing_loss, flow_loss
+from .flow import crossing_loss, flow_loss, path_loss
 from .measures import charbonnier_between, laplacian
 from .overlays import overlay_loss, roll_loss
 from .perception import Perception
 from .search import search_loss
+from .specks import speck_loss
 
 _DRAFT_WEIGHT = 0.15
 _DETAIL_WEIGHT = 0.1
@@ -59,14 +60,12 @@ class StageObjective(PixelObjective):
         loss = loss + _DRAFT_WEIGHT * sum(charbonnier_between(draft, truth) for draft in rendering.drafts)
         errors = (rendering.frame - truth).abs().mean(1, keepdim=True)
         loss = loss + overlay_weight * overlay_loss(batch, motion, rendering.staying, errors)
-        if motion.overlay_velocity is not None:
-            loss = loss + roll_loss(batch, motion.choices[0])
         if scenes:
-            loss = loss + flow_loss(motion.states, rendering.paths[1:], batch.flows, batch.velocities, guidance)
+            loss = loss + maturity * speck_loss(errors[:scenes])
+            loss = loss + path_loss(rendering.paths[1:], batch.velocities, guidance)
         if scenes and motion.choices:
-            loss = loss + search_loss(motion, batch.flows)
             loss = loss + crossing_loss(rendering.paths[0], errors, batch.velocities)
-        return loss
+        return loss if self._recipe.keep_motion else loss + _motion_loss(batch, motion, guidance)
 
     def _run(self, batch: Batch) -> tuple[PairMotion, Rendering]:
         device, dtype = batch.t.device, convolution_type(batch.t.device)
@@ -96,6 +95,16 @@ class StageObjective(PixelObjective):
         lost_detail = F.avg_pool2d(detail.abs() - true_detail.abs(), 8).abs().mean()
         error = charbonnier_between(result, truth) + _DETAIL_WEIGHT * charbonnier_between(detail, true_detail)
         return error + self._recipe.sharpness_weight * lost_detail
+
+
+def _motion_loss(batch: Batch, motion: PairMotion, guidance: Tensor) -> Tensor | float:
+    """The terms that teach only the motion stage."""
+    losses = [] if motion.overlay_velocity is None else [roll_loss(batch, motion.choices[0])]
+    if len(batch.velocities):
+        losses.append(flow_loss(motion.states, batch.flows, guidance))
+        if motion.choices:
+            losses.append(search_loss(motion, batch.flows))
+    return sum(losses)
 
 
 _OBJECTIVES = {"pixels": PixelObjective, "stages": StageObjective}

@@ -14,7 +14,7 @@ from dain.training.scenes.drawing import Canvas, blob, draw_each, letters, log_u
 
 OVERLAID_EVERY = 3  # samples
 # Text that scrolls must not be taken for text that changes, so both come in the same styles.
-_CHANGING_SHARE, _SCROLLING_SHARE = 0.25, 0.33
+_CHANGING_SHARE, _SCROLLING_SHARE = 0.25, 0.4
 _OUTLINE = 128  # A drawing holds an outline at half brightness, and a filling at full brightness.
 
 
@@ -104,8 +104,8 @@ def _draw_pair(pair: Canvas, random: Generator, _: int) -> None:
     pair[1] = pair[0]
     if kind < 0.5 and random.random() < 0.5:
         return
-    lines = [letters(random, 4, 44) for _ in range(random.choice([1, 1, 2, 2, 3, 6, 12, 12]))]
-    style, outline, is_plain = random.integers(2**32), int(random.choice([0, 0, 1, 1, 2])), random.random() < 0.4
+    lines = [letters(random, 4, 44) for _ in range(random.choice([1, 1, 2, 2, 3, 6, 12, 12, 12]))]
+    style, outline, is_plain = random.integers(2**32), int(random.choice([0, 0, 1, 1, 2])), random.random() < 0.55
     for canvas, words in zip(pair, (lines, _changed(lines, random)), strict=True):
         text(canvas, np.random.default_rng(style), words, outline)
         if kind >= 0.5 and is_plain:

@@ -146,7 +146,7 @@ def _swarm(canvas: Canvas, random: Generator, limb: float) -> None:
 def _object(canvas: Canvas, random: Generator, limb: float) -> None:
     """A small thing, or a pole."""
     size = len(canvas)
-    if random.random() < 0.25:
+    if random.random() < 0.35:
         along = np.exp(1j * random.choice([0, math.pi / 2, math.pi / 2, random.uniform(0, math.pi)]))
         length, width = log_uniform(random, 0.15, 0.9) * size, log_uniform(random, 3, 18)
         corners = along * (length * np.array([-1, 1, 1, -1]) + 1j * width * np.array([-1, -1, 1, 1])) / 2
