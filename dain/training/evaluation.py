@@ -94,6 +94,7 @@ def score(result: Frame, triplet: Triplet, device: torch.device = _CPU) -> Score
 
 def score_each(model: Interpolator, triplets: Iterable[Triplet]) -> list[tuple[str, Scores]]:
     device = next(model.parameters()).device
+    device = device if device.type == "cuda" else _CPU  # Apple's GPU lacks the bicubic sampling that aligns frames.
     return [(triplet.name, score(predict_middle(model, triplet), triplet, device)) for triplet in triplets]
 
 

@@ -14,11 +14,11 @@ _SAMPLINGS = (("bilinear", "border"), ("bicubic", "border"), ("bicubic", "reflec
 
 
 def training_device(name: str) -> torch.device:
-    """As `resolve_device`, but `auto` passes over Apple's GPU where this torch cannot train on it."""
+    """As `resolve_device`, but `auto` passes over a GPU on which this torch cannot train."""
     device = resolve_device(name)
-    if device.type != "mps" or (fault := sampling_fault(device)) is None:
+    if device.type in ("cpu", "cuda") or (fault := sampling_fault(device)) is None:
         return device
-    cause = f"torch {torch.__version__} cannot train on Apple's GPU ({fault})"
+    cause = f"torch {torch.__version__} cannot train on {device} ({fault})"
     if name != "auto":
         raise InputError(f"{cause}; pass --device cpu, or try a newer torch")
     warnings.warn(f"training on the CPU, because {cause}", RuntimeWarning, stacklevel=2)
@@ -40,6 +40,8 @@ def default_pool_gigabytes(device: torch.device) -> float:
     """How much footage to keep on the device. It depends on total memory, not free memory, so runs are repeatable."""
     if device.type == "cpu":
         return Recipe.pool_gigabytes
-    is_apple = device.type == "mps"
-    memory = torch.mps.recommended_max_memory() if is_apple else torch.cuda.get_device_properties(device).total_memory
+    if device.type == "mps":
+        memory = torch.mps.recommended_max_memory()
+    else:
+        memory = torch.get_device_module(device).get_device_properties(device).total_memory
     return min(Recipe.pool_gigabytes, round(_POOL_SHARE * memory / 1e9, 1))
