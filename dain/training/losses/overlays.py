@@ -13,7 +13,7 @@ from dain.training.batches import Batch
 _BROKEN_OVERLAY_WEIGHT = 30.0  # An overlay that flickers cannot be copied, so only its paths can hold it.
 _FIRMNESS = 2.0  # Where changed pixels may stay too, the network is shy of holding any.
 # Few samples roll, and a thin stroke that lies between pixels covers none of them fully.
-_ROLLING_FIRMNESS, _NEARLY_OPAQUE = 6.0, 0.75
+_ROLLING_FIRMNESS, _NEARLY_OPAQUE = 14.0, 0.75
 _FULLY_STAYING = 3.0  # A logit of 2 is enough.
 # A pixel that stays fully passes no gradient from the picture, so one that should not stay needs a loss of its own.
 _FULLY_MOVING, _WRONG_STAY_FROM, _WRONG_STAY_WEIGHT = -1.5, 0.15, 2.0
@@ -22,7 +22,7 @@ _ROLL_WEIGHT, _BARE_CELL_WEIGHT = 0.08, 0.15
 
 
 def overlay_loss(batch: Batch, motion: PairMotion, staying: Tensor, errors: Tensor) -> Tensor:
-    """An overlay's pixels must be right. Where the network knows how it moves, they must stay with it, and no others."""
+    """An overlay's pixels must be right. Where the network knows how it moves, they alone must stay with it."""
     known = torch.zeros_like(batch.overlay_velocity) if motion.overlay_velocity is None else motion.overlay_velocity
     known = F.interpolate(known, errors.shape[-2:])
     is_known = _is_same(known, batch.overlay_velocity)
