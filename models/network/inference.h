@@ -11,4 +11,4 @@
 #include "splat/splat.h"
 #include "stillness/lines.h"
 #include "stillness/overlays.h"
-#include "tracking/tracks.h"
+#include "tracking/drawing.h"

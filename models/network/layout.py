@@ -140,20 +140,27 @@ FEWEST_LIGHT_SAMPLES, ENOUGH_LIGHT_SAMPLES = 64, 3000
 # Tracking. Unless they are in cells, lengths are in samples of the finest thumbnail, which are 2 pixels wide.
 BLOB_CHANNELS = 16
 OUTLIER_CONTRAST = 0.07
-LARGEST_BLOB = 13
-BLOB_RING = 3  # The ring lies from 2 to this many samples outside a blob's box.
-MOST_CLUTTER, MOST_CAMOUFLAGE = 0.25, 0.45
-TRACK_REACH = 16  # cells that a blob may move in one frame, against the background
-WITNESS_REACH = 2  # cells around its expected place in a third frame
-SLOWEST_TRACK = 2.5  # against the background. The network follows what is slower.
-# A track's doubt is a sum with these weights. They come from a logistic fit to which tracks mended a frame and which
-# spoilt it, in real and generated clips. The limit is well on the side of drawing nothing.
-CLUTTER_DOUBT, CAMOUFLAGE_DOUBT, MISFIT_DOUBT, LUCK_DOUBT = 24.0, 4.0, 4.5, 0.43
-LOWEST_LOG_CHANCE = -7.5  # A pattern that repeats is no matter of luck, so a lower chance proves no more.
-MOST_DOUBT = 1.3
-MOST_GROWTH, FAINTEST_TRACK = 2.2, 0.11  # Beyond this ratio of masses, or under this contrast, nothing is drawn.
+LARGEST_BLOB = 12
+MOST_OTHER_OUTLIERS = 32  # in the 8x5 cells around a blob
+BLOB_POINTS = 8  # A blob of any size is read at so many points across, and so is each side of the ring around it.
+RING_GAP = 2.5
+FAINTEST_BLOB, LEAST_MASS, MOST_CLUTTER, MOST_CAMOUFLAGE = 0.13, 0.5, 0.18, 0.6
+TRACK_REACH, SLOWEST_TRACK = 80.0, 2.0  # in one frame, against the background. The network follows what is slower.
+PROPOSALS = 8  # Among more lookalikes, the reach shrinks until it holds about so many.
+WITNESS_REACH = 2  # cells around a blob's expected place in a third frame
+LEEWAY = 0.06  # half of the largest acceleration, as a share of the speed
+# Only a blob as clear as this, with so few lookalikes, may do without a partner in the other frame of its pair.
+CLEAR_CONTRAST, CLEAR_CLUTTER, FEW_LOOKALIKES = 0.25, 0.08, 6
 SAME_MOTION = 1.5  # A track and a flow that differ by less are no rivals.
-ALREADY_SHOWN = 0.3  # A blob is left to the network if its error there is under this share of its contrast.
+MISFIT_FLOOR = 0.1  # of a blob's contrast. Where two motions fit better than this, neither is proved.
+# A track's doubt is a sum with these weights. They come from a logistic fit to which tracks mended a frame and which
+# spoilt it, in real and generated clips. The limit is on the side of drawing nothing.
+CLUTTER_DOUBT, MISFIT_DOUBT, LUCK_DOUBT, MISS_DOUBT, CROWD_DOUBT, ONE_SIDED_DOUBT = 2.4, 6.1, 0.68, 2.1, 0.5, 1.0
+AREA_TRUST = 1.0  # is taken off, for the log of its area in pixels
+LOWEST_LOG_CHANCE = -10.0  # A pattern that repeats is no matter of luck, so a lower chance proves no more.
+MOST_DOUBT = -10.5
+MUCH_CLEARER = 1.3  # The nearer frame's blob is drawn, unless the other has so many times its mass and contrast.
+ALREADY_SHOWN = 0.55  # A blob is left to the network if its error there is under this share of its contrast.
 
 # The layers on a CPU.
 PANEL = 32  # output channels whose weights lie together

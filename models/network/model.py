@@ -21,8 +21,8 @@ from dain.models.network.rendering.plain import RenderStage
 from dain.models.network.splat.plain import draft
 from dain.models.network.stillness.overlays import find_overlays, hold
 from dain.models.network.stream import FusableStages, NetworkStream
-from dain.models.network.tracking.drawing import draw_tracks
-from dain.models.network.tracking.tracks import Witness, find_tracks
+from dain.models.network.tracking.plain import with_tracks
+from dain.models.network.tracking.tracks import Witness
 from dain.models.tracing import is_traced
 from dain_ops.runtime.torch_internals import autograd_is_watching, is_transformed
 
@@ -131,8 +131,8 @@ class Network(MotionInterpolator):
         if motion.tone_curves is None:
             background = background_flow(motion.states) if motion.background is None else motion.background
             motion = motion._replace(tone_curves=find_tone_curves(motion.first.frame, motion.second.frame, background))
-        frame = self.rendering(motion, _times(t, motion.first.frame), may_skip=True).frame
-        return _finished(frame if motion.blobs is None else _with_tracks(frame, motion, float(t)), motion, t)
+        times = _times(t, motion.first.frame)
+        return _finished(_tracked(self.rendering(motion, times, may_skip=True).frame, motion, times), motion, t)
 
     def _fusable_stages(self) -> FusableStages:
         earlier = super()._fusable_stages()
@@ -171,19 +171,18 @@ def _is_being_traced(device: torch.device) -> bool:
     return is_traced() or (device.type == "cuda" and torch.cuda.is_current_stream_capturing())
 
 
-def _with_tracks(frame: Tensor, motion: PairMotion, t: float) -> Tensor:
-    assert motion.blobs is not None
-    before, after = (
-        Witness(other.blobs[side], other.background[1 - side], float(other.interval))
+def _tracked(frame: Tensor, motion: PairMotion, t: Tensor) -> Tensor:
+    witnesses = [
+        Witness(other.blobs[side], other.background[1 - side], other.interval)
         if other and other.blobs is not None and other.background is not None
         else None
         for side, other in enumerate((motion.before, motion.after))
-    )
-    if not 0 < t < 1 or not (before or after):
+    ]
+    if motion.blobs is None or not any(witnesses):
         return frame
-    thumbnails = motion.first.thumbnails[0], motion.second.thumbnails[0]
-    tracks = find_tracks(motion.blobs, thumbnails, motion.states[0][0, :2], before, after, t)
-    return draw_tracks(frame, motion.at_full_size()[:2], thumbnails, motion.blobs, tracks, t)
+    seen = torch.cat([motion.first.frame, motion.second.frame])
+    frames = torch.cat(motion.originals[:2]) if motion.originals else seen
+    return with_tracks(frame, frames, seen, motion.blobs, motion.states[0][:, :2], witnesses, t)
 
 
 def _finished(result: Tensor, motion: PairMotion, t: float | Tensor) -> Tensor:

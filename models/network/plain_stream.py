@@ -30,7 +30,6 @@ class PlainStream(NetworkStream):
         self._model = copy.deepcopy(self._model)
         self._model.to(self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._replayer = Replayer(self._device)
-        self._replayer.captures = not self._curves  # Tracking still waits for the device.
         self._picture = torch.empty(shape, dtype=torch.float32, device=self._device)
         self._result = self._picture if self._lent is None else self._lent
         self._moment = self._picture.new_empty(3).unbind()

@@ -175,7 +175,8 @@ class NetworkStream(FrameStream):
         motion = self._model.estimate(self._encoding((slot - 1) % self._slots), self._encoding(slot))
         if self._curves:
             background = background_flow(motion.states)
-            blobs = find_blobs(motion.first.thumbnails[0], motion.second.thumbnails[0], background)
+            pair = motion.first, motion.second
+            blobs = find_blobs([each.frame for each in pair], [each.thumbnails[0] for each in pair], background)
             motion = motion._replace(background=background, blobs=blobs)
         return self._with_originals(motion, slot)
 

@@ -3,12 +3,15 @@
 import numpy as np
 import pytest
 import torch
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import dain
 from benchmarks.hard_scenes import draw
 from dain.models.network import handover
 from dain.models.network.tracking.blobs import find_blobs
 from dain.models.network.tracking.fused import FusedTracking
+from dain.models.network.tracking.plain import with_tracks
+from dain.models.network.tracking.tracks import Witness
 
 MOMENTS = [(0.5, None, 1.0), (0.3, 1.0, 1.0), (0.8, 1.0, 1.0), (0.6, 1.0, None)]
 
@@ -38,13 +41,17 @@ def changed_pixels(first, second):
     return int(((first - second).abs().amax(1) > 0.05).sum())
 
 
-def ball_over_pan(picture, times, radius=4):
-    """Returns the frames, and the ball's place at any time."""
+def ball_over_pan(picture, times, radius=4, hidden_at=None):
+    """Returns the frames, and the ball's place at any time. At one time, it may pass over ground of its own colour."""
     wide = 0.5 * picture(128, 320)
     y, x = torch.meshgrid(torch.arange(128.0), torch.arange(256.0), indexing="ij")
 
     def place(time):
         return 20 + 44 * time, 30 + 9 * time + 2 * time**2
+
+    if hidden_at is not None:
+        left, top = place(hidden_at)[0] + 4 * hidden_at - 8, place(hidden_at)[1] - 8
+        wide[..., top : top + 17, left : left + 17] = 1
 
     def frame(time):
         cover = (radius + 0.5 - torch.hypot(x - place(time)[0], y - place(time)[1])).clamp(0, 1)
@@ -58,7 +65,8 @@ def test_the_kernels_find_the_blobs_that_the_plain_form_finds(tensors, device):
     for frame in tensors(draw("particles", 200, seed=1).frames()[:2]):
         stream.push(frame.to(device))
     motion = handover.pair_motion(stream._fused_motion, 1)
-    expected = find_blobs(motion.first.thumbnails[0].cpu(), motion.second.thumbnails[0].cpu(), motion.background.cpu())
+    pair = motion.first, motion.second
+    expected = find_blobs([each.frame for each in pair], [each.thumbnails[0] for each in pair], motion.background).cpu()
     assert (expected[..., 2] > 0).sum() > 20
     torch.testing.assert_close(motion.blobs.cpu().nan_to_num(), expected, atol=2e-3, rtol=0)
 
@@ -88,6 +96,51 @@ def test_a_ball_is_on_its_curved_path_and_nowhere_else(picture, device, times):
         bright = (result.amin(0) > 0.65).nonzero().flip(1).float()
         offsets = bright - torch.tensor(place(times[pair] + moments[pair][0] * gaps[pair + 1]))
         assert len(bright) > 35 and offsets.mean(0).norm() < 1.5 and offsets.norm(dim=1).max() < 6
+
+
+@pytest.mark.parametrize("hidden_at", [1, 2, 3])
+def test_a_ball_that_one_frame_hides_is_drawn_on_both_sides_of_it(picture, plain_twin, device, hidden_at):
+    frames, place = ball_over_pan(picture, range(5), hidden_at=hidden_at)
+    model, moments = dain.load_model("fast", device), [(0.5, *moment[1:]) for moment in MOMENTS]
+    results = new_frames(model, frames, moments)
+    for pair in (hidden_at - 1, hidden_at):
+        x, y = map(round, place(pair + 0.5))
+        assert (results[pair, :, y - 2 : y + 3, x - 2 : x + 3] > 0.8).float().mean() > 0.8
+    assert changed_pixels(new_frames(plain_twin(dain.load_model("fast")), frames, moments), results) <= 4
+
+
+def test_flakes_of_one_sample_are_kept_at_half_the_scale(picture, device):
+    ground, starts = 0.5 * picture(256, 384), [(21 + 61 * i, 10 + 23 * i) for i in range(5)]
+    frames = [ground.clone() for _ in range(9)]
+    for half, frame in enumerate(frames):
+        for i, (x, y) in enumerate(starts):
+            frame[..., y + (13 - i) * half :, x + (2 + i) * half :][..., :4, :4] = 1
+    moments = [(0.5, *moment[1:]) for moment in MOMENTS]
+    results = new_frames(dain.load_model("fast", device), frames[::2], moments, scale=0.5)
+    assert (results[torch.cat(frames[1::2]) == 1] > 0.75).float().mean() > 0.8
+
+
+def test_the_plain_form_takes_few_calls_and_never_waits_for_the_device():
+    """Tensors on the meta device have no values, so nothing could wait for one, or take its shape from one."""
+
+    class Counter(TorchDispatchMode):
+        launches = 0
+
+        def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+            self.launches += not op.is_view
+            return op(*args, **(kwargs or {}))
+
+    def empty(*shape):
+        return torch.empty(shape, device="meta")
+
+    frame, pair, flow = empty(1, 3, 360, 640), empty(2, 3, 360, 640), empty(2, 2, 45, 80)
+    for _ in range(2):  # The first round also makes the constants.
+        with Counter() as counter:
+            blobs = find_blobs(2 * [frame], 2 * [empty(1, 3, 180, 320)], flow)
+            witnesses = 2 * [Witness(blobs[0], flow[0], empty())]
+            result = with_tracks(frame, pair, pair, blobs, flow, witnesses, empty(1, 1, 1, 1))
+    assert result.shape == frame.shape
+    assert 100 < counter.launches < 800
 
 
 def test_the_ends_of_a_pair_are_its_frames(picture, device):

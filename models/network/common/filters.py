@@ -29,15 +29,13 @@ class AdaptiveWarp:
         points = landing(flow.clamp(1.5 - last / 2, last / 2 - 1.5)).clamp(0 * last, last)
         corner = points.detach().floor().minimum(last - 1)
         a = points - corner
-        lobe = a * (1 - a)
-        at_point, midway = blur - lobe / 2, -2 * sharpen * lobe
+        at_point, midway = _curvatures(a, sharpen, blur)
         if self._on_kernels:
             return self._by_taps(corner, a, at_point, midway)
         return self._by_samples(flow, points, corner + 0.5, at_point, midway)
 
     def _by_taps(self, corner: Tensor, a: Tensor, at_point: Tensor, midway: Tensor) -> Tensor:
-        low, high = at_point * (1 - a) + midway / 2, at_point * a + midway / 2
-        taps_x, taps_y = torch.stack([low, 1 - a - 2 * low + high, a + low - 2 * high, high], 2).unbind(1)
+        taps_x, taps_y = torch.stack(_taps(a, at_point, midway), 2).unbind(1)
         # Landing midway between four pixels makes the op weigh all its taps by 1/4, so the filter alone decides.
         taps = 4 * (taps_y[:, :, None] * taps_x[:, None]).flatten(1, 2)
         return dain_ops.filter_interpolation(self._frames, 0.5 - landing(-corner), taps)
@@ -63,6 +61,31 @@ class AdaptiveWarp:
 
 def adaptive_warp(frame: Tensor, flow: Tensor, sharpen: Tensor | float, blur: Tensor | float) -> Tensor:
     return AdaptiveWarp(frame)(flow, sharpen, blur)
+
+
+def filtered_at(frames: Tensor, items: Tensor, points: Tensor, sharpen: float) -> Tensor:
+    """The same filter at (N,P,2) points of (N,1,1) items of the batch, as (N,P,C). It costs no whole frame."""
+    last = axes_of(frames).last.flatten()
+    points = points.nan_to_num().clamp(0 * last, last)
+    corner = points.floor()
+    a = points - corner
+    taps_x, taps_y = torch.stack(_taps(a, *_curvatures(a, sharpen, 0)), 3).unbind(2)
+    x, y = (
+        (corner[..., None] + torch.arange(-1, 3, device=a.device)).clamp(min=0).minimum(last[:, None]).long().unbind(2)
+    )
+    pixels = frames.movedim(1, 3)[items[..., None], y[..., None], x[:, :, None]]
+    return (pixels * (taps_y[..., None] * taps_x[:, :, None])[..., None]).sum((2, 3))
+
+
+def _curvatures(a: Tensor, sharpen: Tensor | float, blur: Tensor | float) -> tuple[Tensor, Tensor]:
+    """The weights of the second difference at the point and midway, for a point that lies `a` beyond a pixel."""
+    lobe = a * (1 - a)
+    return blur - lobe / 2, -2 * sharpen * lobe
+
+
+def _taps(a: Tensor, at_point: Tensor, midway: Tensor) -> list[Tensor]:
+    low, high = at_point * (1 - a) + midway / 2, at_point * a + midway / 2
+    return [low, 1 - a - 2 * low + high, a + low - 2 * high, high]
 
 
 def _with_y_of(grid: Tensor, other: Tensor) -> Tensor:

@@ -5,9 +5,9 @@
 
 DEVICE bool bit_at(const uint8* mask, int index) { return mask[index >> 3] >> (index & 7) & 1; }
 
-DEVICE int count_bits(uint32 byte) {
-    const uint32 pairs = byte - (byte >> 1 & 0x55), fours = (pairs & 0x33) + (pairs >> 2 & 0x33);
-    return int((fours & 15) + (fours >> 4));
+DEVICE int count_bits(uint32 bits) {
+    const uint32 pairs = bits - (bits >> 1 & 0x55555555), fours = (pairs & 0x33333333) + (pairs >> 2 & 0x33333333);
+    return int(((fours + (fours >> 4)) & 0x0f0f0f0f) * 0x01010101 >> 24);
 }
 
 // Fills a mask's byte with a test of each of its pixels. On a GPU a thread takes one pixel, and on a CPU all eight.

@@ -2,17 +2,41 @@
 #pragma once
 
 #include "common/frames.h"
+#include "common/masks.h"
 #include "common/teams.h"
 
-static_assert(BLOB_CHANNELS == 16 && THUMBNAIL_CELL == 4 && LARGEST_BLOB <= 15, "layout.py has changed");
+static_assert(BLOB_CHANNELS == 16 && THUMBNAIL_CELL == 4 && LARGEST_BLOB == 12, "layout.py has changed");
+
+// In samples of a thumbnail.
+struct Point {
+    float x, y;
+
+    DEVICE Point operator+(Point other) const { return {x + other.x, y + other.y}; }
+    DEVICE Point operator-(Point other) const { return {x - other.x, y - other.y}; }
+    DEVICE Point operator*(float gain) const { return {x * gain, y * gain}; }
+    DEVICE float length() const { return sqrtf(x * x + y * y); }
+    static DEVICE Point of_flow(const float* flow) { return {4 * flow[0], 4 * flow[1]}; }
+};
+
+constexpr int PATCH_POINTS = BLOB_POINTS * BLOB_POINTS;
 
 struct alignas(16) Blob {
-    float x, y, mass, contrast;
-    float red, green, blue, clutter;
-    float left, top, right, bottom;
-    float camouflage, drift_x, drift_y, unused;
+    Point centre;
+    float mass, contrast, red, green, blue, clutter;
+    Point low, high, drift, unused;
 
     DEVICE Float4 colour() const { return Float4{red, green, blue, 0}; }
+    DEVICE float strength() const { return mass * contrast; }
+    DEVICE int middle(Size cells) const { return cells.at(int(low.x + high.x) / 8, int(low.y + high.y) / 8); }
+    DEVICE Point pitch() const { return (high - low + Point{3, 3}) * (1.0f / BLOB_POINTS); }
+
+    DEVICE Point patch(int i) const {
+        return {low.x - 1.5f + (float(i % BLOB_POINTS) + 0.5f) * pitch().x, low.y - 1.5f + (float(i / BLOB_POINTS) + 0.5f) * pitch().y};
+    }
+    DEVICE Point ring(int i) const {
+        const float along = (float(i / 4) + 0.5f) / BLOB_POINTS, edge = float(i & 1);
+        return {mix(low.x - RING_GAP, high.x + RING_GAP, i & 2 ? edge : along), mix(low.y - RING_GAP, high.y + RING_GAP, i & 2 ? along : edge)};
+    }
 
     DEVICE float opacity(Float4 seen, Float4 behind) const {
         const bool is_alike = difference3(seen, colour()) < difference3(behind, colour()) + 0.3f * contrast;
@@ -20,158 +44,196 @@ struct alignas(16) Blob {
     }
 };
 
-// A frame's thumbnail, and that of the other frame of its pair.
+// One frame's blobs, or both of a pair's.
+struct Blobs {
+    Blob* records;  // stale where a cell has none
+    uint8* flags;   // Each row fills whole words of eight.
+    Size cells;
+
+    DEVICE int pitch() const { return (int(cells.width) + 7) & ~7; }
+    DEVICE uint8& has(int x, int y) const { return flags[y * pitch() + x]; }
+    DEVICE Blobs side(int which) const { return {records + cells.before(which), &has(0, which * int(cells.height)), cells}; }
+
+    // Calls visit(cell) for each blob within `reach` cells of a place. It takes one row in every STEP, from `first` on.
+    template <int STEP, class Visit> DEVICE void near(Point place, int reach, int first, Visit visit) const {
+        const int x = whole(floorf(place.x / 4)), y = whole(floorf(place.y / 4));
+        const int left = greater(x - reach, 0), right = lesser(x + reach, int(cells.width) - 1);
+        for (int row = greater(y - reach, 0) + first; row <= lesser(y + reach, int(cells.height) - 1); row += STEP)
+            for (int start = left & ~7; start <= right; start += 8)
+                for (auto word = *reinterpret_cast<const unsigned long long*>(&has(start, row)); word; word &= word - 1) {
+                    const int column = start + lowest_bit(word) / 8;
+                    if (column >= left && column <= right) visit(cells.at(column, row));
+                }
+    }
+};
+
+// A frame as the network sees it, and the other frame of its pair.
 struct Sides {
     const float *own, *other;
     Size size;
 
     DEVICE Sides(FramePair pair, int side) : own(side ? pair.second : pair.first), other(side ? pair.first : pair.second), size(pair.size) {}
-    DEVICE Float4 seen(int x, int y) const { return pixel(own, size.clamped(x, y)); }
-    DEVICE Float4 opposite(float x, float y) const { return Bilinear(size, x, y).four(other); }
+    DEVICE Float4 at(const float* frame, Point place) const {
+        return visible_colour(Bilinear(size, 2 * place.x + 0.5f, 2 * place.y + 0.5f).four(frame));
+    }
+    DEVICE Float4 seen(Point place) const { return at(own, place); }
+    DEVICE Float4 opposite(Point place) const { return at(other, place); }
 };
 
-// A cell's 4x4 samples take a bit each, row by row.
+// A cell's 4x4 samples take a bit each. Each row has the low half of a byte.
 template <class T> struct FindOutliers {
     FramePair thumbnails;
     const float* background;
     Size cells;
-    uint16* outliers;
+    uint32* outliers;
 
-    DEVICE void operator()(int x, int y, int side) const {
-        const Sides pair(thumbnails, side);
-        const int64 cell = cells.before(side) + cells.at(x, y);
-        const int left = 4 * x + whole(4 * background[2 * cell]), top = 4 * y + whole(4 * background[2 * cell + 1]);
-        Float4 lows[6][4], highs[6][4];
+    DEVICE void operator()(int thread, int row, int side) const {
+        const float *own = side ? thumbnails.second : thumbnails.first, *other = side ? thumbnails.first : thumbnails.second;
+        const Size size = thumbnails.size;
+        const int column = thread / TEAM, lane = thread % TEAM;
+        const int64 cell = cells.before(side) + cells.at(column, row);
+        const int left = 4 * column + whole(4 * background[2 * cell]), top = 4 * row + whole(4 * background[2 * cell + 1]);
         uint32 bits = 0;
-        UNROLL for (int j = 0; j < 6; ++j) {
-            Float4 row[6];
-            UNROLL for (int i = 0; i < 6; ++i) row[i] = pixel(pair.other, pair.size.clamped(left + i - 1, top + j - 1));
-            UNROLL for (int i = 0; i < 4; ++i) {
-                lows[j][i] = lowest(lowest(row[i], row[i + 1]), row[i + 2]);
-                highs[j][i] = highest(highest(row[i], row[i + 1]), row[i + 2]);
-                if (j < 2) continue;
-                const Float4 own = pixel(pair.own, pair.size.at(4 * x + i, 4 * y + j - 2));
-                const Float4 low = lowest(lowest(lows[j - 2][i], lows[j - 1][i]), lows[j][i]);
-                const Float4 high = highest(highest(highs[j - 2][i], highs[j - 1][i]), highs[j][i]);
-                const bool is_outlier = largest3(highest(own - high, low - own)) > OUTLIER_CONTRAST;
-                bits |= uint32(is_outlier & pair.size.holds(left + i, top + j - 2)) << (4 * (j - 2) + i);
+        UNROLL for (int i = 0; i < 16 / TEAM; ++i) {
+            const int across = (TEAM * i + lane) % 4, down = (TEAM * i + lane) / 4, x = left + across, y = top + down;
+            if (!size.holds(x, y)) continue;
+            const Float4 seen = pixel(own, size.at(4 * column + across, 4 * row + down));
+            const Float4 behind = pixel(other, size.at(x, y));
+            if (!(difference3(seen, behind) > OUTLIER_CONTRAST)) continue;  // Most samples need no more loads.
+            Float4 low = behind, high = behind;
+            UNROLL for (int j = 0; j < 9; ++j) {
+                const Float4 near = pixel(other, size.clamped(x + j % 3 - 1, y + j / 3 - 1));
+                low = lowest(low, near), high = highest(high, near);
             }
+            bits |= uint32(largest3(highest(seen - high, low - seen)) > OUTLIER_CONTRAST) << (8 * down + across);
         }
-        outliers[cell] = uint16(bits);
+        bits = team_sum(bits);
+        if (lane == 0) outliers[cell] = bits;
     }
 };
 FUSED_KERNEL(find_outliers, FindOutliers)
 
-// The outliers around a seed, a bit each. The seed is bit MIDDLE of row 1.
-struct Patch {
-    static constexpr int ROWS = LARGEST_BLOB + 2, MIDDLE = 16;
+// The outliers of 8x5 cells, a bit each. One cell lies at (LEFT, TOP), with room for any blob that starts in it.
+struct Surroundings {
+    static constexpr int ROWS = 20, LEFT = 12, TOP = 4;
     uint32 rows[ROWS];
 
-    DEVICE bool has(int across, int down) const { return rows[1 + down] >> (MIDDLE + across) & 1; }
     static DEVICE uint32 widened(uint32 bits) { return bits | bits << 1 | bits >> 1; }
 
-    // Keeps what is connected to the seed.
-    DEVICE void flood() {
-        uint32 reached[ROWS] = {0, 1u << MIDDLE};
-        for (bool grows = true; grows;) {
-            grows = false;
-            UNROLL for (int j = 0; j < ROWS; ++j) {
-                const uint32 near = reached[j] | (j > 0 ? reached[j - 1] : 0) | (j + 1 < ROWS ? reached[j + 1] : 0);
-                const uint32 row = widened(widened(near) & rows[j]) & rows[j];
-                grows |= row != reached[j];
-                reached[j] = row;
-            }
-            grows &= !reached[0] && !reached[ROWS - 1];  // It is no blob, then.
-        }
-        UNROLL for (int j = 0; j < ROWS; ++j) rows[j] = reached[j];
-    }
-};
-
-template <class T> struct FindBlobs {
-    FramePair thumbnails;
-    const float* background;
-    Size cells;
-    const uint16* outliers;
-    Blob* blobs;
-    uint8* has_blob;
-
-    DEVICE uint32 cell_bits(int x, int y, int side) const { return cells.holds(x, y) ? outliers[cells.before(side) + cells.at(x, y)] : 0; }
-    DEVICE bool is_outlier(int x, int y, int side) const { return cell_bits(x >> 2, y >> 2, side) >> (4 * (y & 3) + (x & 3)) & 1; }
-
-    DEVICE Patch around(int x, int y, int side) const {
-        Patch result;
-        const int left = x - Patch::MIDDLE;
-        UNROLL for (int j = 0; j < Patch::ROWS; ++j) {
-            const int row = y + j - 1;
-            unsigned long long bits = 0;
-            UNROLL for (int i = 0; i < 9; ++i)
-                bits |= (unsigned long long)(cell_bits((left >> 2) + i, row >> 2, side) >> 4 * (row & 3) & 15) << 4 * i;
-            result.rows[j] = uint32(bits >> (left & 3));
+    static DEVICE Surroundings of(const uint32* outliers, Size cells, int column, int row) {
+        const auto at = [&](int x, int y) { return cells.holds(x, y) ? outliers[cells.at(x, y)] : 0; };
+        Surroundings result = {};
+        UNROLL for (int j = 0; j < ROWS / 4; ++j) UNROLL for (int i = 0; i < 4; ++i) {
+            const int x = column - LEFT / 4 + 2 * i, y = row - TOP / 4 + j;
+            const uint32 both = at(x, y) | at(x + 1, y) << 4;
+            UNROLL for (int k = 0; k < 4; ++k) result.rows[4 * j + k] |= (both >> 8 * k & 255) << 8 * i;
         }
         return result;
     }
 
-    // Sets the box, if the patch starts at this seed, and is small but more than one sample.
-    static DEVICE bool is_small(const Patch& patch, int x, int y, Blob& blob) {
-        uint32 columns = 0;
-        int last_row = 0;
-        UNROLL for (int j = 1; j < Patch::ROWS; ++j) columns |= patch.rows[j], last_row = patch.rows[j] ? j - 1 : last_row;
-        const int first = lowest_bit(columns) - Patch::MIDDLE, last = highest_bit(columns) - Patch::MIDDLE;
-        blob.left = float(x + first), blob.top = float(y), blob.right = float(x + last), blob.bottom = float(y + last_row);
-        const bool is_first = !patch.rows[0] && lowest_bit(patch.rows[1]) == Patch::MIDDLE;
-        return is_first && last - first < LARGEST_BLOB && last_row < LARGEST_BLOB && (last > first || last_row > 0);
+    DEVICE int count() const {
+        int total = 0;
+        UNROLL for (int j = 0; j < ROWS; ++j) total += count_bits(rows[j]);
+        return total;
     }
 
-    DEVICE bool describe(const Patch& patch, int seed_x, int side, int lane, Blob& blob) const {
-        const Sides pair(thumbnails, side);
-        const int left = int(blob.left), top = int(blob.top), right = int(blob.right), bottom = int(blob.bottom);
-        const float* flow = background + 2 * (cells.before(side) + cells.at((left + right) / 8, (top + bottom) / 8));
-        const float u = blob.drift_x = 4 * flow[0], v = blob.drift_y = 4 * flow[1];
-        Float4 colour = {};
-        float weights = 0, contrast = OUTLIER_CONTRAST;
-        share_box(lane, left, top, right, bottom, [&](int x, int y) {
-            const Float4 seen = pair.seen(x, y);
-            const float weight = patch.has(x - seed_x, y - top) ? difference3(seen, pair.opposite(x + u, y + v)) : 0;
-            contrast = greater(contrast, weight);
-            colour = colour + seen * (weight * weight), weights += weight * weight;
-        });
-        weights = team_sum(weights) + 1e-9f, blob.contrast = team_largest(contrast);
+    // The cell's outliers that touch none before them, row by row.
+    DEVICE uint32 seeds() const {
+        uint32 bits = 0;
+        UNROLL for (int j = TOP; j < TOP + 4; ++j) bits |= ((rows[j] & ~(rows[j] << 1 | widened(rows[j - 1]))) >> LEFT & 15) << 4 * (j - TOP);
+        return bits;
+    }
+
+    // What is connected to a seed, or nothing if that is too high for a blob, or starts before the seed.
+    DEVICE Surroundings grown_from(int x, int y) const {
+        Surroundings reached;
+        UNROLL for (int j = 0; j < ROWS; ++j) reached.rows[j] = j == y ? 1u << x : 0;
+        for (int step = 0; step < LARGEST_BLOB; ++step) {
+            uint32 above = 0, gained = 0, too_early = 0;
+            UNROLL for (int j = 1; j < ROWS; ++j) {
+                const uint32 own = reached.rows[j];
+                reached.rows[j] = widened(above | own | (j + 1 < ROWS ? reached.rows[j + 1] : 0)) & rows[j];
+                above = own, gained |= reached.rows[j] ^ own;
+                if (j < TOP + 4) too_early |= reached.rows[j] & (j < y ? ~0u : j == y ? (1u << x) - 1 : 0);
+            }
+            if (too_early) return {};
+            if (!gained) break;
+        }
+        return reached;
+    }
+};
+
+template <class T> struct FindBlobs {
+    FramePair frames;
+    const float* background;
+    const uint32* outliers;
+    Blobs blobs;
+
+    // Sets the box, if a small patch starts at this seed, and has few other outliers around it.
+    static DEVICE bool is_small(const Surroundings& all, int x, int y, Point corner, Blob& blob) {
+        const Surroundings own = all.grown_from(x, y);
+        uint32 columns = 0;
+        int bottom = 0;
+        UNROLL for (int j = Surroundings::TOP; j < Surroundings::ROWS; ++j) columns |= own.rows[j], bottom = own.rows[j] ? j : bottom;
+        if (!columns) return false;
+        const int left = lowest_bit(columns), right = highest_bit(columns);
+        blob.low = corner + Point{float(left), float(y)}, blob.high = corner + Point{float(right), float(bottom)};
+        return greater(right - left, bottom - y) < LARGEST_BLOB && all.count() - own.count() <= MOST_OTHER_OUTLIERS;
+    }
+
+    DEVICE bool describe(int side, int lane, Blob& blob) const {
+        const Sides pair(frames, side);
+        blob.drift = Point::of_flow(background + 2 * (blobs.cells.before(side) + blob.middle(blobs.cells))), blob.unused = {};
+        Float4 seen[PATCH_POINTS / TEAM], behind[PATCH_POINTS / TEAM], colour = {};
+        float weights = 0, contrast = 0;
+        UNROLL for (int i = 0; i < PATCH_POINTS / TEAM; ++i) {
+            const Point place = blob.patch(TEAM * i + lane);
+            seen[i] = pair.seen(place), behind[i] = pair.opposite(place + blob.drift);
+            const float beyond = greater(greater(blob.low.x - place.x, place.x - blob.high.x), greater(blob.low.y - place.y, place.y - blob.high.y));
+            const float change = beyond < 0.5f ? difference3(seen[i], behind[i]) : 0, weight = (change * change) * (change * change);
+            contrast = greater(contrast, change), colour = colour + seen[i] * weight, weights += weight;
+        }
+        weights = team_sum(weights), blob.contrast = team_largest(contrast);
+        if (!(blob.contrast > FAINTEST_BLOB)) return false;
         blob.red = team_sum(colour[0]) / weights, blob.green = team_sum(colour[1]) / weights, blob.blue = team_sum(colour[2]) / weights;
 
-        float mass = 0, across = 0, down = 0, clutter = 0, camouflage = 0;
-        share_box(lane, left - BLOB_RING, top - BLOB_RING, right + BLOB_RING, bottom + BLOB_RING, [&](int x, int y) {
-            const Float4 seen = pair.seen(x, y), behind = pair.opposite(x + u, y + v);
-            if (x < left - 1 || x > right + 1 || y < top - 1 || y > bottom + 1) {
-                clutter += lesser(difference3(seen, behind) / blob.contrast, 0.5f);
-                camouflage += difference3(seen, blob.colour()) < 0.35f * blob.contrast;
-            } else {
-                const float cover = blob.opacity(seen, behind);
-                mass += cover, across += cover * float(x - left), down += cover * float(y - top);
-            }
-        });
-        const int width = right - left + 1, height = bottom - top + 1;
-        const float ring = float((width + 2 * BLOB_RING) * (height + 2 * BLOB_RING) - (width + 2) * (height + 2));
-        blob.mass = team_sum(mass), blob.unused = 0;
-        blob.x = blob.left + team_sum(across) / blob.mass, blob.y = blob.top + team_sum(down) / blob.mass;
-        blob.clutter = team_sum(clutter) / ring, blob.camouflage = team_sum(camouflage) / ring;
-        return blob.mass > 1 && blob.clutter < MOST_CLUTTER && blob.camouflage < MOST_CAMOUFLAGE;
+        float covered = 0, clutter = 0, camouflage = 0;
+        Point moment = {};
+        UNROLL for (int i = 0; i < PATCH_POINTS / TEAM; ++i) {
+            const float cover = blob.opacity(seen[i], behind[i]);
+            covered += cover, moment = moment + (blob.patch(TEAM * i + lane) - blob.low) * cover;
+        }
+        UNROLL for (int i = 0; i < 4 * BLOB_POINTS / TEAM; ++i) {
+            const Point place = blob.ring(TEAM * i + lane);
+            const Float4 around = pair.seen(place);
+            clutter += lesser(difference3(around, pair.opposite(place + blob.drift)) / blob.contrast, 0.5f);
+            camouflage += difference3(around, blob.colour()) < 0.35f * blob.contrast;
+        }
+        covered = team_sum(covered), camouflage = team_sum(camouflage) / (4 * BLOB_POINTS);
+        blob.mass = covered * blob.pitch().x * blob.pitch().y, blob.clutter = team_sum(clutter) / (4 * BLOB_POINTS);
+        blob.centre = blob.low + Point{team_sum(moment.x), team_sum(moment.y)} * (1 / covered);
+        return blob.mass > LEAST_MASS && blob.clutter < MOST_CLUTTER && camouflage < MOST_CAMOUFLAGE;
+    }
+
+    DEVICE bool find(int column, int row, int side, int lane) const {
+        const Size cells = blobs.cells;
+        if (!outliers[cells.before(side) + cells.at(column, row)]) return false;
+        const Surroundings all = Surroundings::of(outliers + cells.before(side), cells, column, row);
+        if (all.count() > LARGEST_BLOB * LARGEST_BLOB + MOST_OTHER_OUTLIERS) return false;
+        const Point corner = {float(4 * column - Surroundings::LEFT), float(4 * row - Surroundings::TOP)};
+        for (uint32 seeds = all.seeds(); seeds; seeds &= seeds - 1) {
+            const int x = Surroundings::LEFT + lowest_bit(seeds) % 4, y = Surroundings::TOP + lowest_bit(seeds) / 4;
+            Blob blob;
+            if (!is_small(all, x, y, corner, blob) || !describe(side, lane, blob)) continue;
+            if (lane == 0) blobs.side(side).records[cells.at(column, row)] = blob;
+            return true;
+        }
+        return false;
     }
 
     DEVICE void operator()(int thread, int row, int side) const {
-        const int column = thread / TEAM, lane = thread % TEAM;
-        const int64 cell = cells.before(side) + cells.at(column, row);
-        bool is_found = false;
-        for (uint32 bits = outliers[cell]; bits && !is_found; bits &= bits - 1) {
-            const int x = 4 * column + lowest_bit(bits) % 4, y = 4 * row + lowest_bit(bits) / 4;
-            if (is_outlier(x - 1, y, side) | is_outlier(x - 1, y - 1, side) | is_outlier(x, y - 1, side) | is_outlier(x + 1, y - 1, side))
-                continue;
-            Patch patch = around(x, y, side);
-            patch.flood();
-            Blob blob;
-            is_found = is_small(patch, x, y, blob) && describe(patch, x, side, lane, blob);
-            if (is_found && lane == 0) blobs[cell] = blob;
-        }
-        if (lane == 0) has_blob[cell] = is_found;
+        const bool is_found = find(thread / TEAM, row, side, thread % TEAM);
+        if (thread % TEAM == 0) blobs.side(side).has(thread / TEAM, row) = is_found;
     }
 };
 FUSED_KERNEL(find_blobs, FindBlobs)

@@ -1,88 +1,121 @@
-"""Draws each track over the network's frame: the nearer frame's blob, at its place at time t.
+"""Draws each track over the network's frame: one of its blobs, at its place at time t.
 
 The network sometimes leaves a faint copy of a blob that it could not follow, lying on the background. That goes first.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
-from dain.models.layers import outside, visible_colour, warp
-from dain.models.network.common.filters import adaptive_warp
-from dain.models.network.layout import ALREADY_SHOWN, LARGEST_BLOB, SHARPENING
-from dain.models.network.tracking.blobs import Blobs, Patches, difference, opacity, sample
-from dain.models.network.tracking.tracks import Tracks
+from dain.models.layers import axes_of, sample, sampling_grid, visible_colour
+from dain.models.network.common.filters import filtered_at
+from dain.models.network.layout import ALREADY_SHOWN, LARGEST_BLOB, MUCH_CLEARER, SHARPENING
+from dain.models.network.tracking.blobs import Blobs, Sides, difference, grid_of, opacity
+from dain.models.network.tracking.tracks import Patches, Tracks
 
-Pair = tuple[Tensor, Tensor]
-
-
-def draw_tracks(result: Tensor, frames: Pair, thumbnails: Pair, blobs: Tensor, tracks: Tracks, t: float) -> Tensor:
-    """`result` and `frames` are (1,C,H,W) and padded, at any multiple of the thumbnails' size."""
-    records, nearer, cell_count = blobs.flatten(0, 2), int(t > 0.5), blobs.shape[1] * blobs.shape[2]
-    indices = tracks.cells + tracks.cells.new_tensor([[0], [cell_count]])
-    ends = [Blobs.of(records[each]) for each in indices]
-    moves = torch.lerp(ends[0].centre, ends[1].centre, t) - t * (1 - t) * tracks.curvature - ends[nearer].centre
-    is_lost = ~_is_shown(result, thumbnails[nearer], thumbnails[1 - nearer], ends[nearer], moves)
-    if not is_lost.any():
-        return result
-    canvas = _Canvas(records, thumbnails[0].shape[-2:], result.shape[-1] // thumbnails[0].shape[-1])
-    result = _without_ghosts(result, frames, canvas, indices[:, is_lost], t)
-    return _with_blobs(result, frames[nearer], frames[1 - nearer], canvas, indices[nearer, is_lost], moves[is_lost])
+_MOST_SAMPLES = 2**16  # that are erased, and that are drawn. A snowflake takes about 70 and 35.
 
 
-def _is_shown(result: Tensor, own: Tensor, other: Tensor, blobs: Blobs, moves: Tensor) -> Tensor:
+class _Pixels(NamedTuple):
+    """Those of the samples that blobs cover. Each tensor is (samples,...)."""
+
+    places: Tensor  # (samples,factor²,2)
+    owners: Tensor  # (samples,): among the blobs of both sides
+    is_owned: Tensor  # (samples,1,1)
+
+    def of_owners(self, values: Tensor) -> Tensor:
+        return values.flatten(0, 1)[self.owners]
+
+
+def draw_tracks(result: Tensor, frames: Tensor, sides: Sides, tracks: Tracks, t: Tensor, factor: int) -> Tensor:
+    """`result` is (1,C,H,W) and `frames` (2,C,H,W), both padded. The rest is as for `find_tracks`."""
+    blob, other = Blobs.of(tracks.records), Blobs.of(tracks.at_partners(tracks.records))
+    side = torch.arange(2, device=t.device).view(2, 1, 1, 1).expand_as(blob.mass)
+
+    # The nearer frame's blob is the likest. But a faint one has gaps, wherever the ground had its colour.
+    is_farther = ((t[:1] > 0.5) != side) & (tracks.at_partners(side) != side)
+    swaps = tracks.is_sure & is_farther & (blob.strength < MUCH_CLEARER * other.strength)
+    takes_over = _passed_on(tracks, swaps)
+    step = torch.where(takes_over, -tracks.at_partners(tracks.step), tracks.step)
+    bend = torch.where(takes_over, tracks.at_partners(tracks.bend), tracks.bend)
+    is_source = ((tracks.is_sure & ~swaps) | takes_over) & (t[:1] > 0) & (t[:1] < 1)
+    moves = torch.where(is_source, t * step - t * (1 - t) * bend, 0)
+
+    onward = (1 - t) * blob.drift
+    is_drawn = is_source & ~_is_shown(Sides(result, factor), sides, tracks.patches, moves, onward)
+    is_erased = is_drawn | _passed_on(tracks, is_drawn)
+    shifts, is_used = torch.stack([t * blob.drift, moves]), torch.stack([is_erased, is_drawn])
+    ghosts, sprites = (_Pixels(*layer) for layer in zip(*_covered(result, blob, shifts, is_used, factor), strict=True))
+    result = _without_ghosts(result, frames, ghosts, *map(ghosts.of_owners, (side, blob.colour, factor * onward)))
+
+    blob, side = Blobs.of(sprites.of_owners(tracks.records)), sprites.of_owners(side)
+    sources = sprites.places - factor * sprites.of_owners(moves)
+    seen = filtered_at(frames, side, sources, SHARPENING)
+    behind = _read(frames, 1 - side, sources + factor * blob.drift)
+    return _blended(result, sprites, seen, opacity(_visible(seen), _visible(behind), blob.colour, blob.contrast))
+
+
+def _passed_on(tracks: Tracks, flags: Tensor) -> Tensor:
+    """Which blobs are the partners of those that are flagged."""
+    received = torch.zeros(flags.numel(), device=flags.device, dtype=torch.float32)
+    return received.index_add(0, tracks.partners.flatten(), flags.flatten().float()).view_as(flags) > 0
+
+
+def _is_shown(result: Sides, sides: Sides, patches: Patches, moves: Tensor, onward: Tensor) -> Tensor:
     """Where the network kept a blob, its picture is the better one: it also has whatever hangs on the blob."""
-    places, distance, seen = Patches.around(blobs.box, own[0])
-    behind, factor = sample(other[0], places + blobs.drift[:, None, None]), result.shape[-1] // own.shape[-1]
-    shown = sample(visible_colour(result)[0], (places + moves[:, None, None] + 0.5) * factor - 0.5)
-    cover = opacity(seen, behind, blobs.colour[:, None, None], blobs.contrast[:, None, None]) * (distance == 0)
-    error, contrast = ((cover * difference(seen, each)).sum((1, 2, 3)) for each in (shown, behind))
-    return error < ALREADY_SHOWN * contrast
+    seen, now = patches.seen, patches.places + moves
+    shown = result.seen(now.flatten(0, 1)[None]).view_as(seen)
+    contrast = torch.minimum(difference(seen, patches.behind), difference(seen, sides.opposite(now + onward)))
+    return (patches.cover * difference(seen, shown).sub(contrast, alpha=ALREADY_SHOWN)).sum(2, keepdim=True) < 0
 
 
-class _Canvas:
-    """Gives each pixel to one blob. `size` is the thumbnails', and a sample is `factor` pixels wide."""
-
-    def __init__(self, records: Tensor, size: torch.Size, factor: int) -> None:
-        self.records, self.factor, self._size = records, factor, size
-
-    def owners(self, indices: Tensor, shifts: Tensor) -> Tensor:
-        """(1,1,H,W): the highest index among the blobs whose shifted box, with a margin, covers a pixel. Else -1."""
-        (height, width), boxes = self._size, Blobs.of(self.records[indices]).box
-        low, high = (boxes[:, :2] - 1 + shifts).floor().long(), (boxes[:, 2:] + 1 + shifts).ceil().long()
-        steps = torch.arange(LARGEST_BLOB + 3, device=boxes.device)
-        places = low[:, None, None] + torch.stack(torch.meshgrid(steps, steps, indexing="xy"), 2)
-        last = torch.minimum(high, high.new_tensor([width - 1, height - 1]))[:, None, None]
-        is_covered = ((places >= 0) & (places <= last)).all(3)
-        x, y = places[is_covered].T
-        claims = indices[:, None, None].expand_as(is_covered)[is_covered]
-        owners = indices.new_full((height * width,), -1).scatter_reduce(0, y * width + x, claims, "amax")
-        return owners.view(1, 1, height, width).repeat_interleave(self.factor, 2).repeat_interleave(self.factor, 3)
+def _covered(result: Tensor, blob: Blobs, shifts: Tensor, is_used: Tensor, factor: int) -> _Pixels:
+    """For each layer of `shifts`. A sample belongs to the last blob whose shifted box, with a margin, covers it."""
+    height, width = (side // factor for side in result.shape[2:])
+    places = (blob.low - 1 + shifts).floor() + grid_of(shifts, LARGEST_BLOB + 3, LARGEST_BLOB + 3, 0)
+    is_inside = (is_used & (places >= 0) & (places <= (blob.high + 1 + shifts).ceil())).all(4).flatten(1, 2)
+    x, y = places.flatten(1, 2).long().unbind(3)
+    is_covered = is_inside & (x < width) & (y < height)
+    claims = is_covered * torch.arange(1, x.shape[1] + 1, device=x.device, dtype=torch.float32)[:, None]
+    # What claims nothing is spread over the frame, as a GPU's threads would queue for one place.
+    anywhere = torch.arange(x[0].numel(), device=x.device) % (height * width)
+    targets = torch.where(is_covered.flatten(1), x.add(y, alpha=width).flatten(1), anywhere)
+    owners = claims.new_zeros(len(x), height * width).scatter_reduce(1, targets, claims.flatten(1), "amax")
+    owners, samples = owners.topk(min(height * width, _MOST_SAMPLES), sorted=False)
+    corners = torch.stack([samples % width, samples // width], 2)[:, :, None]
+    places = grid_of(shifts, factor, factor, 0).add(corners, alpha=factor)
+    return _Pixels(places, (owners.long() - 1).clamp(min=0), owners[..., None, None] > 0)
 
 
-def _look_up(table: Tensor, owners: Tensor) -> Tensor:
-    """Each pixel's owner's row, (1,K,H,W)."""
-    return F.embedding(owners[:, 0].clamp(min=0), table).movedim(3, 1)
-
-
-def _without_ghosts(result: Tensor, frames: Pair, canvas: _Canvas, indices: Tensor, t: float) -> Tensor:
+def _without_ghosts(
+    result: Tensor, frames: Tensor, ghosts: _Pixels, side: Tensor, colour: Tensor, onward: Tensor
+) -> Tensor:
     """Where the background would carry a blob, the other frame shows what is really there."""
-    first, second = (Blobs.of(canvas.records[each]) for each in indices)
-    owners = canvas.owners(indices.flatten(), torch.cat([t * first.drift, (1 - t) * second.drift]))
-    blob, is_second = Blobs.of(_look_up(canvas.records, owners)), owners >= len(canvas.records) // 2
-    flow = canvas.factor * blob.drift * torch.where(is_second, t, 1 - t)
-    behind = torch.where(is_second, warp(frames[0], flow), warp(frames[1], flow))
-    towards = blob.colour - visible_colour(behind)
-    trace = ((visible_colour(result) - visible_colour(behind)) * towards).sum(1, keepdim=True)
-    share = ((trace / (towards.square().sum(1, keepdim=True) + 1e-3) - 0.1) / 0.15).clamp(0, 1)
-    return torch.lerp(result, behind, (owners >= 0) * share * (1 - outside(flow)))
+    sources = ghosts.places + onward
+    behind = _read(frames, 1 - side, sources)
+    shown, ground = _visible(result[0].movedim(0, 2)[_rows_and_columns(ghosts)]), _visible(behind)
+    towards = colour - ground
+    trace = ((shown - ground) * towards).sum(2, keepdim=True) / (towards.square().sum(2, keepdim=True) + 1e-3)
+    outside = torch.maximum(-sources, sources - axes_of(frames).last.flatten()).amax(2, keepdim=True).clamp(0, 1)
+    return _blended(result, ghosts, behind, ((trace - 0.1) / 0.15).clamp(0, 1) * (1 - outside))
 
 
-def _with_blobs(result: Tensor, own: Tensor, other: Tensor, canvas: _Canvas, indices: Tensor, moves: Tensor) -> Tensor:
-    owners = canvas.owners(indices, moves)
-    blob = Blobs.of(_look_up(canvas.records, owners))
-    flow = -canvas.factor * _look_up(moves.new_zeros(len(canvas.records), 2).index_copy(0, indices, moves), owners)
-    seen = adaptive_warp(own, flow, flow.new_tensor(SHARPENING), flow.new_zeros(()))
-    behind = warp(other, flow + canvas.factor * blob.drift)
-    parts = visible_colour(seen), visible_colour(behind), blob.colour, blob.contrast + 1e-9
-    return torch.lerp(result, seen, (owners >= 0) * opacity(*(part.movedim(1, 3) for part in parts)).movedim(3, 1))
+def _read(frames: Tensor, side: Tensor, places: Tensor) -> Tensor:
+    grid = sampling_grid(frames, places.movedim(2, 0)[None]).expand(2, -1, -1, -1)
+    first, second = sample(frames, grid).movedim(1, 3)
+    return torch.where(side == 0, first, second)
+
+
+def _visible(colours: Tensor) -> Tensor:
+    return visible_colour(colours.mT).mT
+
+
+def _rows_and_columns(pixels: _Pixels) -> tuple[Tensor, ...]:
+    return pixels.places.long().unbind(2)[::-1]
+
+
+def _blended(result: Tensor, pixels: _Pixels, colours: Tensor, shares: Tensor) -> Tensor:
+    picture, index = result[0].movedim(0, 2), _rows_and_columns(pixels)
+    old = picture[index]
+    return picture.index_put(index, torch.where(pixels.is_owned, old.lerp(colours, shares), old)).movedim(2, 0)[None]

@@ -6,7 +6,7 @@ from torch import Tensor
 from dain.models.network.common.frames import FrameRing
 from dain.models.network.common.structs import FramePair, Planes, Size
 from dain.models.network.kernels import team_extent
-from dain.models.network.layout import BLOB_CHANNELS, THUMBNAIL_CELL
+from dain.models.network.layout import BLOB_CHANNELS, THUMBNAIL_CELL, whole_vectors
 
 
 class FusedTracking:
@@ -15,30 +15,34 @@ class FusedTracking:
     def __init__(self, ring: FrameRing, thumbnails: Tensor, backgrounds: Tensor, states: Tensor) -> None:
         self._ring, self._thumbnails, self._backgrounds, self._states = ring, thumbnails, backgrounds, states
         self._samples, cells = ring.cells.times(THUMBNAIL_CELL), ring.cells[::-1]
-        self._outliers = ring.new_buffer(2, *cells, dtype=torch.int16)
+        self._outliers = ring.new_buffer(2, *cells, dtype=torch.int32)
         self.blobs = ring.new_buffer(ring.slots, 2, *cells, BLOB_CHANNELS)  # stale wherever `has_blob` is 0
-        self.has_blob = ring.new_buffer(ring.slots, 2, *cells, dtype=torch.uint8)
-        self._matches, self._moves = ring.new_buffer(*cells, 4), ring.new_buffer(2, *cells, 2)
-        self._bids = ring.new_buffer(*cells, dtype=torch.int64)
+        rows, columns = cells
+        self.has_blob = ring.new_buffer(ring.slots, 2, rows, whole_vectors(columns), dtype=torch.uint8)[..., :columns]
+        self._tracks, self._moves = ring.new_buffer(2, *cells, 6), ring.new_buffer(2, *cells, 2)
+        self._teams, self._factor = team_extent(ring.like, *ring.cells, 2), ring.padded.width // self._samples.width
         self._owners = ring.new_buffer(*self._samples[::-1], 2, dtype=torch.int32), self._samples
-
-    def _thumbnail_pair(self, slot: int) -> FramePair:
-        return FramePair(self._thumbnails[slot - 1], self._thumbnails[slot], self._samples)
 
     def _blobs(self, slot: int, side: int = 0) -> tuple[Tensor, Tensor, Size]:
         return self.blobs[slot, side], self.has_blob[slot, side], self._ring.cells
 
     def find_blobs(self, slot: int) -> None:
-        ring, extent = self._ring, (*self._ring.cells, 2)
-        pair = self._thumbnail_pair(slot), self._backgrounds[slot], ring.cells
-        ring.launch("find_outliers", extent, pair=pair, outliers=self._outliers)
+        ring, background = self._ring, self._backgrounds[slot]
+        ring.launch(
+            "find_outliers",
+            self._teams,
+            thumbnails=FramePair(self._thumbnails[slot - 1], self._thumbnails[slot], self._samples),
+            background=background,
+            cells=ring.cells,
+            outliers=self._outliers,
+        )
         ring.launch(
             "find_blobs",
-            team_extent(ring.like, *extent),
-            pair=pair,
+            self._teams,
+            frames=ring.seen_pair(slot),
+            background=background,
             outliers=self._outliers,
-            blobs=self.blobs[slot],
-            has=self.has_blob[slot],
+            blobs=self._blobs(slot),
         )
 
     def match(self, slot: int, time: Tensor, intervals: Tensor) -> None:
@@ -46,30 +50,30 @@ class FusedTracking:
         ring, earlier, later = self._ring, (slot - 1) % self._ring.slots, (slot + 1) % self._ring.slots
         ring.launch(
             "match_blobs",
-            team_extent(ring.like, *ring.cells),
+            self._teams,
             pair=self._blobs(slot),
             before=(self._blobs(earlier, 0), self._backgrounds[earlier, 1], intervals[:1]),
             after=(self._blobs(later, 1), self._backgrounds[later, 0], intervals[1:]),
+            frames=ring.seen_pair(slot),
+            states=self._states[slot],
             time=time,
-            matches=self._matches,
-            bids=self._bids.zero_(),
+            factor=self._factor,
+            tracks=self._tracks,
         )
 
     def draw(self, slot: int, time: Tensor, overlays: Tensor, result: Planes) -> None:
         ring, pair = self._ring, self._blobs(slot)
         ring.launch(
             "place_tracks",
-            team_extent(ring.like, *ring.cells),
+            self._teams,
             pair=pair,
-            thumbnails=self._thumbnail_pair(slot),
-            state=self._states[slot],
+            frames=ring.seen_pair(slot),
             time=time,
-            matches=self._matches,
-            bids=self._bids,
+            tracks=self._tracks,
             owners=self._owners,
             moves=self._moves,
             result=result,
-            factor=ring.padded.width // self._samples.width,
+            factor=self._factor,
         )
         ring.launch_on_frames(
             "draw_tracks",

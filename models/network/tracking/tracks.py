@@ -1,29 +1,24 @@
-"""Matches the blobs of a pair. A match counts only if a third frame has the blob where steady motion puts it."""
+"""Follows each blob of a pair through three other frames: the opposite one of the pair, and the two witnesses.
 
-import math
+A blob that looks alike in one of them proposes a steady motion, and the others must bear that out. Usually it lies in
+the opposite frame. A track is one-sided if it lies in a witness, as when a ball passes over ground of its own colour.
+
+Tensors are (2,N,P,C): the side of the pair, its blobs, something of which each blob has several, and channels.
+"""
+
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from dain.models.network.layout import (
-    CAMOUFLAGE_DOUBT,
-    CLUTTER_DOUBT,
-    FAINTEST_TRACK,
-    LOWEST_LOG_CHANCE,
-    LUCK_DOUBT,
-    MISFIT_DOUBT,
-    MOST_DOUBT,
-    MOST_GROWTH,
-    ONE_SIDED_GAIN,
-    SAME_MOTION,
-    SLOWEST_TRACK,
-    THUMBNAIL_CELL,
-    TRACK_REACH,
-    WITNESS_REACH,
-)
-from dain.models.network.tracking.blobs import Blobs, Patches, difference, opacity, sample
+from dain.models.network import layout
+from dain.models.network.layout import THUMBNAIL_CELL
+from dain.models.network.tracking.blobs import Blobs, Sides, difference, flow_at, grid_of, opacity, patch, pick, take
+
+_MOST_BLOBS = 1024  # in a large frame. The strongest are followed.
+_OPPOSITE, _NEAR, _FAR = range(3)  # the views from a blob. The near witness lies on its side of the pair.
+_LAST_RESORT = 1000.0  # is added to put one-sided tracks behind all others
 
 
 class Witness(NamedTuple):
@@ -31,116 +26,205 @@ class Witness(NamedTuple):
 
     blobs: Tensor  # (rows,columns,BLOB_CHANNELS)
     background: Tensor  # (2,rows,columns): the flow to it from the pair's nearer frame
-    interval: float  # the time to it, as a multiple of the pair's own length
+    interval: Tensor | float  # the time to it, as a multiple of the pair's own length. 0 stands for no frame.
+
+
+class Patches(NamedTuple):
+    """Each blob's points."""
+
+    places: Tensor
+    seen: Tensor
+    behind: Tensor  # in the opposite frame
+    cover: Tensor
+
+    @classmethod
+    def of(cls, blob: Blobs, sides: Sides) -> "Patches":
+        places = patch(blob.low, blob.high)
+        seen, behind = sides.seen(places), sides.opposite(places + blob.drift)
+        return cls(places, seen, behind, opacity(seen, behind, blob.colour, blob.contrast))
 
 
 class Tracks(NamedTuple):
-    cells: Tensor  # (2,N): where each track's blob lies in the first frame and in the second, as flat indices
-    curvature: Tensor  # (N,2), as in paths/curves.py
+    """One for each blob of the pair."""
+
+    records: Tensor  # (2,N,1,BLOB_CHANNELS)
+    patches: Patches
+    partners: Tensor  # (2,N): the other end, among the blobs of both sides. A one-sided track has the blob itself.
+    is_sure: Tensor  # (2,N,1,1). It holds only at the stronger end.
+    step: Tensor  # (2,N,1,2): to its place in the opposite frame
+    bend: Tensor  # (2,N,1,2): the curvature, as in paths/curves.py
+
+    def at_partners(self, values: Tensor) -> Tensor:
+        return values.flatten(0, 1)[self.partners]
+
+
+class _Proposals(NamedTuple):
+    is_used: Tensor
+    view: Tensor
+    other: Tensor  # its place among that frame's blobs
+    time: Tensor  # of that frame. The blob's own has 0, and the opposite one 1.
+    shift: Tensor  # from the ground that lay behind the blob
+    unlikeness: Tensor
+    lookalikes: Tensor
+    crowding: Tensor  # the lookalikes within a distance of 1
+
+
+class _Sightings(NamedTuple):
+    """In the near witness and in the far one, along the last axis but one."""
+
+    exists: Tensor
+    miss: Tensor
+    place: Tensor
 
 
 @torch.no_grad()
 def find_tracks(
-    blobs: Tensor,
-    thumbnails: tuple[Tensor, Tensor],
-    flow: Tensor,
-    before: Witness | None,
-    after: Witness | None,
-    t: float,
+    blobs: Tensor, sides: Sides, flow: Tensor, witnesses: tuple[Witness, Witness], t: Tensor, factor: int
 ) -> Tracks:
-    """`flow` is the network's own from the first frame, (2,rows,columns), in cells."""
-    columns, records = blobs.shape[2], blobs.flatten(1, 2)
-    starts = (Blobs.of(records[0]).mass[:, 0] > 0).nonzero()[:, 0]
-    which, ends = _blobs_near(blobs[1], starts, Blobs.of(records[0, starts]).drift, TRACK_REACH)
-    unlikeness = _unlikeness(Blobs.of(records[0, starts[which]]), Blobs.of(records[1, ends]))
-    which, ends, unlikeness = (each[unlikeness < 1] for each in (which, ends, unlikeness))
-    cells = torch.stack([starts[which], ends])
-    first, second = Blobs.of(records[0, cells[0]]), Blobs.of(records[1, ends])
+    """`flow` is the network's own, (2,2,rows,columns). `t` is the time from each side, and a sample `factor` pixels."""
+    parts = ((each.blobs, each.background, t.new_zeros(()) + each.interval) for each in witnesses)
+    outer, cameras, intervals = map(torch.stack, zip(*parts, strict=True))
+    cells, records = _strongest(torch.cat([blobs, outer]).flatten(1, 2))
+    lists = _places_in_lists(cells[2:], *blobs.shape[1:3])
+    cells, own, count = cells[:2], records[:2, :, None], cells.shape[1]
+    blob = Blobs.of(own)
 
-    # How many matches as slow and as well witnessed would lookalikes give by luck? In snow, a witness must be exact.
-    lookalikes = torch.bincount(which)[which]
-    crowding = math.pi * lookalikes / (2 * THUMBNAIL_CELL * TRACK_REACH) ** 2
-    step = second.centre - first.centre
-    speed = (step - first.drift).norm(dim=1)
-    chance, bends = 1 + crowding * speed.square(), []
-    for witness, blob, its_cells, inward in ((before, first, cells[0], step), (after, second, ends, -step)):
-        miss, bend = _testimony(witness, blob, its_cells, inward, speed, columns)
-        chance = chance * (crowding * (miss + 0.3).square()).clamp(max=1)
-        bends.append((miss.isfinite()[:, None], bend))
-    (has_before, bend0), (has_after, bend1) = bends
-    intervals = [0 if witness is None else witness.interval for witness in (before, after)]
-    both = torch.lerp(bend0, bend1, (t + intervals[0]) / (1 + sum(intervals)))
-    curvature = torch.where(has_before & has_after, both, ONE_SIDED_GAIN * (bend0 + bend1))
+    # Motion is steady against the background, so the camera may shake. Each view has a flow of its own to allow for.
+    cameras, intervals = THUMBNAIL_CELL * cameras.nan_to_num().flatten(2).mT, intervals.view(2, 1, 1, 1)
+    near_flow, far_flow = take(cameras, cells[..., None]), take(cameras.flip(0), cells[..., None]) + blob.drift
+    flows = torch.cat([blob.drift, near_flow, far_flow], 2)
+    times = torch.cat([torch.ones_like(intervals), -intervals, ((1 + intervals) * (intervals > 0)).flip(0)], 2)
+    others = Blobs.of(torch.stack([records[:2].flip(0), records[2:], records[2:].flip(0)], 1)[:, None])
+    unlikeness = _unlikeness(Blobs.of(own[:, :, None]), others)  # (2,N,view,N,1)
+    proposals = _propose(blob, others.centre, unlikeness, flows, times)
 
-    is_possible = (has_before | has_after)[:, 0] & (speed > SLOWEST_TRACK)
-    cost = torch.where(is_possible, chance.log() + 2 * unlikeness, torch.inf)
-    for its_cells in cells:  # Each blob keeps its best match.
-        best = cost.new_full(records.shape[1:2], torch.inf).scatter_reduce(0, its_cells, cost, "amin")
-        cost = torch.where(cost == best[its_cells], cost, torch.inf)
-    kept = cost.isfinite()
-    first, second = (Blobs(*(part[kept] for part in each)) for each in (first, second))
-    is_sure = _doubt(first, second, chance[kept], thumbnails, flow) < MOST_DOUBT
-    is_sure &= (torch.maximum(first.mass, second.mass) < MOST_GROWTH * torch.minimum(first.mass, second.mass))[:, 0]
-    is_sure &= (torch.minimum(first.contrast, second.contrast) > FAINTEST_TRACK)[:, 0]
-    return Tracks(cells[:, kept][:, is_sure], curvature[kept][is_sure])
+    is_one_sided, velocity = proposals.view != _OPPOSITE, proposals.shift / proposals.time
+    onward = take(cameras.flip(0), take(cells.flip(0)[..., None], proposals.other[..., 0])[..., 0]) + blob.drift
+    drifts = torch.stack(torch.broadcast_tensors(near_flow, torch.where(is_one_sided, far_flow, onward)), 3)
+    outer_times, speed = times[:, :, None, _NEAR:], _length(velocity)[..., None]
+    expected = (drifts + blob.centre[:, :, None]).addcmul(velocity[:, :, :, None], outer_times)
+    leeway = 1 + layout.LEEWAY * (outer_times * (outer_times - proposals.time[..., None])).abs() * speed
+    sightings = _testimony(lists, others.centre[:, :, _NEAR:], unlikeness[:, :, _NEAR:], expected, leeway)
+
+    # How many tracks as slow and as well witnessed would lookalikes give by luck? In snow, a witness must be exact.
+    is_evidence = sightings.exists[..., 0] & (proposals.view != torch.arange(_NEAR, _FAR + 1, device=own.device))
+    luck = torch.where(is_evidence, (proposals.crowding * (sightings.miss[..., 0] + 0.3) ** 2).clamp(max=1), 1)
+    log_chance = ((1 + proposals.crowding * _length(proposals.shift) ** 2) * luck.prod(3, keepdim=True)).log()
+    cost = log_chance + 2 * proposals.unlikeness + _LAST_RESORT * is_one_sided
+    cost, best = torch.where(sightings.exists.any(3) & proposals.is_used, cost, torch.inf).min(2, keepdim=True)
+    sightings = _Sightings(*(pick(part, best[..., None], 2)[:, :, 0] for part in sightings))
+    is_one_sided, velocity, log_chance, lookalikes, index = (
+        pick(part, best, 2) for part in (is_one_sided, velocity, log_chance, proposals.lookalikes, proposals.other)
+    )
+
+    rows = torch.arange(2 * count, device=own.device).view(2, count)
+    partners = torch.where(is_one_sided[..., 0, 0], rows, rows[:, :1].flip(0) + index[..., 0, 0])
+    step, bend = _path(blob, sightings, flows, times, velocity, is_one_sided, t)
+    tracks = Tracks(own, Patches.of(blob, sides), partners, cost < torch.inf, step, bend)
+    other = Blobs.of(tracks.at_partners(own))
+    is_mutual = tracks.at_partners(tracks.is_sure) & (tracks.at_partners(partners) == rows)[..., None, None]
+    is_first = (rows <= partners)[..., None, None]
+    is_stronger = torch.where(is_first, blob.strength >= other.strength, blob.strength > other.strength)
+
+    # A false speck is worse than a lost ball. So the pixels must bear a track out, in calm surroundings.
+    doubt = (
+        layout.CLUTTER_DOUBT * ((blob.clutter + other.clutter * other.contrast / blob.contrast) / 2 + 0.02).log()
+        + layout.MISFIT_DOUBT * _misfit(tracks, sides, flow)
+        + layout.LUCK_DOUBT * log_chance.clamp(min=layout.LOWEST_LOG_CHANCE)
+        + layout.MISS_DOUBT * (sightings.miss.amax(2, keepdim=True) + 0.3).log()
+        + layout.CROWD_DOUBT * lookalikes.log()
+        + layout.ONE_SIDED_DOUBT * is_one_sided
+        - layout.AREA_TRUST * (blob.mass * factor**2).log()
+    )
+    return tracks._replace(is_sure=tracks.is_sure & is_mutual & is_stronger & (doubt < layout.MOST_DOUBT))
 
 
-def _blobs_near(blobs: Tensor, cells: Tensor, shift: Tensor, reach: int) -> tuple[Tensor, Tensor]:
-    """Each blob within `reach` cells of where `shift` takes one of `cells`: the index into those, and its own cell."""
-    rows, columns = blobs.shape[:2]
-    has_blob = F.pad(Blobs.of(blobs.flatten(0, 1)).mass.view(rows, columns) > 0, (1, 1, 1, 1))
-    steps = torch.arange(-reach, reach + 1, device=blobs.device)
-    across, down = (shift / THUMBNAIL_CELL).round().long().T[..., None, None]
-    x, y = (cells % columns)[:, None, None] + across + steps, (cells // columns)[:, None, None] + down + steps[:, None]
-    which, row, column = has_blob[y.clamp(-1, rows) + 1, x.clamp(-1, columns) + 1].nonzero().T
-    return which, y[which, row, 0] * columns + x[which, 0, column]
+def _strongest(blobs: Tensor) -> tuple[Tensor, Tensor]:
+    """The cells and the records of each frame's strongest blobs, in reading order."""
+    count = min(blobs.shape[1], 64 + blobs.shape[1] // 16, _MOST_BLOBS)
+    cells = Blobs.of(blobs).strength[..., 0].topk(count, sorted=False).indices.sort().values
+    return cells, take(blobs, cells)
+
+
+def _places_in_lists(cells: Tensor, rows: int, columns: int) -> Tensor:
+    """(2,rows+2,columns+2): where each cell's blob stands in its frame's list, counted from 1. The border has 0."""
+    places = torch.arange(1, cells.shape[1] + 1, device=cells.device).expand_as(cells)
+    return F.pad(cells.new_zeros(2, rows * columns).scatter(1, cells, places).view(2, rows, columns), (1, 1, 1, 1))
+
+
+def _length(vectors: Tensor) -> Tensor:
+    return torch.hypot(*vectors.chunk(2, -1))
 
 
 def _unlikeness(first: Blobs, second: Blobs) -> Tensor:
     """Under 1 for two that could be one thing."""
-    colours = difference(first.colour, second.colour) / (0.1 + 0.3 * torch.maximum(first.contrast, second.contrast))
-    return (colours + (first.mass / second.mass).log().abs() / 2)[:, 0]
+    leeway = torch.maximum(0.1 + 0.3 * first.contrast, 0.1 + 0.3 * second.contrast)
+    return (first.mass.log() / 2 - second.mass.log() / 2).abs().addcdiv(difference(first.colour, second.colour), leeway)
 
 
-def _testimony(
-    witness: Witness | None, blob: Blobs, cells: Tensor, inward: Tensor, speed: Tensor, columns: int
+def _propose(blob: Blobs, centres: Tensor, unlikeness: Tensor, flows: Tensor, times: Tensor) -> _Proposals:
+    """The nearest lookalikes in all views."""
+    shifts = centres - (blob.centre + flows)[:, :, :, None]
+    distance = torch.where(unlikeness < 1, _length(shifts), torch.inf)[..., 0]
+    reach = layout.TRACK_REACH * times.abs().clamp(max=2)
+    lookalikes = (distance < reach).sum(3, keepdim=True, dtype=torch.float32)
+
+    is_outer = torch.arange(3, device=times.device)[:, None] != _OPPOSITE
+    is_clear = (blob.contrast > layout.CLEAR_CONTRAST) & (blob.clutter < layout.CLEAR_CLUTTER)
+    may_propose = ~is_outer | (is_clear & (lookalikes <= layout.FEW_LOOKALIKES))
+    radius = may_propose * reach * (layout.PROPOSALS / lookalikes).sqrt().clamp(max=1)
+    is_possible = (distance < radius) & (distance > layout.SLOWEST_TRACK * times.abs())
+    ranks = torch.where(is_possible, distance + _LAST_RESORT * is_outer, torch.inf).flatten(2)[..., None]
+    ranks, chosen = ranks.topk(min(2 * layout.PROPOSALS, ranks.shape[2]), 2, largest=False, sorted=False)
+
+    view, index = chosen // centres.shape[3], chosen % centres.shape[3]
+    shift, unlikeness = (pick(each.flatten(2, 3), chosen, 2) for each in (shifts, unlikeness))
+    time, lookalikes, crowding = (pick(each, view, 2) for each in (times, lookalikes, lookalikes / reach**2))
+    return _Proposals(ranks < torch.inf, view, index, time, shift, unlikeness, lookalikes, crowding)
+
+
+def _testimony(lists: Tensor, centres: Tensor, unlikeness: Tensor, expected: Tensor, leeway: Tensor) -> _Sightings:
+    """For each proposal, each witness's best blob in the cells around its expected place."""
+    side, expected = 2 * layout.WITNESS_REACH + 1, expected.nan_to_num()[..., None, :]
+    x, y = ((expected / THUMBNAIL_CELL).floor() + grid_of(expected, side, side, 1 - layout.WITNESS_REACH)).unbind(5)
+    witness = 1 - torch.eye(2, device=x.device, dtype=torch.int32).view(2, 1, 1, 2, 1)
+    found = lists[witness, y.clamp(0, lists.shape[1] - 1).int(), x.clamp(0, lists.shape[2] - 1).int()][..., None]
+    places = pick(F.pad(centres, (0, 0, 1, 0))[:, :, None], found, 4)
+    unlikeness = pick(F.pad(unlikeness, (0, 0, 1, 0), value=torch.inf)[:, :, None], found, 4)
+
+    miss = _length(places - expected)
+    cost, best = (miss / leeway[..., None]).add(unlikeness, alpha=0.5).nan_to_num(torch.inf).min(4, keepdim=True)
+    exists, miss, place = (each[..., 0, :] for each in (cost < 1, pick(miss, best, 4), pick(places, best, 4)))
+    return _Sightings(exists, exists * miss, place)
+
+
+def _path(
+    blob: Blobs, sightings: _Sightings, flows: Tensor, times: Tensor, velocity: Tensor, is_one_sided: Tensor, t: Tensor
 ) -> tuple[Tensor, Tensor]:
-    """By how far the witness's best blob misses its expected place, or infinity, and half of the acceleration."""
-    miss, bend = torch.full_like(speed, torch.inf), torch.zeros_like(inward)
-    if witness is None:
-        return miss, bend
-    # Motion is steady against the background, so the camera may shake.
-    camera = THUMBNAIL_CELL * witness.background.nan_to_num()[:, cells // columns, cells % columns].T
-    outward = camera - witness.interval * (inward - blob.drift)
-    which, found_cells = _blobs_near(witness.blobs, cells, outward, WITNESS_REACH)
-    found, own = Blobs.of(witness.blobs.flatten(0, 1)[found_cells]), Blobs(*(part[which] for part in blob))
-    distance = (found.centre - own.centre - outward[which]).norm(dim=1)
-    leeway = 0.06 * witness.interval * (1 + witness.interval)  # An acceleration's effect grows like this.
-    cost = distance / (1 + leeway * speed[which]) + _unlikeness(own, found) / 2
-    is_best = (cost < 1) & (cost == miss.scatter_reduce(0, which, cost, "amin")[which])
-    miss[which[is_best]] = distance[is_best]
-    acceleration = inward[which] + (found.centre - own.centre) / witness.interval
-    bend[which[is_best]] = acceleration[is_best] / (1 + witness.interval)
-    return miss, bend
+    """A track's step and its bend."""
+    times, has_both = times[:, :, _NEAR:], sightings.exists.all(2, keepdim=True)
+    (near_time, far_time), offsets = times.chunk(2, 2), sightings.place - blob.centre
+
+    def between(values: Tensor, time: Tensor | float) -> Tensor:
+        return torch.lerp(values[:, :, :1], values[:, :, 1:], (time - near_time) / (far_time - near_time))
+
+    hidden = between((offsets - flows[:, :, _NEAR:]) / times, 1)
+    step = blob.drift + torch.where(is_one_sided & has_both, hidden, velocity)
+    bends = torch.where(sightings.exists, (offsets / times - step) / (times - 1), 0)
+    return step, torch.where(has_both, between(bends, t), layout.ONE_SIDED_GAIN * bends.sum(2, keepdim=True))
 
 
-def _doubt(first: Blobs, second: Blobs, chance: Tensor, thumbnails: tuple[Tensor, Tensor], flow: Tensor) -> Tensor:
-    """A false speck is worse than a lost ball. So the pixels must bear a match out, in calm surroundings."""
-    own, other = (thumbnail[0] for thumbnail in thumbnails)
-    places, distance, seen = Patches.around(first.box, own)
-    behind = sample(other, places + first.drift[:, None, None])
-    cover = opacity(seen, behind, first.colour[:, None, None], first.contrast[:, None, None]) * (distance <= 1)
+def _misfit(tracks: Tracks, sides: Sides, flow: Tensor) -> Tensor:
+    """How well the blob's pixels fit the opposite frame along its track, against the best other motion.
 
-    def error(shift: Tensor) -> Tensor:
-        return (cover * difference(seen, sample(other, places + shift[:, None, None]))).sum((1, 2))
-
-    # A piece of a line or an edge fits as well where the background's flow is only a little off.
-    nearby = [error(first.drift + first.drift.new_tensor([x, y])) for x in (-2, 0, 2) for y in (-2, 0, 2)]
-    # The end of a lane's marking fits as well by the network's flow, and then that is the likelier story.
-    column, row = ((first.box[:, :2] + first.box[:, 2:]).long() // (2 * THUMBNAIL_CELL)).T
-    step, rival = second.centre - first.centre, THUMBNAIL_CELL * flow.nan_to_num()[:, row, column].T
-    nearby.append(torch.where((rival - step).norm(dim=1, keepdim=True) > SAME_MOTION, error(rival), torch.inf))
-    misfit = error(step) / (torch.stack(nearby).amin(0) + 1e-6)
-    clutter, camouflage = (first.clutter + second.clutter) / 2, (first.camouflage + second.camouflage) / 2
-    evidence = CLUTTER_DOUBT * clutter + CAMOUFLAGE_DOUBT * camouflage + MISFIT_DOUBT * misfit
-    return evidence[:, 0] + LUCK_DOUBT * chance.log().clamp(min=LOWEST_LOG_CHANCE)
+    A piece of a line or an edge fits as well where the background's flow is only a little off. The end of a lane's
+    marking fits as well by the network's flow, and then that is the likelier story.
+    """
+    blob, step, (places, seen, _, cover) = Blobs.of(tracks.records), tracks.step.nan_to_num(), tracks.patches
+    rival = flow_at(flow.nan_to_num(), blob.low, blob.high)
+    shifts = torch.cat([blob.drift.add(grid_of(step, 3, 3, -1), alpha=2), rival, step], 2)
+    fetched = sides.opposite((places[:, :, None] + shifts[:, :, :, None]).flatten(2, 3)).unflatten(2, (11, -1))
+    nearby, rivals, own = (cover[:, :, None] * difference(seen[:, :, None], fetched)).sum(3).split([9, 1, 1], 2)
+    rivals = torch.where(_length(rival - step) > layout.SAME_MOTION, rivals, torch.inf)
+    best = torch.minimum(nearby.amin(2, keepdim=True), rivals)
+    return (own + layout.MISFIT_FLOOR * nearby[:, :, 4, None]) / (best + 1e-6)

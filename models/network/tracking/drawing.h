@@ -1,0 +1,116 @@
+// Draws the tracks over the network's frame (drawing.py).
+#pragma once
+
+#include "common/filters.h"
+#include "tracking/tracks.h"
+
+// For each sample of the thumbnails, the blob whose ghost is erased there and the one that is drawn, or 0. Blobs count
+// from 1, over both frames of the pair.
+struct Owners {
+    int* values;
+    Size size;
+
+    DEVICE void claim(int lane, int layer, int index, const Blob& blob, Point shift) const {
+        const int left = greater(whole(floorf(blob.low.x - 1 + shift.x)), 0), top = greater(whole(floorf(blob.low.y - 1 + shift.y)), 0);
+        const int right = lesser(whole(ceilf(blob.high.x + 1 + shift.x)), int(size.width) - 1);
+        const int bottom = lesser(whole(ceilf(blob.high.y + 1 + shift.y)), int(size.height) - 1);
+        if (left > right || top > bottom) return;
+        share_box(lane, left, top, right, bottom, [&](int x, int y) { keep_largest(values + 2 * size.at(x, y) + layer, index + 1); });
+    }
+};
+
+template <class T> struct PlaceTracks {
+    Blobs pair;
+    FramePair frames;
+    const float* time;
+    const Track* tracks;
+    Owners owners;
+    Point* moves;  // for each blob of the pair
+    Planes result;
+    int64 factor;  // its pixels across one sample
+
+    DEVICE bool is_shown(int lane, const Blob& blob, int side, Point move) const {
+        const Sides sides(frames, side);
+        const Point onward = blob.drift * (side ? *time : 1 - *time);
+        float error = 0, contrast = 0;
+        UNROLL for (int i = 0; i < PATCH_POINTS / TEAM; ++i) {
+            const Point place = blob.patch(TEAM * i + lane), now = place + move;
+            const Float4 seen = sides.seen(place), behind = sides.opposite(place + blob.drift);
+            const Float4 shown = result.sample((now.x + 0.5f) * float(factor) - 0.5f, (now.y + 0.5f) * float(factor) - 0.5f);
+            const float cover = blob.opacity(seen, behind);
+            error += cover * difference3(seen, visible_colour(shown));
+            contrast += cover * lesser(difference3(seen, behind), difference3(seen, sides.opposite(now + onward)));
+        }
+        return team_sum(error) < ALREADY_SHOWN * team_sum(contrast);
+    }
+
+    DEVICE void operator()(int thread, int y, int side) const {
+        const int x = thread / TEAM, lane = thread % TEAM, index = int(pair.cells.before(side)) + pair.cells.at(x, y);
+        if (!pair.side(side).has(x, y) || !(*time > 0 && *time < 1)) return;
+        const Track track = tracks[index];
+        if (!track.is_sure || tracks[track.partner].partner != index) return;
+        const Blob blob = pair.records[index], other = pair.records[track.partner];
+        const bool is_two_sided = track.partner != index;
+        const bool swaps = is_two_sided && (*time > 0.5f) != bool(side) && blob.strength() < MUCH_CLEARER * other.strength();
+        const float t = side ? 1 - *time : *time;
+        const Point move = track.step * (swaps ? t - 1 : t) - track.bend * (t * (1 - t));
+        const int source = swaps ? track.partner : index;
+        if (is_shown(lane, swaps ? other : blob, side ^ swaps, move)) return;
+
+        moves[source] = move;
+        owners.claim(lane, 0, index, blob, blob.drift * t);
+        if (is_two_sided) owners.claim(lane, 0, track.partner, other, other.drift * (1 - t));
+        owners.claim(lane, 1, source, swaps ? other : blob, move);
+    }
+};
+FUSED_KERNEL(place_tracks, PlaceTracks)
+
+// It runs for each sample of the thumbnails, and leaves the owners at 0 for the next frame.
+template <class Pixels> struct DrawTracks {
+    PairOf<Pixels> frames;
+    const uint8* overlays;
+    Blobs pair;
+    const float* time;
+    const Point* moves;
+    Owners owners;
+    Planes result;
+
+    DEVICE const Pixels* frame(bool is_second) const { return is_second ? frames.second : frames.first; }
+
+    DEVICE Float4 without_ghost(Float4 colour, int index, int x, int y, float factor) const {
+        const Blob blob = pair.records[index];
+        const bool is_second = index >= pair.cells.cells();
+        const float rest = factor * (is_second ? *time : 1 - *time), column = x + rest * blob.drift.x, row = y + rest * blob.drift.y;
+        const Float4 behind = sample_frame(frame(!is_second), frames.size, column, row), towards = blob.colour() - visible_colour(behind);
+        const float trace = dot3(visible_colour(colour) - visible_colour(behind), towards) / (dot3(towards, towards) + 1e-3f);
+        return exact_mix(colour, behind, clamp((trace - 0.1f) / 0.15f, 0.0f, 1.0f) * (1 - frames.size.outside(column, row)));
+    }
+
+    DEVICE Float4 with_blob(Float4 colour, int index, int x, int y, float factor) const {
+        const Blob blob = pair.records[index];
+        const bool is_second = index >= pair.cells.cells();
+        const float u = -factor * moves[index].x, v = -factor * moves[index].y;
+        const int across = whole(u), down = whole(v);  // The filter would shorten a move of half the frame.
+        const Float4 seen = FilterOf<Pixels>(frame(is_second), frames.size, x + across, y + down, u - across, v - down, SHARPENING, 0).apply();
+        const Float4 behind = sample_frame(frame(!is_second), frames.size, x + u + factor * blob.drift.x, y + v + factor * blob.drift.y);
+        return exact_mix(colour, seen, blob.opacity(visible_colour(seen), visible_colour(behind)));
+    }
+
+    DEVICE void operator()(int column, int row, int) const {
+        int* own = owners.values + 2 * owners.size.at(column, row);
+        const int ghost = own[0], sprite = own[1];
+        if (!(ghost | sprite)) return;
+        own[0] = own[1] = 0;
+        const int factor = int(frames.size.width) / int(owners.size.width);
+        for (int y = factor * row; y < lesser(factor * (row + 1), int(result.size.height)); ++y)
+            for (int x = factor * column; x < lesser(factor * (column + 1), int(result.size.width)); ++x) {
+                if (bit_at(overlays, frames.size.at(x, y))) continue;
+                Float4 colour = result.read(x, y, 0);
+                if (result.channels == 3) colour[3] = 1;
+                if (ghost) colour = without_ghost(colour, ghost - 1, x, y, float(factor));
+                if (sprite) colour = with_blob(colour, sprite - 1, x, y, float(factor));
+                result.write(x, y, 0, colour);
+            }
+    }
+};
+FRAME_KERNEL(draw_tracks, DrawTracks)
