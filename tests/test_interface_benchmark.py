@@ -19,8 +19,8 @@ def test_chosen_rows_print_their_figures(monkeypatch, capfd):
     main()
     rows = capfd.readouterr().out.splitlines()[2:]
     names = ["--shutter 180", "to PNG images", "from PNG images", "interpolate_frames, arrays"]
-    assert [row[:40].strip() for row in rows] == names
-    assert all(math.isfinite(float(figure)) for row in rows for figure in row[40:].split())
+    assert [row[:36].strip() for row in rows] == names
+    assert all(math.isfinite(float(figure)) for row in rows for figure in row[36:].split()[1:])
 
 
 @pytest.mark.parametrize(("kind", "count"), [("sound", LAP + 6), ("interlaced", 8), ("repeats", 8)])

@@ -20,12 +20,12 @@ from dain.devices import resolve_device
 from . import in_memory, jobs, programs
 from .bench import Bench
 from .clips import LAP
-from .costs import Cost, Parts, Row, cost_of
+from .costs import Cost, Parts, Row, Size, cost_of
 
 ROWS = [*jobs.ROWS, *in_memory.ROWS, *programs.ROWS]
 _EXAMPLE = Path(__file__).parents[2] / "examples" / "bunny.mp4"
-_TINY_FRAMES, _CPU_FRAMES = 4, LAP // 2
-_COLUMNS = ("frames", "tiny", "whole", "input", "network", "output", "ratio", "cores")
+_TINY_FRAMES, _CPU_FRAMES, _CPU_SIZE = 4, LAP, (640, 360)
+_COLUMNS = ("size", "frames", "tiny", "whole", "input", "network", "output", "ratio", "cores")
 
 
 def _measure(bench: Bench, row: Row, count: int) -> tuple[Cost, Parts]:
@@ -36,16 +36,28 @@ def _measure(bench: Bench, row: Row, count: int) -> tuple[Cost, Parts]:
 def _figures(bench: Bench, row: Row, count: int, clock: str) -> list[str]:
     if row.warms_up:
         row.case(bench, _TINY_FRAMES).run()
-    (tiny, tiny_parts), (large, large_parts) = _measure(bench, row, _TINY_FRAMES), _measure(bench, row, count)
+    # The large one goes first, so that whatever is still cold counts against the row.
+    (large, large_parts), (tiny, tiny_parts) = _measure(bench, row, count), _measure(bench, row, _TINY_FRAMES)
     whole = large - tiny
     alone = [getattr(more - less, clock) for more, less in zip(large_parts, tiny_parts, strict=True)]
     times = [getattr(tiny, clock), getattr(whole, clock), *alone]
     ratio, cores = times[1] / max(alone), whole.core_seconds / whole.seconds
-    return [str(count), *(f"{time:.3f}" if time else "" for time in times), f"{ratio:.2f}", f"{cores:.1f}"]
+    return [
+        "x".join(map(str, bench.clips.size)),
+        str(count),
+        *(f"{time:.3f}" if time else "" for time in times),
+        f"{ratio:.2f}",
+        f"{cores:.1f}",
+    ]
 
 
 def _print(name: str, figures: list[str] | tuple[str, ...]) -> None:
-    print(f"{name:40}", *(f"{figure:>7}" for figure in figures), flush=True)
+    print(f"{name:36}", f"{figures[0]:>9}", *(f"{figure:>7}" for figure in figures[1:]), flush=True)
+
+
+def _size(text: str) -> Size:
+    width, height = map(int, text.split("x"))
+    return width, height
 
 
 def main() -> None:
@@ -56,7 +68,7 @@ def main() -> None:
     add("--device", default="auto")
     add("--model", default="fast")
     add("--clip", type=Path, default=_EXAMPLE, help="all inputs are made from its first second")
-    add("--size", metavar="WxH", help="default: 1920x1080 on a GPU, and 1280x720 on a CPU")
+    add("--size", type=_size, metavar="WxH", help="default: each row's own on a GPU, and 640x360 on a CPU")
     add("--frames", type=int, help=f"of the large input: at least {2 * _TINY_FRAMES} (default: each row's own)")
     add(
         "--core-seconds",
@@ -70,16 +82,20 @@ def main() -> None:
         parser.exit(int(not rows), "".join(f"{row.name}\n" for row in rows or ROWS))
     device = resolve_device(arguments.device)
     on_gpu = device.type != "cpu"
-    width, height = map(int, (arguments.size or ("1920x1080" if on_gpu else "1280x720")).split("x"))
     name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    print(f"{name}, {cores} cores, {width}x{height}, {arguments.model}")
+    print(f"{name}, {cores} cores, {arguments.model}")
     _print("seconds", _COLUMNS)
     with tempfile.TemporaryDirectory() as folder:
-        bench = Bench(arguments.clip, (width, height), device, arguments.model, Path(folder))
+        bench = Bench(arguments.clip, device, arguments.model, Path(folder))
+        warm_sizes = set[Size]()
         with bench.stack:
             for row in dict.fromkeys(rows):
-                count = arguments.frames or (row.gpu_frames if on_gpu else min(row.gpu_frames, _CPU_FRAMES))
+                count = arguments.frames or (row.frames if on_gpu else min(row.frames, _CPU_FRAMES))
+                bench.use_size(size := arguments.size or (row.size if on_gpu else _CPU_SIZE))
+                if size not in warm_sizes:
+                    warm_sizes.add(size)
+                    jobs.ROWS[0].case(bench, _TINY_FRAMES).run()
                 try:
                     _print(
                         row.name, _figures(bench, row, count, "core_seconds" if arguments.core_seconds else "seconds")

@@ -10,22 +10,26 @@ import torch
 from torch import Tensor
 
 import dain
+from dain.media.picture import Layout, PictureFormat
+from dain.options import Settings
+from dain.pipeline.device.model_settings import choose_model_settings
 
 from . import parts
 from .clips import LAP, Clips
-from .costs import Cost
+from .costs import Cost, Size
 
 
 class Bench:
-    def __init__(self, clip: Path, size: tuple[int, int], device: torch.device, model: str, folder: Path) -> None:
+    clips: Clips
+
+    def __init__(self, clip: Path, device: torch.device, model: str, folder: Path) -> None:
         self.device, self.model_name, self.model = device, model, dain.load_model(model, device)
         self.folder, self.stack = folder, contextlib.ExitStack()
         self._clips = functools.cache(lambda size: Clips(clip, size, self._new_folder("x".join(map(str, size)))))
-        self.clips = self._clips(size)
         self._per_frame = functools.cache(self._per_frame)
 
-    def clips_of(self, size: tuple[int, int] | None) -> Clips:
-        return self._clips(size) if size else self.clips
+    def use_size(self, size: Size) -> None:
+        self.clips = self._clips(size)
 
     def empty_folder(self) -> Path:
         """For an output. The last one's files are deleted now, so that no run pays for that."""
@@ -39,12 +43,11 @@ class Bench:
     def tensor(self, pixels: np.ndarray) -> Tensor:
         return (torch.from_numpy(pixels).to(self.device).permute(2, 0, 1)[None] / 255).contiguous()
 
-    def network(
-        self, pairs: int, renders: int, scale: float = 1, curves: bool = True, size: tuple[int, int] | None = None
-    ) -> Cost:
-        """The network alone, for so many new frames in so many pairs."""
-        per_pair = max(1, round(renders / max(1, pairs)))
-        return self._per_frame(self.clips_of(size), per_pair, scale, curves and self.model.has_curves) * renders
+    def network(self, pairs: int, renders: int, curves: bool = True, is_hand_held: bool = False) -> Cost:
+        """The network alone, for so many new frames in so many pairs, at the scale that a job would choose."""
+        picture = PictureFormat(*self.clips.size, Layout("rgb"))
+        chosen = choose_model_settings(self.model, picture, Settings(curves=curves), is_hand_held)
+        return self._per_frame(self.clips, max(1, round(renders / pairs)), chosen.scale, chosen.curves) * renders
 
     def _per_frame(self, clips: Clips, per_pair: int, scale: float, curves: bool) -> Cost:
         frames = list(map(self.tensor, clips.arrays(LAP // 2 + 1)))

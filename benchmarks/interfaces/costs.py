@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from .bench import Bench
 
 
+Size = tuple[int, int]
+UHD, FULL_HD, QUARTER_HD, GENERATED = (3840, 2160), (1920, 1080), (960, 540), (832, 480)
+
+
 @dataclass(frozen=True)
 class Cost:
     seconds: float = 0
@@ -56,5 +60,7 @@ class Case(NamedTuple):
 class Row(NamedTuple):
     name: str
     case: Callable[["Bench", int], Case]  # For an input of so many frames.
-    gpu_frames: int  # Of the large input on a GPU, where a slow encoder needs far fewer than raw frames do.
-    warms_up: bool = True  # Whether a first run leaves anything behind for the next.
+    # The large input on a GPU. A slow encoder needs far less of it than raw frames do.
+    frames: int
+    size: Size = FULL_HD
+    warms_up: bool = False  # Whether it has a start of its own that only the first run pays for.

@@ -15,11 +15,10 @@ from dain.media.planes import layout_of, plane_views
 
 from .bench import Bench
 from .clips import LAP, RATE, forth_and_back
-from .costs import Case, Cost, Parts, Row, cost_of
+from .costs import GENERATED, UHD, Case, Cost, Parts, Row, cost_of
 from .jobs import doubling_parts
 from .parts import drain
 
-_GENERATED_SIZE = 832, 480
 _COMFY_MODULES = ("comfy", "comfy.utils", "comfy_api.input_impl", "comfy_api.util", "folder_paths")
 
 
@@ -33,8 +32,8 @@ def _through_the_host(bench: Bench, frames: list[Tensor], made: int) -> Parts:
     return Parts(_copying(frames, bench.device), bench.network(count - 1, made), _copying([on_device] * made, "cpu"))
 
 
-def _tensors(bench: Bench, count: int, size: tuple[int, int] | None = None) -> list[Tensor]:
-    return forth_and_back(list(map(bench.tensor, bench.clips_of(size).arrays(min(count, LAP // 2 + 1)))), count)
+def _tensors(bench: Bench, count: int) -> list[Tensor]:
+    return forth_and_back(list(map(bench.tensor, bench.clips.arrays(min(count, LAP // 2 + 1)))), count)
 
 
 def _from_arrays(bench: Bench, count: int) -> Case:
@@ -45,22 +44,19 @@ def _from_arrays(bench: Bench, count: int) -> Case:
     )
 
 
-def _from_tensors(size: tuple[int, int] | None) -> Callable[[Bench, int], Case]:
-    def case(bench: Bench, count: int) -> Case:
-        frames = [frame[0] for frame in _tensors(bench, count, size)]
-        return Case(
-            lambda: drain(dain.interpolate_frames(frames, model=bench.model)),
-            lambda: Parts(network=bench.network(count - 1, count - 1, size=size)),
-        )
-
-    return case
+def _from_tensors(bench: Bench, count: int) -> Case:
+    frames = [frame[0] for frame in _tensors(bench, count)]
+    return Case(
+        lambda: drain(dain.interpolate_frames(frames, model=bench.model)),
+        lambda: Parts(network=bench.network(count - 1, count - 1)),
+    )
 
 
 def _tensor_to_file(bench: Bench, count: int) -> Case:
-    clip, path = torch.cat(_tensors(bench, count, _GENERATED_SIZE)), bench.empty_folder() / "out.mp4"
+    clip, path = torch.cat(_tensors(bench, count)), bench.empty_folder() / "out.mp4"
     return Case(
         lambda: dain.interpolate_video(clip, path, model=bench.model),
-        lambda: doubling_parts(bench, count, _GENERATED_SIZE)._replace(input=Cost()),
+        lambda: doubling_parts(bench, count)._replace(input=Cost()),
     )
 
 
@@ -85,14 +81,14 @@ def _stream(bench: Bench, count: int) -> Case:
     return Case(run, lambda: Parts(network=bench.network(count - 1, count - 1, curves=False)))
 
 
-def _player(fps: int, size: tuple[int, int] | None = None, scale: float = 1) -> Callable[[Bench, int], Case]:
+def _player(fps: int) -> Callable[[Bench, int], Case]:
     def case(bench: Bench, count: int) -> Case:
         import vapoursynth as vs
 
         from dain.vapoursynth import interpolate
         from tests.players.sources import clip_of
 
-        lap = bench.clips_of(size).frames(min(count, LAP))
+        lap = bench.clips.frames(min(count, LAP))
         source = clip_of([plane_views(frame, layout_of("yuv420p")) for frame in lap], vs.YUV420P8, (RATE, 1))
         # A player's decoder has filled these frames already.
         decoded = forth_and_back([source.get_frame(number) for number in range(min(count, LAP // 2 + 1))], count)
@@ -101,7 +97,7 @@ def _player(fps: int, size: tuple[int, int] | None = None, scale: float = 1) -> 
         made = sum(number * RATE % fps > 0 for number in range((count - 1) * fps // RATE))
         return Case(
             lambda: drain(map(clip.get_frame, range(clip.num_frames))),
-            lambda: Parts(network=bench.network(count - 1, made, scale, size=size)),
+            lambda: Parts(network=bench.network(count - 1, made)),
         )
 
     return case
@@ -114,7 +110,7 @@ def _node(bench: Bench, count: int) -> Case:
     comfy.model_management.intermediate_device.return_value = torch.device("cpu")
     sys.modules.update(dict.fromkeys(_COMFY_MODULES, comfy))
     node = importlib.import_module("dain.comfyui").DainInterpolate()
-    images = torch.from_numpy(np.stack(bench.clips_of(_GENERATED_SIZE).arrays(count))) / 255
+    images = torch.from_numpy(np.stack(bench.clips.arrays(count))) / 255
     settings = {"factor": 2, "input_fps": RATE, "output_fps": 0, "loop": False, "cuts": True, "scale": "auto"}
 
     def alone() -> Parts:
@@ -125,7 +121,7 @@ def _node(bench: Bench, count: int) -> Case:
             for index, image in enumerate(images):
                 result[2 * index], result[2 * index + 1] = image, made
 
-        network = bench.network(count - 1, count - 1, size=_GENERATED_SIZE)
+        network = bench.network(count - 1, count - 1)
         return Parts(_copying(images, bench.device), network, cost_of(fill))
 
     return Case(lambda: node.interpolate(images, bench.model_name, **settings), alone)
@@ -133,12 +129,12 @@ def _node(bench: Bench, count: int) -> Case:
 
 ROWS = [
     Row("interpolate_frames, arrays", _from_arrays, 2 * LAP),
-    Row("interpolate_frames, tensors", _from_tensors(None), 5 * LAP),
-    Row("interpolate_frames, tensors of 832x480", _from_tensors(_GENERATED_SIZE), 81),
-    Row("interpolate_video, tensors of 832x480", _tensor_to_file, 81),
-    Row("model(a, b, t)", _model, 2 * LAP),
-    Row("model.stream()", _stream, 5 * LAP),
+    Row("interpolate_frames, tensors", _from_tensors, 4 * LAP),
+    Row("interpolate_frames, a generated clip", _from_tensors, 81, GENERATED),
+    Row("interpolate_video, a generated clip", _tensor_to_file, 81, GENERATED),
+    Row("model(a, b, t)", _model, 4 * LAP, warms_up=True),
+    Row("model.stream()", _stream, 4 * LAP, warms_up=True),
     Row("player filter, to 144 fps", _player(144), LAP),
-    Row("player filter, 4K to 60 fps", _player(60, (3840, 2160), scale=0.5), LAP // 2),
-    Row("ComfyUI node, 832x480", _node, 81),
+    Row("player filter, to 60 fps", _player(60), LAP, UHD),
+    Row("ComfyUI node", _node, 81, GENERATED, warms_up=True),
 ]

@@ -19,13 +19,12 @@ from dain.media.planes import new_frame, plane_views
 from dain.media.write.video.converter import Converter
 from dain.notices import Notices
 from dain.options import check_options
-from dain.pipeline.device.model_settings import choose_model_settings
 from dain.pipeline.device.placement import PlacedModel
 
 from . import parts
 from .bench import Bench
 from .clips import LAP, RATE
-from .costs import Case, Cost, Parts, Row
+from .costs import FULL_HD, QUARTER_HD, Case, Cost, Parts, Row, Size
 
 RAW = "-"  # y4m, into the null device.
 Given = Callable[[Bench, int], tuple[Any, dict[str, Any]]]  # The input and the options, for so many frames.
@@ -59,8 +58,7 @@ def _network(bench: Bench, job: Job, result: dain.Result) -> Cost:
         pairs = 1
     elif result.frames_out - renders > pairs:  # Each field is a source frame.
         pairs = result.frames_out - renders
-    chosen = choose_model_settings(bench.model, job.source.picture, job.settings, job.source.is_pair)
-    return bench.network(pairs, renders, chosen.scale, chosen.curves and not job.source.is_pair)
+    return bench.network(pairs, renders, curves=not job.source.is_pair, is_hand_held=job.source.is_pair)
 
 
 @functools.lru_cache(8)
@@ -75,21 +73,20 @@ def _output_frames(bench: Bench, input: Path, slow: float) -> list[av.VideoFrame
 def encoding_alone(bench: Bench, job: Job, count: int) -> Cost:
     input, picture = job.source.files[0], job.source.picture
     # All plain inputs start with the same frames.
-    input = bench.clips_of((picture.width, picture.height)).video(LAP // 2) if picture.layout.depth == 8 else input
+    input = bench.clips.video(LAP // 2) if picture.layout.depth == 8 else input
     converter = Converter(job.encoding, picture)
     rendered = _output_frames(bench, input, job.settings.slow)[:count]
     frames = [converter.convert(new_frame(picture, plane_views(frame, picture.layout))) for frame in rendered]
     return parts.encoding(job.encoding, frames, count, bench.empty_folder() / "packets")
 
 
-def doubling_parts(bench: Bench, count: int, size: tuple[int, int] | None = None) -> Parts:
+def doubling_parts(bench: Bench, count: int) -> Parts:
     """Those of a job with default settings, from the plain video to an MP4."""
-    job = _plan(bench, path := bench.clips_of(size).video(count), "out.mp4", {})
-    network = bench.network(count - 1, count - 1, size=size)
-    return Parts(parts.decoding([path]), network, encoding_alone(bench, job, 2 * count))
+    job = _plan(bench, path := bench.clips.video(count), "out.mp4", {})
+    return Parts(parts.decoding([path]), bench.network(count - 1, count - 1), encoding_alone(bench, job, 2 * count))
 
 
-def _job(name: str, gpu_frames: int, given: Given, output: str = RAW) -> Row:
+def _job(name: str, frames: int, given: Given, output: str = RAW, size: Size | None = None) -> Row:
     def case(bench: Bench, count: int) -> Case:
         (input, options), results = given(bench, count), []
         options |= {"pipe_format": "y4m"} if output == RAW else {}
@@ -106,7 +103,7 @@ def _job(name: str, gpu_frames: int, given: Given, output: str = RAW) -> Row:
 
         return Case(run, alone)
 
-    return Row(name, case, gpu_frames)
+    return Row(name, case, frames, size or (FULL_HD if output == RAW else QUARTER_HD))
 
 
 def _video(kind: str = "plain", **options: Any) -> Given:
@@ -147,36 +144,36 @@ def _batch(bench: Bench, count: int) -> Case:
 
 
 ROWS = [
-    _job("to raw", 10 * LAP, _video()),
-    _job("to H.264", 2 * LAP, _video(), "out.mp4"),
-    _job("to H.264, in two segments", 4 * LAP, _segments, "out.mp4"),
+    _job("to raw", 8 * LAP, _video()),
+    _job("to H.264", LAP, _video(), "out.mp4", FULL_HD),
+    _job("to H.264, in two segments", 3 * LAP, _segments, "out.mp4"),
     _job("to HEVC", LAP // 2, _video(codec="hevc"), "out.mp4"),
-    _job("to AV1", LAP // 2, _video(codec="av1"), "out.mp4"),
-    _job("to VP9", 8, _video(), "out.webm"),
-    _job("to FFV1", LAP, _video(lossless=True), "out.mkv"),
-    _job("to ProRes", 16, _video(codec="prores"), "out.mov"),
-    _job("to DNxHR", LAP, _video(), "out.mxf"),
-    _job("to GIF", 16, _video(), "out.gif"),
-    _job("to GIF, from HDR", 16, _video("hdr"), "out.gif"),
-    _job("to WebP", 6, _video(), "out.webp"),
-    _job("to APNG", LAP // 2, _video(), "out.apng"),
-    _job("to PNG images", LAP // 2, _video(), "%04d.png"),
-    _job("to JPEG images", LAP, _video(), "%04d.jpg"),
-    _job("to TIFF images", 16, _video(), "%04d.tif"),
-    _job("to EXR images", 16, _video(), "%04d.exr"),
-    _job("to DPX images", LAP // 2, _video(), "%04d.dpx"),
+    _job("to AV1", LAP, _video(codec="av1"), "out.mp4"),
+    _job("to VP9", 12, _video(), "out.webm"),
+    _job("to FFV1", 2 * LAP, _video(lossless=True), "out.mkv"),
+    _job("to ProRes", LAP // 2, _video(codec="prores"), "out.mov"),
+    _job("to DNxHR", 2 * LAP, _video(), "out.mxf"),
+    _job("to GIF", LAP, _video(), "out.gif"),
+    _job("to GIF, from HDR", LAP // 2, _video("hdr"), "out.gif"),
+    _job("to WebP", 12, _video(), "out.webp"),
+    _job("to APNG", LAP, _video(), "out.apng"),
+    _job("to PNG images", LAP, _video(), "%04d.png"),
+    _job("to JPEG images", 2 * LAP, _video(), "%04d.jpg"),
+    _job("to TIFF images", LAP, _video(), "%04d.tif"),
+    _job("to EXR images", LAP // 2, _video(), "%04d.exr"),
+    _job("to DPX images", 2 * LAP, _video(), "%04d.dpx"),
     _job("--factor 8", LAP, _video(factor=8)),
     _job("--fps 60", 3 * LAP, _video(fps=60)),
     _job("--slow 4, with sound", LAP, _video("sound", slow=4), "out.mp4"),
     _job("--ramp", 3 * LAP, _ramp),
-    _job("--loop", 5 * LAP, _video(loop=True)),
+    _job("--loop", 4 * LAP, _video(loop=True)),
     _job("--shutter 180", LAP, _video(shutter=180)),
-    _job("--still-mask", 5 * LAP, _masked),
-    _job("--dedup", 5 * LAP, _video("repeats", dedup=True)),
+    _job("--still-mask", 4 * LAP, _masked),
+    _job("--dedup", 4 * LAP, _video("repeats", dedup=True)),
     _job("from interlaced video, --factor 4", 2 * LAP, _video("interlaced", factor=4)),
     _job("from 10-bit HDR", 3 * LAP, _video("hdr")),
     _job("from PNG images", LAP, _images(".png")),
     _job("from JPEG images", LAP, _images(".jpg")),
     _job("from two photos", LAP, _photos),
-    Row("interpolate_videos", _batch, 2 * LAP),
+    Row("interpolate_videos", _batch, 2 * LAP, QUARTER_HD),
 ]

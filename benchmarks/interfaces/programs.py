@@ -36,4 +36,4 @@ def _app(bench: Bench, count: int) -> Case:
     return Case(run, lambda: doubling_parts(bench, count))
 
 
-ROWS = [Row("command line", _command_line, 4 * LAP, warms_up=False), Row("app", _app, 2 * LAP)]
+ROWS = [Row("command line", _command_line, 2 * LAP), Row("app", _app, LAP, warms_up=True)]

@@ -23,16 +23,18 @@ def loop_end(footage: Footage, settings: Settings) -> Fraction:
     """Where a lap ends: with the footage, or else before a last frame that only repeats the first."""
     assert footage.end is not None, "a pipe's lap ends when the pipe does"
 
-    def frame_before(time: Fraction) -> RawFrame:
-        earlier = itertools.takewhile(lambda frame: frame.time < time, footage.read(time - _AN_INSTANT))
-        return collections.deque(earlier, maxlen=1)[0]
+    def frames_before(time: Fraction, reach: Fraction) -> list[RawFrame]:
+        earlier = itertools.takewhile(lambda frame: frame.time < time, footage.read(max(footage.first, time - reach)))
+        return list(collections.deque(earlier, maxlen=2))
 
     opening = list(itertools.islice(footage.read(footage.first), 3))
     if len(opening) < 3:
         return footage.end
-    last = frame_before(footage.end)
+    # Each read decodes from a keyframe, so the last two frames come from one, unless the last is a long one.
+    *before, last = frames_before(footage.end, 2 / footage.rate)
+    before = before or frames_before(last.time, _AN_INSTANT)[-1:]
     still_areas = StillAreas(settings.still_mask, footage.picture) if settings.still_mask else None
-    seam = [frame_before(last.time), last, *opening[:2]]
+    seam = [*before, last, *opening[:2]]
     pictures = [footage.planes(frame.picture, footage.picture.layout, still_areas) for frame in seam]
     return last.time if _repeats_first(pictures) else footage.end
 

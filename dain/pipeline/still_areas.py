@@ -1,5 +1,6 @@
 """The parts of a picture that --still-mask keeps as the source has them."""
 
+import functools
 from typing import Any
 
 import cv2
@@ -13,6 +14,7 @@ from dain.media.picture import PictureFormat
 
 _SHAPE_TOLERANCE = 0.02
 _FILL_WINDOW = (31, 31)
+_WEIGHT_OF_MEAN = 0.05  # The whole picture's mean fills what has no surroundings.
 
 
 def orientation(picture: PictureFormat) -> tuple[bool, int, int]:
@@ -38,6 +40,7 @@ class StillAreas:
             raise InputError(f"--still-mask is {given}, which is not the shape of the video's {width}x{height}")
         self._by_shape: dict[tuple[int, ...], np.ndarray] = {}
         self._by_device: dict[torch.device, torch.Tensor] = {}
+        self._surroundings = functools.cache(self._find_surroundings)
 
     def _covered(self, shape: tuple[int, ...]) -> np.ndarray:
         """The samples of a plane that the white touches at all."""
@@ -60,10 +63,14 @@ class StillAreas:
 
         A flat fill would have edges that stay in place across a cut, and so hide it.
         """
-        covered = self._covered(thumbnail.yuv.shape[:2])
-        covered = cv2.dilate(covered.astype(np.uint8), np.ones((3, 3), np.uint8)).astype(bool)[..., None]
-        weight = np.broadcast_to(~covered, thumbnail.yuv.shape).astype(np.float32)
-        seen = thumbnail.yuv * weight
-        mean = seen.sum(axis=(0, 1)) / max(float(weight[..., 0].sum()), 1)
-        fill = (cv2.blur(seen, _FILL_WINDOW) + 0.05 * mean) / (cv2.blur(weight, _FILL_WINDOW) + 0.05)
-        return Thumbnail(np.where(covered, fill.round().astype(np.uint8), thumbnail.yuv))
+        covered, clear, weight = self._surroundings(thumbnail.yuv.shape[:2])
+        seen = cv2.copyTo(thumbnail.yuv, clear)
+        mean = tuple(_WEIGHT_OF_MEAN * level for level in cv2.mean(thumbnail.yuv, clear))
+        near = cv2.add(cv2.boxFilter(seen, cv2.CV_32F, _FILL_WINDOW), mean)
+        return Thumbnail(cv2.copyTo(cv2.divide(near, weight, dtype=cv2.CV_8U), covered, thumbnail.yuv.copy()))
+
+    def _find_surroundings(self, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Masks of what is painted over and of the rest, and how much of the rest is near each pixel."""
+        covered = cv2.dilate(self._covered(shape).view(np.uint8), np.ones((3, 3), np.uint8))
+        clear = 1 - covered
+        return covered, clear, cv2.boxFilter(np.dstack([clear] * 3), cv2.CV_32F, _FILL_WINDOW) + _WEIGHT_OF_MEAN
