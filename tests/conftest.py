@@ -7,7 +7,8 @@ import chromium
 import pytest
 import torch
 
-from dain_ops.runtime import KernelError, hiprtc, nvrtc
+from dain_ops.runtime import KernelError
+from dain_ops.runtime.rtc import hiprtc, nvrtc
 
 # GeForce GTX 10, GTX 16 and RTX 20, RTX 30, RTX 40, and RTX 50.
 ARCHITECTURES = [61, 75, 86, 89, 120]

@@ -9,7 +9,7 @@ from typing import Any
 from dain.errors import InputError
 from dain.options import FIELD_MODES, LAST_MODES, MAX_FACTOR, PRECISIONS, Options
 
-from . import BAD_INPUT, FAILURE
+from . import BAD_INPUT, FAILURE, head_start
 from .reporting import follow, print_summary, print_table, shown_notices
 
 _MODEL_OF_NET_NAME = {"DAIN": "dain", "DAIN_slowmotion": "dain"}
@@ -107,6 +107,8 @@ def job_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    if not arguments.ray:
+        head_start.start(arguments.device)
     # Imported here, so that --help does not wait for PyAV.
     from dain.jobs.batch import interpolate_videos
     from dain.jobs.handle import start_job

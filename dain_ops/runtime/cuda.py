@@ -4,13 +4,13 @@ import contextlib
 import ctypes
 import functools
 import struct
-import sys
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 
 from .errors import KernelError
+from .rtc.nvrtc import DRIVER
 from .torch_internals import current_stream
 
 _MAX_DYNAMIC_SHARED_BYTES = 8  # CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
@@ -24,7 +24,7 @@ _POINTER_PAIR = ctypes.c_char_p * 2  # A kernel's parameters: its struct, and pe
 @functools.cache
 def _driver() -> ctypes.CDLL:
     try:
-        return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        return ctypes.CDLL(DRIVER)
     except OSError as error:
         raise KernelError("the NVIDIA driver's library was not found; the CUDA kernels need an NVIDIA card") from error
 

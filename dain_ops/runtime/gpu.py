@@ -1,28 +1,16 @@
 """Kernels on NVIDIA's and AMD's cards: compiled side by side, kept in the cache, and loaded through the driver."""
 
-import contextlib
 import functools
-import hashlib
-import os
 from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
 from types import ModuleType
-from typing import NamedTuple
 
 import torch
 
-from . import cache, cuda, hip, hiprtc, nvrtc
-from .sources import Source, source_digest
+from . import cuda, hip
+from .rtc import builds
+from .rtc.builds import Architecture, Build, compile_cached
 
 Function = cuda.Function | hip.Function
-Architecture = int | str  # NVIDIA's number, such as 89, or AMD's name, such as gfx1100.
-
-
-class Build(NamedTuple):
-    source: Source
-    architecture: Architecture
-    defines: tuple[str, ...]  # Each reads NAME=VALUE.
-
 
 _started: dict[Build, Future[bytes]] = {}
 
@@ -40,10 +28,6 @@ def _driver() -> ModuleType:
     return hip if torch.version.hip else cuda
 
 
-def _compiler(target: Architecture) -> ModuleType:
-    return hiprtc if isinstance(target, str) else nvrtc
-
-
 def architecture(device_index: int) -> Architecture:
     return _driver().architecture(device_index)
 
@@ -56,31 +40,12 @@ def shared_memory_limit(device_index: int) -> int:
 def describe(device_index: int) -> str:
     """Says how kernels reach this device, or raises KernelError with the reason that they cannot."""
     _driver().check_driver(device_index)
-    target = architecture(device_index)
-    return f"compiled by {_compiler(target).describe(target)}"
-
-
-def compile_source(source: Source, target: Architecture, defines: tuple[str, ...]) -> bytes:
-    return _compiler(target).compile_source(source, target, defines)
-
-
-def compile_cached(build: Build) -> bytes:
-    source, target, defines = build
-    key = repr((source_digest(source.root), source.name, source.ending, defines, _compiler(target).describe(target)))
-    name = f"{Path(source.name).stem}-{hashlib.sha256(key.encode()).hexdigest()[:24]}.bin"
-    with contextlib.suppress(OSError):
-        if entry := cache.find(name):
-            return entry.read_bytes()
-    image = compile_source(*build)
-    with contextlib.suppress(OSError):  # A full disk only costs the next run the same compilation.
-        cache.store(name, image)
-    return image
+    return f"compiled by {builds.describe(architecture(device_index))}"
 
 
 @functools.cache
 def _compilers() -> ThreadPoolExecutor:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return ThreadPoolExecutor(cores, thread_name_prefix="compiler")
+    return ThreadPoolExecutor(builds.usable_cores(), thread_name_prefix="compiler")
 
 
 def compile_ahead(build: Build) -> None:

@@ -19,6 +19,7 @@ from . import gpu, trials
 from .cpu import CpuLibrary
 from .errors import KernelError, ReferenceBackendWarning
 from .recording import RECORDING
+from .rtc.builds import Build
 from .sources import Source
 
 Argument = torch.Tensor | int | float | None
@@ -228,10 +229,10 @@ class Kernel:
         """Starts to compile it for a GPU, in another thread. Its first launch waits for that."""
         gpu.compile_ahead(self._build(_index(device), dtype, defines))
 
-    def _build(self, device_index: int, dtype: torch.dtype, defines: Defines | None) -> gpu.Build:
+    def _build(self, device_index: int, dtype: torch.dtype, defines: Defines | None) -> Build:
         settings = {"SCALAR": CUDA_TYPE_NAMES[dtype], **(defines or {})}
         options = tuple(f"{name}={value}" for name, value in settings.items())
-        return gpu.Build(self.source, gpu.architecture(device_index), options)
+        return Build(self.source, gpu.architecture(device_index), options)
 
     def _gpu_function(self, like: torch.Tensor, defines: Defines | None) -> gpu.Function:
         key = (like.get_device(), like.dtype, *(defines.items() if defines else ()))

@@ -7,9 +7,8 @@ in #include lines too. The headers in runtime/include are open to every library,
 import functools
 import hashlib
 import os
-import runpy
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .platforms import Platform
 
@@ -30,11 +29,18 @@ class Source(NamedTuple):
     ending: str = ""
 
 
+def constants_in(module: Path) -> dict[str, Any]:
+    """Runs a Python file without importing its package. Unlike runpy, it is safe in threads."""
+    constants: dict[str, Any] = {}
+    exec(module.read_bytes(), constants)
+    return constants
+
+
 @functools.cache
 def layout_flags(root: Path) -> tuple[str, ...]:
     """Compiler flags that define each upper-case number of the layout.py in the root, if there is one."""
     layout = root / "layout.py"
-    constants = runpy.run_path(str(layout)) if layout.is_file() else {}
+    constants = constants_in(layout) if layout.is_file() else {}
     suffixes = {int: "", float: "f"}
     return tuple(f"-D{name}={value!r}{suffixes[type(value)]}" for name, value in constants.items() if name.isupper())
 

@@ -9,7 +9,7 @@ from dain.models.network.blocks.tensor_cores import KERNEL, TILES, TiledPair
 from dain.models.network.common.structs import EVERYWHERE, Layer, Region, Size
 from dain.models.network.kernels import has_bfloat16_vectors, uses_tensor_cores
 from dain.models.network.layout import REGION_TILE
-from dain_ops.runtime import nvrtc
+from dain_ops.runtime.rtc import nvrtc
 
 # Inputs, width, pairs, outputs and stride. No kernel takes a width of 40.
 BLOCKS = [(48, 32, 1, None, 1), (32, 64, 1, 48, 2), (184, 96, 2, 128, 1), (56, 128, 3, 8, 1), (24, 40, 1, 16, 1)]

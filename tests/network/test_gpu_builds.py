@@ -1,11 +1,17 @@
 """The network's kernels are compiled for each kind of card, which needs none to be present."""
 
+import os
+import subprocess
+import sys
+
 import pytest
 import torch
 
 import dain
 from dain.models.network import kernels
-from dain_ops.runtime import BackendStatus, Kernel, gpu
+from dain.pipeline.colour import conversion
+from dain_ops.runtime import BackendStatus, Kernel, cache, gpu
+from dain_ops.runtime.rtc import builds, early
 from dain_ops.runtime.sources import source_files
 
 # Frames and most activations are float16. Training has float32 in its pixels' kernels, and bfloat16 in its layers'.
@@ -20,7 +26,7 @@ def test_the_kernels_compile(architecture):
     for scalar in ("float16", *SCALARS.values()):
         own = {name: source for name, source in sources.items() if SCALARS.get(source.name, "float16") == scalar}
         ending = "\n".join(f'#include "{each.name}"\n{each.ending}' for each in dict.fromkeys(own.values()))
-        image = gpu.compile_source(kernels.LIBRARY.source("kernel.h", ending), architecture, (f"SCALAR={scalar}",))
+        image = builds.compile_source(kernels.LIBRARY.source("kernel.h", ending), architecture, (f"SCALAR={scalar}",))
         assert own and all(f"{name}\0".encode() in image for name in own)
 
 
@@ -28,7 +34,7 @@ def test_the_kernels_compile(architecture):
 def test_each_header_compiles_alone_in_float32(architecture):
     for source in dict.fromkeys(kernels.gpu_sources().values()):
         if source.name != "motion/matching.h":
-            assert gpu.compile_source(source, architecture, ("SCALAR=float",)).startswith(b"\x7fELF")
+            assert builds.compile_source(source, architecture, ("SCALAR=float",)).startswith(b"\x7fELF")
 
 
 def test_every_kernel_is_declared_where_its_name_is_found():
@@ -55,4 +61,39 @@ def test_what_a_job_launches_is_compiled_ahead(name, scale, monkeypatch):
     monkeypatch.setattr(gpu, "architecture", lambda _: 61)
     monkeypatch.setattr(gpu, "compile_ahead", lambda build: ahead.add(build.source))
     kernels.compile_ahead(torch.device("cuda", 0), torch.float32, shrinks=scale < 1)
-    assert ahead == {source for source in launched if source.name != "cpu.cpp"}
+    assert {source.name for source in launched - ahead} <= {"cpu.cpp"}
+    assert {source.name for source in ahead - launched} <= {"blocks/library.h", "rendering/skipping.h"}  # If it skips.
+
+
+HEAD_START = """
+import sys
+from dain.cli import head_start
+runtime = head_start._folder("dain_ops") / "runtime"
+head_start._module(runtime, "rtc.early").architecture = lambda index: 90 if index == 1 else None
+head_start._module(runtime, "rtc.builds").compile_source = lambda source, *_: source.name.encode()
+head_start.start("cuda:1")
+while threads := set(head_start.threading.enumerate()) - {head_start.threading.main_thread()}:
+    threads.pop().join()
+assert "torch" not in sys.modules
+"""
+
+
+@pytest.mark.parametrize("architecture", [90], indirect=True)
+def test_the_commands_head_start_builds_what_the_job_then_asks_for(architecture, tmp_path, monkeypatch):
+    environment = {"DAIN_OPS_CACHE": str(tmp_path), "DAIN_OPS_BACKEND": "auto", "PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, "-c", HEAD_START], env=os.environ | environment, check=True)
+    found, card = set(), torch.device("cuda", 1)
+    monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr(builds, "compile_source", None)
+    monkeypatch.setattr(kernels.LIBRARY, "status", lambda _: BackendStatus("cuda", "made up"))
+    monkeypatch.setattr(kernels, "uses_tensor_cores", lambda *_: True)
+    monkeypatch.setattr(gpu, "architecture", lambda _: architecture)
+    monkeypatch.setattr(gpu, "compile_ahead", lambda build: found.add(builds.compile_cached(build)))
+    kernels.compile_ahead(card, torch.float16)
+    conversion._TO_RGB[1].compile_ahead(card, torch.float32)
+    assert found == {path.read_bytes() for path in tmp_path.iterdir()} and len(found) > 10
+
+
+@pytest.mark.gpu
+def test_the_driver_names_the_card_as_torch_does():
+    assert early.architecture(0) == gpu.architecture(0) and early.architecture(99) is None

@@ -1,12 +1,15 @@
 """NVRTC and hipRTC need no GPU, so every kernel is compiled here for old, current and new cards."""
 
 import re
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from op_case import DAMAGES, collect
 
 from dain_ops.registration import KERNELS
-from dain_ops.runtime import KernelError, cache, gpu, nvrtc
+from dain_ops.runtime import KernelError, cache
+from dain_ops.runtime.rtc import builds, nvrtc
 from dain_ops.runtime.sources import Source, source_files
 
 BUILDS = collect("CUDA_BUILDS")
@@ -28,7 +31,7 @@ def test_every_cuda_source_has_a_build():
 def test_compiles(source, defines, architecture):
     scalar = SCALARS[architecture].replace("double", "float") if "_tiles" in source else SCALARS[architecture]
     options = tuple(f"{name}={value}" for name, value in {"SCALAR": scalar, **defines}.items())
-    image = gpu.compile_source(KERNELS.source(source), architecture, options)
+    image = builds.compile_source(KERNELS.source(source), architecture, options)
     assert image.startswith(b"\x7fELF")
     names = set(kernel_names(source))
     if source == "correlations/correlation_tiles.cu":  # The tiles that it is given say which kernels it makes.
@@ -56,20 +59,31 @@ def test_a_compile_error_shows_the_log(architecture, tmp_path):
 def test_the_cache_follows_the_defines(architecture, tmp_path, monkeypatch):
     monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path)
     source = KERNELS.source("common/sums.cu")
-    single, double = (gpu.Build(source, architecture, (f"SCALAR={name}",)) for name in ("float", "double"))
-    image = gpu.compile_cached(single)
-    assert gpu.compile_cached(double) != image
+    single, double = (builds.Build(source, architecture, (f"SCALAR={name}",)) for name in ("float", "double"))
+    image = builds.compile_cached(single)
+    assert builds.compile_cached(double) != image
     monkeypatch.setattr(nvrtc, "compile_source", None)
-    assert gpu.compile_cached(single) == image
+    assert builds.compile_cached(single) == image
 
 
 @pytest.mark.parametrize("damage", DAMAGES)
 @on_one_card
 def test_a_damaged_cubin_is_compiled_again(architecture, tmp_path, monkeypatch, damage):
     monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path)
-    build = gpu.Build(KERNELS.source("common/sums.cu"), architecture, ("SCALAR=float",))
-    whole = gpu.compile_cached(build)
+    build = builds.Build(KERNELS.source("common/sums.cu"), architecture, ("SCALAR=float",))
+    whole = builds.compile_cached(build)
     (entry,) = tmp_path.iterdir()
     entry.write_bytes(DAMAGES[damage](whole))
-    assert gpu.compile_cached(build) == whole
+    assert builds.compile_cached(build) == whole
     assert entry.read_bytes() == whole
+
+
+@on_one_card
+def test_a_build_that_several_want_is_made_once(architecture, tmp_path, monkeypatch):
+    made = []
+    monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path)
+    monkeypatch.setattr(builds, "compile_source", lambda *build: made.append(build) or time.sleep(0.1) or b"image")
+    build = builds.Build(KERNELS.source("common/sums.cu"), architecture, ())
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(builds.compile_cached, [build] * 3)) == [b"image"] * 3
+    assert len(made) == 1

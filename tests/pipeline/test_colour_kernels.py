@@ -7,7 +7,7 @@ import torch
 from dain.media.picture import BT601, BT709, BT2020, FULL_RANGE, LIMITED_RANGE, Layout, PictureFormat
 from dain.pipeline.colour.conversion import ColourConverter
 from dain.pipeline.kernels import LIBRARY
-from dain_ops.runtime import gpu
+from dain_ops.runtime.rtc.builds import compile_source
 
 DEVICES = ["cpu", pytest.param("cuda:0", marks=pytest.mark.gpu)]
 LAYOUTS = [
@@ -114,6 +114,6 @@ def test_a_frame_of_another_shape_is_refused_before_any_kernel_runs():
 
 
 def test_the_kernels_compile_for_cuda(architecture):
-    image = gpu.compile_source(LIBRARY.source("colour/conversion.cpp"), architecture, ("SCALAR=float",))
+    image = compile_source(LIBRARY.source("colour/conversion.cpp"), architecture, ("SCALAR=float",))
     for direction, size in itertools.product(["planes_to_rgb", "rgb_to_planes"], [1, 2, 4]):
         assert f"{direction}_{size}".encode() in image

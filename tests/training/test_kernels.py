@@ -15,7 +15,7 @@ from dain.training.losses.objective import objective_for
 from dain.training.losses.perception import Perception
 from dain.training.recipe import default_recipe
 from dain.training.scenes.compositing import Layers, Materials, Poses, composite
-from dain_ops.runtime.gpu import compile_source
+from dain_ops.runtime.rtc.builds import compile_source
 
 gpu = pytest.mark.gpu
 on_each_device = pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=gpu)])

@@ -16,7 +16,7 @@ from dain.training.scenes.camera import Camera
 from dain.training.scenes.captions import Captioner
 from dain.training.scenes.maker import SceneMaker
 from dain.training.scenes.movement import FREE, LIMBS, Mover
-from dain_ops.runtime import gpu
+from dain_ops.runtime.rtc.builds import compile_source
 
 
 def make_batch(triplets, real_share, device="cpu", batch_size=12):
@@ -94,7 +94,7 @@ def test_the_kernel_draws_what_the_reference_draws(triplets, device, monkeypatch
 
 
 def test_the_kernel_compiles_for_gpus(architecture):
-    assert b"composite" in gpu.compile_source(compositing.KERNEL.source, architecture, ("SCALAR=float",))
+    assert b"composite" in compile_source(compositing.KERNEL.source, architecture, ("SCALAR=float",))
 
 
 @pytest.mark.parametrize(("real_share", "scenes"), [(0.25, 9), (1, 0)])

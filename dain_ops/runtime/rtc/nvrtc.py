@@ -3,24 +3,37 @@
 import ctypes
 import ctypes.util
 import functools
+import importlib.util
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-import torch
+from ..errors import KernelError
+from ..sources import Source, constants_in
+from .interface import RuntimeCompiler
 
-from .errors import KernelError
-from .rtc import RuntimeCompiler
-from .sources import Source
+DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+
+
+def _torch_folder() -> Path:
+    spec = importlib.util.find_spec("torch")
+    assert spec and spec.origin
+    return Path(spec.origin).parent
+
+
+@functools.cache
+def torch_cuda_version() -> str | None:
+    """torch.version.cuda, without importing torch."""
+    return constants_in(_torch_folder() / "version.py")["cuda"]
 
 
 def _candidates() -> Iterator[str]:
     patterns = ("nvidia/*/lib/libnvrtc.so.*", "nvidia/*/bin/**/nvrtc64_*_0.dll")
-    bundled = [*(Path(torch.__file__).parent / "lib").glob("nvrtc64_*_0.dll")]
+    bundled = [*(_torch_folder() / "lib").glob("nvrtc64_*_0.dll")]
     packaged = [path for entry in sys.path for pattern in patterns for path in Path(entry).glob(pattern)]
     bundled += sorted(packaged, key=lambda path: path.name, reverse=True)
     # The driver is known to run code from torch's own CUDA version, so that one comes first.
-    major = (torch.version.cuda or "").split(".")[0]
+    major = (torch_cuda_version() or "").split(".")[0]
     yield from map(str, sorted(bundled, key=lambda path: path.suffix != f".{major}"))
     if system := ctypes.util.find_library("nvrtc"):
         yield system

@@ -4,8 +4,8 @@ import ctypes
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from .errors import KernelError
-from .sources import Source, layout_flags, source_files
+from ..errors import KernelError
+from ..sources import Source, layout_flags, source_files
 
 
 def _strings(strings: Iterable[bytes]) -> ctypes.Array[ctypes.c_char_p]:

@@ -4,9 +4,9 @@ import functools
 
 import torch
 
-from .rocm import open_library
-from .rtc import RuntimeCompiler
-from .sources import Source
+from ..rocm import open_library
+from ..sources import Source
+from .interface import RuntimeCompiler
 
 
 @functools.cache

@@ -1,0 +1,45 @@
+"""Compiles a job's kernels for an NVIDIA card while torch imports, which keeps only one core busy for seconds.
+
+The packages that hold the compiler and the kernels import torch. So the few modules that this needs are loaded under
+other names, as setup.py does. What they build reaches the job through the cache.
+"""
+
+import importlib
+import importlib.util
+import os
+import re
+import sys
+import threading
+import types
+from pathlib import Path
+from typing import Any
+
+
+def start(device: str) -> None:
+    card = re.fullmatch(r"auto|cuda(?::(\d{1,3}))?", device)
+    if card and "torch" not in sys.modules and os.environ.get("DAIN_OPS_BACKEND") != "reference":
+        threading.Thread(target=_compile, args=(int(card[1] or 0),), name="compiler").start()
+
+
+def _folder(package: str) -> Path:
+    spec = importlib.util.find_spec(package)
+    assert spec and spec.origin
+    return Path(spec.origin).parent
+
+
+def _module(folder: Path, name: str) -> Any:
+    package = sys.modules.setdefault(f"_dain_early_{folder.name}", types.ModuleType(f"_dain_early_{folder.name}"))
+    package.__path__ = [str(folder)]
+    return importlib.import_module(f"{package.__name__}.{name}")
+
+
+def _compile(device_index: int) -> None:
+    runtime, network = _folder("dain_ops") / "runtime", _folder("dain.models") / "network"
+    early, sources = _module(runtime, "rtc.early"), _module(runtime, "sources")
+    if (target := early.architecture(device_index)) is None:
+        return
+    builds = _module(network, "builds")
+    units = builds.units_by_kernel(sources.source_files(network))
+    needed = dict.fromkeys(unit for name, unit in units.items() if builds.stream_needs(name, unit[0], target > 75))
+    colours = sources.Source(_folder("dain.pipeline"), "colour/conversion.cpp")
+    early.compile_all(target, [*((sources.Source(network, *unit), "float16") for unit in needed), (colours, "float")])
