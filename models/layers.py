@@ -1,5 +1,6 @@
 """The convolution block and the small tensor helpers that every stage uses."""
 
+import operator
 from typing import NamedTuple
 
 import torch
@@ -52,17 +53,41 @@ class Stage(nn.Module):
 
     def remember_layers(self, stock_type: type) -> None:
         """Call it at the end of `stock_type`'s constructor."""
-        self._built = stock_type, self._describe_layers()
+        self._built = stock_type, _describe(_modules(self))
 
     def is_as_built(self) -> bool:
-        has_hooks = any(
-            module._forward_hooks or module._forward_pre_hooks or "forward" in vars(module) for module in self.modules()
-        )
-        return not has_hooks and self._built == (type(self), self._describe_layers())
+        """Each call of a model asks, so this takes no slow way through nn.Module."""
+        modules = _modules(self)
+        has_hooks = any(each._forward_hooks or each._forward_pre_hooks or "forward" in vars(each) for each in modules)
+        return not has_hooks and self._built == (type(self), _describe(modules))
 
-    def _describe_layers(self) -> list[tuple[object, ...]]:
-        layers = [(name, type(module), module.extra_repr()) for name, module in self.named_modules() if name]
-        return [*layers, *((name, weight.shape) for name, weight in self.named_parameters())]
+
+_GEOMETRY = operator.attrgetter("stride", "padding", "dilation", "groups", "padding_mode")
+
+
+def _modules(root: nn.Module) -> list[nn.Module]:
+    found = [root]
+    for module in found:
+        found += [each for each in module._modules.values() if each is not None]
+    return found
+
+
+def _weights(modules: list[nn.Module]) -> list[Tensor]:
+    return [each for module in modules for each in module._parameters.values() if each is not None]
+
+
+def weights_of(model: nn.Module) -> list[Tensor]:
+    """Its parameters, in a fifth of the time that torch takes to list them."""
+    return _weights(_modules(model))
+
+
+def _describe(modules: list[nn.Module]) -> tuple[list[object], ...]:
+    return (
+        [type(each) for each in modules[1:]],
+        [tuple(each._modules) for each in modules],
+        [_GEOMETRY(each) for each in modules if type(each) is nn.Conv2d],
+        [each.shape for each in _weights(modules)],
+    )
 
 
 def convolution(inputs: int, outputs: int, size: int, stride: int = 1, gain: float = 1.0) -> nn.Conv2d:

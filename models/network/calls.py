@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from dain.models.graphs import Replayer
+from dain.models.layers import weights_of
 from dain.models.network.common.frames import FrameRing
 from dain.models.network.kernels import uses_tensor_cores
 from dain.models.network.motion.fused import FusedMotion
@@ -112,7 +113,7 @@ def fused_call(model: nn.Module, stages: FusableStages, first: Tensor, second: T
     times = torch.as_tensor(t, dtype=torch.float32).flatten().expand(len(first)).tolist()
     cuda_stream = torch.cuda.current_stream(first.device).cuda_stream if first.is_cuda else None
     purpose = _Purpose(first[:1].shape, first.device, cuda_stream)
-    weights = torch.cat([each.flatten() for each in model.parameters()])
+    weights = torch.cat([each.flatten() for each in weights_of(model)])
     result = torch.empty_like(first, memory_format=torch.contiguous_format)
     with _pools.setdefault(model, _Pool()).borrow(stages, weights, purpose) as workspace:
         for index, time in enumerate(times):

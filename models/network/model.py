@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from dain.models.base import FrameStream, Interpolator, check_pair, check_stream_options
-from dain.models.layers import upsample
+from dain.models.layers import upsample, weights_of
 from dain.models.network.calls import drop_workspaces, fused_call
 from dain.models.network.config import NetworkSize
 from dain.models.network.kernels import LIBRARY, compile_ahead, has_amx, has_bfloat16_vectors
@@ -73,7 +73,7 @@ class MotionInterpolator(Interpolator[EncodedFrame, PairMotion]):
             return False
         if weight.dtype != torch.float32 or frame0.shape[-2:].numel() < _FEWEST_PIXELS_TO_FUSE:
             return False
-        tensors = [each for each in (frame0, frame1, t, *self.parameters()) if isinstance(each, Tensor)]
+        tensors = [each for each in (frame0, frame1, t, *weights_of(self)) if isinstance(each, Tensor)]
         return not autograd_is_watching(tensors) and not is_transformed(tensors) and LIBRARY.is_native(weight.device)
 
     @property
