@@ -32,7 +32,7 @@ import dain
 from dain.jobs.engines.local import cards_of
 from dain.jobs.planning.inputs import find_inputs
 from dain.jobs.planning.plan import Job, open_source, plan_job
-from dain.jobs.worker import job_pipeline
+from dain.jobs.worker import encoder_pipeline, job_pipeline
 from dain.loading import resolve_device
 from dain.media.containers import MP4, Y4M
 from dain.media.read.video.nvdec import probe_nvdec
@@ -161,7 +161,7 @@ class TimedThreads(Threads):
 def time_raw(job: Job, model: dain.Interpolator, device: torch.device) -> Cost:
     started = Cost.so_far()
     with TimedThreads() as threads:
-        frames = job_pipeline(job, PlacedModel(model, device), Notices()).frames(threads=threads)
+        frames = encoder_pipeline(job, PlacedModel(model, device), Notices()).frames(threads=threads)
         times = [time.perf_counter() - started.seconds for _ in frames]
     cost, each = Cost.so_far().since(started), 1000 / (job.source.frame_count or 1)
     links = ", ".join(f"{name} {seconds * each:.2f}" for name, seconds in threads.seconds.items())

@@ -5,18 +5,19 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
-from fractions import Fraction
+from typing import Any
 
 import av
 import numpy as np
 
 from dain.errors import DainError
+from dain.media.containers import Y4M
 from dain.media.picture import PictureFormat
 from dain.media.planes import copy_tags, empty_frame, plane_views
 from dain.media.write.muxer import Muxer
-from dain.media.write.video.encoder import Encoder
+from dain.media.write.video.encoder import Encoder, Prepared
 from dain.notices import Notices
-from dain.pipeline.copies import copy_planes
+from dain.pipeline.copies import PackedPlanes, copy_planes, pack
 from dain.pipeline.device.placement import PlacedModel
 from dain.pipeline.pipeline import Pipeline
 from dain.pipeline.steps import Step
@@ -28,20 +29,30 @@ from .planning.plan import Job
 from .planning.reading import footage_of
 from .results import Tally
 
-Rendered = tuple[Step, av.VideoFrame | None]
+Rendered = tuple[Step, Prepared | None]
 
-# The encoders that can outrun a copy. Each takes its own as it gets the frame, and needs no padding around the planes.
-_COPYING_ENCODERS = ("rawvideo", "libx264", "h264_nvenc", "hevc_nvenc", "av1_nvenc")
+# The encoders that can outrun a copy. None writes into a frame, or needs padding around its planes.
+_READING_ENCODERS = ("rawvideo", "libx264", "h264_nvenc", "hevc_nvenc", "av1_nvenc")
 
 
 def job_pipeline(job: Job, placed: PlacedModel, notices: Notices) -> Pipeline[av.VideoFrame]:
     source = job.source
     gpu = placed.device.index if is_nvidia(placed.device) and job.settings.hardware_codecs else None
     footage = footage_of(source, notices, gpu)
-    keep = functools.partial(_shared_frame if _only_reads_frames(job) else frame_of, source.picture)
-    has_times = not job.encoding.container.has_constant_rate
+    keep, has_times = functools.partial(frame_of, source.picture), not job.encoding.container.has_constant_rate
     settings = dataclasses.replace(job.settings, cuts=False) if source.is_pair else job.settings
     return Pipeline(footage, job.timeline, settings, placed, keep, notices, may_drop=has_times)
+
+
+def encoder_pipeline(job: Job, placed: PlacedModel, notices: Notices) -> Pipeline[Any]:
+    """Like `job_pipeline`, but its results are only for the job's encoder. So they need not always be copies."""
+    pipeline: Pipeline[Any] = job_pipeline(job, placed, notices)
+    encoding, picture = job.encoding, job.source.picture
+    # Filters may write into a frame, or read past its end.
+    if encoding.codec not in _READING_ENCODERS or encoding.filters or encoding.colour_space or picture.is_linear:
+        return pipeline
+    share = _raw_packet if encoding.container == Y4M else _shared_frame
+    return dataclasses.replace(pipeline, keep=functools.partial(share, picture), keeps_copies=False)
 
 
 def frame_of(picture: PictureFormat, planes: Sequence[np.ndarray]) -> av.VideoFrame:
@@ -54,11 +65,9 @@ def frame_of(picture: PictureFormat, planes: Sequence[np.ndarray]) -> av.VideoFr
     return frame
 
 
-def _only_reads_frames(job: Job) -> bool:
-    """Filters may write into a frame, or read past its end."""
-    encoding = job.encoding
-    is_converted = encoding.filters or encoding.colour_space or job.source.picture.is_linear
-    return encoding.codec in _COPYING_ENCODERS and not is_converted
+def _raw_packet(picture: PictureFormat, planes: Sequence[np.ndarray]) -> av.Packet:
+    packed = planes if isinstance(planes, PackedPlanes) else pack(planes, picture.layout.dtype, pinned=False)[1]
+    return av.Packet(packed.packed.data)
 
 
 def _shared_frame(picture: PictureFormat, planes: Sequence[np.ndarray]) -> av.VideoFrame:
@@ -80,7 +89,7 @@ def _encode(
     advance: Callable[[int], None],
 ) -> Tally:
     encoder, tally, span = Encoder(job.encoding, job.source.picture, context, notices), Tally(), None
-    start: Fraction | None = None
+    first = last = None
     for step, frame in rendered:
         if step.span is not span:
             span = step.span
@@ -92,11 +101,12 @@ def _encode(
                 write(packet)
             tally.frames_out += 1
             tally.frames_generated += step.is_generated
-            start = step.slot.time if start is None else start
-            tally.duration_seconds = float(step.slot.time + step.slot.duration - start)
+            first, last = first or step.slot, step.slot
             advance(1)
     for packet in encoder.flush():
         write(packet)
+    if first and last:
+        tally.duration_seconds = float(last.time + last.duration - first.time)
     return tally
 
 
@@ -104,7 +114,7 @@ def render_whole(
     job: Job, placed: PlacedModel, muxer: Muxer, notices: Notices, advance: Callable[[int], None]
 ) -> Tally:
     with Threads() as threads:
-        rendered = job_pipeline(job, placed, notices).frames(threads=threads)
+        rendered = encoder_pipeline(job, placed, notices).frames(threads=threads)
         return _encode(job, rendered, muxer.context, muxer.write, notices, advance)
 
 
@@ -120,7 +130,7 @@ def render_segments(
     starts = folder.starts
     until = starts[indices.stop] if indices.stop < len(starts) else None
     with Threads() as threads:
-        rendered = job_pipeline(job, placed, notices).frames(starts[indices.start], until, threads)
+        rendered = encoder_pipeline(job, placed, notices).frames(starts[indices.start], until, threads)
         groups = itertools.groupby(rendered, lambda item: bisect.bisect_right(starts, item[0].span.start) - 1)
         group = next(groups, None)
         for index in indices:

@@ -2,8 +2,7 @@
 
 import contextlib
 import functools
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -32,20 +31,22 @@ def _have_same_rows(target: np.ndarray, source: np.ndarray) -> bool:
     return is_alike and target.strides[1] == source.strides[1] == target.itemsize
 
 
-def unpacked(packed: np.ndarray, shapes: Sequence[tuple[int, ...]], dtype: np.dtype) -> list[np.ndarray]:
-    """Views of the planes that lie one after the other in these bytes."""
-    planes, offset = [], 0
-    for shape in shapes:
-        planes.append(np.ndarray(shape, dtype, packed, offset))
-        offset += math.prod(shape) * dtype.itemsize
-    return planes
+class PackedPlanes(list[np.ndarray]):
+    """Views of the planes that lie one after the other at the start of some bytes."""
+
+    def __init__(self, memory: np.ndarray, shapes: Sequence[tuple[int, ...]], dtype: np.dtype) -> None:
+        offset = 0
+        for shape in shapes:
+            self.append(np.ndarray(shape, dtype, memory, offset))
+            offset += self[-1].nbytes
+        self.packed = memory[:offset]
 
 
-def pack(planes: Sequence[np.ndarray], dtype: np.dtype, pinned: bool) -> tuple[Tensor, list[np.ndarray]]:
+def pack(planes: Sequence[np.ndarray], dtype: np.dtype, pinned: bool) -> tuple[Tensor, PackedPlanes]:
     """A copy as flat bytes, and its planes. torch reuses pinned memory, but not before a GPU has read it."""
     size = sum(plane.size for plane in planes) * dtype.itemsize
     packed = torch.empty(size, dtype=torch.uint8, device="cpu", pin_memory=pinned)
-    copies = unpacked(packed.numpy(), [plane.shape for plane in planes], dtype)
+    copies = PackedPlanes(packed.numpy(), [plane.shape for plane in planes], dtype)
     copy_planes(copies, planes)
     return packed, copies
 
@@ -60,7 +61,10 @@ class Copier:
         self._device = device
 
     def computing(self) -> contextlib.AbstractContextManager[object]:
-        """Work on the device, and the copies that go with it, must be queued in this block."""
+        """Work on the device, and the copies that go with it, must be queued in this block.
+
+        The device must be the current one.
+        """
         return contextlib.nullcontext()
 
     def upload(self, packed: Tensor) -> Tensor:
@@ -84,34 +88,37 @@ def _cuda_streams(device: torch.device) -> list[torch.cuda.Stream]:
     return [torch.cuda.Stream(device, priority=0) for _ in range(3)]
 
 
-def _waiter(stream: torch.cuda.Stream) -> Callable[[], None]:
-    reached = torch.cuda.Event(blocking=True)  # Sleeping, not spinning, leaves the core to the encoder.
-    reached.record(stream)
-    return reached.synchronize
-
-
 class _CudaCopier(Copier):
-    """The network has a stream of its own too. So reading a value on the caller's does not wait for all its frames."""
+    """The network has a stream of its own too. So reading a value on the caller's does not wait for all its frames.
+
+    It sets streams directly, since torch's own blocks for that take longer than a launch. `computing` sets them back.
+    """
 
     def __init__(self, device: torch.device) -> None:
         super().__init__(device)
         self._compute, self._up, self._down = _cuda_streams(device)
+        self._mark = torch.cuda.Event()
 
-    def computing(self) -> contextlib.AbstractContextManager[object]:
-        self._compute.wait_stream(torch.cuda.current_stream(self._device))
-        return torch.cuda.stream(self._compute)
+    @contextlib.contextmanager
+    def computing(self) -> Iterator[None]:
+        callers = torch.cuda.current_stream(self._device.index)
+        try:
+            self._switch(callers, self._compute)
+            yield
+        finally:
+            torch.cuda.set_stream(callers)
 
     def upload(self, packed: Tensor) -> Tensor:
-        with torch.cuda.stream(self._up):
-            copy = packed.to(self._device, non_blocking=True)
-        self._compute.wait_stream(self._up)
+        torch.cuda.set_stream(self._up)
+        copy = packed.to(self._device, non_blocking=True)
+        self._switch(self._up, self._compute)
         copy.record_stream(self._compute)
         return copy
 
     def download(self, packed: Tensor) -> Copy:
-        self._down.wait_stream(self._compute)
-        with torch.cuda.stream(self._down):
-            copy = packed.to("cpu", non_blocking=True)  # That puts it in pinned memory.
+        self._switch(self._compute, self._down)
+        copy = packed.to("cpu", non_blocking=True)  # That puts it in pinned memory.
+        torch.cuda.set_stream(self._compute)
         return Copy(copy, _waiter(self._down))
 
     def hand_over(self, packed: Tensor) -> Copy:
@@ -119,9 +126,21 @@ class _CudaCopier(Copier):
 
         def wait() -> None:
             computed()
-            copy.record_stream(torch.cuda.current_stream(self._device))
+            copy.record_stream(torch.cuda.current_stream(self._device.index))
 
         return Copy(copy, wait)
+
+    def _switch(self, earlier: torch.cuda.Stream, later: torch.cuda.Stream) -> None:
+        """Further work goes to `later`, and follows all that is queued on `earlier`."""
+        self._mark.record(earlier)
+        self._mark.wait(later)
+        torch.cuda.set_stream(later)
+
+
+def _waiter(stream: torch.cuda.Stream) -> Callable[[], None]:
+    reached = torch.cuda.Event(blocking=True)  # Sleeping, not spinning, leaves the core to the encoder.
+    reached.record(stream)
+    return reached.synchronize
 
 
 def open_copier(device: torch.device) -> Copier:

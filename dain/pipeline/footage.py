@@ -44,8 +44,10 @@ class Planes:
         return self._thumbnail
 
     def equals(self, other: "Planes") -> bool:
-        # A few rows settle it for nearly every pair.
-        pairs = list(zip(self.arrays, other.arrays, strict=True))
+        # One row settles it for nearly every pair, and a few more for most of the rest.
+        pairs, middle = list(zip(self.arrays, other.arrays, strict=True)), len(self.arrays[0]) // 2
+        if self.arrays[0][middle, ::16].tolist() != other.arrays[0][middle, ::16].tolist():
+            return False
         return all(np.array_equal(mine[::rows], theirs[::rows]) for rows in (64, 1) for mine, theirs in pairs)
 
     def _for_thumbnail(self) -> Sequence[np.ndarray]:

@@ -54,6 +54,7 @@ class Pipeline(Generic[Frame]):
     keep: Callable[[Sequence[np.ndarray]], Frame]
     notices: Notices
     may_drop: bool = True  # Whether a live run may leave frames out. Each frame must then carry its time.
+    keeps_copies: bool = True  # If not, `keep` is too quick to be worth a thread.
 
     def frames(
         self, since: Fraction | None = None, until: Fraction | None = None, threads: Threads | None = None
@@ -75,6 +76,8 @@ class Pipeline(Generic[Frame]):
         ahead, lead = (prefetch, depth) if threads else (read_ahead, min(depth, _READ_AHEAD))
         frames = parallel_map(self._prepared, frames, lambda started: ahead("decode", started, lead, may_stall))
         rendered = self.generate(prefetch("cuts", self.steps(self.spans(frames), since, until), depth))
+        if not self.keeps_copies:
+            return lazy_map(self.copy_out, prefetch("network", rendered, depth))
         return parallel_map(self.copy_out, rendered, lambda started: ahead("network", started, lead))
 
     def source_frames(self, since: Fraction) -> Iterator[SourceFrame[Planes]]:

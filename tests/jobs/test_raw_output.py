@@ -19,8 +19,16 @@ def two_shots(path, size=(64, 48), pixel_format="yuv420p"):
 def test_shared_frames_on_a_pipe_equal_copied_ones_in_a_file(size, pixel_format, tmp_path, capfdbinary, monkeypatch):
     source = two_shots(tmp_path / "in.mkv", size, pixel_format)
     interpolate(source, "-", pipe_format="y4m")
-    monkeypatch.setattr(worker, "_COPYING_ENCODERS", ())
+    monkeypatch.setattr(worker, "_READING_ENCODERS", ())
     assert capfdbinary.readouterr().out == interpolate(source, tmp_path / "out.y4m").output.read_bytes()
+
+
+@pytest.mark.parametrize("size", [(64, 48), (70, 50)])
+def test_x264_makes_the_same_of_shared_frames(size, tmp_path, monkeypatch):
+    source = two_shots(tmp_path / "in.mkv", size)
+    shared = interpolate(source, tmp_path / "shared.mp4", codec="h264").output.read_bytes()
+    monkeypatch.setattr(worker, "_READING_ENCODERS", ())
+    assert shared == interpolate(source, tmp_path / "copied.mp4", codec="h264").output.read_bytes()
 
 
 @pytest.mark.parametrize("options", [{}, {"loop": True, "dedup": True}, {"shutter": 180, "segment_seconds": 0.2}])

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from dain.media.picture import PictureFormat
-from dain.pipeline.copies import unpacked
+from dain.pipeline.copies import PackedPlanes
 from dain.pipeline.kernels import LIBRARY
 
 _TO_RGB = {size: LIBRARY.kernel("colour/conversion.cpp", f"planes_to_rgb_{size}") for size in (1, 2, 4)}
@@ -122,7 +122,7 @@ class ColourConverter:
 
     def planes(self, packed: Tensor) -> list[np.ndarray]:
         """Views of a packed frame in host memory."""
-        return unpacked(packed.numpy(), self._shapes, self._picture.layout.dtype)
+        return PackedPlanes(packed.numpy(), self._shapes, self._picture.layout.dtype)
 
     def to_rgb(self, packed: Tensor, rgb: Tensor) -> None:
         """Fills `rgb`."""

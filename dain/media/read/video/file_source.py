@@ -216,8 +216,10 @@ class FileSource(ContainerSource):
         """Notes packets that decode to no frame. Some codecs use them to repeat a picture, so they are not damage."""
         count: int | None = None  # Of the listed frames before this one, if none is missing.
         behind = 0  # For how many frames some have been.
+        listed = -1
         for time, frame in decoded:
-            listed = self._scan.index(time)
+            is_next = self._scan.time(listed + 1) == time  # A search for each frame would hold up a GPU.
+            listed = listed + 1 if is_next else self._scan.index(time)
             count = listed if count is None or frame.interlaced_frame else count + 1
             behind = behind + 1 if count < listed else 0
             if behind > _LATEST_STRAY:

@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import io
-import math
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 
@@ -48,16 +47,23 @@ class Encoder:
         self._watches_alpha = source.layout.alpha and not encoding.picture.layout.alpha
 
     def _tick(self, time: Fraction) -> int:
-        return math.floor(time / self._encoding.pacing.time_base + Fraction(1, 2))
+        """Rounded half up, in whole numbers, which are far quicker than fractions."""
+        (above, below), base = time.as_integer_ratio(), self._encoding.pacing.time_base
+        return (2 * above * base.denominator // (below * base.numerator) + 1) // 2
 
-    def encode(self, frame: av.VideoFrame, slot: Slot) -> Iterator[av.Packet]:
+    def encode(self, frame: Prepared, slot: Slot) -> Iterator[av.Packet]:
+        """Raw video that needs no conversion may come as packets instead of frames. They only get their times."""
+        tick, self._frames = self._tick(slot.time), self._frames + 1
+        tick = self._last_tick = tick if self._last_tick is None else max(tick, self._last_tick + 1)
+        duration = self._durations[tick] = max(1, self._tick(slot.time + slot.duration) - tick)
+        if isinstance(frame, av.Packet):
+            frame.pts, frame.dts, frame.duration, frame.is_keyframe = tick, tick, self._durations.pop(tick), True
+            yield frame
+            return
         if self._watches_alpha and plane_views(frame, self._source.layout)[3].min() < self._source.layout.peak:
             self._watches_alpha = False
             holder = f"{self._encoding.codec} in {self._encoding.container.label}"
             self._notices.add(f"dropped the alpha channel, which {holder} cannot hold; .mkv, .mov and .png keep it")
-        tick, self._frames = self._tick(slot.time), self._frames + 1
-        tick = self._last_tick = tick if self._last_tick is None else max(tick, self._last_tick + 1)
-        duration = self._durations[tick] = max(1, self._tick(slot.time + slot.duration) - tick)
         for prepared in self._pool.add(frame, tick, duration):
             yield from self._send(prepared)
 
