@@ -142,10 +142,10 @@ def test_no_file_ends_a_batch_whatever_it_raises(place, error, races, monkeypatc
     owner, name = (plan, "open_source") if place == "scan" else (CrossFade, "render")
     function, errors = getattr(owner, name), [error]
 
-    def fails_once(*arguments):
+    def fails_once(*arguments, **keywords):
         if errors:
             raise errors.pop()
-        return function(*arguments)
+        return function(*arguments, **keywords)
 
     monkeypatch.setattr(owner, name, fails_once)
     write_clip(races / "second.mp4", 2)

@@ -183,6 +183,8 @@ def read_animation(path):
 def frame_edges(path, clip, rate):
     """When each frame starts, and the last one ends. FFmpeg's times may skip a frame in AVI and in MPEG-PS."""
     starts = clip.seconds[0] + np.round((np.array(clip.seconds) - clip.seconds[0]) * rate) / rate
+    if path.suffix in (".mpg", ".vob"):  # Its frames were written at a steady rate.
+        starts = clip.seconds[0] + np.arange(len(clip.frames)) / rate
     if path.suffix == ".avi":  # It has only the order of decoding.
         with opened(path) as container:
             starts = [float(packet.dts * packet.time_base) for packet in container.demux(video=0) if packet.size]
