@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 import cv2
 import numpy as np
@@ -47,7 +48,8 @@ class Change:
         self.noise_peak = max(_CODEC_NOISE, _NOISE_DEVIATIONS * deviation)
         self._changed = self._size > max(_MIN_CHANGE, _NOISE_DEVIATIONS * deviation)
         self.peak = float(self._size.max())
-        self.area = float(self._changed.mean())
+        self.area = int(np.count_nonzero(self._changed)) / self._changed.size
+        self._pan: np.ndarray | None = None
 
     @functools.cached_property
     def scene_peak(self) -> float:
@@ -64,12 +66,14 @@ class Change:
             return self.peak
         return float(self._size.max(where=blobs == 0, initial=0))
 
-    @functools.cached_property
+    @property
     def pan(self) -> np.ndarray:
         """The shift of the whole picture, in pixels across and down."""
         if self.area < _SMALLEST_SCENE:
             return np.zeros(2)
-        return np.median(quick_flow(self._first[..., 0], self._second[..., 0])[::4, ::4], axis=(0, 1))
+        if self._pan is None:  # Not a cached_property, which in Python 3.11 runs in only one thread at a time.
+            self._pan = np.median(quick_flow(self._first[..., 0], self._second[..., 0])[::4, ::4], axis=(0, 1))
+        return self._pan
 
     @functools.cached_property
     def figure_area(self) -> float:
@@ -125,15 +129,29 @@ def _is_held_over_pan(inside: Sequence[Change], around: Sequence[Change]) -> boo
 
 
 def mark_repeats(
-    frames: Iterable[SourceFrame[Picture]], thumbnail: Callable[[Picture], Thumbnail]
+    frames: Iterable[SourceFrame[Picture]],
+    thumbnail: Callable[[Picture], Thumbnail],
+    parallel_map: Callable[..., Iterator[Any]] | None = None,
 ) -> Iterator[SourceFrame[Picture]]:
-    """Sets `repeats` in each short run. It reads one frame further ahead than the longest such run."""
+    """Sets `repeats` in each short run. It reads one frame further ahead than the longest such run.
+
+    A `parallel_map` measures the changes early, with the pan that most of them will be asked for.
+    """
+
+    def measured(pair: tuple[Any, Any]) -> tuple[SourceFrame[Picture], list[Change]]:
+        last, frame = pair
+        into = [Change(thumbnail(last.picture), thumbnail(frame.picture))] if last else []
+        if parallel_map and into:
+            _ = into[0].pan
+        return frame, into
+
     waiting: list[SourceFrame[Picture]] = []
     changes: list[Change] = []  # From each waiting frame to the next.
     before: list[Change] = []  # Into the first of them, unless that is the very first.
-    for frame in itertools.chain(frames, [None]):
+    pairs = itertools.pairwise(itertools.chain([None], frames))
+    for frame, into in itertools.chain((parallel_map or map)(measured, pairs), [(None, [])]):
         if frame:
-            changes += [Change(thumbnail(last.picture), thumbnail(frame.picture)) for last in waiting[-1:]]
+            changes += into if waiting else []
             waiting.append(frame)
         while waiting and (frame is None or not is_short(waiting)):
             length = next(

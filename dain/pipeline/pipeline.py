@@ -106,7 +106,8 @@ class Pipeline(Generic[Frame]):
             return verdict.is_cut(() if self.footage.is_hand_held else ((a.thumbnail, b.thumbnail) for a, b in beside))
 
         if self.settings.dedup:
-            frames = mark_repeats(frames, lambda planes: planes.thumbnail)
+            in_pool = functools.partial(parallel_map, ahead=functools.partial(read_ahead, "repeats", depth=_READ_AHEAD))
+            frames = mark_repeats(frames, lambda planes: planes.thumbnail, in_pool if self._uses_pools else None)
         spans = find_spans(frames, is_cut if self.settings.cuts else None, earlier)
         return widen_windows(spans, moves or self.moves, self._longest_curved) if self._curves else spans
 

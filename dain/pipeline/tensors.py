@@ -30,6 +30,8 @@ class TensorPlanes(Planes):
         if across > 1:  # Summed and then scaled, as OpenCV does it, so that arrays and tensors get the same verdicts.
             sums = F.avg_pool2d(levels[:, : down * height, : across * width], (down, across), divisor_override=1)
             levels = sums * (1 / (across * down))
+            if self.arrays.is_floating_point():  # As OpenCV would round them later. It leaves the host less to do.
+                return list((levels * 255).abs_().round_().clamp_(max=255).byte().cpu().numpy())
         small = levels.cpu().numpy()
         if self.arrays.is_floating_point():
             return list(small)

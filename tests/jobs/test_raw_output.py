@@ -9,7 +9,8 @@ from tests.video.clips import interpolate, write_clip
 
 
 def two_shots(path, size=(64, 48), pixel_format="yuv420p"):
-    return write_clip(path, [*pan(6, *size), *pan(5, *size, seed=1)], "ffv1", pix_fmt=pixel_format)
+    shot = pan(6, *size)
+    return write_clip(path, [*shot[:3], *shot[2:], *pan(5, *size, seed=1)], "ffv1", pix_fmt=pixel_format)
 
 
 @pytest.mark.parametrize(
@@ -38,3 +39,4 @@ def test_the_pools_that_serve_a_gpu_change_nothing(options, tmp_path, monkeypatc
     monkeypatch.setattr(Pipeline, "_uses_pools", True)
     pooled = interpolate(source, tmp_path / "pooled.y4m", **options)
     assert (pooled.cuts, pooled.output.read_bytes()) == (plain.cuts, plain.output.read_bytes()) and plain.cuts
+    assert pooled.repeats == options.get("dedup", 0)
