@@ -105,6 +105,15 @@ def pad_to_multiple(image: Tensor, multiple: int) -> Tensor:
     return F.pad(image, (0, -width % multiple, 0, -height % multiple), mode="replicate")
 
 
+def with_border(field: Tensor) -> Tensor:
+    """One more cell all round, which repeats the edge."""
+    if not torch.compiler.is_compiling():
+        return F.pad(field, (1, 1, 1, 1), mode="replicate")
+    # The compiler of torch 2.13 fails on such a pad of a reshaped tensor.
+    wider = torch.cat([field[..., :1], field, field[..., -1:]], 3)
+    return torch.cat([wider[:, :, :1], wider, wider[:, :, -1:]], 2)
+
+
 def upsample(field: Tensor, factor: int) -> Tensor:
     return F.interpolate(field, scale_factor=factor, mode="bilinear")
 
@@ -208,9 +217,9 @@ def length(flow: Tensor) -> Tensor:
 
 def windows(field: Tensor, axis: int, size: int, step: int) -> Tensor:
     """Makes an axis into two: stretches that start `step` apart, and the `size` places in each."""
-    if not is_traced():
+    if not torch.jit.is_tracing():
         return field.unfold(axis, size, step).movedim(-1, axis + 1)
-    # Other runtimes have no views, and this is the only copy that they need.
+    # ONNX has no views, and this is the only copy that it needs.
     starts = torch.arange(0, field.shape[axis] - size + 1, step, device=field.device)
     return field[(slice(None),) * axis + (starts[:, None] + torch.arange(size, device=field.device),)]
 
@@ -222,12 +231,12 @@ def squash(x: Tensor) -> Tensor:
 
 def smooth(field: Tensor) -> Tensor:
     """The mean of each 3x3 neighbourhood."""
-    return F.avg_pool2d(F.pad(field, (1, 1, 1, 1), mode="replicate"), 3, 1)
+    return F.avg_pool2d(with_border(field), 3, 1)
 
 
 def slopes(field: Tensor) -> Tensor:
     """Differences between the two neighbours along x, then along y."""
-    padded = F.pad(field, (1, 1, 1, 1), mode="replicate")
+    padded = with_border(field)
     rows, columns = padded[..., 1:-1, :], padded[..., 1:-1]
     return torch.cat([rows[..., 2:] - rows[..., :-2], columns[..., 2:, :] - columns[..., :-2, :]], 1)
 

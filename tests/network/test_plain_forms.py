@@ -1,5 +1,7 @@
 """The network in nothing but PyTorch, as it runs on a device that has none of our kernels."""
 
+import itertools
+
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -83,6 +85,24 @@ def test_the_stream_agrees_with_the_kernels(picture, device, use_reference, name
     assert isinstance(stream, PlainStream) and model.precisions[0] == ("float32" if device.type == "cpu" else "float16")
     for result, truth in zip(windows(stream, [frame.to(device) for frame in frames]), expected, strict=True):
         assert psnr(result, truth) > (70 if device.type == "cpu" else 42)
+
+
+def test_the_stream_leaves_out_only_the_work_that_a_pair_does_not_need(picture, device, use_reference):
+    """A still picture, a pan under a crosshair, a flash, and a still picture again."""
+    wide = picture(72, 150).to(device)
+    frames = [wide[..., shift : shift + 112].clone() for shift in (0, 0, 0, 9, 18, 18, 18, 18)]
+    frames[5] *= 0.5
+    for frame in frames:
+        frame[..., 30, 20:90] = 1
+    use_reference()
+    model, seen = dain.load_model("fast", device), []
+    stream = model.stream(precision="float32")
+    stream.push(frames[0])
+    for first, second in itertools.pairwise(frames):
+        stream.push(second)
+        assert psnr(stream.render(0.4).clamp(0, 1), model(first, second, 0.4)) > (90 if device.type == "cpu" else 55)
+        seen.append(stream._needs[(stream._pushed - 1) % 2]()[:2])
+    assert seen == 2 * [(False, False)] + 2 * [(True, False)] + 2 * [(True, True)] + [(False, False)]
 
 
 def test_a_draft_stream_agrees_with_the_kernels(picture, device, use_reference):

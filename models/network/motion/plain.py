@@ -95,6 +95,9 @@ class PairMotion(NamedTuple):
     overlays: Tensor | None = None
     background: Tensor | None = None
     blobs: Tensor | None = None
+    # A stream that has seen only zeros in the tone curves, or in the overlay velocity, saves the work on them.
+    light_changes: bool = True
+    overlay_rolls: bool = True
 
     def at_full_size(self) -> Originals:
         return self.originals or Originals(self.first.frame, self.second.frame, self.first.size, self.frozen)

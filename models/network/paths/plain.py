@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 import dain_ops
-from dain.models.layers import axes_of, landing, outside, slopes, split_cells, squash, warp, windows
+from dain.models.layers import axes_of, landing, outside, slopes, split_cells, squash, warp, windows, with_border
 from dain.models.network.kernels import may_launch
 from dain.models.network.layout import CELL, REFINEMENT_CHANNELS
 from dain.models.network.motion.plain import as_shown, inverse_depth
@@ -89,7 +89,7 @@ def refine(paths: Tensor, prediction: Tensor, step: float) -> tuple[Tensor, Tens
     batch, _, rows, columns = paths.shape
     quarters = prediction.reshape(batch, 4, -1, rows, columns)
     logits, shared, apart, mask_logit = quarters[:, :, :REFINEMENT_CHANNELS].float().split([9, 2, 2, 1], 2)
-    neighbours = windows(windows(F.pad(paths, (1, 1, 1, 1), mode="replicate"), 3, columns, 1), 2, rows, 1)
+    neighbours = windows(windows(with_border(paths), 3, columns, 1), 2, rows, 1)
     neighbours = neighbours.transpose(3, 4).reshape(batch, 1, -1, 9, rows, columns)
     mean = (neighbours * logits.softmax(2)[:, :, None]).sum(3)
     fine = mean + torch.cat([step * (shared + apart / 2), step * (shared - apart / 2), mask_logit], 2)

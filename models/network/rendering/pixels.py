@@ -53,12 +53,12 @@ class SourcePair:
         """The frames are `scale` times as large as the network saw them."""
         self.frames, self._frozen, self._motion, self._t = torch.cat([first, second]), frozen, motion, t
         self._rolls: tuple[Tensor, Tensor] | None = None
-        if (velocity := motion.overlay_velocity) is not None:
+        if (velocity := motion.overlay_velocity) is not None and motion.overlay_rolls:
             flow = F.interpolate(flows(scale * velocity.repeat(1, 2, 1, 1), t), scale_factor=scale * CELL)
             self._rolls = flow, outside(flow)
 
     def in_even_light(self, pictures: Tensor) -> Tensor:
-        return in_even_light(pictures, self._motion.tone_curves, self._t)
+        return in_even_light(pictures, self._motion.tone_curves if self._motion.light_changes else None, self._t)
 
     def unwarped(self, fetch: Callable[[Tensor], Tensor]) -> tuple[Tensor, ...]:
         """What each pixel shows in both frames if it stays put, or moves with an overlay that rolls over it."""

@@ -19,11 +19,20 @@ _VOTING_REACHES = 5, 10, 20  # pixels, in each of eight directions
 @torch.no_grad()
 def find_overlays(frame0: Tensor, frame1: Tensor) -> Tensor:
     """A mask, (B,1,H,W), of the still patches and lines that lie amid motion and stand out from it."""
-    frames, changed = torch.cat([frame0, frame1]), (change_between(frame0, frame1) > EQUAL_WITHIN).float()
+    frames, changed = torch.cat([frame0, frame1]), _changed(frame0, frame1)
     pieces = sum(_in_unchanged(changed, *shape) for shape in ((2, 2), (1, SHORTEST_LINE), (SHORTEST_LINE, 1)))
     amid_motion = _amid_motion(changed)
     patches = pieces * amid_motion * _votes(frames, changed).relu()
     return patches + find_flickering_lines(frames, amid_motion) > 0
+
+
+def may_have_overlays(frame0: Tensor, frame1: Tensor) -> Tensor:
+    """1 or 0, for a small part of the work of finding them."""
+    return _amid_motion(_changed(frame0, frame1)).amax()
+
+
+def _changed(frame0: Tensor, frame1: Tensor) -> Tensor:
+    return (change_between(frame0, frame1) > EQUAL_WITHIN).float()
 
 
 def _in_unchanged(changed: Tensor, height: int, width: int) -> Tensor:
