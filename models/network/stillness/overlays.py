@@ -56,13 +56,18 @@ def _votes(frames: Tensor, changed: Tensor) -> Tensor:
     A flat sky is unchanged by chance during a pan, and holding it would cut the wires that cross it. But the pixels
     around it show sky too, in at least one frame.
     """
-    ink, votes = frames.chunk(2)[0][:, :, None, :, None], torch.zeros_like(changed)
+    ink = frames.chunk(2)[0][:, :, None, :, None]
     frames, changed = (F.pad(each, 4 * [_VOTING_REACHES[-1]], mode="replicate") for each in (frames, changed))
-    for reach in _VOTING_REACHES:  # One ring at a time takes a third of the memory.
-        contrasts = torch.minimum(*(change_between(_ring(frame, reach), ink) for frame in frames.chunk(2)))
+    both = frames.chunk(2)
+
+    def of_ring(reach: int) -> Tensor:
+        """One ring at a time takes a third of the memory."""
+        contrasts = torch.minimum(*(change_between(_ring(frame, reach), ink) for frame in both))
         voters = _ring(changed, reach)
-        votes = votes + 2 * torch.where(contrasts > STANDS_OUT_FROM, voters, 0).sum((2, 4)) - voters.sum((2, 4))
-    return votes
+        return 2 * torch.where(contrasts > STANDS_OUT_FROM, voters, 0).sum((2, 4)) - voters.sum((2, 4))
+
+    near, middle, far = (of_ring(reach) for reach in _VOTING_REACHES)
+    return near + middle + far
 
 
 def _ring(padded: Tensor, reach: int) -> Tensor:
