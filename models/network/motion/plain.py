@@ -1,5 +1,6 @@
 """Features of one frame, and the flow and depth of a pair, at an eighth of the size."""
 
+import operator
 from typing import NamedTuple
 
 import torch
@@ -159,6 +160,9 @@ class MotionStage(Stage):
         self.remember_layers(MotionStage)
 
     def encode(self, frame: Tensor) -> EncodedFrame:
+        if torch.compiler.is_compiling():
+            # Each size then gets its own graph, as it has its own pyramid. Symbolic sizes take many minutes.
+            frame = frame.reshape([operator.index(side) for side in frame.shape])
         height, width = frame.shape[-2:]
         frame = pad_to_multiple(frame.float(), CELL)
         picture = visible_colour(frame)
