@@ -11,6 +11,7 @@ _FLOW_WEIGHT = 0.012
 _LOST_OBJECT_WEIGHT = 0.048
 _PATH_WEIGHT = 0.003
 _CROSSING_PATH_WEIGHT, _CROSSING_PICTURE_WEIGHT = 0.01, 1.0
+_EDGE_WEIGHT = 3.0
 _NEXT_LEVEL_MENDS = 0.5  # cells
 
 
@@ -45,6 +46,16 @@ def crossing_loss(paths: Tensor, errors: Tensor, velocities: Tensor) -> Tensor:
     return (
         weights * (_CROSSING_PATH_WEIGHT * _path_error(paths, velocities) + _CROSSING_PICTURE_WEIGHT * picture)
     ).mean()
+
+
+def edge_loss(errors: Tensor, velocities: Tensor, t: Tensor) -> Tensor:
+    """The picture's error, (B,1,H,W), where only one frame has a path's end in view.
+
+    The two warps differ there whatever the path, which tempts the blocks to correct one that is right.
+    """
+    t = t[: len(velocities)].view(-1, 1, 1, 1)
+    is_one_sided = (outside(-t * velocities[:, :2]) - outside((1 - t) * velocities[:, 2:])).abs()
+    return _EDGE_WEIGHT * (errors[: len(velocities)] * is_one_sided).mean()
 
 
 def at_centres(flow: Tensor, cell: int) -> Tensor:

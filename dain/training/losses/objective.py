@@ -14,7 +14,7 @@ from dain.training.batches import Batch
 from dain.training.recipe import LASTING_GUIDANCE, Recipe
 
 from .alignment import aligned
-from .flow import crossing_loss, flow_loss, path_loss
+from .flow import crossing_loss, edge_loss, flow_loss, path_loss
 from .measures import charbonnier_between, laplacian
 from .overlays import overlay_loss, roll_loss
 from .perception import Perception
@@ -61,7 +61,7 @@ class StageObjective(PixelObjective):
         errors = (rendering.frame - truth).abs().mean(1, keepdim=True)
         loss = loss + overlay_weight * overlay_loss(batch, motion, rendering.staying, errors)
         if scenes:
-            loss = loss + maturity * speck_loss(errors[:scenes])
+            loss = loss + maturity * (speck_loss(errors[:scenes]) + edge_loss(errors, batch.velocities, batch.t))
             loss = loss + path_loss(rendering.paths[1:], batch.velocities, guidance)
         if scenes and motion.choices:
             loss = loss + crossing_loss(rendering.paths[0], errors, batch.velocities)

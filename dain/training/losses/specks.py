@@ -3,7 +3,7 @@
 from torch import Tensor
 from torch.nn import functional as F
 
-_WEIGHT = 0.03
+_WEIGHT = 0.02
 _UNSEEN_ERROR = 0.1
 _TILE = 64  # pixels
 _ONE_SPECK = 1e-3  # about the mean that it gives a tile
