@@ -10,5 +10,6 @@
 #include "search/gate.h"
 #include "splat/splat.h"
 #include "stillness/lines.h"
+#include "stillness/lookalikes.h"
 #include "stillness/overlays.h"
 #include "tracking/drawing.h"

@@ -123,6 +123,10 @@ STANDS_OUT_FROM = 6.5 / 255
 TILE = 32  # pixels
 WINDOW_REACH = 3  # tiles
 SHORTEST_LINE = 7  # pixels
+FOLLOWS_FLOW_WITHIN = 32.5 / 255  # A sharp edge differs this much where its flow is a fifth of a pixel off.
+# The patch has to be wider than a stroke, as one stroke can land on the next. It has this many samples on each side.
+LOOKALIKE_SAMPLES, LOOKALIKE_STEP = 2, 5
+SLOWEST_LOOKALIKE = 1.5  # pixels. A slower flow may be the overlay's own.
 
 # Lines that flicker. The limits are off whole levels, so that rounding decides nothing in 8-bit video.
 LINE_REACH, LINE_SIDE = 7, 2  # pixels: along a stretch from its middle, and across it to the picture on either side

@@ -8,7 +8,10 @@ import torch
 from dain.models import Splat
 from dain.models.layers import pad_to_multiple
 from dain.models.network.common.frames import FrameRing
+from dain.models.network.layout import STATE_CHANNELS
+from dain.models.network.motion.plain import EncodedFrame, PairMotion
 from dain.models.network.stillness.fused import FusedStillness
+from dain.models.network.stillness.lookalikes import without_lookalikes
 from dain.models.network.stillness.overlays import find_overlays
 
 HEIGHT, WIDTH = 120, 280
@@ -123,3 +126,38 @@ def test_the_kernels_find_the_same_pixels(device, cell_type, channels, height, w
         assert np.array_equal(
             np.unpackbits(fused.overlays[newer].cpu().numpy(), 1, bitorder="little"), expected[newer, 0]
         )
+
+
+def fence_pan(picture, across):
+    """Slats 24 px apart. After a move of 20 px, each overlaps the place of its neighbour."""
+    wide = picture(HEIGHT, WIDTH + across) / 2
+    wide[..., torch.arange(WIDTH + across) % 24 < 6] = 1
+    return wide[..., :WIDTH], wide[..., across:]
+
+
+def lookalikes_dropped(first, last, across, device, cell_type):
+    """The rule's overlays, and those that are left by the plain form and by the kernel, given the pan's true flow."""
+    state = torch.zeros(2, STATE_CHANNELS, HEIGHT // 8, WIDTH // 8)
+    state[0, 0], state[1, 0] = -across / 8, across / 8
+    encoded = (EncodedFrame(frame, [], (HEIGHT, WIDTH), [], []) for frame in (first, last))
+    found = find_overlays(first, last)
+    left = without_lookalikes(found, PairMotion(*encoded, [state], torch.zeros_like(found)))
+    ring = FrameRing(first.shape, device, cell_type, slots=2, shrink=1, packs=False)
+    fused = FusedStillness(ring)
+    for slot, frame in enumerate((first, last)):
+        ring.load(frame.contiguous().to(device), slot)
+    fused.find(1)
+    fused.drop_lookalikes(1, state.permute(0, 2, 3, 1).contiguous().to(device))
+    assert np.array_equal(np.unpackbits(fused.overlays[1].cpu().numpy(), 1, bitorder="little"), left[0, 0])
+    return found[0, 0], left[0, 0]
+
+
+def test_slats_that_overlap_their_neighbours_places_are_not_held(picture, device, cell_type):
+    found, left = lookalikes_dropped(*fence_pan(picture, 20), 20, device, cell_type)
+    assert found.sum() > 100
+    assert not left.any()
+
+
+def test_a_caption_is_no_lookalike(picture, device, cell_type):
+    first, last, interior = captioned_pan(picture, 1.2, (1.0, 1.0, 1.0), 20)
+    assert lookalikes_dropped(first, last, 20, device, cell_type)[1][interior].all()

@@ -1,6 +1,7 @@
 """The masks of what stays put, over buffers of one frame size. They hold one bit a pixel."""
 
 import torch
+from torch import Tensor
 
 from dain.models.network.common.frames import FrameRing
 from dain.models.network.common.structs import Size
@@ -11,6 +12,7 @@ class FusedStillness:
     def __init__(self, ring: FrameRing) -> None:
         self._ring = ring
         self._bytes = Size(ring.padded.width // 8, ring.padded.height)
+        self._testers = ring.padded if ring.like.is_cuda else self._bytes  # as in write_byte
         self._tiles = Size(*(-(-side // TILE) for side in ring.padded))
         self.frozen, self.overlays = ring.new_buffer(2, ring.slots, *self._bytes[::-1], dtype=torch.uint8)
         self._changed, self._candidates, *self._line_middles = (torch.empty_like(self.frozen[0]) for _ in range(4))
@@ -20,7 +22,7 @@ class FusedStillness:
     def find(self, slot: int) -> None:
         ring, frames, size, changed = self._ring, self._ring.pair(slot), self._bytes, self._changed
         tiles, balances, busy, candidates = self._tiles, self._balances, self._busy_tiles, self._candidates
-        testers = ring.padded if ring.like.is_cuda else size  # as in write_byte
+        testers = self._testers
         ring.launch_on_frames(
             "find_changes", testers, first=frames.first, second=frames.second, changed=changed, bytes=size
         )
@@ -33,3 +35,9 @@ class FusedStillness:
         middles = *self._line_middles, size
         ring.launch_on_frames("find_line_middles", testers, frames=frames, busy=(busy, tiles), middles=middles)
         ring.launch("add_lines", size, middles=middles, overlays=self.overlays[slot])
+
+    def drop_lookalikes(self, slot: int, state: Tensor) -> None:
+        ring, overlays = self._ring, self.overlays[slot]
+        ring.launch_on_frames(
+            "drop_lookalikes", self._testers, frames=ring.pair(slot), state=state, cells=ring.cells, overlays=overlays
+        )
