@@ -241,3 +241,19 @@ def test_scores_of_a_known_error(pan):
     flat = np.full_like(truth, 100)
     assert score(flat + 10, Triplet("", flat, flat, flat)).ssim == pytest.approx(22006.5025 / 22106.5025, abs=1e-4)
     assert score(flat, Triplet("", truth, truth, truth)).ssim < 0.5
+
+
+def test_keep_motion_changes_only_the_rendering_stage_also_when_resumed(triplets, tmp_path, monkeypatch):
+    options = ["--init=fast", "--keep-motion", "--steps=2", "--real-share=0.5"]
+    with monkeypatch.context() as patch:
+        at_step(patch, 1, lambda _: signal.raise_signal(signal.SIGINT))
+        assert train(triplets, tmp_path, *options) != 0
+    assert train(triplets, tmp_path, "--resume") == 0
+    before, after = dain.load_model("fast", "cpu").state_dict(), load_file(tmp_path / "model.safetensors")
+    changed = {name.split(".")[0] for name in before if not torch.equal(before[name], after[name])}
+    assert changed == {"rendering"}
+
+
+def test_keep_motion_needs_weights_to_keep(triplets, tmp_path, capsys):
+    assert train(triplets, tmp_path, "--keep-motion", "--steps=1") != 0
+    assert "needs --init" in capsys.readouterr().err
