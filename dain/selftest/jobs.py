@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import av
+import cv2
 import numpy as np
 import torch
 
@@ -102,10 +103,14 @@ def _check_ops(device: torch.device) -> str:
 
 
 def write_clip(path: Path) -> None:
+    """A pan, with a caption that stands still and a small ball that flies, as each has kernels of its own."""
     with av.open(path, "w") as container:
         stream = container.add_stream("libx264", 24, {"crf": "10"}, width=_WIDTH, height=_HEIGHT)
         for index, picture in enumerate(pan([6 * index for index in range(_FRAMES)], _WIDTH, _HEIGHT)):
-            frame = av.VideoFrame.from_ndarray((255 * picture[0]).byte().permute(1, 2, 0).contiguous().numpy())
+            pixels = (160 * picture[0]).byte().permute(1, 2, 0).contiguous().numpy()
+            cv2.putText(pixels, "dain doctor", (40, 140), cv2.FONT_HERSHEY_SIMPLEX, 1, (255, 255, 255), 3)
+            cv2.circle(pixels, (30 + 45 * index, 50), 4, (255, 255, 0), cv2.FILLED)
+            frame = av.VideoFrame.from_ndarray(pixels)
             frame.pts = index
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
