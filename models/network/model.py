@@ -22,8 +22,8 @@ from dain.models.network.splat.plain import draft
 from dain.models.network.stillness.lookalikes import without_lookalikes
 from dain.models.network.stillness.overlays import find_overlays, hold
 from dain.models.network.stream import FusableStages, NetworkStream
+from dain.models.network.tracking.matching import Witness
 from dain.models.network.tracking.plain import with_tracks
-from dain.models.network.tracking.tracks import Witness
 from dain.models.tracing import is_traced
 from dain_ops.runtime.torch_internals import autograd_is_watching, is_transformed
 

@@ -10,8 +10,8 @@ from benchmarks.hard_scenes import draw
 from dain.models.network import handover
 from dain.models.network.tracking.blobs import find_blobs
 from dain.models.network.tracking.fused import FusedTracking
+from dain.models.network.tracking.matching import Witness
 from dain.models.network.tracking.plain import with_tracks
-from dain.models.network.tracking.tracks import Witness
 
 MOMENTS = [(0.5, None, 1.0), (0.3, 1.0, 1.0), (0.8, 1.0, 1.0), (0.6, 1.0, None)]
 

@@ -93,13 +93,14 @@ template <class T> struct FindOutliers {
         const int column = thread / TEAM, lane = thread % TEAM;
         const int64 cell = cells.before(side) + cells.at(column, row);
         const int left = 4 * column + whole(4 * background[2 * cell]), top = 4 * row + whole(4 * background[2 * cell + 1]);
+        const bool is_in_view = size.holds(left, top) && size.holds(left + 3, top + 3);
         uint32 bits = 0;
         UNROLL for (int i = 0; i < 16 / TEAM; ++i) {
             const int across = (TEAM * i + lane) % 4, down = (TEAM * i + lane) / 4, x = left + across, y = top + down;
-            if (!size.holds(x, y)) continue;
+            if (!is_in_view && !size.holds(x, y)) continue;
             const Float4 seen = pixel(own, size.at(4 * column + across, 4 * row + down));
             const Float4 behind = pixel(other, size.at(x, y));
-            if (!(difference3(seen, behind) > OUTLIER_CONTRAST)) continue;  // Most samples need no more loads.
+            if (all_at_most(absolute(seen - behind), Float4{} + OUTLIER_CONTRAST)) continue;  // Most samples need no more loads.
             Float4 low = behind, high = behind;
             UNROLL for (int j = 0; j < 9; ++j) {
                 const Float4 near = pixel(other, size.clamped(x + j % 3 - 1, y + j / 3 - 1));

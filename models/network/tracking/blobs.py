@@ -103,6 +103,10 @@ def flow_at(flow: Tensor, low: Tensor, high: Tensor) -> Tensor:
     return THUMBNAIL_CELL * take(flow.flatten(2).mT, y * flow.shape[3] + x)
 
 
+def length(vectors: Tensor) -> Tensor:
+    return torch.hypot(*vectors.chunk(2, -1))
+
+
 def difference(first: Tensor, second: Tensor) -> Tensor:
     return (first - second).abs().amax(-1, keepdim=True)
 

@@ -14,12 +14,11 @@ class FusedTracking:
 
     def __init__(self, ring: FrameRing, thumbnails: Tensor, backgrounds: Tensor, states: Tensor) -> None:
         self._ring, self._thumbnails, self._backgrounds, self._states = ring, thumbnails, backgrounds, states
-        self._samples, cells = ring.cells.times(THUMBNAIL_CELL), ring.cells[::-1]
-        self._outliers = ring.new_buffer(2, *cells, dtype=torch.int32)
-        self.blobs = ring.new_buffer(ring.slots, 2, *cells, BLOB_CHANNELS)  # stale wherever `has_blob` is 0
-        rows, columns = cells
+        self._samples, (columns, rows) = ring.cells.times(THUMBNAIL_CELL), ring.cells
+        self._outliers = ring.new_buffer(2, rows, columns, dtype=torch.int32)
+        self.blobs = ring.new_buffer(ring.slots, 2, rows, columns, BLOB_CHANNELS)  # stale wherever `has_blob` is 0
         self.has_blob = ring.new_buffer(ring.slots, 2, rows, whole_vectors(columns), dtype=torch.uint8)[..., :columns]
-        self._tracks, self._moves = ring.new_buffer(2, *cells, 6), ring.new_buffer(2, *cells, 2)
+        self._tracks, self._moves = ring.new_buffer(2, rows, columns, 6), ring.new_buffer(2, rows, columns, 2)
         self._teams, self._factor = team_extent(ring.like, *ring.cells, 2), ring.padded.width // self._samples.width
         self._owners = ring.new_buffer(*self._samples[::-1], 2, dtype=torch.int32), self._samples
 

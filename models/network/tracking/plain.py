@@ -5,7 +5,8 @@ from torch import Tensor
 
 from dain.models.network.tracking.blobs import Sides
 from dain.models.network.tracking.drawing import draw_tracks
-from dain.models.network.tracking.tracks import Witness, find_tracks
+from dain.models.network.tracking.matching import Witness, match_blobs
+from dain.models.network.tracking.tracks import find_tracks
 
 
 def with_tracks(
@@ -23,5 +24,6 @@ def with_tracks(
     """
     sides, times, factor = Sides(seen), torch.cat([t, 1 - t]), 2 * frames.shape[3] // seen.shape[3]
     before, after = (each or Witness(torch.zeros_like(blobs[0]), torch.zeros_like(flow[0]), 0) for each in witnesses)
-    tracks = find_tracks(blobs, sides, flow, (before, after), times, factor)
+    with torch.no_grad():
+        tracks = find_tracks(match_blobs(blobs, (before, after)), sides, flow, times, factor)
     return draw_tracks(result, frames, sides, tracks, times, factor)

@@ -1,4 +1,4 @@
-// Follows each blob through the other frames, and judges its track (tracks.py).
+// Follows each blob through the other frames, and judges its track (matching.py and tracks.py).
 #pragma once
 
 #include "tracking/blobs.h"
@@ -173,10 +173,11 @@ template <class T> struct MatchBlobs {
 
         const Evidence evidence = weigh(anchor, proposal);
         set_path(anchor, proposal, evidence, track);
+        const bool is_missed = *before.interval > 0 && *after.interval > 0 && !(evidence.near.exists && evidence.far.exists);
         const float clutter = (blob.clutter + other.clutter * other.contrast / blob.contrast) / 2;
-        const float doubt = CLUTTER_DOUBT * logf(clutter + 0.02f) + LUCK_DOUBT * greater(evidence.log_chance, LOWEST_LOG_CHANCE) +
+        const float doubt = CLUTTER_DOUBT * logf(clutter + 0.01f) + LUCK_DOUBT * greater(evidence.log_chance, LOWEST_LOG_CHANCE) +
                             MISS_DOUBT * logf(greater(evidence.near.miss, evidence.far.miss) + 0.3f) +
-                            CROWD_DOUBT * logf(float(proposal.lookalikes)) + ONE_SIDED_DOUBT * is_one_sided -
+                            CROWD_DOUBT * logf(float(proposal.lookalikes)) + ONE_SIDED_DOUBT * (is_one_sided && is_missed) -
                             AREA_TRUST * logf(blob.mass * float(factor * factor));
         track.is_sure = doubt < MOST_DOUBT && doubt + MISFIT_DOUBT * misfit(anchor, track.step, lane) < MOST_DOUBT;
         return track;
