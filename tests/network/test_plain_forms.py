@@ -7,7 +7,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import dain
-from dain.models.network.common.filters import adaptive_warp
+from dain.models.network.common.filters import AdaptiveWarp
 from dain.models.network.motion.plain import match
 from dain.models.network.paths.plain import project
 from dain.models.network.plain_stream import PlainStream
@@ -20,6 +20,10 @@ def psnr(a, b):
 @pytest.fixture
 def use_reference(monkeypatch):
     return lambda: monkeypatch.setenv("DAIN_OPS_BACKEND", "reference")
+
+
+def adaptive_warp(frames, *arguments):
+    return AdaptiveWarp(frames)(*arguments)
 
 
 STEPS = {

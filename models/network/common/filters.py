@@ -59,10 +59,6 @@ class AdaptiveWarp:
         )
 
 
-def adaptive_warp(frame: Tensor, flow: Tensor, sharpen: Tensor | float, blur: Tensor | float) -> Tensor:
-    return AdaptiveWarp(frame)(flow, sharpen, blur)
-
-
 def filtered_at(frames: Tensor, items: Tensor, points: Tensor, sharpen: float) -> Tensor:
     """The same filter at (N,P,2) points of (N,1,1) items of the batch, as (N,P,C). It costs no whole frame."""
     last = axes_of(frames).last.flatten()
