@@ -159,13 +159,15 @@ SAME_MOTION = 1.5  # A track and a flow that differ by less are no rivals.
 MISFIT_FLOOR = 0.1  # of a blob's contrast. Where two motions fit better than this, neither is proved.
 # A track's doubt is a sum with these weights. They come from a logistic fit to which tracks mended a frame and which
 # spoilt it, in real and generated clips. The limit is on the side of drawing nothing.
-CLUTTER_DOUBT, MISFIT_DOUBT, LUCK_DOUBT, MISS_DOUBT, CROWD_DOUBT = 1.9, 5.9, 0.56, 1.5, 0.66
-ONE_SIDED_DOUBT = 1.7  # for a one-sided track that only one of two witnesses has
-AREA_TRUST = 0.8  # is taken off, for the log of its area in pixels
+CLUTTER_DOUBT, MISFIT_DOUBT, LUCK_DOUBT, MISS_DOUBT, CROWD_DOUBT = 2.1, 7.5, 0.69, 2.1, 0.66
+CROWD = 4  # More lookalikes add no doubt of their own.
+ONE_SIDED_DOUBT = 2.4  # for a one-sided track that only one of two witnesses has
+AREA_TRUST = 1.2  # is taken off, for the log of its area in pixels
 LOWEST_LOG_CHANCE = -10.0  # A pattern that repeats is no matter of luck, so a lower chance proves no more.
-MOST_DOUBT = -7.7
+SHOWN_DOUBT = 7.9  # for the share of the blob that the network's frame has already
+MOST_DOUBT = -9.6
 MUCH_CLEARER = 1.3  # The nearer frame's blob is drawn, unless the other has so many times its mass and contrast.
-ALREADY_SHOWN = 0.55  # A blob is left to the network if its error there is under this share of its contrast.
+ALREADY_SHOWN = 0.3  # Any blob is left to the network if its error there is under this share of its contrast.
 
 # The layers on a CPU.
 PANEL = 32  # output channels whose weights lie together

@@ -29,7 +29,7 @@ template <class T> struct PlaceTracks {
     Planes result;
     int64 factor;  // its pixels across one sample
 
-    DEVICE bool is_shown(int lane, const Blob& blob, int side, Point move) const {
+    DEVICE bool is_shown(int lane, const Blob& blob, int side, Point move, float tolerance) const {
         const Sides sides(frames, side);
         const Point onward = blob.drift * (side ? *time : 1 - *time);
         float error = 0, contrast = 0;
@@ -41,21 +41,21 @@ template <class T> struct PlaceTracks {
             error += cover * difference3(seen, visible_colour(shown));
             contrast += cover * lesser(difference3(seen, behind), difference3(seen, sides.opposite(now + onward)));
         }
-        return team_sum(error) < ALREADY_SHOWN * team_sum(contrast);
+        return team_sum(error) < tolerance * team_sum(contrast);
     }
 
     DEVICE void operator()(int thread, int y, int side) const {
         const int x = thread / TEAM, lane = thread % TEAM, index = int(pair.cells.before(side)) + pair.cells.at(x, y);
         if (!pair.side(side).has(x, y) || !(*time > 0 && *time < 1)) return;
         const Track track = tracks[index];
-        if (!track.is_sure || tracks[track.partner].partner != index) return;
+        if (track.tolerance == 0 || tracks[track.partner].partner != index) return;
         const Blob blob = pair.records[index], other = pair.records[track.partner];
         const bool is_two_sided = track.partner != index;
         const bool swaps = is_two_sided && (*time > 0.5f) != bool(side) && blob.strength() < MUCH_CLEARER * other.strength();
         const float t = side ? 1 - *time : *time;
         const Point move = track.step * (swaps ? t - 1 : t) - track.bend * (t * (1 - t));
         const int source = swaps ? track.partner : index;
-        if (is_shown(lane, swaps ? other : blob, side ^ swaps, move)) return;
+        if (is_shown(lane, swaps ? other : blob, side ^ swaps, move, track.tolerance)) return;
 
         moves[source] = move;
         owners.claim(lane, 0, index, blob, blob.drift * t);

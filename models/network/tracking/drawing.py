@@ -10,9 +10,9 @@ from torch import Tensor
 
 from dain.models.layers import axes_of, sample, sampling_grid, visible_colour
 from dain.models.network.common.filters import filtered_at
-from dain.models.network.layout import ALREADY_SHOWN, LARGEST_BLOB, MUCH_CLEARER, SHARPENING
+from dain.models.network.layout import LARGEST_BLOB, MUCH_CLEARER, SHARPENING
 from dain.models.network.tracking.blobs import Blobs, Sides, difference, grid_of, opacity
-from dain.models.network.tracking.tracks import Patches, Tracks
+from dain.models.network.tracking.tracks import Patches, Tracks, at_partners
 
 _MOST_SAMPLES = 2**16  # that are erased, and that are drawn. A snowflake takes about 70 and 35.
 
@@ -30,20 +30,22 @@ class _Pixels(NamedTuple):
 
 def draw_tracks(result: Tensor, frames: Tensor, sides: Sides, tracks: Tracks, t: Tensor, factor: int) -> Tensor:
     """`result` is (1,C,H,W) and `frames` (2,C,H,W), both padded. The rest is as for `find_tracks`."""
-    blob, other = Blobs.of(tracks.records), Blobs.of(tracks.at_partners(tracks.records))
+    blob, other = Blobs.of(tracks.records), Blobs.of(at_partners(tracks.records, tracks.partners))
     side = torch.arange(2, device=t.device).view(2, 1, 1, 1).expand_as(blob.mass)
 
     # The nearer frame's blob is the likest. But a faint one has gaps, wherever the ground had its colour.
-    is_farther = ((t[:1] > 0.5) != side) & (tracks.at_partners(side) != side)
+    is_farther = ((t[:1] > 0.5) != side) & (at_partners(side, tracks.partners) != side)
     swaps = tracks.is_sure & is_farther & (blob.strength < MUCH_CLEARER * other.strength)
     takes_over = _passed_on(tracks, swaps)
-    step = torch.where(takes_over, -tracks.at_partners(tracks.step), tracks.step)
-    bend = torch.where(takes_over, tracks.at_partners(tracks.bend), tracks.bend)
+    step, bend, tolerance = (
+        torch.where(takes_over, sign * at_partners(own, tracks.partners), own)
+        for own, sign in ((tracks.step, -1), (tracks.bend, 1), (tracks.tolerance, 1))
+    )
     is_source = ((tracks.is_sure & ~swaps) | takes_over) & (t[:1] > 0) & (t[:1] < 1)
     moves = torch.where(is_source, t * step - t * (1 - t) * bend, 0)
 
     onward = (1 - t) * blob.drift
-    is_drawn = is_source & ~_is_shown(Sides(result, factor), sides, tracks.patches, moves, onward)
+    is_drawn = is_source & ~_is_shown(Sides(result, factor), sides, tracks.patches, moves, onward, tolerance)
     is_erased = is_drawn | _passed_on(tracks, is_drawn)
     shifts, is_used = torch.stack([t * blob.drift, moves]), torch.stack([is_erased, is_drawn])
     ghosts, sprites = (_Pixels(*layer) for layer in zip(*_covered(result, blob, shifts, is_used, factor), strict=True))
@@ -62,12 +64,14 @@ def _passed_on(tracks: Tracks, flags: Tensor) -> Tensor:
     return received.index_add(0, tracks.partners.flatten(), flags.flatten().float()).view_as(flags) > 0
 
 
-def _is_shown(result: Sides, sides: Sides, patches: Patches, moves: Tensor, onward: Tensor) -> Tensor:
+def _is_shown(
+    result: Sides, sides: Sides, patches: Patches, moves: Tensor, onward: Tensor, tolerance: Tensor
+) -> Tensor:
     """Where the network kept a blob, its picture is the better one: it also has whatever hangs on the blob."""
     seen, now = patches.seen, patches.places + moves
     shown = result.seen(now.flatten(0, 1)[None]).view_as(seen)
     contrast = torch.minimum(difference(seen, patches.behind), difference(seen, sides.opposite(now + onward)))
-    return (patches.cover * difference(seen, shown).sub(contrast, alpha=ALREADY_SHOWN)).sum(2, keepdim=True) < 0
+    return (patches.cover * (difference(seen, shown) - tolerance * contrast)).sum(2, keepdim=True) < 0
 
 
 def _covered(result: Tensor, blob: Blobs, shifts: Tensor, is_used: Tensor, factor: int) -> _Pixels:

@@ -52,7 +52,7 @@ struct View {
 
 struct alignas(8) Track {
     int partner;  // among the blobs of both frames of the pair. A one-sided track has the blob itself, and no track -1.
-    int is_sure;
+    float tolerance;  // 0 unless it is sure
     Point step, bend;
 };
 
@@ -177,9 +177,11 @@ template <class T> struct MatchBlobs {
         const float clutter = (blob.clutter + other.clutter * other.contrast / blob.contrast) / 2;
         const float doubt = CLUTTER_DOUBT * logf(clutter + 0.01f) + LUCK_DOUBT * greater(evidence.log_chance, LOWEST_LOG_CHANCE) +
                             MISS_DOUBT * logf(greater(evidence.near.miss, evidence.far.miss) + 0.3f) +
-                            CROWD_DOUBT * logf(float(proposal.lookalikes)) + ONE_SIDED_DOUBT * (is_one_sided && is_missed) -
+                            CROWD_DOUBT * logf(float(lesser(proposal.lookalikes, CROWD))) + ONE_SIDED_DOUBT * (is_one_sided && is_missed) -
                             AREA_TRUST * logf(blob.mass * float(factor * factor));
-        track.is_sure = doubt < MOST_DOUBT && doubt + MISFIT_DOUBT * misfit(anchor, track.step, lane) < MOST_DOUBT;
+        if (!(doubt < MOST_DOUBT)) return track;
+        const float margin = MOST_DOUBT - doubt - MISFIT_DOUBT * misfit(anchor, track.step, lane);
+        if (margin > 0) track.tolerance = greater(1 - margin / SHOWN_DOUBT, ALREADY_SHOWN);
         return track;
     }
 

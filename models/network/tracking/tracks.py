@@ -32,11 +32,13 @@ class Tracks(NamedTuple):
     patches: Patches
     partners: Tensor  # (2,N): the other end, among the blobs of both sides. A one-sided track has the blob itself.
     is_sure: Tensor  # (2,N,1,1). It holds only at the stronger end.
+    tolerance: Tensor  # The network's picture stays if its error is under this share of the blob's contrast.
     step: Tensor  # (2,N,1,2): to its place in the opposite frame
     bend: Tensor  # (2,N,1,2): the curvature, as in paths/curves.py
 
-    def at_partners(self, values: Tensor) -> Tensor:
-        return values.flatten(0, 1)[self.partners]
+
+def at_partners(values: Tensor, partners: Tensor) -> Tensor:
+    return values.flatten(0, 1)[partners]
 
 
 def find_tracks(matches: Matches, sides: Sides, flow: Tensor, t: Tensor, factor: int) -> Tracks:
@@ -44,14 +46,16 @@ def find_tracks(matches: Matches, sides: Sides, flow: Tensor, t: Tensor, factor:
     blob = Blobs.of(matches.records)
     rows = torch.arange(blob.mass.numel(), device=t.device).view(2, -1)
     partners = torch.where(matches.is_one_sided[..., 0, 0], rows, rows[:, :1].flip(0) + matches.other[..., 0, 0])
-    tracks = Tracks(matches.records, Patches.of(blob, sides), partners, matches.exists, *_path(matches, t))
-
-    other = Blobs.of(tracks.at_partners(matches.records))
-    is_mutual = tracks.at_partners(matches.exists) & (tracks.at_partners(partners) == rows)[..., None, None]
+    other = Blobs.of(at_partners(matches.records, partners))
+    is_mutual = at_partners(matches.exists, partners) & (at_partners(partners, partners) == rows)[..., None, None]
     wins_ties = (rows <= partners)[..., None, None]
     is_stronger = torch.where(wins_ties, blob.strength >= other.strength, blob.strength > other.strength)
-    doubt = _doubt(matches, other, _misfit(tracks, sides, flow), factor)
-    return tracks._replace(is_sure=matches.exists & is_mutual & is_stronger & (doubt < layout.MOST_DOUBT))
+
+    patches, (step, bend) = Patches.of(blob, sides), _path(matches, t)
+    margin = layout.MOST_DOUBT - _doubt(matches, other, _misfit(blob, patches, step, sides, flow), factor)
+    is_sure = matches.exists & is_mutual & is_stronger & (margin > 0)
+    tolerance = (1 - margin / layout.SHOWN_DOUBT).clamp(min=layout.ALREADY_SHOWN)
+    return Tracks(matches.records, patches, partners, is_sure, tolerance, step, bend)
 
 
 def _path(matches: Matches, t: Tensor) -> tuple[Tensor, Tensor]:
@@ -78,19 +82,19 @@ def _doubt(matches: Matches, other: Blobs, misfit: Tensor, factor: int) -> Tenso
         + layout.MISFIT_DOUBT * misfit
         + layout.LUCK_DOUBT * matches.log_chance.clamp(min=layout.LOWEST_LOG_CHANCE)
         + layout.MISS_DOUBT * (sightings.miss.amax(2, keepdim=True) + 0.3).log()
-        + layout.CROWD_DOUBT * matches.lookalikes.log()
+        + layout.CROWD_DOUBT * matches.lookalikes.clamp(max=layout.CROWD).log()
         + layout.ONE_SIDED_DOUBT * (matches.is_one_sided & is_missed)
         - layout.AREA_TRUST * (blob.mass * factor**2).log()
     )
 
 
-def _misfit(tracks: Tracks, sides: Sides, flow: Tensor) -> Tensor:
+def _misfit(blob: Blobs, patches: Patches, step: Tensor, sides: Sides, flow: Tensor) -> Tensor:
     """How well the blob's pixels fit the opposite frame along its track, against the best other motion.
 
     A piece of a line or an edge fits as well where the background's flow is only a little off. The end of a lane's
     marking fits as well by the network's flow, and then that is the likelier story.
     """
-    blob, step, (places, seen, _, cover) = Blobs.of(tracks.records), tracks.step.nan_to_num(), tracks.patches
+    step, (places, seen, _, cover) = step.nan_to_num(), patches
     rival = flow_at(flow.nan_to_num(), blob.low, blob.high)
     shifts = torch.cat([blob.drift.add(grid_of(step, 3, 3, -1), alpha=2), rival, step], 2)
     fetched = sides.opposite((places[:, :, None] + shifts[:, :, :, None]).flatten(2, 3)).unflatten(2, (11, -1))
