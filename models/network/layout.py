@@ -155,6 +155,7 @@ WITNESS_REACH = 2  # cells around a blob's expected place in a third frame
 LEEWAY = 0.06  # half of the largest acceleration, as a share of the speed
 # Only a blob as clear as this, with so few lookalikes, may do without a partner in the other frame of its pair.
 CLEAR_CONTRAST, CLEAR_CLUTTER, FEW_LOOKALIKES = 0.25, 0.08, 6
+THINNEST_BLOB = 6.5  # its length squared over its mass. What is thinner is likely a piece of a line.
 SAME_MOTION = 1.5  # A track and a flow that differ by less are no rivals.
 MISFIT_FLOOR = 0.1  # of a blob's contrast. Where two motions fit better than this, neither is proved.
 # A track's doubt is a sum with these weights. They come from a logistic fit to which tracks mended a frame and which
@@ -162,7 +163,7 @@ MISFIT_FLOOR = 0.1  # of a blob's contrast. Where two motions fit better than th
 CLUTTER_DOUBT, MISFIT_DOUBT, LUCK_DOUBT, MISS_DOUBT, CROWD_DOUBT = 2.1, 7.5, 0.69, 2.1, 0.66
 CROWD = 4  # More lookalikes add no doubt of their own.
 ONE_SIDED_DOUBT = 2.4  # for a one-sided track that only one of two witnesses has
-AREA_TRUST = 1.2  # is taken off, for the log of its area in pixels
+AREA_TRUST, AMPLE_AREA = 1.2, 90.0  # is taken off, for the log of its area in pixels, up to so many
 LOWEST_LOG_CHANCE = -10.0  # A pattern that repeats is no matter of luck, so a lower chance proves no more.
 SHOWN_DOUBT = 7.9  # for the share of the blob that the network's frame has already
 MOST_DOUBT = -9.6

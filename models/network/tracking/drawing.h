@@ -82,6 +82,7 @@ template <class Pixels> struct DrawTracks {
         const bool is_second = index >= pair.cells.cells();
         const float rest = factor * (is_second ? *time : 1 - *time), column = x + rest * blob.drift.x, row = y + rest * blob.drift.y;
         const Float4 behind = sample_frame(frame(!is_second), frames.size, column, row), towards = blob.colour() - visible_colour(behind);
+        if (!(largest3(absolute(towards)) > 0.5f * blob.contrast)) return colour;
         const float trace = dot3(visible_colour(colour) - visible_colour(behind), towards) / (dot3(towards, towards) + 1e-3f);
         return exact_mix(colour, behind, clamp((trace - 0.1f) / 0.15f, 0.0f, 1.0f) * (1 - frames.size.outside(column, row)));
     }

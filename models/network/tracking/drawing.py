@@ -49,7 +49,7 @@ def draw_tracks(result: Tensor, frames: Tensor, sides: Sides, tracks: Tracks, t:
     is_erased = is_drawn | _passed_on(tracks, is_drawn)
     shifts, is_used = torch.stack([t * blob.drift, moves]), torch.stack([is_erased, is_drawn])
     ghosts, sprites = (_Pixels(*layer) for layer in zip(*_covered(result, blob, shifts, is_used, factor), strict=True))
-    result = _without_ghosts(result, frames, ghosts, *map(ghosts.of_owners, (side, blob.colour, factor * onward)))
+    result = _without_ghosts(result, frames, ghosts, *map(ghosts.of_owners, (side, tracks.records, factor * onward)))
 
     blob, side = Blobs.of(sprites.of_owners(tracks.records)), sprites.of_owners(side)
     sources = sprites.places - factor * sprites.of_owners(moves)
@@ -93,16 +93,17 @@ def _covered(result: Tensor, blob: Blobs, shifts: Tensor, is_used: Tensor, facto
 
 
 def _without_ghosts(
-    result: Tensor, frames: Tensor, ghosts: _Pixels, side: Tensor, colour: Tensor, onward: Tensor
+    result: Tensor, frames: Tensor, ghosts: _Pixels, side: Tensor, records: Tensor, onward: Tensor
 ) -> Tensor:
     """Where the background would carry a blob, the other frame shows what is really there."""
-    sources = ghosts.places + onward
+    blob, sources = Blobs.of(records), ghosts.places + onward
     behind = _read(frames, 1 - side, sources)
     shown, ground = _visible(result[0].movedim(0, 2)[_rows_and_columns(ghosts)]), _visible(behind)
-    towards = colour - ground
+    towards = blob.colour - ground
     trace = ((shown - ground) * towards).sum(2, keepdim=True) / (towards.square().sum(2, keepdim=True) + 1e-3)
+    is_bare = difference(blob.colour, ground) > 0.5 * blob.contrast  # The blob of a slow track lies there too.
     outside = torch.maximum(-sources, sources - axes_of(frames).last.flatten()).amax(2, keepdim=True).clamp(0, 1)
-    return _blended(result, ghosts, behind, ((trace - 0.1) / 0.15).clamp(0, 1) * (1 - outside))
+    return _blended(result, ghosts, behind, ((trace - 0.1) / 0.15).clamp(0, 1) * (1 - outside) * is_bare)
 
 
 def _read(frames: Tensor, side: Tensor, places: Tensor) -> Tensor:

@@ -171,6 +171,9 @@ template <class T> struct MatchBlobs {
         const Blob &blob = anchor.blob, &other = pair.records[track.partner];
         if (!is_one_sided && !(anchor.side ? blob.strength() > other.strength() : blob.strength() >= other.strength())) return track;
 
+        const float extent = greater(blob.high.x - blob.low.x, blob.high.y - blob.low.y) + 1;
+        if (!(extent * extent < THINNEST_BLOB * blob.mass)) return track;
+
         const Evidence evidence = weigh(anchor, proposal);
         set_path(anchor, proposal, evidence, track);
         const bool is_missed = *before.interval > 0 && *after.interval > 0 && !(evidence.near.exists && evidence.far.exists);
@@ -178,7 +181,7 @@ template <class T> struct MatchBlobs {
         const float doubt = CLUTTER_DOUBT * logf(clutter + 0.01f) + LUCK_DOUBT * greater(evidence.log_chance, LOWEST_LOG_CHANCE) +
                             MISS_DOUBT * logf(greater(evidence.near.miss, evidence.far.miss) + 0.3f) +
                             CROWD_DOUBT * logf(float(lesser(proposal.lookalikes, CROWD))) + ONE_SIDED_DOUBT * (is_one_sided && is_missed) -
-                            AREA_TRUST * logf(blob.mass * float(factor * factor));
+                            AREA_TRUST * logf(lesser(blob.mass * float(factor * factor), AMPLE_AREA));
         if (!(doubt < MOST_DOUBT)) return track;
         const float margin = MOST_DOUBT - doubt - MISFIT_DOUBT * misfit(anchor, track.step, lane);
         if (margin > 0) track.tolerance = greater(1 - margin / SHOWN_DOUBT, ALREADY_SHOWN);

@@ -53,7 +53,8 @@ def find_tracks(matches: Matches, sides: Sides, flow: Tensor, t: Tensor, factor:
 
     patches, (step, bend) = Patches.of(blob, sides), _path(matches, t)
     margin = layout.MOST_DOUBT - _doubt(matches, other, _misfit(blob, patches, step, sides, flow), factor)
-    is_sure = matches.exists & is_mutual & is_stronger & (margin > 0)
+    is_compact = ((blob.high - blob.low).amax(3, keepdim=True) + 1) ** 2 < layout.THINNEST_BLOB * blob.mass
+    is_sure = matches.exists & is_mutual & is_stronger & is_compact & (margin > 0)
     tolerance = (1 - margin / layout.SHOWN_DOUBT).clamp(min=layout.ALREADY_SHOWN)
     return Tracks(matches.records, patches, partners, is_sure, tolerance, step, bend)
 
@@ -84,7 +85,7 @@ def _doubt(matches: Matches, other: Blobs, misfit: Tensor, factor: int) -> Tenso
         + layout.MISS_DOUBT * (sightings.miss.amax(2, keepdim=True) + 0.3).log()
         + layout.CROWD_DOUBT * matches.lookalikes.clamp(max=layout.CROWD).log()
         + layout.ONE_SIDED_DOUBT * (matches.is_one_sided & is_missed)
-        - layout.AREA_TRUST * (blob.mass * factor**2).log()
+        - layout.AREA_TRUST * (blob.mass * factor**2).clamp(max=layout.AMPLE_AREA).log()
     )
 
 
