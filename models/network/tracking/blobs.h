@@ -58,12 +58,16 @@ struct Blobs {
     template <int STEP, class Visit> DEVICE void near(Point place, int reach, int first, Visit visit) const {
         const int x = whole(floorf(place.x / 4)), y = whole(floorf(place.y / 4));
         const int left = greater(x - reach, 0), right = lesser(x + reach, int(cells.width) - 1);
-        for (int row = greater(y - reach, 0) + first; row <= lesser(y + reach, int(cells.height) - 1); row += STEP)
-            for (int start = left & ~7; start <= right; start += 8)
-                for (auto word = *reinterpret_cast<const unsigned long long*>(&has(start, row)); word; word &= word - 1) {
+        for (int row = greater(y - reach, 0) + first; row <= lesser(y + reach, int(cells.height) - 1); row += STEP) {
+            const auto word_at = [&](int start) { return *reinterpret_cast<const unsigned long long*>(&has(start, row)); };
+            unsigned long long any = 0;  // Most rows are empty, and these loads overlap.
+            for (int start = left & ~7; start <= right; start += 8) any |= word_at(start);
+            for (int start = left & ~7; any && start <= right; start += 8)
+                for (auto word = word_at(start); word; word &= word - 1) {
                     const int column = start + lowest_bit(word) / 8;
                     if (column >= left && column <= right) visit(cells.at(column, row));
                 }
+        }
     }
 };
 
