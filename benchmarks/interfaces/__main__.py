@@ -24,7 +24,8 @@ from .costs import Cost, Parts, Row, Size, cost_of
 
 ROWS = [*jobs.ROWS, *in_memory.ROWS, *programs.ROWS]
 _EXAMPLE = Path(__file__).parents[2] / "examples" / "bunny.mp4"
-_TINY_FRAMES, _CPU_FRAMES, _CPU_SIZE = 4, LAP, (640, 360)
+_TINY_FRAMES, _TINY_GPU_FRAMES = 4, 16
+_CPU_FRAMES, _CPU_SIZE = LAP, (640, 360)
 _COLUMNS = ("size", "frames", "tiny", "whole", "input", "network", "output", "ratio", "cores")
 
 
@@ -34,10 +35,12 @@ def _measure(bench: Bench, row: Row, count: int) -> tuple[Cost, Parts]:
 
 
 def _figures(bench: Bench, row: Row, count: int, clock: str) -> list[str]:
+    # A GPU captures its graphs during its first frames, which is part of the start.
+    few = _TINY_FRAMES if bench.device.type == "cpu" else max(_TINY_FRAMES, min(_TINY_GPU_FRAMES, count // 3))
     if row.warms_up:
-        row.case(bench, _TINY_FRAMES).run()
+        row.case(bench, few).run()
     # The large one goes first, so that whatever is still cold counts against the row.
-    (large, large_parts), (tiny, tiny_parts) = _measure(bench, row, count), _measure(bench, row, _TINY_FRAMES)
+    (large, large_parts), (tiny, tiny_parts) = _measure(bench, row, count), _measure(bench, row, few)
     whole = large - tiny
     alone = [getattr(more - less, clock) for more, less in zip(large_parts, tiny_parts, strict=True)]
     times = [getattr(tiny, clock), getattr(whole, clock), *alone]

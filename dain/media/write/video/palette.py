@@ -5,6 +5,7 @@ thousands. So the pixels are first sorted into cells of similar colours, and all
 """
 
 import functools
+import math
 
 import av
 import cv2
@@ -16,15 +17,16 @@ from dain.media.planes import FilterChain
 _WORD = np.dtype("<u4")  # A pixel of bgra.
 _COLOUR, _HALF_OPAQUE = 0xFFFFFF, 0x80000000
 _TRANSPARENT = 255  # The last entry. The encoder also uses it for what has not changed.
-_CELL_BITS, _CELL = 2, 0x3F3F3F  # A cell is four levels wide in each channel.
-_COARSE_CELL = 0x3C3C3C  # The bits that 64 neighbouring cells share.
+_CELLS = 64**3  # A cell is four levels wide in each channel.
+_COARSE_CELL = 0o747474  # The bits that 64 neighbouring cells share.
 _BAYER = np.array([[0, 2], [3, 1]], np.uint8)  # Ordered dither does not crawl where nothing moves.
 _SAMPLES, _VOTES = 2**15, 2**12
 _UNSAMPLED_WEIGHT = 0.1  # In samples. It gives the smallest detail a say.
 _GOLDEN_RATIO = (5**0.5 - 1) / 2
 # Distances are compared in YCbCr. The columns are for blue, green and red.
 _YCBCR = np.array([[0.114, 0.587, 0.299], [0.5, -0.331, -0.169], [-0.081, -0.419, 0.5]], np.float32)
-_ROWS_AT_ONCE = 256  # BLAS starts no threads for so few.
+# BLAS starts no threads for so few rows. With several blocks in a call, threads wait less for the interpreter.
+_BLOCK_ROWS, _BLOCKS_AT_ONCE = 256, 4
 
 
 def with_palette(frame: av.VideoFrame) -> av.VideoFrame:
@@ -54,21 +56,30 @@ def _exact(pixels: np.ndarray, listed: list) -> tuple[np.ndarray, np.ndarray]:
 
 def _approximate(pixels: np.ndarray, is_clear: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     dither, sample = _dither_and_sample(*pixels.shape)
-    dithered = cv2.add(_bytes(pixels), dither).view(_WORD)[..., 0]
-    cells = np.bitwise_and(dithered >> _CELL_BITS, _CELL, dtype=np.intp)
-    table = np.zeros(_CELL + 1, np.uint8)
-    table[cells] = 1
-    used = np.flatnonzero(table.view(bool))
+    cells = _cell_numbers(cv2.add(_bytes(pixels), dither).view(_WORD)[..., 0])
+    is_used = np.zeros(_CELLS, bool)
+    is_used[cells] = True
+    used, place_of_cell = np.flatnonzero(is_used), np.empty(_CELLS, np.int32)
+    place_of_cell[used] = own_places = np.arange(len(used))
     sample = sample[~is_clear.take(sample)]
-    sample = sample[cells.take(sample).argsort()]  # Searching is quicker in order.
     # A cell stands for the mean of its sampled pixels, so that a flat area keeps its colour and gets no dither. Its
     # own colour counts as one more.
-    members = np.concatenate([pixels.take(sample), (used << _CELL_BITS).astype(_WORD)])
-    places = np.concatenate([np.searchsorted(used, cells.take(sample)), np.arange(len(used))])
+    members = np.concatenate([pixels.take(sample), _cell_colours(used)])
+    places = np.concatenate([place_of_cell.take(cells.take(sample)), own_places])
     colours, weights = _means(_bytes(members), places, np.ones(len(places)))
     weights -= 1 - _UNSAMPLED_WEIGHT
+    table = np.empty(_CELLS, np.uint8)
     table[used] = nearest = _nearest(colours, _median_cut(colours, weights, used))
     return table.take(cells), _means(colours, nearest, weights)[0].round().astype(np.uint8)
+
+
+def _cell_numbers(pixels: np.ndarray) -> np.ndarray:
+    """The upper six bits of each channel, side by side."""
+    return ((pixels >> 2) & 0x3F | (pixels >> 4) & 0xFC0 | (pixels >> 6) & 0x3F000).astype(np.intp)
+
+
+def _cell_colours(cells: np.ndarray) -> np.ndarray:
+    return ((cells & 0x3F) << 2 | (cells & 0xFC0) << 4 | (cells & 0x3F000) << 6).astype(_WORD)
 
 
 @functools.lru_cache(1)
@@ -89,7 +100,9 @@ def _median_cut(colours: np.ndarray, weights: np.ndarray, cells: np.ndarray) -> 
     """FFmpeg's palette for some of the colours: the common ones by their weights, and one of each coarse cell."""
     ends = np.cumsum(weights)
     common = np.searchsorted(ends, (np.arange(_VOTES) + 0.5) * ends[-1] / _VOTES)
-    voters = colours[np.concatenate([common, np.unique(cells & _COARSE_CELL, return_index=True)[1]])]
+    coarse, places, last_in_coarse = cells & _COARSE_CELL, np.arange(len(cells)), np.empty(_CELLS, np.int32)
+    last_in_coarse[coarse] = places
+    voters = colours[np.concatenate([common, places[last_in_coarse.take(coarse) == places]])]
     strip = av.VideoFrame.from_ndarray(cv2.cvtColor(voters[None].round().astype(np.uint8), cv2.COLOR_BGR2BGRA), "bgra")
     (palette,) = FilterChain(strip, [("palettegen", "stats_mode=single")], threads=1).process(strip)
     return palette.to_ndarray().reshape(-1, 4)[:_TRANSPARENT, :3]
@@ -99,7 +112,7 @@ def _nearest(colours: np.ndarray, palette: np.ndarray) -> np.ndarray:
     """For each colour, the entry with the least |entry|² - 2 entry·colour."""
     entries = palette @ _YCBCR.T
     factors = np.vstack([-2 * entries.T, np.square(entries).sum(axis=1)])
-    points = np.ones((len(colours), 4), np.float32)
-    points[:, :3] = cv2.transform(colours[None], _YCBCR)[0]
-    rows = range(0, len(points), _ROWS_AT_ONCE)
-    return np.concatenate([(points[row : row + _ROWS_AT_ONCE] @ factors).argmin(axis=1) for row in rows])
+    calls = math.ceil(len(colours) / (_BLOCKS_AT_ONCE * _BLOCK_ROWS))
+    points = np.ones((calls, _BLOCKS_AT_ONCE, _BLOCK_ROWS, 4), np.float32)
+    points.reshape(-1, 4)[: len(colours), :3] = cv2.transform(colours[None], _YCBCR)[0]
+    return np.ravel([(blocks @ factors).argmin(axis=-1) for blocks in points])[: len(colours)]
