@@ -36,7 +36,7 @@ def pair_motion(fused: FusedMotion, slot: int) -> PairMotion:
     first, second = encoded_frame(fused, slot - 1), encoded_frame(fused, slot)
     frozen = _bits(fused.stillness.frozen[slot]) if fused.ring.shrink == 1 else find_frozen(first.frame, second.frame)
     state, _, background, blobs = neighbour(fused, slot, 1)
-    overlays = _bits(fused.stillness.overlays[slot])
+    overlays = _bits(fused.overlays(slot))
     rolls = fused.overlay_velocity(slot)
     rolls = None if rolls is None else rolls.permute(2, 0, 1)[None].contiguous()
     return PairMotion(first, second, [state], frozen, (), rolls, overlays=overlays, background=background, blobs=blobs)

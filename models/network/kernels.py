@@ -18,6 +18,13 @@ from dain_ops.runtime.torch_internals import claim_amx
 
 LIBRARY = KernelLibrary(Path(__file__).parent, trial="dain.selftest.first_use")
 _DECLARATION = re.compile(r"^(FUSED|FRAME)_KERNEL\((\w+),", re.MULTILINE)
+# Left alone, the compiler gives these headers' kernels too many registers, or too few to keep their loads in flight.
+_RESIDENT_BLOCKS = {
+    "rendering/finish.h": 4,
+    "rendering/quads.h": 3,
+    "rendering/skipping.h": 1,
+    "search/keys.h": 2,
+}
 # These cards have the instructions for tensor cores, but not the hardware. The T4 has both.
 _SMALL_TURING = re.compile(r"GTX 16|\bT\d{3,4}\b|\bMX ?\d|CMP 30HX")
 
@@ -41,6 +48,11 @@ def _kernel(name: str) -> Kernel:
     return Kernel(LIBRARY, gpu_sources().get(name, LIBRARY.source("cpu.cpp")), name)
 
 
+def _defines(kernel: Kernel) -> dict[str, int] | None:
+    blocks = _RESIDENT_BLOCKS.get(kernel.source.name)
+    return None if blocks is None else {"RESIDENT_BLOCKS": blocks}
+
+
 def compile_ahead(device: torch.device, dtype: torch.dtype, shrinks: bool = False, packs: bool = False) -> None:
     """On a GPU, starts to compile a stream's kernels side by side. Any other is compiled at its first launch."""
     if device.type != "cuda" or LIBRARY.status(device).backend == "reference":
@@ -54,7 +66,7 @@ def compile_ahead(device: torch.device, dtype: torch.dtype, shrinks: bool = Fals
         if source.name.startswith(("training/", "splat/")) or (name.endswith("_packed") and not packs):
             continue
         if is_needed.get(source.name, True):
-            _kernel(name).compile_ahead(device, dtype)
+            _kernel(name).compile_ahead(device, dtype, _defines(_kernel(name)))
 
 
 def may_launch(like: Tensor) -> bool:
@@ -68,7 +80,8 @@ def launch(name: str, like: Tensor, extent: tuple[int, ...], *, whole_planes: bo
     `fields` are those of its struct, in their order. A tuple stands for a struct within it.
     """
     width, height, depth = (*extent, 1)[:3]
-    _kernel(name)(like, (width, height, depth), *_flattened(fields.values()), whole_planes=whole_planes)
+    kernel, arguments = _kernel(name), _flattened(fields.values())
+    kernel(like, (width, height, depth), *arguments, defines=_defines(kernel), whole_planes=whole_planes)
 
 
 def trains_on_kernels(device: torch.device) -> bool:

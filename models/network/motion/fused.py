@@ -110,7 +110,7 @@ class FusedMotion:
 
     def estimate(self, slot: int, encoded: Sequence[Join] = (), transformed: Join = no_wait) -> None:
         """The motion from the frame in the slot before this one."""
-        with self.replayer.branch(Urgency.LOWEST) as found_overlays:
+        with self.replayer.branch(Urgency.LOWEST):
             self.stillness.find(slot)
         with self.replayer.branch() as shifted:
             transformed()
@@ -127,8 +127,11 @@ class FusedMotion:
                 rolls = self.overlay_velocity(slot) if level.index == 0 else None
                 state = level.search.choose(slot, state, (shifts, level.index), level.greys, rolls)
             self._update(level, state, shifts, slot)
-        found_overlays()
+
+    def overlays(self, slot: int) -> Tensor:
+        """The last step needs the pair's motion, and may be repeated. So it is left to run beside the rendering."""
         self.stillness.drop_lookalikes(slot, self.states[slot])
+        return self.stillness.overlays[slot]
 
     def _find_background(self, state: Tensor, slot: int) -> None:
         cells, background = self.ring.cells, self.backgrounds[slot]

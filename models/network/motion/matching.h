@@ -1,4 +1,4 @@
-// MatchFeatures on tensor cores. A warp multiplies 16 cells of a row with 24 cells of one of the other item's rows.
+// MatchFeatures on tensor cores. A warp multiplies 16 cells of a row with 24 cells of each of some of the other item's rows.
 #pragma once
 
 #include "motion/update.h"
@@ -8,12 +8,14 @@ template <class T> struct MatchInWarps {
     const T *own_of_first, *own_of_second, *others;
     Size size;
     BlockInput<T> input;
+    int64 rows_each;  // 1, or MATCH_ROWS
 
-    // This lane's two channels of a chunk, or zeros outside the picture. A branch would make each load wait for the last.
-    DEVICE uint32 word(const T* features, int chunk, int x, int y) const {
-        const bool is_inside = (uint32(x) < uint32(size.width)) & (uint32(y) < uint32(size.height));
-        const uint32* words = reinterpret_cast<const uint32*>(features + 8 * (chunk * size.cells() + size.clamped(x, y)));
-        return __ldg(words + threadIdx.x % 4) & -uint32(is_inside);
+    // This lane's four channels of two chunks, or zeros outside the picture. A branch would make each load wait for the last.
+    DEVICE uint2 words(const T* features, int chunk, int x, int y) const {
+        const uint32 mask = -uint32((uint32(x) < uint32(size.width)) & (uint32(y) < uint32(size.height)));
+        const T* vector = features + 8 * ((chunk + threadIdx.x % 4 / 2) * size.cells() + size.clamped(x, y));
+        const uint2 both = __ldg(reinterpret_cast<const uint2*>(vector) + threadIdx.x % 2);
+        return {both.x & mask, both.y & mask};
     }
 
     // Four lanes hold a cell's products with two runs of eight cells. The first run starts `offset` before its window.
@@ -28,20 +30,24 @@ template <class T> struct MatchInWarps {
     }
 
     DEVICE void operator()(int thread, int y, int z) const {
-        const int item = z / MATCH_ROWS, row = z % MATCH_ROWS, place = thread % WARP / 4;
-        const int x = thread / WARP * 16 + place, cell = item * size.cells() + size.at(x, y), down = y + row - MATCH_RADIUS;
+        const int item = rows_each == 1 ? z / MATCH_ROWS : z, first_row = rows_each == 1 ? z % MATCH_ROWS : 0, place = thread % WARP / 4;
+        const int x = thread / WARP * 16 + place, cell = item * size.cells() + size.at(x, y), offset = place + 4 - MATCH_RADIUS;
         const T *own = item ? own_of_second : own_of_first, *other = others + item * FEATURES * size.cells();
-        Product runs[3] = {};
-        UNROLL for (int chunk = 0; chunk < CHUNKS; chunk += 2) {
-            const Operand cells = {word(own, chunk, x, y), word(own, chunk, x + 8, y), word(own, chunk + 1, x, y), word(own, chunk + 1, x + 8, y)};
-            UNROLL for (int run = 0; run < 3; ++run) {
-                const int across = x + 8 * run - 4;
-                multiply_add(runs[run], cells, word(other, chunk, across, down), word(other, chunk + 1, across, down));
-            }
+        Operand cells[CHUNKS / 2];
+        UNROLL for (int step = 0; step < CHUNKS / 2; ++step) {
+            const uint2 upper = words(own, 2 * step, x, y), lower = words(own, 2 * step, x + 8, y);
+            cells[step] = {upper.x, lower.x, upper.y, lower.y};
         }
-        const int offset = place + 4 - MATCH_RADIUS;
-        write(cell, x < int(size.width), row, runs[0].upper, runs[1].upper, offset);
-        write(cell + 8, x + 8 < int(size.width), row, runs[1].lower, runs[2].lower, offset);
+        _Pragma("unroll 1") for (int row = first_row; row < first_row + int(rows_each); ++row) {
+            Product runs[3] = {};
+            UNROLL for (int step = 0; step < CHUNKS / 2; ++step)
+                UNROLL for (int run = 0; run < 3; ++run) {
+                    const uint2 near = words(other, 2 * step, x + 8 * run - 4, y + row - MATCH_RADIUS);
+                    multiply_add(runs[run], cells[step], near.x, near.y);
+                }
+            write(cell, x < int(size.width), row, runs[0].upper, runs[1].upper, offset);
+            write(cell + 8, x + 8 < int(size.width), row, runs[1].lower, runs[2].lower, offset);
+        }
     }
 };
 FUSED_KERNEL(match_in_warps, MatchInWarps)

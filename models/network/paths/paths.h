@@ -72,16 +72,23 @@ template <class T> struct ProjectFlow {
         const float reach = 2 * greater(direction ? 1 - *time : *time, 1e-3f);
         const float log_weight = 3 - 6 * inverse(1 + exponential(2 * clamp(own[2], -20.0f, 20.0f)));
         const float weight = exponential(float(depth_power) * log_weight) * FIXED_POINT;
-        // A cell travels as four quarters, each to the cell that it lands in.
+        // A cell travels as four quarters, each to the cell that it lands in. Those that land together are added at once.
+        int targets[4];
         UNROLL for (int i = 0; i < 4; ++i) {
             const float across = float(2 * x + i % 2) + (reach * own[0] - 0.5f);
             const float down = float(2 * y + i / 2) + (reach * own[1] - 0.5f);
-            if (!(across >= 0 && across < float(2 * int(size.width) - 1) && down >= 0 && down < float(2 * int(size.height) - 1)))
-                continue;
-            int64* target = sums + 3 * (direction * size.cells() + size.at((int(across) + 1) / 2, (int(down) + 1) / 2));
-            accumulate(target, int64(weight * own[0]));
-            accumulate(target + 1, int64(weight * own[1]));
-            accumulate(target + 2, int64(weight));
+            const bool lands = across >= 0 && across < float(2 * int(size.width) - 1) && down >= 0 && down < float(2 * int(size.height) - 1);
+            targets[i] = lands ? size.at((int(across) + 1) / 2, (int(down) + 1) / 2) : -1;
+        }
+        UNROLL for (int i = 0; i < 4; ++i) {
+            int count = 0;
+            bool is_first = targets[i] >= 0;
+            UNROLL for (int j = 0; j < 4; ++j) count += targets[j] == targets[i], is_first &= j >= i || targets[j] != targets[i];
+            if (!is_first) continue;
+            int64* target = sums + 3 * (direction * size.cells() + targets[i]);
+            accumulate(target, count * int64(weight * own[0]));
+            accumulate(target + 1, count * int64(weight * own[1]));
+            accumulate(target + 2, count * int64(weight));
         }
     }
 };

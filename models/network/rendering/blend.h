@@ -50,36 +50,48 @@ DEVICE bool has_all_taps(Size size, Float4 place, Float4 flow) {
     return all_at_most(highest(absolute(flow) - (sides * 0.5f - 2.0f), landing - (sides - 3.0f)), Float4{}) & all_at_most(Float4{} + 1.0f, landing);
 }
 
-// AxisFilter for four axes at once. `sharpen` and `blur` lie in the lanes of a flow too.
-template <class Pixels> DEVICE Colours filter_both(PairOf<Pixels> frames, Float4 landing, Float4 sharpen, Float4 blur) {
-    const Int4 corner = truncated(landing);
-    const Float4 a = landing - as_floats(corner), b = Float4{} + 1.0f - a, lobe = a * b, inner = sharpen + 1.0f;
-    const Float4 taps[4] = {
-        blur * b - lobe * (b * 0.5f + sharpen),
-        b + lobe * (inner - a * 1.5f) + blur * (a - b * 2.0f),
-        a + lobe * (inner - b * 1.5f) + blur * (b - a * 2.0f),
-        blur * a - lobe * (a * 0.5f + sharpen),
-    };
+// AxisFilter for four axes at once. Everything lies in the lanes of a flow.
+struct Taps {
+    Int4 corner;
     Float4 along[4];
-    UNROLL for (int axis = 0; axis < 4; ++axis) along[axis] = Float4{taps[0][axis], taps[1][axis], taps[2][axis], taps[3][axis]};
-    const Size size = frames.size;
-    return {filter_patch(frames.first, size.at(corner[0] - 1, corner[1] - 1), size.width, along[0], along[1]),
-            filter_patch(frames.second, size.at(corner[2] - 1, corner[3] - 1), size.width, along[2], along[3])};
+
+    DEVICE Taps(Float4 landing, Float4 sharpen, Float4 blur) : corner(truncated(landing)) {
+        const Float4 a = landing - as_floats(corner), b = Float4{} + 1.0f - a, lobe = a * b, inner = sharpen + 1.0f;
+        const Float4 taps[4] = {
+            blur * b - lobe * (b * 0.5f + sharpen),
+            b + lobe * (inner - a * 1.5f) + blur * (a - b * 2.0f),
+            a + lobe * (inner - b * 1.5f) + blur * (b - a * 2.0f),
+            blur * a - lobe * (a * 0.5f + sharpen),
+        };
+        UNROLL for (int axis = 0; axis < 4; ++axis) along[axis] = Float4{taps[0][axis], taps[1][axis], taps[2][axis], taps[3][axis]};
+    }
+
+    DEVICE int start(Size size, int lane) const { return size.at(corner[lane] - 1, corner[lane + 1] - 1); }
+    template <class Pixels> DEVICE Colours apply(PairOf<Pixels> frames) const {
+        const Size size = frames.size;
+        return {filter_patch(frames.first, start(size, 0), size.width, along[0], along[1]),
+                filter_patch(frames.second, start(size, 2), size.width, along[2], along[3])};
+    }
+};
+
+DEVICE Float4 blend_in_even_light(Colours warped, Light light, float share, float t) {
+    warped = warped.in_even_light(light, t);
+    return exact_mix(warped.first, warped.second, share);
+}
+
+template <class Pixels>
+DEVICE Float4 blend_at_an_edge(PairOf<Pixels> frames, Conditions conditions, int x, int y, Float4 flow, Float4 sharpen, Float4 blur,
+                               float mask_logit, float t) {
+    const Colours warped = {FilterOf<Pixels>(frames.first, frames.size, x, y, flow[0], flow[1], sharpen[0], blur[0]).apply(),
+                            FilterOf<Pixels>(frames.second, frames.size, x, y, flow[2], flow[3], sharpen[2], blur[2]).apply()};
+    return blend_in_even_light(warped, conditions.light, second_frame_share(mask_logit + conditions.in_view_logit(frames.size, x, y, flow), t), t);
 }
 
 template <class Pixels>
 DEVICE Float4 warp_and_blend(PairOf<Pixels> frames, Conditions conditions, int x, int y, Float4 flow, Float4 sharpen, Float4 blur,
                              float mask_logit, float t) {
-    const Size size = frames.size;
-    float share = second_frame_share(mask_logit, t);  // Its long chain of steps overlaps the filters.
-    Colours warped;
-    if (has_all_taps(size, for_both_frames(x, y), flow)) {
-        warped = filter_both(frames, for_both_frames(x, y) + flow, sharpen, blur);
-    } else {
-        warped = {FilterOf<Pixels>(frames.first, size, x, y, flow[0], flow[1], sharpen[0], blur[0]).apply(),
-                  FilterOf<Pixels>(frames.second, size, x, y, flow[2], flow[3], sharpen[2], blur[2]).apply()};
-        share = second_frame_share(mask_logit + conditions.in_view_logit(size, x, y, flow), t);
-    }
-    warped = warped.in_even_light(conditions.light, t);
-    return exact_mix(warped.first, warped.second, share);
+    const Float4 place = for_both_frames(x, y);
+    if (!has_all_taps(frames.size, place, flow)) return blend_at_an_edge(frames, conditions, x, y, flow, sharpen, blur, mask_logit, t);
+    const float share = second_frame_share(mask_logit, t);  // Its long chain of steps overlaps the filters.
+    return blend_in_even_light(Taps(place + flow, sharpen, blur).apply(frames), conditions.light, share, t);
 }

@@ -166,7 +166,7 @@ template <class T> struct Finish {
         const float t = run[0].t;
         EACH_LANE for (int i = 0; i < 4; ++i) shares[i] = second_frame_share(shares[i], t), urges[i] = urge_to_stay(urges[i]);
         UNROLL for (int i = 0; i < 4; ++i) {
-            const Colours warped = filter_both(own.frames, for_both_frames(x + i, y) + run[i].flow, run[i].sharpen(), run[i].blur());
+            const Colours warped = Taps(for_both_frames(x + i, y) + run[i].flow, run[i].sharpen(), run[i].blur()).apply(own.frames);
             result.write(x + i, y, z, run[i].colour(exact_mix(warped.first, warped.second, shares[i]), urges[i]));
         }
         return true;

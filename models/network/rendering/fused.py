@@ -17,7 +17,7 @@ from dain.models.network.common.structs import (
     Synthesis,
 )
 from dain.models.network.kernels import launch, team_extent
-from dain.models.network.layout import CHUNKS
+from dain.models.network.layout import CHUNKS, REGION_TILE, WARP
 from dain.models.network.light.fused import FusedLight
 from dain.models.network.motion.fused import FusedMotion
 from dain.models.network.motion.matching import match_features
@@ -58,7 +58,7 @@ class FusedRendering:
         self._half = _Resolution(stage.synthesis, dtype, cells.times(4), like, curves=False, skips=stage.skipping)
         # Each quad's difference and detail.
         self._comparison = tuple(floats.new_empty(2, *self._half.size[::-1])) if stage.skipping else (None, None)
-        self._sums = like.new_empty(2, cells.height, cells.width, 3, dtype=torch.int64)
+        self._sums = like.new_zeros(2, cells.height, cells.width, 3, dtype=torch.int64)
         self._projected = Paths.empty(cells, like.device) if curves else self._eighth.paths
         self._evidence = floats.new_empty(cells.height, cells.width, 2, 4)
         if motion.ring.shrink > 1:
@@ -82,16 +82,20 @@ class FusedRendering:
         eighth, quarter, half, time = self._eighth, self._quarter, self._half, self._time
         motion, like, tracking = self._motion, half.input.values, self._motion.tracking
         frames = motion.ring.seen_pair(slot), self._conditions(slot, 1)
-        with motion.replayer.branch() as lit:
-            self._light.find(slot, motion.backgrounds[slot])
-            if quarter.region.tiles is not None:
-                quarter.region.tiles.zero_()
-        with motion.replayer.branch(Urgency.LOWEST) as matched:
-            if tracking:
-                tracking.match(slot, time, self._intervals)
         self._project(slot)
         self._fetch_features(slot)
+        # These are small, and the first block leaves room for them on a large card. The sums must start at 0 next time.
+        with motion.replayer.branch() as lit:
+            self._light.find(slot, motion.backgrounds[slot])
+            self._sums.zero_()
+            if quarter.region.tiles is not None:
+                quarter.region.tiles.zero_()
         hidden = eighth.block(eighth.input.values)
+        # Not sooner: a tile of that block needs a whole multiprocessor, and would wait for these.
+        with motion.replayer.branch(Urgency.LOWEST) as matched:
+            motion.overlays(slot)
+            if tracking:
+                tracking.match(slot, time, self._intervals)
         self._refine(eighth, hidden, 4.0, quarter)
         with motion.replayer.branch() as described:
             launch(
@@ -118,10 +122,11 @@ class FusedRendering:
         described()
         hidden = quarter.block(quarter.input.values)
         self._refine(quarter, hidden, 1.0, half)
+        tiles = half.region.tiles if like.is_cuda else None
         launch(
             "half_input",
             like,
-            half.size,
+            half.size if tiles is None else (WARP, -(-half.region.across * REGION_TILE**2 // WARP), len(tiles)),
             frames=frames,
             hidden=hidden,
             time=time,
@@ -129,10 +134,12 @@ class FusedRendering:
             holding=self._holding,
             input=half.input,
             region=half.region,
+            by_tiles=tiles is not None,
         )
-        self._finish(slot, half.block(half.input.values))
+        prediction = half.block(half.input.values)
+        matched()
+        self._finish(slot, prediction)
         if tracking:
-            matched()
             tracking.draw(slot, time, motion.stillness.overlays[slot], self._result)
 
     def _conditions(self, slot: int, factor: int) -> Conditions:
@@ -140,7 +147,7 @@ class FusedRendering:
         return Conditions(self._light.curves, rolls, cells, factor.bit_length() - 1, in_view_weight(rolls))
 
     def _project(self, slot: int) -> None:
-        motion, eighth, time, sums = self._motion, self._eighth, self._time, self._sums.zero_()
+        motion, eighth, time, sums = self._motion, self._eighth, self._time, self._sums
         like, size, state, projected = eighth.input.values, eighth.size, motion.states[slot], self._projected
         launch(
             "project_flow",

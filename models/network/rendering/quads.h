@@ -123,8 +123,14 @@ template <class T> struct HalfInput {
     int64 holding;
     BlockInput<T> input;
     Region region;
+    int64 by_tiles;  // The threads then take one tile after another, so that whole warps can leave. z counts rows of tiles.
 
-    DEVICE void operator()(int x, int y, int) const {
+    DEVICE void operator()(int x, int y, int z) const {
+        if (by_tiles) {
+            const uint32 thread = WARP * y + x, tile = thread / (REGION_TILE * REGION_TILE), place = thread % (REGION_TILE * REGION_TILE);
+            x = REGION_TILE * tile + place % REGION_TILE, y = REGION_TILE * z + place / REGION_TILE;
+            if (x >= int(paths.size.width) || y >= int(paths.size.height)) return;
+        }
         if (!region.has(x, y)) return;
         const QuadInputs quad = describe_quad<2>(frames, conditions.item(0), paths, x, y, *time);
         input.write(paths.size.at(x, y), 0, quad.warped);

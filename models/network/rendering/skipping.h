@@ -23,15 +23,18 @@ template <class T> struct FindHardTiles {
         constexpr int SIDE = REGION_TILE / 2;
         const int x = thread / TEAM;
         float difference = 0, detail = 0;
-        for (int i = thread % TEAM; i < SIDE; i += TEAM)
-            UNROLL for (int j = 0; j < SIDE; ++j) {  // With no branch among the rows, their loads overlap.
-                const int column = lesser(SIDE * x + i, int(paths.size.width) - 1), row = lesser(SIDE * y + j, int(paths.size.height) - 1);
-                const Float4 flow = flows(paths.at(column, row), *time) * 0.25f;
-                difference += mean(differences, column, row), detail += mean(details, column, row);
+        for (int i = thread % TEAM; i < SIDE; i += TEAM) {
+            const int column = lesser(SIDE * x + i, int(paths.size.width) - 1);
+            Float4 flow[SIDE];  // They come first, so that their loads overlap.
+            UNROLL for (int j = 0; j < SIDE; ++j) flow[j] = flows(paths.at(column, SIDE * y + j), *time) * 0.25f;
+            UNROLL for (int j = 0; j < SIDE; ++j) difference += mean(differences, column, SIDE * y + j), detail += mean(details, column, SIDE * y + j);
+            UNROLL for (int j = 0; j < SIDE; ++j) {
+                const int row = lesser(SIDE * y + j, int(paths.size.height) - 1);
                 UNROLL for (int lane = 0; lane < 4; lane += 2)
-                    difference += mean(differences, column - whole(flow[lane]), row - whole(flow[lane + 1])) > CLASH / 8 ? CLASH : 0;
+                    difference += mean(differences, column - whole(flow[j][lane]), row - whole(flow[j][lane + 1])) > CLASH / 8 ? CLASH : 0;
             }
-        difference = team_sum(difference) / (SIDE * SIDE), detail = team_sum(detail) / (SIDE * SIDE);
+        }
+        difference = team_sum(difference) * (1.0f / (SIDE * SIDE)), detail = team_sum(detail) * (1.0f / (SIDE * SIDE));
         const bool is_hard = !(difference <= EASY_NOISE + detail * (EASY_SHARE + EASY_SHARE_GROWTH * detail));
         if (thread % TEAM != 0) return;
         half_tiles[y * half_across + x] = is_hard;

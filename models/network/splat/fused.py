@@ -29,7 +29,7 @@ class FusedSplat:
             like,
             motion.ring.size,
             frames=frames,
-            masks=(motion.stillness.frozen[slot], motion.stillness.overlays[slot]),
+            masks=(motion.stillness.frozen[slot], motion.overlays(slot)),
             state=state,
             time=float(t),
             moved=pictures._replace(values=moved.contiguous()),
