@@ -36,9 +36,10 @@ from .threads import Threads, inline, lazy_map, parallel_map, read_ahead
 Frame = TypeVar("Frame")
 PairTest = Callable[[Planes, Planes], bool]
 
-# Each queue holds about this many pixels, and at most this many frames. A blurred frame's step holds on to many
-# source frames.
-_QUEUED_PIXELS, _MAX_QUEUED, _MAX_QUEUED_WITH_BLUR = 6 * 1920 * 1080, 6, 2
+# Each queue holds at most this many frames, and fewer if they are larger than 1080p. A blurred frame's step holds on to
+# many source frames.
+_MAX_QUEUED, _MAX_QUEUED_FOR_GPU, _MAX_QUEUED_WITH_BLUR = 6, 16, 2
+_STEPS_PER_QUEUED_FRAME = 3  # Beside a GPU. The network goes on with them while a cut is examined.
 _READ_AHEAD = 3  # Frames, where the caller's own thread reads them.
 _LONGEST_CURVED_SECONDS, _LONGEST_CURVED_FRAMES = Fraction(1, 2), 2
 
@@ -75,7 +76,9 @@ class Pipeline(Generic[Frame]):
             return lazy_map(self.copy_out, prefetch("network", self.generate(prefetch("cuts", steps, depth)), depth))
         ahead, lead = (prefetch, depth) if threads else (read_ahead, min(depth, _READ_AHEAD))
         frames = parallel_map(self._prepared, frames, lambda started: ahead("decode", started, lead, may_stall))
-        rendered = self.generate(prefetch("cuts", self.steps(self.spans(frames), since, until), depth))
+        steps = self.steps(self.spans(frames), since, until)
+        steps = prefetch("cuts", steps, depth if self.timeline.exposure else depth * _STEPS_PER_QUEUED_FRAME)
+        rendered = self.generate(steps)
         if not self.keeps_copies:
             return lazy_map(self.copy_out, prefetch("network", rendered, depth))
         return parallel_map(self.copy_out, rendered, lambda started: ahead("network", started, lead))
@@ -187,8 +190,9 @@ class Pipeline(Generic[Frame]):
 
     @property
     def _depth(self) -> int:
-        fitting = math.ceil(_QUEUED_PIXELS / (self.footage.picture.width * self.footage.picture.height))
-        return min(fitting, _MAX_QUEUED_WITH_BLUR if self.timeline.exposure else _MAX_QUEUED)
+        most, picture = _MAX_QUEUED_FOR_GPU if self._uses_pools else _MAX_QUEUED, self.footage.picture
+        fitting = math.ceil(most * 1920 * 1080 / (picture.width * picture.height))
+        return min(fitting, _MAX_QUEUED_WITH_BLUR if self.timeline.exposure else most)
 
     @property
     def _curves(self) -> bool:

@@ -14,6 +14,7 @@ Result = TypeVar("Result")
 
 _POLL_SECONDS = 0.05
 _POOL_THREADS = 3
+_DEEP_QUEUE = 8
 
 
 class _Finished(NamedTuple):
@@ -25,10 +26,14 @@ class _Stopped(BaseException):
 
 
 class _Queue:
-    """A bounded queue that wakes its producer only when it is half empty. Waking it for each item is far slower."""
+    """A bounded queue that wakes its producer only when it is half empty. Waking it for each item is far slower.
+
+    A deep one likewise wakes its consumer only when it is half full. Fewer items are found at the next poll.
+    """
 
     def __init__(self, depth: int, stop: threading.Event) -> None:
         self._depth, self._stop = depth, stop
+        self._burst = depth // 2 if depth >= _DEEP_QUEUE else 1
         self._items: collections.deque[Any] = collections.deque()
         self._changed = threading.Condition(threading.Lock())
 
@@ -36,7 +41,8 @@ class _Queue:
         with self._changed:
             self._wait(lambda: len(self._items) < self._depth)
             self._items.append(item)
-            self._changed.notify()
+            if len(self._items) >= self._burst or isinstance(item, _Finished):
+                self._changed.notify()
 
     def get(self) -> Any:
         with self._changed:

@@ -27,9 +27,11 @@ def test_shared_frames_on_a_pipe_equal_copied_ones_in_a_file(size, pixel_format,
 @pytest.mark.parametrize("size", [(64, 48), (70, 50)])
 def test_x264_makes_the_same_of_shared_frames(size, tmp_path, monkeypatch):
     source = two_shots(tmp_path / "in.mkv", size)
-    shared = interpolate(source, tmp_path / "shared.mp4", codec="h264").output.read_bytes()
+    # With AVX-512, x264's own rate control varies a little from run to run.
+    options = {"codec": "h264", "encoder_options": {"x264-params": "cpu-independent=1"}}
+    shared = interpolate(source, tmp_path / "shared.mp4", **options).output.read_bytes()
     monkeypatch.setattr(worker, "_READING_ENCODERS", ())
-    assert shared == interpolate(source, tmp_path / "copied.mp4", codec="h264").output.read_bytes()
+    assert shared == interpolate(source, tmp_path / "copied.mp4", **options).output.read_bytes()
 
 
 @pytest.mark.parametrize("options", [{}, {"loop": True, "dedup": True}, {"shutter": 180, "segment_seconds": 0.2}])

@@ -327,3 +327,15 @@ def test_a_parallel_map_overlaps_its_calls_and_keeps_their_order_and_errors(in_o
         seen.extend(parallel_map(double, source, ahead))
     assert seen == list(range(0, 18, 2)) and next(source) <= 14
     assert not [thread for thread in threading.enumerate() if thread.name.startswith("dain pool")]
+
+
+def test_a_deep_queue_does_not_hold_back_the_items_of_a_source_that_stalls():
+    taken = threading.Event()
+
+    def stalling():
+        yield 1
+        assert taken.wait(10)
+        yield 2
+
+    with Threads() as threads:
+        assert [taken.set() or item for item in threads.prefetch("source", stalling(), 16)] == [1, 2]
