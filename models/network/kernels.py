@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from dain.models.network.builds import stream_needs, units_by_kernel
 from dain.models.network.layout import GPU_TEAM
 from dain.models.tracing import is_traced
 from dain_ops.runtime import Kernel, KernelLibrary
@@ -17,30 +18,14 @@ from dain_ops.runtime.sources import Source, source_files
 from dain_ops.runtime.torch_internals import claim_amx
 
 LIBRARY = KernelLibrary(Path(__file__).parent, trial="dain.selftest.first_use")
-_DECLARATION = re.compile(r"^(FUSED|FRAME)_KERNEL\((\w+),", re.MULTILINE)
-# Left alone, the compiler gives these headers' kernels too many registers, or too few to keep their loads in flight.
-_RESIDENT_BLOCKS = {
-    "rendering/finish.h": 4,
-    "rendering/quads.h": 3,
-    "rendering/skipping.h": 1,
-    "search/keys.h": 2,
-}
 # These cards have the instructions for tensor cores, but not the hardware. The T4 has both.
 _SMALL_TURING = re.compile(r"GTX 16|\bT\d{3,4}\b|\bMX ?\d|CMP 30HX")
 
 
 @functools.cache
 def gpu_sources() -> dict[str, Source]:
-    """What a GPU compiles for each kernel: its header's own kernels, with those for packed frames apart.
-
-    One build of them all would keep one core busy for five seconds, and a build of each would mostly parse headers.
-    """
-    sources: dict[str, Source] = {}
-    for header, code in source_files(LIBRARY.root).items():
-        declared = _DECLARATION.findall(code.decode())
-        for names in [name for _, name in declared], [f"{name}_packed" for kind, name in declared if kind == "FRAME"]:
-            sources |= dict.fromkeys(names, LIBRARY.source(header, " ".join(f"COMPILE({name})" for name in names)))
-    return sources
+    """What a GPU compiles for each kernel."""
+    return {name: LIBRARY.source(*unit) for name, unit in units_by_kernel(source_files(LIBRARY.root)).items()}
 
 
 @functools.cache
@@ -48,25 +33,14 @@ def _kernel(name: str) -> Kernel:
     return Kernel(LIBRARY, gpu_sources().get(name, LIBRARY.source("cpu.cpp")), name)
 
 
-def _defines(kernel: Kernel) -> dict[str, int] | None:
-    blocks = _RESIDENT_BLOCKS.get(kernel.source.name)
-    return None if blocks is None else {"RESIDENT_BLOCKS": blocks}
-
-
 def compile_ahead(device: torch.device, dtype: torch.dtype, shrinks: bool = False, packs: bool = False) -> None:
-    """On a GPU, starts to compile a stream's kernels side by side. Any other is compiled at its first launch."""
+    """On a GPU, starts to compile a stream's kernels side by side."""
     if device.type != "cuda" or LIBRARY.status(device).backend == "reference":
         return
-    is_needed = {
-        "rendering/finish.h": not shrinks,
-        "rendering/enlarged.h": shrinks,
-        "motion/matching.h": uses_tensor_cores(device, dtype),
-    }
+    tensor_cores = uses_tensor_cores(device, dtype)
     for name, source in gpu_sources().items():
-        if source.name.startswith(("training/", "splat/")) or (name.endswith("_packed") and not packs):
-            continue
-        if is_needed.get(source.name, True):
-            _kernel(name).compile_ahead(device, dtype, _defines(_kernel(name)))
+        if stream_needs(name, source.name, tensor_cores, shrinks, packs):
+            _kernel(name).compile_ahead(device, dtype)
 
 
 def may_launch(like: Tensor) -> bool:
@@ -80,8 +54,7 @@ def launch(name: str, like: Tensor, extent: tuple[int, ...], *, whole_planes: bo
     `fields` are those of its struct, in their order. A tuple stands for a struct within it.
     """
     width, height, depth = (*extent, 1)[:3]
-    kernel, arguments = _kernel(name), _flattened(fields.values())
-    kernel(like, (width, height, depth), *arguments, defines=_defines(kernel), whole_planes=whole_planes)
+    _kernel(name)(like, (width, height, depth), *_flattened(fields.values()), whole_planes=whole_planes)
 
 
 def trains_on_kernels(device: torch.device) -> bool:

@@ -6,7 +6,7 @@
 
 #ifdef __CUDACC_RTC__
 
-// This only names a kernel. kernels.py finds the name at the start of a line, and has the kernel compiled.
+// This only names a kernel. builds.py finds the name at the start of a line, and has the kernel compiled.
 #define FUSED_KERNEL(name, Kernel) template <class T> using name##_kernel = Kernel<T>;
 #define COMPILE(name) GRID_KERNEL(name, name##_kernel)
 #define EACH_LANE UNROLL
