@@ -11,7 +11,6 @@ It also tells how long each stage's thread spends on a core.
 
 import argparse
 import collections
-import contextlib
 import functools
 import itertools
 import os
@@ -29,6 +28,7 @@ import torch
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 import dain
+from benchmarks.interfaces.jobs import output_discarded
 from dain.jobs.engines.local import cards_of
 from dain.jobs.planning.inputs import find_inputs
 from dain.jobs.planning.plan import Job, open_source, plan_job
@@ -129,18 +129,6 @@ def time_network_alone(job: Job, model: dain.Interpolator, device: torch.device)
     cost_of(lambda: run(8))
     total = job.source.frame_count or 0
     return cost_of(lambda: run(min(total, 200)), total / min(total, 200))
-
-
-@contextlib.contextmanager
-def output_discarded() -> Iterator[None]:
-    kept = os.dup(1)
-    with open(os.devnull, "wb") as null:
-        os.dup2(null.fileno(), 1)
-    try:
-        yield
-    finally:
-        os.dup2(kept, 1)
-        os.close(kept)
 
 
 class TimedThreads(Threads):

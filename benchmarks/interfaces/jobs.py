@@ -31,7 +31,7 @@ Given = Callable[[Bench, int], tuple[Any, dict[str, Any]]]  # The input and the 
 
 
 @contextlib.contextmanager
-def _output_discarded() -> Iterator[None]:
+def output_discarded() -> Iterator[None]:
     kept = os.dup(1)
     with open(os.devnull, "wb") as null:
         os.dup2(null.fileno(), 1)
@@ -93,7 +93,7 @@ def _job(name: str, frames: int, given: Given, output: str = RAW, size: Size | N
         path = RAW if output == RAW else f"{bench.empty_folder()}/{output}"
 
         def run() -> None:
-            with _output_discarded():
+            with output_discarded():
                 results.append(dain.interpolate_video(input, path, model=bench.model, **options))
 
         def alone() -> Parts:
