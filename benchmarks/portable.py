@@ -158,8 +158,9 @@ class Bench:
             print(f"{label} on {len(each)} clips: lowest {min(each):.1f} dB, median {statistics.median(each):.1f}")
 
     def _report_session(self, label: str, file: bytes, inputs: dict[str, Any]) -> None:
-        session = webgpu_session(file)
-        self.report(f"WebGPU, {label}", lambda: session.run(None, inputs), repeats=1)
+        for cache in ("simple", "bucket"):  # The second is the default, and keeps no buffer over 160 MiB.
+            session = webgpu_session(file, storageBufferCacheMode=cache)
+            self.report(f"WebGPU, {label}, {cache} cache", functools.partial(session.run, None, inputs), repeats=1)
 
 
 def webgpu_session(file: bytes, **settings: str) -> Any:

@@ -153,7 +153,7 @@ def _axes(device: torch.device, height: int, width: int) -> Axes:
     size = x * width + y * height
     half_step = size.reciprocal()
     step, origin = 2 * half_step, half_step - 1
-    return Axes(columns, rows, size - 1, step, origin, origin + step * columns, step * rows)
+    return Axes(columns, rows, size - 1, step, origin, origin.addcmul(step, columns), step * rows)
 
 
 def axes_of(picture: Tensor) -> Axes:
@@ -198,7 +198,7 @@ def outside(flow: Tensor) -> Tensor:
 
 def opposite(batch: Tensor) -> Tensor:
     """Swaps the halves of a batch that holds both frames, or both directions."""
-    return torch.cat(batch.chunk(2)[::-1])
+    return batch.roll(len(batch) // 2, 0)
 
 
 def norm(vectors: Tensor, order: float, axis: int = 1) -> Tensor:
@@ -212,12 +212,17 @@ def norm(vectors: Tensor, order: float, axis: int = 1) -> Tensor:
 
 
 def length(flow: Tensor) -> Tensor:
-    return norm(flow, 2)
+    return torch.linalg.vector_norm(flow, dim=1, keepdim=True)
 
 
 def windows(field: Tensor, axis: int, size: int, step: int) -> Tensor:
     """Makes an axis into two: stretches that start `step` apart, and the `size` places in each."""
-    if not torch.jit.is_tracing():
+    if not is_traced():
+        shape, strides = list(field.shape), list(field.stride())
+        shape[axis : axis + 1] = (shape[axis] - size) // step + 1, size
+        strides.insert(axis, step * strides[axis])
+        return field.as_strided(shape, strides)
+    if not torch.jit.is_tracing():  # The same view, for any strides.
         return field.unfold(axis, size, step).movedim(-1, axis + 1)
     # ONNX has no views, and this is the only copy that it needs.
     starts = torch.arange(0, field.shape[axis] - size + 1, step, device=field.device)

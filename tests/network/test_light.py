@@ -6,7 +6,7 @@ import torch
 import dain
 from dain.models.network.common.frames import FrameRing
 from dain.models.network.light.fused import FusedLight
-from dain.models.network.light.plain import find_tone_curves, in_even_light
+from dain.models.network.light.plain import find_tone_curves, gains_at, in_even_light
 
 SHIFT = 4  # cells
 
@@ -40,7 +40,7 @@ def find(request, device):
 def test_both_frames_come_to_the_light_between_theirs(find, pan, relight, t):
     first, second, flows = pan
     curves = find(first, relight(second), flows)
-    for picture in in_even_light(torch.cat([first, relight(first)]), curves, torch.tensor(t)):
+    for picture in in_even_light(torch.cat([first, relight(first)]), gains_at(curves, torch.tensor(t), 3)):
         assert (picture - torch.lerp(first, relight(first), t)).abs().mean() < 0.005
 
 

@@ -44,7 +44,7 @@ def find_tone_curves(first: Tensor, second: Tensor, background: Tensor) -> Tenso
 
     before, after = (
         (is_shared * (each[:, :1] - each[:, 1:]).abs()).sum((2, 3), keepdim=True) / (3 * count).clamp(min=1)
-        for each in (ends, ends + _gains(curves / 2, ends[..., None]).squeeze(4))
+        for each in (ends, ends + _read(_tables(curves / 2), ends[..., None]).squeeze(4))
     )
     # A blank frame has no levels to match, and mapping to it would only flatten the other.
     has_levels = (ratio.amax((1, 2), keepdim=True) < MOST_CONTRAST_RATIO) & (count >= FEWEST_LIGHT_SAMPLES)
@@ -83,17 +83,21 @@ def _quantiles(colours: Tensor, is_shared: Tensor, count: Tensor) -> Tensor:
     return (level + 0.5 - (total - ranks) / own.clamp(min=1)) / (LEVELS - 1)
 
 
-def _gains(curves: Tensor, colours: Tensor) -> Tensor:
-    """Reads (...,KNOTS) curves at (...,H,W) colours."""
-    # With the curves drawn out to -1, the colours can serve as the grid just as they are. Its y makes no difference.
-    tables = F.pad(curves.reshape(-1, 1, 1, KNOTS), (KNOTS - 1, 0, 0, 0), mode="replicate")
-    grid = colours.flatten(0, -3)[..., None].expand(-1, -1, -1, 2)
+def _tables(curves: Tensor) -> Tensor:
+    """With (...,KNOTS) curves drawn out to -1, colours can serve as a sampling grid just as they are."""
+    return F.pad(curves.reshape(-1, 1, 1, KNOTS), (KNOTS - 1, 0, 0, 0), mode="replicate")
+
+
+def _read(tables: Tensor, colours: Tensor) -> Tensor:
+    """At (...,H,W) colours. A table has one row, so the grid's y makes no difference."""
+    grid = colours.reshape(-1, *colours.shape[-2:], 1).expand(-1, -1, -1, 2)
     return sample(tables, grid, align_corners=True).reshape_as(colours)
 
 
-def in_even_light(pictures: Tensor, curves: Tensor | None, t: Tensor) -> Tensor:
-    """Pictures from the first frame's batch and then from the second's, all in the light at time t. Alpha stays."""
-    if curves is None:
-        return pictures
-    shares = torch.cat([t * curves[:, :1], (1 - t) * curves[:, 1:]])
-    return pictures + _gains(F.pad(shares, (0, 0, 0, pictures.shape[1] - 3)), pictures)
+def gains_at(curves: Tensor, t: Tensor, channels: int) -> Tensor:
+    """What the first frame's batch and then the second's must gain to have the light at time t. Alpha stays."""
+    return _tables(F.pad(torch.cat([t * curves[:, :1], (1 - t) * curves[:, 1:]]), (0, 0, 0, channels - 3)))
+
+
+def in_even_light(pictures: Tensor, gains: Tensor) -> Tensor:
+    return pictures + _read(gains, pictures)

@@ -1,5 +1,6 @@
 """Features of one frame, and the flow and depth of a pair, at an eighth of the size."""
 
+import itertools
 import operator
 from typing import NamedTuple
 
@@ -43,6 +44,12 @@ from dain.models.network.stillness.plain import find_frozen
 from dain.models.tracing import constant
 
 FEWEST_LEVELS = 3
+_WINDOW = TILE_CELLS + 2 * MATCH_RADIUS
+# Among all pairs of a tile's cell and a cell of its window, those that are neighbours.
+_NEAR_PAIRS = [
+    ((y * TILE_CELLS + x) * _WINDOW + y + down) * _WINDOW + x + right
+    for y, x, down, right in itertools.product(*2 * [range(TILE_CELLS)], *2 * [range(MATCH_ROWS)])
+]
 
 
 class EncodedFrame(NamedTuple):
@@ -127,11 +134,7 @@ def match(first: Tensor, second: Tensor) -> Tensor:
 
 @constant
 def _near_pairs(device: torch.device) -> Tensor:
-    """Among all pairs of a tile's cell and a cell of its window, those that are neighbours."""
-    side = TILE_CELLS + 2 * MATCH_RADIUS
-    cell, step = torch.arange(TILE_CELLS, device=device), torch.arange(MATCH_ROWS, device=device)
-    y, x, down, right = torch.meshgrid(cell, cell, step, step, indexing="ij")
-    return (((y * TILE_CELLS + x) * side + y + down) * side + x + right).flatten()
+    return torch.tensor(_NEAR_PAIRS, device=device)
 
 
 def as_shown(flow: Tensor, unit: int) -> Tensor:
@@ -200,20 +203,22 @@ class MotionStage(Stage):
                 keys = torch.cat([first.keys[level], second.keys[level]])
                 grey = torch.cat([each[level] for each in greys])
                 choices.insert(0, self.search(keys, grey, state, shifts, level, own.dtype))
-                state = torch.cat([choices[0].flow(), state[:, 2:]], 1)
+                chosen = choices[0].flow()
+                state = torch.cat([chosen, state[:, 2:]], 1)
             states.insert(0, state + self._correction(own, other, state).float())
         if choices:
-            states[0] = torch.cat([choices[0].with_leaving_shifts(states[0][:, :2]), states[0][:, 2:]], 1)
+            states[0] = torch.cat([choices[0].with_leaving_shifts(chosen, states[0][:, :2]), states[0][:, 2:]], 1)
         frozen, rolls = find_frozen(first.frame, second.frame), choices[0].overlay_velocity() if choices else None
         return PairMotion(first, second, states, frozen, tuple(choices), rolls)
 
     def _correction(self, own: Tensor, other: Tensor, state: Tensor) -> Tensor:
-        flow = state[:, :2]
+        flow, rest = state.split([2, STATE_CHANNELS - 2], 1)
         lost = outside(flow)
         other = warp(other, flow) * (1 - lost)
         round_trip = flow + warp(opposite(flow), flow)
         motion = squash(4 * torch.cat([as_shown(flow, CELL), slopes(flow), round_trip], 1))
-        return self.update(own, other, match(own, other), motion[:, :2] / 4, motion[:, 2:], lost, state[:, 2:])
+        speed, changes = motion.split([2, 6], 1)
+        return self.update(own, other, match(own, other), speed / 4, changes, lost, rest)
 
 
 def full_size_flow_and_depth(motion: PairMotion) -> tuple[Tensor, Tensor]:

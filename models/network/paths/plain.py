@@ -75,7 +75,7 @@ def blend_inputs(paths: Tensor, t: Tensor, cell: int) -> Tensor:
 
 def path_inputs(paths: Tensor, t: Tensor, cell: int) -> Tensor:
     """What a refinement needs to know of the paths. Differences matter more than speed itself."""
-    velocity0, velocity1 = paths[:, 0:2].detach(), paths[:, 2:4].detach()
+    velocity0, velocity1, _ = paths.detach().split([2, 2, 1], 1)
     velocity = (velocity0 + velocity1) / 2
     motion = squash(torch.cat([as_shown(velocity, 1), slopes(velocity), velocity0 - velocity1], 1)) / 2
     return torch.cat([blend_inputs(paths, t, cell), motion[:, :2] / 2, motion[:, 2:]], 1)

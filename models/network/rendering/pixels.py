@@ -20,7 +20,7 @@ from dain.models.network.layout import (
     SHARPENING,
     STAYING_AT,
 )
-from dain.models.network.light.plain import in_even_light
+from dain.models.network.light.plain import gains_at, in_even_light
 from dain.models.network.motion.plain import PairMotion
 from dain.models.network.paths.plain import flows, refine, second_frame_share
 from dain.models.network.stillness.plain import alikeness, certainly_still, change_between
@@ -28,7 +28,7 @@ from dain.models.tracing import wants_gradients
 
 
 class Draft(NamedTuple):
-    blend: Tensor | None  # only while gradients are on
+    blend: Tensor | None  # only for paths that want gradients
     # For each 2x2 quad of pixels. None carries a gradient.
     quads: Tensor
     departure: Tensor
@@ -52,13 +52,15 @@ class SourcePair:
     ) -> None:
         """The frames are `scale` times as large as the network saw them."""
         self.frames, self._frozen, self._motion, self._t = torch.cat([first, second]), frozen, motion, t
+        curves = motion.tone_curves if motion.light_changes else None
+        self._gains = None if curves is None else gains_at(curves, t, first.shape[1])
         self._rolls: tuple[Tensor, Tensor] | None = None
         if (velocity := motion.overlay_velocity) is not None and motion.overlay_rolls:
             flow = F.interpolate(flows(scale * velocity.repeat(1, 2, 1, 1), t), scale_factor=scale * CELL)
             self._rolls = flow, outside(flow)
 
     def in_even_light(self, pictures: Tensor) -> Tensor:
-        return in_even_light(pictures, self._motion.tone_curves if self._motion.light_changes else None, self._t)
+        return pictures if self._gains is None else in_even_light(pictures, self._gains)
 
     def unwarped(self, fetch: Callable[[Tensor], Tensor]) -> tuple[Tensor, ...]:
         """What each pixel shows in both frames if it stays put, or moves with an overlay that rolls over it."""
@@ -110,7 +112,7 @@ class PixelWork:
         """Warps both frames bilinearly along paths that are `cell` pixels apart."""
         t, pair, blend = self._t, self._pair, None
         warped = pair.in_even_light(warp(pair.frames, upsample(flows(paths, t), cell)))
-        if wants_gradients():
+        if wants_gradients() and paths.requires_grad:
             early, late = warped.chunk(2)
             blend = torch.lerp(early, late, second_frame_share(upsample(paths[:, 4:], cell), t))
         warped = visible_colour(warped.detach())

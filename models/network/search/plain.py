@@ -42,11 +42,10 @@ class Choice(NamedTuple):
     def flow(self) -> Tensor:
         return _best_shift(self.shifts, self.shift_gates - self.gate.relu(), self.local_flow())
 
-    def with_leaving_shifts(self, corrected: Tensor) -> Tensor:
-        """Undoes the correction where a cell took a shift out of the frame, and so had nothing to be compared with."""
+    def with_leaving_shifts(self, flow: Tensor, corrected: Tensor) -> Tensor:
+        """Undoes `flow`'s correction where a cell took a shift out of the frame, with nothing to compare it to."""
         if not self.shifts.shape[1]:
             return corrected
-        flow = self.flow()
         is_shift = (flow[:, None] - self.shifts).abs().amax(2).amin(1, keepdim=True) == 0
         return torch.where(is_shift & (outside(flow) >= 1), flow, corrected)
 
