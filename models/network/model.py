@@ -21,6 +21,7 @@ from dain.models.network.rendering.plain import RenderStage
 from dain.models.network.splat.plain import draft
 from dain.models.network.stillness.lookalikes import without_lookalikes
 from dain.models.network.stillness.overlays import find_overlays, hold
+from dain.models.network.stillness.plain import without_faint_changes
 from dain.models.network.stream import FusableStages, NetworkStream
 from dain.models.network.tracking.matching import Witness
 from dain.models.network.tracking.plain import with_tracks
@@ -133,7 +134,10 @@ class Network(MotionInterpolator):
             background = background_flow(motion.states) if motion.background is None else motion.background
             motion = motion._replace(tone_curves=find_tone_curves(motion.first.frame, motion.second.frame, background))
         times = _times(t, motion.first.frame)
-        return _finished(_tracked(self.rendering(motion, times, may_skip=True).frame, motion, times), motion, t)
+        first, second, _, frozen = motion.at_full_size()
+        frame = self.rendering(motion, times, may_skip=True).frame
+        frame = without_faint_changes(frame, torch.lerp(first, second, times), frozen)
+        return _finished(_tracked(frame, motion, times), motion, t)
 
     def _fusable_stages(self) -> FusableStages:
         earlier = super()._fusable_stages()

@@ -38,7 +38,8 @@ template <class Pixels> struct FinishEnlarged {
         const Conditions own = conditions.item(0);
         const Float4 moved = warp_and_blend(frames, own, x, y, flow, Float4{} + ENLARGED_SHARPENING, Float4{}, at.one(paths.mask_logit), t);
         const Stay stay(frames, own, x, y, t, holding);
-        result.write(x, y, 0, exact_mix(moved, stay.held, stay.share(urge_to_stay(at.one(staying)))));
+        const Float4 colour = exact_mix(moved, stay.held, stay.share(urge_to_stay(at.one(staying))));
+        result.write(x, y, 0, bit_at(frozen, frames.size.at(x, y)) ? without_faint_change(colour, frames, x, y, t) : colour);
     }
 };
 FRAME_KERNEL(finish_enlarged, FinishEnlarged)

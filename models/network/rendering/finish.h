@@ -65,6 +65,12 @@ template <class Pixels> DEVICE Float4 cross_fade(PairOf<Pixels> frames, int x, i
     return exact_mix(pixel(frames.first, frames.size.at(x, y)), pixel(frames.second, frames.size.at(x, y)), t);
 }
 
+// For a frozen pixel that something may cross (`without_faint_changes`).
+template <class Pixels> DEVICE Float4 without_faint_change(Float4 colour, PairOf<Pixels> frames, int x, int y, float t) {
+    const Float4 still = cross_fade(frames, x, y, t);
+    return exact_mix(colour, still, clamp(2 - change(colour, still) * (1 / float(ALIKE_WITHIN)), 0.0f, 1.0f));
+}
+
 // What a pixel that stays put shows, and how far it may stay.
 struct Stay {
     Float4 held;
@@ -138,7 +144,8 @@ template <class T> struct Finish {
             return result.write(x, y, z, cross_fade(recipe.from.frames, x, y, recipe.t));
         const float urge = recipe.is_easy ? 0 : recipe.urge();
         const Float4 blend = warp_and_blend(own.frames, own.conditions, x, y, recipe.flow, recipe.sharpen(), recipe.blur(), recipe.own.mask_logit, recipe.t);
-        result.write(x, y, z, recipe.colour(blend, urge));
+        const Float4 colour = recipe.colour(blend, urge);
+        result.write(x, y, z, overlays && is_frozen ? without_faint_change(colour, own.frames, x, y, recipe.t) : colour);
     }
 
 #ifdef __CUDACC_RTC__

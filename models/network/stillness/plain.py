@@ -42,3 +42,8 @@ def certainly_still(frozen: Tensor, flows: Tensor, trusts_edges: bool = False) -
     if not trusts_edges:
         votes = torch.where(outside(flows) < 1, votes, 0)
     return frozen & (torch.add(*votes.chunk(2)) >= 0)
+
+
+def without_faint_changes(frame: Tensor, still: Tensor, frozen: Tensor) -> Tensor:
+    """Where a frozen pixel comes out almost unchanged, nothing crossed it after all, and the rest is a faint ghost."""
+    return torch.lerp(frame, still, frozen.float() * (2 - change_between(frame, still) / ALIKE_WITHIN).clamp(0, 1))
