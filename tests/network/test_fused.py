@@ -105,10 +105,11 @@ def test_packed_frames_keep_sixteen_bits_and_bright_light(picture, device, preci
     assert 0 < (stream.render(1.0) - frames[-1]).abs().max() < 0.25 / 65535
 
 
-@pytest.mark.parametrize(("scale", "lowest_psnr"), [(1, 65), (0.25, 55)])
+@pytest.mark.parametrize(("scale", "skips", "lowest_psnr"), [(1, False, 65), (1, True, 55), (0.25, True, 55)])
 @pytest.mark.parametrize("feature", ["has_amx", "has_bfloat16_vectors"])
-def test_a_cpu_that_multiplies_bfloat16_renders_in_it(picture, monkeypatch, feature, scale, lowest_psnr):
+def test_a_cpu_that_multiplies_bfloat16_renders_in_it(picture, monkeypatch, feature, scale, skips, lowest_psnr):
     frames, model = moving_frames(picture, 90, 134, 3), dain.load_model("fast")
+    model.rendering.skipping = skips  # Rounding can tip a tile from easy to hard.
     options = {"scale": scale, "curves": True}
     monkeypatch.setattr("dain.models.network.model.has_amx", lambda: False)
     monkeypatch.setattr("dain.models.network.model.has_bfloat16_vectors", lambda: False)
