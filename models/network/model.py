@@ -19,7 +19,6 @@ from dain.models.network.motion.plain import EncodedFrame, MotionStage, PairMoti
 from dain.models.network.plain_stream import PlainStream
 from dain.models.network.rendering.plain import RenderStage
 from dain.models.network.splat.plain import draft
-from dain.models.network.stillness.lookalikes import without_lookalikes
 from dain.models.network.stillness.overlays import find_overlays, hold
 from dain.models.network.stillness.plain import without_faint_changes
 from dain.models.network.stream import FusableStages, NetworkStream
@@ -193,7 +192,7 @@ def _tracked(frame: Tensor, motion: PairMotion, t: Tensor) -> Tensor:
 def _finished(result: Tensor, motion: PairMotion, t: float | Tensor) -> Tensor:
     """Training leaves this out, so that the network also learns to hold the overlays that the rule misses."""
     first, second, (height, width), _ = motion.at_full_size()
-    overlays = without_lookalikes(find_overlays(first, second), motion) if motion.overlays is None else motion.overlays
+    overlays = motion.without_lookalikes(find_overlays(first, second)) if motion.overlays is None else motion.overlays
     return hold(overlays, result, first, second, _times(t, result))[..., :height, :width]
 
 

@@ -12,7 +12,6 @@ from torch import Tensor
 from dain.models.graphs import Replayer, Urgency
 from dain.models.network.light.plain import find_tone_curves
 from dain.models.network.motion.background import background_flow
-from dain.models.network.stillness.lookalikes import without_lookalikes
 from dain.models.network.stillness.overlays import find_overlays, may_have_overlays
 from dain.models.network.stream import NetworkStream
 
@@ -76,7 +75,7 @@ class PlainStream(NetworkStream):
         background = background_flow(motion.states) if motion.background is None else motion.background
         curves = find_tone_curves(motion.first.frame, motion.second.frame, background)
         join()
-        overlays = without_lookalikes(overlays, motion) if finds_overlays else overlays
+        overlays = motion.without_lookalikes(overlays) if finds_overlays else overlays
         for flag, values in zip(
             self._flags[slot], (amid_motion, curves, motion.overlay_velocity, motion.blobs), strict=True
         ):
@@ -92,7 +91,7 @@ class PlainStream(NetworkStream):
     def _overlays_step(self, slot: int) -> None:
         overlays = self._motions[slot].overlays
         assert overlays is not None
-        overlays.copy_(without_lookalikes(find_overlays(*self._whole_pair(slot)), self._motions[slot]))
+        overlays.copy_(self._motions[slot].without_lookalikes(find_overlays(*self._whole_pair(slot))))
 
     def _render_plain(self, slot: int, t: float, before: float | None, after: float | None) -> Tensor:
         needs = self._needs[slot]()

@@ -9,7 +9,6 @@ from dain.models import Splat
 from dain.models.layers import pad_to_multiple
 from dain.models.network.common.frames import FrameRing
 from dain.models.network.layout import STATE_CHANNELS
-from dain.models.network.motion.plain import EncodedFrame, PairMotion
 from dain.models.network.stillness.fused import FusedStillness
 from dain.models.network.stillness.lookalikes import without_lookalikes
 from dain.models.network.stillness.overlays import find_overlays
@@ -139,9 +138,8 @@ def lookalikes_dropped(first, last, across, device, cell_type):
     """The rule's overlays, and those that are left by the plain form and by the kernel, given the pan's true flow."""
     state = torch.zeros(2, STATE_CHANNELS, HEIGHT // 8, WIDTH // 8)
     state[0, 0], state[1, 0] = -across / 8, across / 8
-    encoded = (EncodedFrame(frame, [], (HEIGHT, WIDTH), [], []) for frame in (first, last))
     found = find_overlays(first, last)
-    left = without_lookalikes(found, PairMotion(*encoded, [state], torch.zeros_like(found)))
+    left = without_lookalikes(found, torch.cat([first, last]), state, 8)
     ring = FrameRing(first.shape, device, cell_type, slots=2, shrink=1, packs=False)
     fused = FusedStillness(ring)
     for slot, frame in enumerate((first, last)):

@@ -40,6 +40,7 @@ from dain.models.network.layout import (
     STATE_INPUTS,
 )
 from dain.models.network.search.plain import Choice, WideSearch
+from dain.models.network.stillness.lookalikes import without_lookalikes
 from dain.models.network.stillness.plain import find_frozen
 from dain.models.tracing import constant
 
@@ -109,6 +110,11 @@ class PairMotion(NamedTuple):
 
     def at_full_size(self) -> Originals:
         return self.originals or Originals(self.first.frame, self.second.frame, self.first.size, self.frozen)
+
+    def without_lookalikes(self, overlays: Tensor) -> Tensor:
+        frames, state = torch.cat(self.at_full_size()[:2]), self.states[0]
+        spacing = CELL if self.originals is None else frames.shape[-1] // state.shape[-1]
+        return without_lookalikes(overlays, frames, state, spacing)
 
 
 def pyramid_cells(height: int, width: int) -> list[tuple[int, int]]:

@@ -9,16 +9,16 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from dain.models.layers import norm, opposite, outside, warp, windows
-from dain.models.network.layout import CELL, FOLLOWS_FLOW_WITHIN, LOOKALIKE_SAMPLES, LOOKALIKE_STEP, SLOWEST_LOOKALIKE
-from dain.models.network.motion.plain import PairMotion
+from dain.models.network.layout import FOLLOWS_FLOW_WITHIN, LOOKALIKE_SAMPLES, LOOKALIKE_STEP, SLOWEST_LOOKALIKE
 from dain.models.network.stillness.plain import change_between
 
 
 @torch.no_grad()
-def without_lookalikes(overlays: Tensor, motion: PairMotion) -> Tensor:
-    """Drops each pixel whose patch moves with the flow in both frames, or in the only one that stays in view."""
-    frames, state = torch.cat(motion.at_full_size()[:2]), motion.states[0]
-    spacing = CELL if motion.originals is None else frames.shape[-1] // state.shape[-1]
+def without_lookalikes(overlays: Tensor, frames: Tensor, state: Tensor, spacing: int) -> Tensor:
+    """Drops each pixel whose patch moves with the flow in both frames, or in the only one that stays in view.
+
+    `frames` holds the first frames and then the second ones. The cells of `state` lie `spacing` pixels apart in them.
+    """
     flow = F.interpolate(spacing * state[:, :2], scale_factor=spacing)
     in_view = (outside(flow) <= 0).float()
     error, reach = in_view * change_between(frames, warp(opposite(frames), flow)), LOOKALIKE_SAMPLES * LOOKALIKE_STEP
