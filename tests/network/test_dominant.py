@@ -20,7 +20,7 @@ def shifts_of(request, restless_network, device, cell_type):
             greys = [[level.mean(1, keepdim=True) for level in stage.encode(frame).thumbnails] for frame in frames]
             return dominant_shifts(*greys)[0].cpu() * torch.tensor([8, 8, 1])
         ring = FrameRing(frames[0].shape, device, cell_type, slots=2, shrink=1, packs=False)
-        fused = FusedMotion(stage, ring, Replayer(device))
+        fused = FusedMotion(stage, ring, Replayer(device), ring.like.dtype)
         for slot, frame in enumerate(frames):
             ring.load(frame, slot)
             fused.encode(slot)

@@ -52,7 +52,7 @@ def test_the_fused_gate_sees_and_does_what_the_plain_one_does(restless_network, 
     stage.search.gate.head.bias[:5] = -9
     frames = wide[..., :160].contiguous(), wide[..., 40:].contiguous()
     ring = FrameRing(frames[0].shape, device, cell_type, slots=2, shrink=1, packs=False)
-    fused = FusedMotion(stage, ring, Replayer(device))
+    fused = FusedMotion(stage, ring, Replayer(device), ring.like.dtype)
     for slot, frame in enumerate(frames):
         ring.load(frame, slot)
         fused.encode(slot)
