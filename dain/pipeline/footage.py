@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
+import cv2
 import numpy as np
 from torch import Tensor
 
@@ -16,6 +17,8 @@ from .measures import shrink_planes
 from .still_areas import StillAreas
 
 RawFrame = SourceFrame[list[np.ndarray]]
+
+_SPOT_CONTRAST = 40.5 / 255  # Compression seldom changes 2x2 samples by so much.
 
 
 class Planes:
@@ -50,9 +53,27 @@ class Planes:
             return False
         return all(np.array_equal(mine[::rows], theirs[::rows]) for rows in (64, 1) for mine, theirs in pairs)
 
+    def moves_to(self, other: "Planes") -> bool:
+        """Whether anything moves. A ball or a flake over still ground may be too small to show in the thumbnails."""
+        if not thumbnails.is_repeat(self.thumbnail, other.thumbnail):
+            return True
+        return not self._still_areas and self._differs_in_a_spot(other, _SPOT_CONTRAST * self._layout.peak)
+
+    def _differs_in_a_spot(self, other: "Planes", limit: float) -> bool:
+        return any(
+            cv2.norm(mine, theirs, cv2.NORM_INF) > limit and has_spot(cv2.absdiff(mine, theirs) > limit)
+            for mine, theirs in zip(self.arrays, other.arrays, strict=True)
+        )
+
     def _for_thumbnail(self) -> Sequence[np.ndarray]:
         """The planes on the host, at their own size or at the thumbnail's."""
         return self.arrays
+
+
+def has_spot(mask: np.ndarray | Tensor) -> bool:
+    """Whether any 2x2 neighbours are all true."""
+    pairs = mask[..., 1:] & mask[..., :-1]
+    return bool((pairs[..., 1:, :] & pairs[..., :-1, :]).any())
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from dain.analysis import thumbnails
 from dain.analysis.cuts import Verdict
 from dain.analysis.repeats import mark_repeats
 from dain.notices import Notices
@@ -140,7 +139,7 @@ class Pipeline(Generic[Frame]):
         return measures.judge_cut(first.thumbnail, second.thumbnail, self.settings.cut_sensitivity)
 
     def moves(self, first: Planes, second: Planes) -> bool:
-        return not thumbnails.is_repeat(first.thumbnail, second.thumbnail)
+        return first.moves_to(second)
 
     def _read(self, since: Fraction) -> Iterator[SourceFrame[Planes]]:
         for frame in self._fields.pictures(since - REACH_FRAMES / self.footage.rate):

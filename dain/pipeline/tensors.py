@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from dain.analysis import thumbnails
-from dain.pipeline.footage import Planes
+from dain.pipeline.footage import Planes, has_spot
 
 # torch has few ops for uint16, so those samples are held as int16.
 SAMPLE_TYPES = {1: torch.uint8, 2: torch.int16, 4: torch.float32}
@@ -23,8 +23,15 @@ class TensorPlanes(Planes):
         assert isinstance(other, TensorPlanes)
         return np.array_equal(self.thumbnail.yuv, other.thumbnail.yuv) and torch.equal(self.arrays, other.arrays)
 
+    def _levels(self) -> Tensor:
+        return (self.arrays.int() & 0xFFFF if self.arrays.dtype == torch.int16 else self.arrays).float()
+
+    def _differs_in_a_spot(self, other: Planes, limit: float) -> bool:
+        assert isinstance(other, TensorPlanes)
+        return has_spot((self._levels() - other._levels()).abs() > limit)
+
     def _for_thumbnail(self) -> Sequence[np.ndarray]:
-        levels = (self.arrays.int() & 0xFFFF if self.arrays.dtype == torch.int16 else self.arrays).float()
+        levels = self._levels()
         width, height = size = thumbnails.thumbnail_size(*levels.shape[1:])
         across, down = thumbnails.whole_blocks(levels.shape[1:], size) or (1, 1)
         if across > 1:  # Summed and then scaled, as OpenCV does it, so that arrays and tensors get the same verdicts.
