@@ -158,12 +158,10 @@ class Bench:
             print(f"{label} on {len(each)} clips: lowest {min(each):.1f} dB, median {statistics.median(each):.1f}")
 
     def _report_session(self, label: str, file: bytes, inputs: dict[str, Any]) -> None:
-        for cache in ("simple", "bucket"):  # The second is the default, and keeps no buffer over 160 MiB.
-            session = webgpu_session(file, storageBufferCacheMode=cache)
-            self.report(f"WebGPU, {label}, {cache} cache", functools.partial(session.run, None, inputs), repeats=1)
+        self.report(f"WebGPU, {label}", functools.partial(webgpu_session(file).run, None, inputs), repeats=1)
 
 
-def webgpu_session(file: bytes, **settings: str) -> Any:
+def webgpu_session(file: bytes) -> Any:
     import onnxruntime
     import onnxruntime_ep_webgpu as webgpu
 
@@ -174,7 +172,7 @@ def webgpu_session(file: bytes, **settings: str) -> Any:
         onnxruntime.register_execution_provider_library("webgpu", webgpu.get_library_path())
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    options.add_provider_for_devices(devices()[:1], settings)
+    options.add_provider_for_devices(devices()[:1], {})
     return onnxruntime.InferenceSession(file, options)
 
 
