@@ -24,6 +24,7 @@ class _Purpose(NamedTuple):
     shape: torch.Size  # of one frame
     device: torch.device
     cuda_stream: int | None  # Work on one stream runs in order, so a call need not wait for the last one's.
+    skips: bool
 
     @property
     def pixels(self) -> int:
@@ -35,7 +36,7 @@ class _Workspace:
 
     def __init__(self, stages: FusableStages, weights: Tensor, purpose: _Purpose) -> None:
         self.weights, self.purpose = weights, purpose
-        shape, device, _ = purpose
+        shape, device = purpose.shape, purpose.device
         check_size(shape)
         dtype = torch.float16 if uses_tensor_cores(device, torch.float16) else torch.float32
         self.replayer = Replayer(device)
@@ -112,7 +113,7 @@ def drop_workspaces(model: nn.Module) -> None:
 def fused_call(model: nn.Module, stages: FusableStages, first: Tensor, second: Tensor, t: float | Tensor) -> Tensor:
     times = torch.as_tensor(t, dtype=torch.float32).flatten().expand(len(first)).tolist()
     cuda_stream = torch.cuda.current_stream(first.device).cuda_stream if first.is_cuda else None
-    purpose = _Purpose(first[:1].shape, first.device, cuda_stream)
+    purpose = _Purpose(first[:1].shape, first.device, cuda_stream, bool(stages.rendering and stages.rendering.skipping))
     weights = torch.cat([each.flatten() for each in weights_of(model)])
     result = torch.empty_like(first, memory_format=torch.contiguous_format)
     with _pools.setdefault(model, _Pool()).borrow(stages, weights, purpose) as workspace:

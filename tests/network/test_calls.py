@@ -146,3 +146,10 @@ def test_a_call_that_needs_the_plain_modules_gets_them(model, pan, workspaces):
     model.motion.update.register_forward_hook(lambda *_: seen.append(1))
     model(first, second)
     assert seen
+
+
+def test_a_call_notices_that_skipping_was_turned_on(model, pan, workspaces):
+    for skipping in (False, True, False):
+        model.rendering.skipping = skipping
+        model(*pan())
+    assert len(workspaces) == 2
