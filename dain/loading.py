@@ -18,6 +18,7 @@ from dain.errors import InputError
 from dain.migrations import WEIGHTS
 from dain.models import Interpolator
 from dain.models.registry import ARCHITECTURES, MODELS, Architecture, ModelEntry, architecture_of, trainable_names
+from dain.old_torch_files import read_old_torch_file
 from dain.storage import check_size, read_tensors, write_tensors
 
 MODEL_NAMES = MODELS.keys()  # A live view, so it includes models that are registered later.
@@ -160,6 +161,12 @@ def _unpacked_size(path: Path) -> int:
         return sum(member.file_size for member in archive.infolist())
 
 
+def _load_as_data(path: Path) -> object:
+    if zipfile.is_zipfile(path):
+        return torch.load(path, map_location="cpu", weights_only=True)
+    return read_old_torch_file(path.read_bytes())
+
+
 def _read_torch_file(entry: ModelEntry, path: Path) -> Interpolator:
     load_state = entry.architecture.load_torch_state
     if load_state is None:
@@ -169,7 +176,7 @@ def _read_torch_file(entry: ModelEntry, path: Path) -> Interpolator:
         )
     try:
         check_size(path, _unpacked_size(path), WEIGHTS)
-        state = torch.load(path, map_location="cpu", weights_only=True)
+        state = _load_as_data(path)
     except InputError:
         raise
     except Exception as error:  # A damaged pickle can raise anything.

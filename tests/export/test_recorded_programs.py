@@ -15,6 +15,7 @@ def example():
     return (*torch.rand(2, 1, 3, SIZE[1], SIZE[0], generator=torch.Generator().manual_seed(0)), torch.tensor([0.5]))
 
 
+@pytest.mark.skipif(not hasattr(torch.jit, "trace"), reason="torch has dropped TorchScript")
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning", "ignore::DeprecationWarning")
 def test_a_trace_agrees_with_the_model(example, real_pair, decibels):
     file = io.BytesIO()
