@@ -75,7 +75,7 @@ def read_extents(file: Path | BinaryIO, kind: Container) -> list[Extent]:
         streams = [stream for stream in container.streams if stream.type in _KINDS and not is_cover(stream)]
         extents = {stream.index: Extent(stream.type) for stream in streams}
         tick_seconds = {stream.index: float(stream.time_base or 0) for stream in streams}
-        for packet in container.demux(streams):
+        for packet in container.demux(tuple(streams)):
             check_cancelled()
             extent, seconds = extents[packet.stream_index], tick_seconds[packet.stream_index]
             is_hidden = (

@@ -89,8 +89,14 @@ def file_url(path: Path) -> str:
     return f"file:{path.absolute()}"
 
 
+def stream_of(packet: av.Packet) -> av.stream.Stream:
+    """Of a packet that was read from a file, and so has one."""
+    assert packet.stream is not None
+    return packet.stream
+
+
 def is_after(packet: av.Packet, time: Fraction | None) -> bool:
-    tick = None if is_cover(packet.stream) else packet.dts
+    tick = None if is_cover(stream_of(packet)) else packet.dts
     return time is not None and tick is not None and tick * packet.time_base > time
 
 
@@ -133,7 +139,7 @@ def is_timecode_track(stream: av.stream.Stream) -> bool:
 
 def is_caption_track(stream: av.stream.Stream) -> bool:
     """QuickTime may keep closed captions in a track of their own."""
-    return stream.type == "subtitle" and bool(stream.codec_context) and stream.codec_context.name == "cc_dec"
+    return stream.type == "subtitle" and stream.codec_context is not None and stream.codec_context.name == "cc_dec"
 
 
 def is_ancillary(stream: av.stream.Stream) -> bool:

@@ -14,7 +14,7 @@ import av
 from av.container import InputContainer
 
 from dain.errors import InputError
-from dain.media.ffmpeg import exact
+from dain.media.ffmpeg import exact, stream_of
 from dain.media.formats import mp4
 
 from .metadata.container import mp4_tracks
@@ -100,7 +100,7 @@ class EditLists:
         edits = edits[max(0, at - _NEARBY_EDITS) : at + _NEARBY_EDITS]
         holders = [] if packet.is_discard else [edit for edit in edits if edit.holds(packet.pts - offset)]
         edit = min(holders or edits, key=lambda edit: abs(edit.start - edit.media_time - offset))
-        if packet.stream.type == "video":
+        if stream_of(packet).type == "video":
             packet.opaque = error = edit.start - edit.media_time - offset
             packet.pts += error
         return edit.media_time != _PAUSE

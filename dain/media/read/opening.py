@@ -182,7 +182,7 @@ def options_for_late_streams(container: InputContainer) -> dict[str, str]:
 
 def description(container: InputContainer) -> str:
     with captured_log(av.logging.INFO):
-        return str(container.dumps_format())  # type: ignore[attr-defined]
+        return container.dumps_format()
 
 
 def stream_side_data(container: InputContainer, stream: av.VideoStream, name: str) -> str | None:

@@ -28,7 +28,7 @@ _FIRST_TRACK, _BLOCK_HEADER_BYTES = 0x81, 4
 class Spacers:
     """For the output's first track."""
 
-    def __init__(self, stream: av.stream.Stream, encoding: Encoding) -> None:
+    def __init__(self, stream: av.VideoStream, encoding: Encoding) -> None:
         self._stream, self._time_base = stream, encoding.pacing.time_base
         self._content = _VP9_SPACER if stream.codec_context.codec.canonical_name == "vp9" else b""
         self._earliest: int | None = None

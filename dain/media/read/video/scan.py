@@ -15,7 +15,7 @@ from av.container import InputContainer
 
 from dain.errors import InputError
 from dain.media.captions import CaptionLog
-from dain.media.ffmpeg import Log, alpha_stream, captured_log, further_videos
+from dain.media.ffmpeg import Log, alpha_stream, captured_log, further_videos, stream_of
 from dain.media.formats import gif
 from dain.media.read.edit_lists import EditLists
 from dain.media.read.metadata.captions import CaptionScan
@@ -225,8 +225,8 @@ class _DamageFinder:
         if cause := self._matroska_error():
             self._damage = self._damage or Damage(truncation.video_end, cause)
         # A broadcast's other channels are only copied, and each breaks off where recordings were joined.
-        if packet.size and packet.is_corrupt and (is_video or packet.stream.type in self._checked_types):
-            damage = Damage(truncation.video_end, f"a packet of its {packet.stream.type} is incomplete")
+        if packet.size and packet.is_corrupt and (is_video or stream_of(packet).type in self._checked_types):
+            damage = Damage(truncation.video_end, f"a packet of its {stream_of(packet).type} is incomplete")
             if not (is_video and self._is_transport):
                 self._damage = self._damage or damage
             elif not self._suspected:

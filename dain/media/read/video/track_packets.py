@@ -11,7 +11,7 @@ import av
 from av.container import InputContainer
 from av.stream import Discard
 
-from dain.media.ffmpeg import copy_packet, further_videos, is_after, is_cover
+from dain.media.ffmpeg import copy_packet, further_videos, is_after, is_cover, stream_of
 from dain.media.read.opening import demux, main_video, open_file
 from dain.media.source import TrackReader
 
@@ -70,8 +70,8 @@ class PipeTrackReader(TrackReader):
     def forget_before(self, time: Fraction) -> None:
         def is_over(packet: av.Packet) -> bool:
             return (
-                packet.stream.type in ("audio", "video")
-                and not is_cover(packet.stream)
+                stream_of(packet).type in ("audio", "video")
+                and not is_cover(stream_of(packet))
                 and (packet.pts or 0) * packet.time_base < time - 1
             )
 
@@ -103,7 +103,7 @@ class SampleTrackReader(TrackReader):
             index = packet.stream_index
             time = None if packet.pts is None else packet.pts * packet.time_base
             is_late = time is not None and time - starts.setdefault(index, time) > _SAMPLE_SECONDS
-            is_late &= packet.stream.type != "audio" or counts[index] >= _FEWEST_SOUND_PACKETS
+            is_late &= stream_of(packet).type != "audio" or counts[index] >= _FEWEST_SOUND_PACKETS
             if packet.size and not is_late and counts[index] < _SAMPLE_PACKETS:
                 counts[index] += 1
                 self._packets.append(packet)

@@ -56,7 +56,7 @@ class Encoding:
             context.codec_tag = "hvc1"  # Apple's players refuse the default tag.
         context.thread_type = av.codec.context.ThreadType.AUTO
         on_card = self.card is not None and codecs.rules(self.codec).is_nvenc
-        context.options = ({"gpu": str(self.card)} if on_card else {}) | self.options
+        context.options = {**({"gpu": str(self.card)} if on_card else {}), **self.options}
         return context
 
     def opened_context(self) -> av.VideoCodecContext:

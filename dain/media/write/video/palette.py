@@ -41,7 +41,7 @@ def with_palette(frame: av.VideoFrame) -> av.VideoFrame:
         entries[is_clear] = _TRANSPARENT
     palette = np.zeros((_TRANSPARENT + 1, 4), np.uint8)  # PyAV takes it as ARGB.
     palette[:_TRANSPARENT, 0], palette[: len(colours), 1:] = 255, colours[:, 2::-1]
-    return av.VideoFrame.from_ndarray((entries, palette), "pal8")  # type: ignore[arg-type]
+    return av.VideoFrame.from_ndarray((entries, palette), "pal8")
 
 
 def _bytes(words: np.ndarray) -> np.ndarray:
