@@ -40,7 +40,7 @@ def recording(format, codec, sound=None, ticks=range(0, 600, 100)):
     ) as out:
         base = Fraction(1, RATE) if format == "yuv4mpegpipe" else Fraction(1, 1000)
         video = out.add_stream(codec, RATE, {"tune": "zerolatency"} if codec == "h264" else {}, time_base=base)
-        video.width, video.height = 128, 96
+        video.codec_context.width, video.codec_context.height = 128, 96
         audio = sound and out.add_stream(sound, 48000, layout="mono")
         for tick, picture in zip(ticks, FRAMES, strict=True):
             frame = av.VideoFrame.from_ndarray(picture)

@@ -17,7 +17,8 @@ def _hevc(picture, pixel_format):
     frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(picture), "rgb24")
     with av.open(file := io.BytesIO(), "w", "mp4") as container:
         stream = container.add_stream("libx265", 1, {"x265-params": "lossless=1:log-level=none", "preset": "ultrafast"})
-        stream.width, stream.height, stream.pix_fmt = frame.width, frame.height, pixel_format
+        context = stream.codec_context
+        context.width, context.height, context.pix_fmt = frame.width, frame.height, pixel_format
         frame = frame.reformat(format=pixel_format, dst_colorspace="ITU709", dst_color_range="JPEG")
         (packet,) = [*stream.encode(frame), *stream.encode()]
         packet.pts = packet.dts = 0
