@@ -19,7 +19,7 @@ import os
 import statistics
 import sys
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from unittest import mock
@@ -94,8 +94,12 @@ class Bench:
         if self.device.type == "cuda":
             print(f"most memory reserved: {torch.cuda.max_memory_reserved() / 1e9:.1f} GB", flush=True)
 
-    def compiled(self, steps: Sequence[str] = ("encode", "estimate", "render")) -> None:
-        """A stream's three steps, with no curves. Tuning each small kernel would take several times as long."""
+    def tuned(self) -> None:
+        """With torch's defaults. Trying several forms of each small kernel takes several times as long to compile."""
+        self.compiled(tunes=True)
+
+    def compiled(self, tunes: bool = False) -> None:
+        """A stream's three steps, with no curves."""
         model = load_model(self.name, self.device).to(torch.float16, memory_format=torch.channels_last)
         frames = self.frames(self.size, self.device)[:2]
         pair = [model.encode(frame) for frame in frames]
@@ -105,14 +109,14 @@ class Bench:
             "render": [model.estimate(*pair), torch.tensor([0.5]).to(frames[0])],
         }
         works = []
-        for name in steps:
-            step = torch.compile(getattr(model, name), fullgraph=True, options={"triton.autotune_pointwise": False})
-            works.append(functools.partial(step, *inputs[name]))
+        for name, arguments in inputs.items():
+            step = torch.compile(getattr(model, name), fullgraph=True, options={"triton.autotune_pointwise": tunes})
+            works.append(functools.partial(step, *arguments))
             started = time.perf_counter()
             result = works[-1]()
             print(f"compiled {name} in {time.perf_counter() - started:.0f} s", flush=True)
             if name == "render":
-                print(f"its frame is within {_decibels(result, model.render(*inputs[name])):.1f} dB", flush=True)
+                print(f"its frame is within {_decibels(result, model.render(*arguments)):.1f} dB", flush=True)
 
         def work() -> None:
             for each in works:
@@ -208,7 +212,7 @@ def _decibels(found: Tensor, expected: Tensor) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("clip", type=Path)
-    parser.add_argument("parts", nargs="+", choices=["calls", "stream", "compiled", "webgpu", "agreement"])
+    parser.add_argument("parts", nargs="+", choices=["calls", "stream", "compiled", "tuned", "webgpu", "agreement"])
     parser.add_argument("--size", default="1920x1080")
     parser.add_argument("--model", default="fast")
     parser.add_argument("--device", default="cpu")
