@@ -151,7 +151,8 @@ def test_training_kernels_match_autograd(restless_network, picture, device, chan
     for work in (PixelWork(motion, t, holding), FusedPixelWork(motion, t, holding)):
         rough, close = work.draft(inputs[0], 4), work.draft(inputs[1], 2)
         pictures = torch.stack([rough.blend, close.blend, work.finish(*inputs[1:])])
-        results.append([pictures, *rough[1:4], *close[1:4], *torch.autograd.grad(pictures, inputs, weights)])
+        described = [rough.quads, close.quads, close.departure, close.holding]
+        results.append([pictures, *described, *torch.autograd.grad(pictures, inputs, weights)])
     for plain, fused in zip(*results, strict=True):
         assert (fused - plain).norm() < 2e-3 * plain.norm()
 

@@ -31,7 +31,7 @@ class Draft(NamedTuple):
     blend: Tensor | None  # only for paths that want gradients
     # For each 2x2 quad of pixels. None carries a gradient.
     quads: Tensor
-    departure: Tensor
+    departure: Tensor | None  # Only synthesis asks for it, which works at half the size.
     holding: Tensor
     warped: Tensor | None = None  # Both frames' visible colours. Training does without.
 
@@ -117,8 +117,8 @@ class PixelWork:
             blend = torch.lerp(early, late, second_frame_share(upsample(paths[:, 4:], cell), t))
         warped = visible_colour(warped.detach())
         early, late = warped.chunk(2)
-        quads, departure = _quad_inputs(early, late, self._alike), _departure(self._fade, early, late)
-        return Draft(blend, quads, departure, self._holding_inputs, warped)
+        departure = _departure(self._fade, early, late) if cell == 2 else None
+        return Draft(blend, _quad_inputs(early, late, self._alike), departure, self._holding_inputs, warped)
 
     def finish(self, paths: Tensor, prediction: Tensor) -> Tensor:
         """The frame, from the paths and the synthesis block's prediction, both at half the size."""

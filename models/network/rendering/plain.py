@@ -100,6 +100,7 @@ class RenderStage(Stage):
             half = torch.where(F.interpolate(hard.quarter, scale_factor=2) > 0, half, upsample(quarter, 2))
 
         close = pixels.draft(half, 2)
+        assert close.departure is not None
         inputs = [close.quads, hidden, blend_inputs(half, t, 2), close.departure, *self.holding * [close.holding]]
         if hard:
             prediction = with_easy_tiles(self.synthesis(*inputs, region=hard.half).float(), hard.half)
