@@ -74,7 +74,7 @@ class Clips:
             options = _X264 | {"colorspace": "bt2020nc", "color_primaries": "bt2020", "color_trc": "smpte2084"}
         with av.open(str(path), "w") as output:
             stream = output.add_stream("libx264", RATE, options, width=self.size[0], height=self.size[1])
-            stream.pix_fmt, stream.thread_type = frames[0].format.name, "AUTO"
+            stream.codec_context.pix_fmt, stream.codec_context.thread_type = frames[0].format.name, "AUTO"
             for frame in _numbered(frames):
                 output.mux(stream.encode(frame))
             output.mux(stream.encode(None))

@@ -30,7 +30,7 @@ def decoding(files: Sequence[Path]) -> Cost:
 
     def decode(path: Path) -> None:
         with av.open(str(path)) as container:
-            container.streams.video[0].thread_type = "AUTO" if len(files) == 1 else "NONE"
+            container.streams.video[0].codec_context.thread_type = "AUTO" if len(files) == 1 else "NONE"
             drain(container.decode(video=0))
 
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:

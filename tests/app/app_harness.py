@@ -40,7 +40,8 @@ def write_video(path, frames=None, rate=12, codec="libx264", pixel_format="yuv42
     frames = pan(12) if frames is None else frames
     with av.open(f"file:{path}", "w") as container:
         stream = container.add_stream(codec, rate)
-        stream.height, stream.width, stream.pix_fmt = *frames[0].shape[:2], pixel_format
+        context = stream.codec_context
+        context.height, context.width, context.pix_fmt = *frames[0].shape[:2], pixel_format
         for frame in frames:
             container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
         container.mux(stream.encode())

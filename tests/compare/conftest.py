@@ -10,7 +10,8 @@ def write_clip():
         frames = [np.full((48, 64, 3), frame, np.uint8) if np.isscalar(frame) else frame for frame in frames]
         with av.open(f"file:{path}", "w") as container:
             stream = container.add_stream("libx264rgb", rate, options={"qp": "0", "preset": "ultrafast"})
-            stream.height, stream.width, stream.pix_fmt = *frames[0].shape[:2], "rgb24"
+            context = stream.codec_context
+            context.height, context.width, context.pix_fmt = *frames[0].shape[:2], "rgb24"
             if rotation:
                 stream.set_display_rotation(rotation)
             for frame in frames:

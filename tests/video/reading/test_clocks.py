@@ -236,6 +236,30 @@ def test_frames_that_are_smaller_than_a_pack_are_all_kept_in_step(codec, b_frame
         assert np.array_equal(made.samples[::2], wanted)
 
 
+@pytest.mark.parametrize("joined", [False, True], ids=["whole", "joined"])
+@pytest.mark.parametrize(
+    ("rate", "b_frames", "width"),
+    [(Fraction(24000, 1001), 0, 16), (Fraction(30000, 1001), 2, 96), (Fraction(25, 2), 2, 32)],
+    ids=str,
+)
+def test_mpeg4_frames_that_last_several_ticks_keep_their_rate_in_a_program_stream(
+    rate, b_frames, width, joined, tmp_path
+):
+    pictures, options, source = pan(60, 16, width), {"bf": str(b_frames)}, tmp_path / "in.mpg"
+    parts = [pictures[:30], pictures[30:]] if joined else [pictures]
+    source.write_bytes(
+        b"".join(write_clip(source, part, "mpeg4", rate=rate, options=options).read_bytes() for part in parts)
+    )
+    expected = read_clip(source).samples
+    ways = [(source, {}, 0), (source, {"start_frame": 41}, 40), (pipes.piped(source), {}, 0)]
+    for number, (given, options, skipped) in enumerate(ways):
+        result = interpolate(given, tmp_path / f"{number}.mov", lossless=True, fields="progressive", **options)
+        made = read_clip(result.output)
+        assert made.times == [index / (2 * rate) for index in range(2 * (60 - skipped))]
+        assert np.array_equal(made.samples[::2], expected[skipped:])
+        assert all("end to end" in notice for notice in result.notices)
+
+
 @pytest.mark.parametrize("way", ["file", "segments", "pipe"])
 @pytest.mark.parametrize("ticks", [[0, 40, 40, 120, 160, 200], [0, 40, 40, 40, 80, 120], [0, 0, 40, 80, 120, 120]])
 def test_frames_that_share_a_time_are_all_kept(ticks, way, tmp_path):

@@ -19,7 +19,7 @@ from dain.media.ffmpeg import exact
 from dain.media.read.edit_lists import edit_list_delay
 from dain.timing.clock import Clock, fit_clock, plausible_rates
 
-from .program_stream import PROGRAM_STREAM, has_borrowed_times, is_counted
+from .program_stream import PROGRAM_STREAM, WAS_UNTIMED, has_borrowed_times, is_counted
 
 WITHOUT_HEADERS = ("mpegts", "mpeg", "h264", "hevc", "mxf")
 _CODECS_OF_FFMPEG_9 = (63,)
@@ -153,7 +153,8 @@ class FrameTimes:
     def add(self, packet: av.Packet) -> None:
         tick = packet.dts if self._in_decoding_order else packet.pts
         # The digest is part of a stored job's identity, so what goes into it must never change.
-        stand_in = self._next_tick if tick is None else tick - cast(int, packet.opaque or 0)
+        moved_by = packet.opaque or 0
+        stand_in = self._next_tick if tick is None or moved_by is WAS_UNTIMED else tick - cast(int, moved_by)
         self._digest.update(f"{stand_in} {packet.size} ".encode())
         self._digest.update(packet)
         if not packet.is_discard:

@@ -35,7 +35,7 @@ from .discontinuities import DiscontinuityFixer
 from .format_changes import FormatChange, FormatSurvey
 from .frame_times import stated_rates
 from .lossless import LosslessSurvey
-from .program_stream import without_borrowed_times
+from .program_stream import is_timed_by_headers, rate_in_headers, without_borrowed_times
 from .track_packets import PipeTrackReader, SampleTrackReader
 from .truncation import TruncationCheck
 
@@ -70,9 +70,12 @@ class PipeSource(ContainerSource):
             self.start_again_as_file()
         packets = without_borrowed_times(stream, self._packets(container, stream))
         count = _LIVE_PACKETS_AHEAD if self._settings.live else _PACKETS_AHEAD
-        packets = itertools.chain(
-            iter(list(itertools.islice(packets, count if container.streams.audio else 0))), packets
-        )
+        if is_timed_by_headers(stream):
+            ahead = list(itertools.islice(packets, _PACKETS_AHEAD))
+            rate = rate_in_headers(stream, ahead) or rate
+        else:
+            ahead = list(itertools.islice(packets, count if container.streams.audio else 0))
+        packets = itertools.chain(iter(ahead), packets)
         # Each of a decoder's threads holds a frame back.
         ticked = decode(container, stream, packets, self._on_damage, threaded=not self._settings.live)
         if (head := next(ticked, None)) is None:

@@ -1,19 +1,21 @@
 """MPEG-PS times only one frame in each pack. Where frames are smaller than a pack, FFmpeg may pick the wrong one."""
 
+import itertools
 import re
 from collections.abc import Iterator
+from fractions import Fraction
 
 import av
 
+from dain.media.ffmpeg import exact
+from dain.media.formats.mpeg4_visual import Picture, PictureClock
+
 PROGRAM_STREAM = "mpeg"
+WAS_UNTIMED = object()
 
 # A picture's start code. The group matches if it is a B-frame.
 _MPEG_PICTURE = re.compile(rb"\x00\x00\x01\x00(.[\x18-\x1f\x58-\x5f\x98-\x9f\xd8-\xdf])?", re.DOTALL)
-_PICTURE_OF = {
-    "mpeg1video": _MPEG_PICTURE,
-    "mpeg2video": _MPEG_PICTURE,
-    "mpeg4": re.compile(rb"\x00\x00\x01\xb6([\x80-\xbf])?"),
-}
+_COUNTED_CODECS = ("mpeg1video", "mpeg2video", "mpeg4")
 # In frames. A smaller error is rounding or a repeated field, and a larger one is a real jump. An I- or P-frame that
 # begins a pack may be decoded one frame late. All other errors may be as long as a whole run of B-frames.
 _SMALLEST_ERROR, _ONE_FRAME, _LONGEST_RUN = 0.6, 1.5, 18
@@ -21,18 +23,30 @@ _SMALLEST_ERROR, _ONE_FRAME, _LONGEST_RUN = 0.6, 1.5, 18
 
 def is_counted(video: av.VideoStream) -> bool:
     """Whether FFmpeg counts on from each pack's time. Then one wrong time moves the frames around it too."""
-    return video.container.format.name == PROGRAM_STREAM and video.codec_context.name in _PICTURE_OF
+    return video.container.format.name == PROGRAM_STREAM and video.codec_context.name in _COUNTED_CODECS
+
+
+def is_timed_by_headers(video: av.VideoStream) -> bool:
+    """FFmpeg takes each tick of MPEG-4's clock for a frame, so neither its rate nor its frames' lengths are of use."""
+    return video.container.format.name == PROGRAM_STREAM and video.codec_context.name == "mpeg4"
+
+
+def rate_in_headers(video: av.VideoStream, packets: list[av.Packet]) -> Fraction | None:
+    """That of MPEG-4's two closest frames."""
+    clock = PictureClock(video.codec_context.extradata or b"")
+    times = sorted({picture.seconds for packet in packets if (picture := clock.read(memoryview(packet)))})
+    return max((1 / (later - earlier) for earlier, later in itertools.pairwise(times)), default=None)
 
 
 def with_own_times(video: av.VideoStream, packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
-    """Takes any streams' packets, and counts MPEG-1, -2 and -4 frames wherever their times may be those of others.
+    """Takes any streams' packets, and times MPEG-1, -2 and -4 frames anew wherever they may have the times of others.
 
-    A packet that it moves has the distance, in ticks, as its `opaque`.
+    A packet that it moves has the distance, in ticks, as its `opaque`. One that had no time has `WAS_UNTIMED`.
     """
     if not is_counted(video):
         yield from packets
         return
-    counter = _FrameCounter(video)
+    counter = _HeaderTimer(video) if is_timed_by_headers(video) else _FrameCounter(video)
     try:
         for packet in packets:
             yield from counter.add(packet) if packet.size and packet.stream_index == video.index else [packet]
@@ -46,7 +60,6 @@ class _FrameCounter:
     """A B-frame shows as it is decoded, and any other when the next such one is. So packets wait for that one."""
 
     def __init__(self, video: av.VideoStream) -> None:
-        self._picture = _PICTURE_OF[video.codec_context.name]
         self._reorders = video.codec_context.has_b_frames
         self._latest: av.Packet | None = None
         self._held: list[av.Packet] = []  # From the last I- or P-frame on.
@@ -58,8 +71,8 @@ class _FrameCounter:
         packet, self._latest = self._latest, following
         if packet is None:
             return []
-        shares_pack = packet.pos is None or (following is not None and following.pos in (None, packet.pos))
-        is_b_frame = (found := self._picture.search(memoryview(packet))) and found[1]
+        shares_pack = _shares_pack(packet, following)
+        is_b_frame = (found := _MPEG_PICTURE.search(memoryview(packet))) and found[1]
         limit = _LONGEST_RUN if is_b_frame or packet.pos is None else _ONE_FRAME
         dts = self._counted(packet, packet.dts, limit) if shares_pack else packet.dts
         shown, settled = packet, []
@@ -85,6 +98,57 @@ class _FrameCounter:
             return stated
         error = (stated - self._next_dts) / packet.duration
         return self._next_dts if abs(error) > _SMALLEST_ERROR and -_LONGEST_RUN < error < limit else stated
+
+
+class _HeaderTimer:
+    """Each MPEG-4 frame states its time, on a clock of its own. The packs only say where that clock starts."""
+
+    def __init__(self, video: av.VideoStream) -> None:
+        self._clock = PictureClock(video.codec_context.extradata or b"")
+        self._time_base = exact(video.time_base) or Fraction(1)
+        self._reorders = video.codec_context.has_b_frames
+        self._latest: av.Packet | None = None
+        self._offset: int | None = None  # From the headers' clock to the packs'.
+        self._reference_tick = self._reference = 0  # When the last I- or P-frame shows, on each of the two.
+        self._dts: int | None = None
+        self._step = 0  # Between the last two times of decoding.
+
+    def add(self, following: av.Packet | None) -> list[av.Packet]:
+        packet, self._latest = self._latest, following
+        if packet is None:
+            return []
+        if picture := self._clock.read(memoryview(packet)):
+            self._retime(packet, picture, is_alone=not _shares_pack(packet, following))
+        return [packet]
+
+    def _retime(self, packet: av.Packet, picture: Picture, is_alone: bool) -> None:
+        tick = round(picture.seconds / self._time_base)
+        starts_again = packet.is_keyframe and tick < self._reference_tick  # Where recordings were joined.
+        if packet.pts is not None and (self._offset is None or is_alone or (starts_again and self._is_jump(packet))):
+            self._offset, dts = packet.pts - tick, packet.dts
+        elif self._offset is not None:
+            self._offset = self._reference + self._step - tick if starts_again else self._offset
+            dts = self._reference if self._reorders and not picture.is_b_frame else tick + self._offset
+        else:
+            return
+        if not picture.is_b_frame:
+            self._reference_tick, self._reference = tick, tick + self._offset
+        if dts is not None and self._dts is not None and dts > self._dts and not starts_again:
+            self._step = dts - self._dts
+        if packet.pts is None:
+            packet.opaque, packet.pts = WAS_UNTIMED, tick + self._offset
+        _move(packet, tick + self._offset)
+        packet.dts, packet.duration, self._dts = dts, 0, dts
+
+    def _is_jump(self, packet: av.Packet) -> bool:
+        """Whether the packs' clock does not run on either."""
+        if packet.pos is None or packet.dts is None or self._dts is None:
+            return False
+        return abs(packet.dts - self._dts - self._step) > _ONE_FRAME * self._step
+
+
+def _shares_pack(packet: av.Packet, following: av.Packet | None) -> bool:
+    return packet.pos is None or (following is not None and following.pos in (None, packet.pos))
 
 
 def _move(packet: av.Packet, pts: int | None) -> None:
