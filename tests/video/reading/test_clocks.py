@@ -3,6 +3,7 @@
 import os
 import subprocess
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import numpy as np
@@ -258,6 +259,18 @@ def test_mpeg4_frames_that_last_several_ticks_keep_their_rate_in_a_program_strea
         assert made.times == [index / (2 * rate) for index in range(2 * (60 - skipped))]
         assert np.array_equal(made.samples[::2], expected[skipped:])
         assert all("end to end" in notice for notice in result.notices)
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_xvid_with_packed_b_frames_keeps_its_rate_in_a_program_stream(copies, tmp_path):
+    # PyAV has no Xvid, so this came from:
+    # ffmpeg -f lavfi -i testsrc2=s=96x64:r=30000/1001 -frames:v 42 -c:v libxvid -bf 2 -q:v 16 -f vob packed_xvid.mpg
+    source = tmp_path / "in.mpg"
+    source.write_bytes(Path(__file__).with_name("packed_xvid.mpg").read_bytes() * copies)
+    expected = read_clip(source).samples
+    made = read_clip(interpolate(source, tmp_path / "out.mov", lossless=True, fields="progressive").output)
+    assert made.times == [index * Fraction(1001, 60000) for index in range(2 * len(expected))]
+    assert np.array_equal(made.samples[::2], expected)
 
 
 @pytest.mark.parametrize("way", ["file", "segments", "pipe"])

@@ -124,14 +124,19 @@ class _HeaderTimer:
     def _retime(self, packet: av.Packet, picture: Picture, is_alone: bool) -> None:
         tick = round(picture.seconds / self._time_base)
         starts_again = packet.is_keyframe and tick < self._reference_tick  # Where recordings were joined.
-        if packet.pts is not None and (self._offset is None or is_alone or (starts_again and self._is_jump(packet))):
-            self._offset, dts = packet.pts - tick, packet.dts
+        if starts_again:
+            self._offset = self._reference + self._step - tick
+        is_late = self._reorders and not picture.is_b_frame
+        if packet.pts is not None and self._believes_pack(packet, tick, is_alone, starts_again):
+            self._offset = packet.pts - tick
+            dts = packet.dts if packet.dts is None else min(packet.dts, packet.pts - is_late * self._step)
         elif self._offset is not None:
-            self._offset = self._reference + self._step - tick if starts_again else self._offset
-            dts = self._reference if self._reorders and not picture.is_b_frame else tick + self._offset
+            dts = self._reference if is_late else tick + self._offset
         else:
             return
         if not picture.is_b_frame:
+            # DivX and Xvid repeat a frame's header after its B-frames, with no picture.
+            packet.is_keyframe &= self._dts is None or starts_again or tick + self._offset != self._reference
             self._reference_tick, self._reference = tick, tick + self._offset
         if dts is not None and self._dts is not None and dts > self._dts and not starts_again:
             self._step = dts - self._dts
@@ -140,11 +145,14 @@ class _HeaderTimer:
         _move(packet, tick + self._offset)
         packet.dts, packet.duration, self._dts = dts, 0, dts
 
-    def _is_jump(self, packet: av.Packet) -> bool:
-        """Whether the packs' clock does not run on either."""
-        if packet.pos is None or packet.dts is None or self._dts is None:
-            return False
-        return abs(packet.dts - self._dts - self._step) > _ONE_FRAME * self._step
+    def _believes_pack(self, packet: av.Packet, tick: int, is_alone: bool, starts_again: bool) -> bool:
+        if self._offset is None:
+            return True
+        is_jump = 0 < _LONGEST_RUN * self._step < abs((packet.pts or 0) - tick - self._offset)
+        if starts_again and packet.pos is not None and packet.dts is not None and self._dts is not None:
+            return is_jump or abs(packet.dts - self._dts - self._step) > _ONE_FRAME * self._step
+        # Video that was copied from AVI has only guesses for the times of reordered frames.
+        return is_alone and (is_jump or not self._reorders)
 
 
 def _shares_pack(packet: av.Packet, following: av.Packet | None) -> bool:
