@@ -141,11 +141,37 @@ def scaling(source: PictureFormat, target: PictureFormat, format_name: str, by_f
         luma = dataclasses.replace(source, layout=Layout("yuv", source.layout.depth, (0, 0)))
         relabelling = [("scale", f"in_range={FULL_RANGE}:out_range={FULL_RANGE}"), ("format", luma.layout.name)]
         return [*relabelling, *scaling(luma, target, format_name, by_field)]
+    if not by_field and (rgb := _planar_stopover(source, target, format_name)):
+        return [*_one_scaling(source, rgb, rgb.layout.name), *_one_scaling(rgb, target, format_name)]
+    return _one_scaling(source, target, format_name, by_field)
+
+
+def _planar_stopover(source: PictureFormat, target: PictureFormat, format_name: str) -> PictureFormat | None:
+    """The scaler takes YUV to packed RGB in plain C, also on its way to another matrix. By way of planar RGB, it gives
+    the same samples in half the time."""
+    layout = target.layout
+    is_packed_rgb = layout.family == "rgb" and not av.VideoFormat(format_name).is_planar and layout.depth in (8, 16)
+    changes_matrix = layout.family == "yuv" and _matrix_name(source) != _matrix_name(target)
+    is_plain_change = changes_matrix and source.layout.depth == layout.depth == 8 and not layout.alpha
+    is_same_size = (source.width, source.height) == (target.width, target.height)
+    if source.layout.family != "yuv" or not is_same_size or not (is_packed_rgb or is_plain_change):
+        return None
+    rgb = Layout("rgb", layout.depth, alpha=layout.alpha)
+    return dataclasses.replace(target, layout=rgb, matrix=RGB_MATRIX, range=FULL_RANGE)
+
+
+def _matrix_name(picture: PictureFormat) -> str:
+    return _SCALER_MATRICES.get(picture.likely_matrix, "bt2020")
+
+
+def _one_scaling(
+    source: PictureFormat, target: PictureFormat, format_name: str, by_field: bool = False
+) -> list[Filter]:
     settings = [f"w={target.width}", f"h={target.height}", f"flags={_EXACT_SCALING}", *["interl=1"] * by_field]
     for side, picture in (("in", source), ("out", target)):
         settings.append(f"{side}_range={FULL_RANGE if picture.full_range else LIMITED_RANGE}")
         if picture.layout.family != "rgb":
-            settings.append(f"{side}_color_matrix={_SCALER_MATRICES.get(picture.likely_matrix, 'bt2020')}")
+            settings.append(f"{side}_color_matrix={_matrix_name(picture)}")
         if any(picture.layout.chroma_shift):
             settings.append(f"{side}_chroma_loc={picture.chroma_location.replace('unspecified', 'left')}")
     return [("scale", ":".join(settings)), ("format", format_name)]
