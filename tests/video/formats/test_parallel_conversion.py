@@ -34,3 +34,16 @@ def test_a_failure_in_one_thread_fails_the_job(tmp_path, monkeypatch):
     with pytest.raises(DainError, match="the eighth frame"):
         interpolate(source, tmp_path / "out.gif")
     assert not (tmp_path / "out.gif").exists()
+
+
+@pytest.mark.parametrize("options", [{}, {"qmax": "20"}], ids=str)
+def test_jpeg_images_are_those_that_one_encoder_gives(options, tmp_path, monkeypatch):
+    source = write_clip(tmp_path / "in.mkv", 6)
+
+    def images(name):
+        interpolate(source, tmp_path / name / "%02d.jpg", encoder_options=options)
+        return [path.read_bytes() for path in sorted((tmp_path / name).iterdir())]
+
+    side_by_side = images("many")
+    monkeypatch.setattr(encoder, "_encodes_each_alone", lambda _: False)
+    assert len(side_by_side) == 12 and side_by_side == images("one")

@@ -17,6 +17,7 @@ from dain.media.planes import plane_views
 from dain.notices import Notices
 from dain.timing.timeline import Slot
 
+from .codecs import rules
 from .converter import Converter
 from .encoding import Encoding
 
@@ -29,7 +30,7 @@ _DNX_COLOUR_BYTE, _DNX_BT2020 = 0x2C, 0x02
 class Encoder:
     """Takes frames in the `source` format. Its packets carry durations, which FFmpeg's own do not.
 
-    Several frames are converted at once, each in a thread. WebP's encoder has no threads, so it runs in those too.
+    Several frames are converted at once, each in a thread. Encoders with no threads of their own run in those too.
     """
 
     def __init__(
@@ -92,9 +93,16 @@ class Encoder:
                 yield packet
 
 
+def _encodes_each_alone(encoding: Encoding) -> bool:
+    """FFmpeg gives these encoders one thread. JPEG's frames depend on each other only where its quantiser may vary."""
+    return encoding.codec == "libwebp" or (
+        encoding.codec == "mjpeg" and encoding.options.items() >= rules("mjpeg").options.items()
+    )
+
+
 def _thread_count(encoding: Encoding, source: PictureFormat) -> int:
     """Each thread holds a frame back. So there are none where the encoder may not do that either, as in a live job."""
-    has_work = encoding.filters or source.is_linear or encoding.picture.is_linear
+    has_work = encoding.filters or source.is_linear or encoding.picture.is_linear or _encodes_each_alone(encoding)
     may_hold_back = encoding.options.get("thread_type") != "slice"
     return threads_for(source.width, source.height) if has_work and may_hold_back else 1
 
@@ -108,7 +116,7 @@ def _preparer(
     def prepare(frame: av.VideoFrame, tick: int, duration: int) -> Prepared:
         frame = converter.convert(frame)
         frame.pts, frame.duration, frame.time_base = tick, duration, encoding.pacing.time_base
-        if encoding.codec != "libwebp":
+        if not _encodes_each_alone(encoding):
             return frame
         with _failures(encoding):
             is_exact = encoding.options.get("lossless") == "1"
