@@ -95,7 +95,7 @@ def main() -> None:
         with bench.stack:
             for row in dict.fromkeys(rows):
                 count = arguments.frames or (row.frames if on_gpu else min(row.frames, _CPU_FRAMES))
-                bench.use_size(size := arguments.size or (row.size if on_gpu else _CPU_SIZE))
+                bench.start_row(size := arguments.size or (row.size if on_gpu else _CPU_SIZE))
                 if size not in warm_sizes:
                     warm_sizes.add(size)
                     jobs.ROWS[0].case(bench, _TINY_FRAMES).run()

@@ -28,8 +28,10 @@ class Bench:
         self._clips = functools.cache(lambda size: Clips(clip, size, self._new_folder("x".join(map(str, size)))))
         self._per_frame = functools.cache(self._per_frame)
 
-    def use_size(self, size: Size) -> None:
+    def start_row(self, size: Size) -> None:
         self.clips = self._clips(size)
+        if self.device.type == "cpu":  # A shared core's speed drifts by a third, so each row times the network anew.
+            self._per_frame.cache_clear()
 
     def empty_folder(self) -> Path:
         """For an output. The last one's files are deleted now, so that no run pays for that."""

@@ -18,7 +18,7 @@ from dain.models import FrameStream
 from .clips import forth_and_back
 from .costs import Cost, cost_of
 
-_GPU_RENDERS, _CPU_RENDERS = 96, 8  # After so many, the network's rate is known.
+_GPU_RENDERS, _CPU_RENDERS = 96, 20  # After so many, the network's rate is known.
 
 
 def drain(items: Iterable[object]) -> None:
