@@ -142,8 +142,15 @@ def scaling(source: PictureFormat, target: PictureFormat, format_name: str, by_f
         relabelling = [("scale", f"in_range={FULL_RANGE}:out_range={FULL_RANGE}"), ("format", luma.layout.name)]
         return [*relabelling, *scaling(luma, target, format_name, by_field)]
     if not by_field and (rgb := _planar_stopover(source, target, format_name)):
-        return [*_one_scaling(source, rgb, rgb.layout.name), *_one_scaling(rgb, target, format_name)]
-    return _one_scaling(source, target, format_name, by_field)
+        return [*scaling(source, rgb, rgb.layout.name), *scaling(rgb, target, format_name)]
+    settings = [f"w={target.width}", f"h={target.height}", f"flags={_EXACT_SCALING}", *["interl=1"] * by_field]
+    for side, picture in (("in", source), ("out", target)):
+        settings.append(f"{side}_range={FULL_RANGE if picture.full_range else LIMITED_RANGE}")
+        if picture.layout.family != "rgb":
+            settings.append(f"{side}_color_matrix={_matrix_name(picture)}")
+        if any(picture.layout.chroma_shift):
+            settings.append(f"{side}_chroma_loc={picture.chroma_location.replace('unspecified', 'left')}")
+    return [("scale", ":".join(settings)), ("format", format_name)]
 
 
 def _planar_stopover(source: PictureFormat, target: PictureFormat, format_name: str) -> PictureFormat | None:
@@ -162,19 +169,6 @@ def _planar_stopover(source: PictureFormat, target: PictureFormat, format_name: 
 
 def _matrix_name(picture: PictureFormat) -> str:
     return _SCALER_MATRICES.get(picture.likely_matrix, "bt2020")
-
-
-def _one_scaling(
-    source: PictureFormat, target: PictureFormat, format_name: str, by_field: bool = False
-) -> list[Filter]:
-    settings = [f"w={target.width}", f"h={target.height}", f"flags={_EXACT_SCALING}", *["interl=1"] * by_field]
-    for side, picture in (("in", source), ("out", target)):
-        settings.append(f"{side}_range={FULL_RANGE if picture.full_range else LIMITED_RANGE}")
-        if picture.layout.family != "rgb":
-            settings.append(f"{side}_color_matrix={_matrix_name(picture)}")
-        if any(picture.layout.chroma_shift):
-            settings.append(f"{side}_chroma_loc={picture.chroma_location.replace('unspecified', 'left')}")
-    return [("scale", ":".join(settings)), ("format", format_name)]
 
 
 class FilterChain:

@@ -47,13 +47,18 @@ def with_own_times(video: av.VideoStream, packets: Iterator[av.Packet]) -> Itera
         yield from packets
         return
     counter = _HeaderTimer(video) if is_timed_by_headers(video) else _FrameCounter(video)
+    latest: av.Packet | None = None  # It waits for the next, which tells whether the two share a pack.
     try:
         for packet in packets:
-            yield from counter.add(packet) if packet.size and packet.stream_index == video.index else [packet]
+            if packet.size and packet.stream_index == video.index:
+                yield from counter.add(latest, packet) if latest is not None else []
+                latest = packet
+            else:
+                yield packet
     except av.FFmpegError:
-        yield from counter.add(None)
+        yield from counter.add(latest, None) if latest is not None else []
         raise
-    yield from counter.add(None)
+    yield from counter.add(latest, None) if latest is not None else []
 
 
 class _FrameCounter:
@@ -61,16 +66,12 @@ class _FrameCounter:
 
     def __init__(self, video: av.VideoStream) -> None:
         self._reorders = video.codec_context.has_b_frames
-        self._latest: av.Packet | None = None
         self._held: list[av.Packet] = []  # From the last I- or P-frame on.
         self._next_dts: int | None = None
         self._is_in_doubt = False  # Whether the first of those may have another frame's time.
 
-    def add(self, following: av.Packet | None) -> list[av.Packet]:
-        """Returns the packets whose times are settled. None ends the stream."""
-        packet, self._latest = self._latest, following
-        if packet is None:
-            return []
+    def add(self, packet: av.Packet, following: av.Packet | None) -> list[av.Packet]:
+        """Returns the packets whose times are settled. Nothing follows the last one."""
         shares_pack = _shares_pack(packet, following)
         is_b_frame = (found := _MPEG_PICTURE.search(memoryview(packet))) and found[1]
         limit = _LONGEST_RUN if is_b_frame or packet.pos is None else _ONE_FRAME
@@ -107,16 +108,12 @@ class _HeaderTimer:
         self._clock = PictureClock(video.codec_context.extradata or b"")
         self._time_base = exact(video.time_base) or Fraction(1)
         self._reorders = video.codec_context.has_b_frames
-        self._latest: av.Packet | None = None
         self._offset: int | None = None  # From the headers' clock to the packs'.
         self._reference_tick = self._reference = 0  # When the last I- or P-frame shows, on each of the two.
         self._dts: int | None = None
         self._step = 0  # Between the last two times of decoding.
 
-    def add(self, following: av.Packet | None) -> list[av.Packet]:
-        packet, self._latest = self._latest, following
-        if packet is None:
-            return []
+    def add(self, packet: av.Packet, following: av.Packet | None) -> list[av.Packet]:
         if picture := self._clock.read(memoryview(packet)):
             self._retime(packet, picture, is_alone=not _shares_pack(packet, following))
         return [packet]
@@ -143,7 +140,7 @@ class _HeaderTimer:
         if packet.pts is None:
             packet.opaque, packet.pts = WAS_UNTIMED, tick + self._offset
         _move(packet, tick + self._offset)
-        packet.dts, packet.duration, self._dts = dts, 0, dts
+        packet.dts, packet.duration, self._dts = dts, 0, dts  # 0 is an unknown length.
 
     def _believes_pack(self, packet: av.Packet, tick: int, is_alone: bool, starts_again: bool) -> bool:
         if self._offset is None:

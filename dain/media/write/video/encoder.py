@@ -112,11 +112,12 @@ def _preparer(
 ) -> Callable[[av.VideoFrame, int, int], Prepared]:
     """For one thread. It does all that needs no other frame."""
     converter = Converter(encoding, source, threads=0 if is_alone else 1)
+    encodes_too = _encodes_each_alone(encoding)
 
     def prepare(frame: av.VideoFrame, tick: int, duration: int) -> Prepared:
         frame = converter.convert(frame)
         frame.pts, frame.duration, frame.time_base = tick, duration, encoding.pacing.time_base
-        if not _encodes_each_alone(encoding):
+        if not encodes_too:
             return frame
         with _failures(encoding):
             is_exact = encoding.options.get("lossless") == "1"
