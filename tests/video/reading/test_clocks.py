@@ -4,12 +4,15 @@ import os
 import subprocess
 from fractions import Fraction
 from pathlib import Path
+from unittest import mock
 
 import av
 import numpy as np
 import pytest
 from PIL import Image, ImageSequence
 
+from dain.media.read.video.discontinuities import DiscontinuityFixer
+from dain.media.read.video.scan import scan_file
 from tests.pipeline.doubles import CrossFade, pan
 from tests.video import pipes
 from tests.video.clips import add_sound, interpolate, opened, read_clip, read_sound, write_clip
@@ -185,6 +188,26 @@ def test_frames_that_share_a_packet_and_have_no_time_keep_the_rate(codec, tmp_pa
     made = read_clip(result.output)
     assert (made.times, result.notices) == ([Fraction(index, 50) for index in range(100)], ())
     assert np.array_equal(made.samples[::2], read_clip(source).samples)
+
+
+@pytest.mark.parametrize(("codec", "b_frames"), [("libx264", 0), ("libx264", 2), ("libx265", 2)])
+def test_recordings_whose_last_frames_have_no_times_are_joined_in_step(codec, b_frames, tmp_path):
+    pictures, source = pan(150, 64, 64), tmp_path / "in.mpg"
+    options = {"bf": str(b_frames), "x265-params": "log-level=none"} if codec == "libx265" else {"bf": str(b_frames)}
+    parts = [pictures[start : start + 50] for start in (0, 50, 100)]
+    source.write_bytes(
+        b"".join(write_clip(source, part, codec, rate=25, options=options).read_bytes() for part in parts)
+    )
+    expected = read_clip(source).samples
+    ways = [(source, {}, 0), (source, {"start_frame": 96}, 95), (pipes.piped(source), {}, 0)]
+    for number, (given, options, skipped) in enumerate(ways):
+        made = read_clip(interpolate(given, tmp_path / f"{number}.mkv", lossless=True, **options).output)
+        assert made.times == [Fraction(index, 50) for index in range(2 * (150 - skipped))]
+        assert np.array_equal(made.samples[::2], expected[skipped:])
+    # The digest is in stored jobs, so it must not depend on the counting.
+    digest = scan_file(source).digest
+    with mock.patch.object(DiscontinuityFixer, "_counted_shift", return_value={}):
+        assert scan_file(source).digest == digest
 
 
 def with_borrowed_times(path, options):

@@ -2,6 +2,7 @@
 
 import bisect
 import collections
+import copy
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -11,7 +12,8 @@ from typing import cast
 import av
 from av.container import InputContainer
 
-from .program_stream import with_own_times
+from .frame_times import exact_step
+from .program_stream import PROGRAM_STREAM, is_counted, with_own_times
 
 _JOINABLE_FORMATS = ("mpegts", "mpeg")
 _TICKS_PER_SECOND = 90_000  # In both formats, for every stream.
@@ -38,6 +40,28 @@ class _Stream:
         return _shown(packet) + max(packet.duration or 0, self.shortest_step or 0)
 
 
+@dataclass
+class _FrameCount:
+    """Finds the end of a recording in which frames have no times, as small H.264 and HEVC frames in MPEG-PS."""
+
+    step: Fraction
+    delay: int | None = None  # From decoding to showing.
+    last_dts: int = 0
+    frames: int = 0  # From that time on.
+    has_untimed: bool = False
+
+    def add(self, packet: av.Packet, shift: int) -> None:
+        if packet.dts is None:
+            self.frames, self.has_untimed = self.frames + bool(packet.size), self.has_untimed or bool(packet.size)
+        else:
+            self.delay = _shown(packet) - packet.dts if self.delay is None else self.delay
+            self.last_dts, self.frames = packet.dts + shift, 1
+
+    @property
+    def end(self) -> int:
+        return round(self.last_dts + (self.delay or 0) + self.frames * self.step)
+
+
 def _shift(packet: av.Packet, ticks: int) -> av.Packet:
     if ticks:
         packet.pts = None if packet.pts is None else packet.pts + ticks
@@ -58,6 +82,10 @@ class DiscontinuityFixer:
         self._steady = {video_index, *(stream.index for stream in container.streams.audio)}
         self._streams: dict[int, _Stream] = {}
         self._shift = self._video_byte = 0
+        self._may_lack_times = container.format.name == PROGRAM_STREAM and not is_counted(self._video)
+        self._count = _FrameCount(exact_step(self._video))
+        # The part of the shift that comes from counting, and of the video's. A job's identity leaves it out.
+        self._counted = self._video_counted = 0
         self.video_shifts: Shifts = []
         self.first: Fraction | None = None  # When the first join is.
 
@@ -71,6 +99,8 @@ class DiscontinuityFixer:
             if index == self._video_index:
                 self._video_byte = self._video_byte + 1 if packet.pos is None else packet.pos
             if dts is None or index not in self._steady:
+                if index == self._video_index:
+                    self._count.add(packet, 0)
                 yield _shift(packet, self._streams[index].shift if index in self._streams else self._shift)
                 continue
             stream = self._streams.setdefault(index, _Stream(self._shift, dts + self._shift, dts + self._shift))
@@ -78,8 +108,13 @@ class DiscontinuityFixer:
                 self._cross(index)
             if self._is_jump(stream.last_dts, dts + stream.shift):
                 ahead.extend(itertools.islice(packets, _PACKETS_AROUND_A_JOIN - len(ahead)))
-                self._shift = self._find_shift([packet, *ahead])
+                needed = self._needed_shifts([packet, *ahead])
+                self._shift = self._common_shift(needed | self._counted_shift([packet, *ahead], needed))
+                self._counted += self._shift - self._common_shift(needed)
                 self._cross(index)
+            if index == self._video_index and self._may_lack_times:
+                self._count.add(packet, stream.shift)
+                packet.opaque = self._video_counted
             _shift(packet, stream.shift)
             step, stream.last_dts = dts + stream.shift - stream.last_dts, dts + stream.shift
             if step > 0 and not stream.is_overlapping:
@@ -103,8 +138,10 @@ class DiscontinuityFixer:
             self.first = Fraction(stream.end, _TICKS_PER_SECOND)
         if index == self._video_index:
             self.video_shifts.append((self._video_byte, self._shift))
+            stream.last_dts += self._counted - self._video_counted  # Or counting would change `shortest_step`.
+            self._count, self._video_counted = _FrameCount(self._count.step), self._counted
 
-    def _find_shift(self, packets: list[av.Packet]) -> int:
+    def _needed_shifts(self, packets: list[av.Packet]) -> dict[int, int]:
         """Streams cross a join one after the other, so the packets after it hold both recordings."""
         needed = {}
         for index, stream in self._streams.items():
@@ -120,6 +157,20 @@ class DiscontinuityFixer:
                     end = max(end, stream.end_of(packet) + stream.shift)
             if starts:
                 needed[index] = end - min(starts)
+        return needed
+
+    def _counted_shift(self, packets: list[av.Packet], needed: dict[int, int]) -> dict[int, int]:
+        """What the video needs instead, if its stated times do not tell where it ends."""
+        if not self._may_lack_times or self._video_index not in needed:
+            return {}
+        count, shift = copy.copy(self._count), self._streams[self._video_index].shift
+        for packet in (packet for packet in packets if packet.stream_index == self._video_index):
+            if packet.dts is not None and self._is_jump(count.last_dts, packet.dts + shift):
+                return {self._video_index: count.end - _shown(packet)} if count.has_untimed else {}
+            count.add(packet, shift)
+        return {}
+
+    def _common_shift(self, needed: dict[int, int]) -> int:
         most = max(needed.values())
         for_video = needed.get(self._video_index, most)
         # Where sound outlasts the pictures by more than its padding, the last picture waits for it.

@@ -56,10 +56,10 @@ def stated_rates(stream: av.VideoStream) -> list[Fraction]:
 
 def stated_step(stream: av.VideoStream) -> int:
     """The ticks from one frame to the next, for frames that have no time."""
-    return max(1, round(_exact_step(stream)))
+    return max(1, round(exact_step(stream)))
 
 
-def _exact_step(stream: av.VideoStream) -> Fraction:
+def exact_step(stream: av.VideoStream) -> Fraction:
     return 1 / ([*stated_rates(stream), Fraction(25)][0] * (exact(stream.time_base) or 1))
 
 
@@ -73,7 +73,7 @@ def time_early_frames(
         while len(known) < _MOST_REORDERED and (packet := next(packets, None)) is not None:
             ahead.append(packet)
             known += [] if packet.pts is None else [packet.pts]
-    step, early = float(max(Fraction(1), _exact_step(video))), range(len(ahead) - len(known) if known else 0, 0, -1)
+    step, early = float(max(Fraction(1), exact_step(video))), range(len(ahead) - len(known) if known else 0, 0, -1)
     # The known times are rounded to ticks. Together they tell more exactly where the first of them lies.
     first = min(known, default=0)
     errors = [error for tick in known if abs(error := math.remainder(tick - first, step)) <= 1]
