@@ -58,11 +58,12 @@ class Replayer:
         if self._device.type != "cuda":
             step(slot)
             return
+        if graph := self._graphs.get(key := (step.__name__, slot)):
+            graph.replay()
+            return
         with torch.cuda.device(self._device):
-            key = step.__name__, slot
-            if key not in self._graphs and step.__name__ in self._warm and self._can_capture and self.captures:
+            if step.__name__ in self._warm and self._can_capture and self.captures:
                 self._graphs[key] = self._capture(step, slot)
-            if key in self._graphs:
                 self._graphs[key].replay()
             else:
                 self._run_joined(step, slot)

@@ -60,10 +60,10 @@ class Copier:
     def __init__(self, device: torch.device) -> None:
         self._device = device
 
-    def computing(self) -> contextlib.AbstractContextManager[object]:
+    def computing(self, follows_caller: bool) -> contextlib.AbstractContextManager[object]:
         """Work on the device, and the copies that go with it, must be queued in this block.
 
-        The device must be the current one.
+        The device must be the current one. With `follows_caller`, that work waits for all that the caller has queued.
         """
         return contextlib.nullcontext()
 
@@ -100,10 +100,13 @@ class _CudaCopier(Copier):
         self._mark = torch.cuda.Event()
 
     @contextlib.contextmanager
-    def computing(self) -> Iterator[None]:
+    def computing(self, follows_caller: bool) -> Iterator[None]:
         callers = torch.cuda.current_stream(self._device.index)
         try:
-            self._switch(callers, self._compute)
+            if follows_caller:
+                self._switch(callers, self._compute)
+            else:
+                torch.cuda.set_stream(self._compute)
             yield
         finally:
             torch.cuda.set_stream(callers)

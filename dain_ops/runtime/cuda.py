@@ -93,7 +93,9 @@ class Function:
         self._device_index = device_index
         self._context = _primary_context(device_index)
         self._name = name
-        self._get_context, self._launch_kernel = _driver().cuCtxGetCurrent, _driver().cuLaunchKernelEx
+        # The first never waits, so it keeps the interpreter lock, which other threads would be slow to give back.
+        self._get_context = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(("cuCtxGetCurrent", _driver()))
+        self._launch_kernel = _driver().cuLaunchKernelEx
         self._handle = ctypes.c_void_p()
         self._shared_limit = _DEFAULT_SHARED_BYTES
         module = _module(image, device_index)

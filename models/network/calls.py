@@ -14,7 +14,7 @@ from dain.models.layers import weights_of
 from dain.models.network.common.frames import FrameRing
 from dain.models.network.kernels import uses_tensor_cores
 from dain.models.network.motion.fused import FusedMotion
-from dain.models.network.stream import FusableStages, check_size, plain_tensors
+from dain.models.network.stream import FusableStages, check_size, with_plain_tensors
 
 # What one model keeps between calls. A pixel takes up to 600 bytes.
 MOST_KEPT_WORKSPACES, MOST_KEPT_PIXELS = 4, 4096 * 2304
@@ -109,7 +109,7 @@ def drop_workspaces(model: nn.Module) -> None:
     _pools.pop(model, None)
 
 
-@plain_tensors()
+@with_plain_tensors
 def fused_call(model: nn.Module, stages: FusableStages, first: Tensor, second: Tensor, t: float | Tensor) -> Tensor:
     times = torch.as_tensor(t, dtype=torch.float32).flatten().expand(len(first)).tolist()
     cuda_stream = torch.cuda.current_stream(first.device).cuda_stream if first.is_cuda else None

@@ -1,9 +1,10 @@
 """The network over consecutive frames, with each stage fused where it can be."""
 
 import contextlib
+import functools
 import math
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, ParamSpec, TypeVar
 
 import torch
 from torch import Tensor
@@ -25,17 +26,27 @@ from dain.models.network.splat.fused import FusedSplat
 from dain.models.network.stillness.plain import find_frozen
 from dain.models.network.tracking.blobs import find_blobs
 
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
 _MOST_PIXELS = 16384**2  # The kernels count pixels in 32 bits.
 _FEWEST_PIXELS_TO_PACK = 3840 * 1600
 
 
-@contextlib.contextmanager
-def plain_tensors() -> Iterator[None]:
+def with_plain_tensors(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Buffers outlive a call, so they must not depend on the caller's inference or autocast mode."""
-    with torch.inference_mode(False), torch.no_grad(), contextlib.ExitStack() as stack:
-        for device_type in filter(torch.is_autocast_enabled, ("cpu", "cuda", "xpu", "mps")):
-            stack.enter_context(torch.autocast(device_type, enabled=False))
-        yield
+
+    @functools.wraps(function)
+    def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
+        casting = [kind for kind in ("cpu", "cuda", "xpu", "mps") if torch.is_autocast_enabled(kind)]
+        if not (casting or torch.is_grad_enabled() or torch.is_inference_mode_enabled()):
+            return function(*arguments, **keywords)  # Setting the modes takes as long as replaying a graph.
+        with torch.inference_mode(False), torch.no_grad(), contextlib.ExitStack() as stack:
+            for device_type in casting:
+                stack.enter_context(torch.autocast(device_type, enabled=False))
+            return function(*arguments, **keywords)
+
+    return call
 
 
 def check_size(shape: torch.Size) -> None:
@@ -92,14 +103,14 @@ class NetworkStream(FrameStream):
             packs = is_large and shape[1] == 3 and self._shrink > 1 and "render" in self.fused
             ring = FrameRing(shape, self._device, stored_type(self._dtype), self._slots, self._shrink, packs)
             self._fused_motion = FusedMotion(
-                self._stages.motion, ring, self._replayer, self._dtype, tracks=self._curves
+                self._stages.motion, ring, self._replayer, self._dtype, tracks=self._curves, source=self._lent
             )
         if "render" in self.fused:
             result = ring.new_buffer(*shape) if self._lent is None else self._lent
             self._renderer = self._stages.renderer(self._fused_motion, self._curves, self._dtype, result)
         self._shape = shape
 
-    @plain_tensors()
+    @with_plain_tensors
     def push(self, frame: Tensor) -> None:
         check_stream_frame(frame, self._shape, self._device)
         if self._shape is None:
@@ -110,7 +121,10 @@ class NetworkStream(FrameStream):
         # A later window may need this motion when the frames themselves are gone.
         estimates_now = self._curves and self._pushed > 0
         if "encode" in self.fused:
-            self._fused_motion.ring.load(frame.contiguous(), slot)
+            if self._lent is None:
+                self._fused_motion.ring.load(frame.contiguous(), slot)
+            elif frame is not self._lent:
+                self._lent.copy_(frame)
             if estimates_now and "estimate" in self.fused:
                 self._replayer.run(self._fused_motion.encode_and_estimate, slot)
                 self._estimated = self._pushed + 1
@@ -137,7 +151,7 @@ class NetworkStream(FrameStream):
             raise ValueError(f"this window has {2 + len(intervals)} frames, but only {self._pushed} were pushed")
         return self._render(t, before, after)
 
-    @plain_tensors()
+    @with_plain_tensors
     def _render(self, t: float, before: float | None, after: float | None) -> Tensor:
         self._estimate()
         slot = (self._pushed - (1 if after is None else 2)) % self._slots

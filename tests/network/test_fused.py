@@ -128,7 +128,7 @@ def test_one_tensor_can_bring_the_frames_and_take_the_results(restless_network, 
     lent.lend(room)
     for index, frame in enumerate(frames):
         own.push(frame)
-        lent.push(room.copy_(frame))
+        lent.push(room.copy_(frame) if index % 2 else frame)
         assert index == 0 or (lent.render(0.5) is room and torch.equal(room, own.render(0.5)))
 
 

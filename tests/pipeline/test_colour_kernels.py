@@ -30,7 +30,7 @@ def colours_for(picture, device, backend, monkeypatch):
 
 def packed_from(colours, values, device):
     packed = torch.empty(colours.packed_bytes, dtype=torch.uint8)
-    for plane, value in zip(colours.planes(packed), values, strict=False):
+    for plane, value in zip(colours.planes(packed.numpy()), values, strict=False):
         plane[:] = value(plane.shape) if callable(value) else value
     return packed.to(device)
 
@@ -41,9 +41,9 @@ def to_rgb(colours, packed):
     return rgb
 
 
-def to_planes(colours, rgb):
+def to_planes(colours, rgb, fault=None):
     packed = torch.full((colours.packed_bytes,), 77, dtype=torch.uint8, device=rgb.device)
-    colours.to_planes(rgb, packed)
+    colours.to_planes(rgb, packed, rgb.new_zeros(()) if fault is None else fault)
     return packed
 
 
@@ -61,7 +61,7 @@ def test_any_samples_come_back_exactly_and_kernels_match_their_twin(layout, devi
         assert torch.equal(to_planes(twin, rgb), packed)
 
         wild = torch.from_numpy(rng.uniform(-0.5, 1.5, native.rgb_shape)).float().to(device)
-        found, expected = (colours.planes(to_planes(colours, wild).cpu()) for colours in (native, twin))
+        found, expected = (colours.planes(to_planes(colours, wild).cpu().numpy()) for colours in (native, twin))
         for mine, theirs in zip(found, expected, strict=True):
             assert np.abs(mine.astype(int) - theirs).max() <= 1
 
@@ -84,7 +84,7 @@ def test_red_has_its_standard_values(size, matrix, range_, depth, red, device):
     assert rgb[0, :, 3, 3].tolist() == pytest.approx([1, 0, 0], abs=0.006)
     pure = torch.zeros_like(rgb)
     pure[:, 0] = 1
-    assert tuple(int(plane[1, 1]) for plane in colours.planes(to_planes(colours, pure).cpu())) == red
+    assert tuple(int(plane[1, 1]) for plane in colours.planes(to_planes(colours, pure).cpu().numpy())) == red
 
 
 @pytest.mark.parametrize(("location", "across", "down"), [("left", 0, 0.5), ("center", 0.5, 0.5), ("topleft", 0, 0)])
@@ -104,7 +104,19 @@ def test_chroma_lands_where_it_is_sited(location, across, down):
 def test_values_that_are_not_finite_stay_in_range(backend, device, monkeypatch):
     colours = colours_for(PictureFormat(3, 1, Layout("gray", 10)), device, backend, monkeypatch)
     rgb = torch.tensor([torch.nan, torch.inf, -torch.inf], device=device).expand(1, 3, 1, 3).contiguous()
-    assert colours.planes(to_planes(colours, rgb).cpu())[0].tolist() == [[0, 1023, 0]]
+    assert colours.planes(to_planes(colours, rgb).cpu().numpy())[0].tolist() == [[0, 1023, 0]]
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("backend", ["native", "reference"])
+@pytest.mark.parametrize("layout", [Layout("yuv", 8, (1, 1), alpha=True), Layout("rgb", 32), Layout("gray", 10)])
+def test_one_value_that_is_not_finite_is_reported(layout, backend, device, monkeypatch):
+    colours = colours_for(PictureFormat(67, 21, layout), device, backend, monkeypatch)
+    for channel, value in itertools.product(range(colours.rgb_shape[1]), [-3, torch.nan, torch.inf, -torch.inf]):
+        rgb, fault = torch.full(colours.rgb_shape, 0.5, device=device), torch.zeros((), device=device)
+        rgb[0, channel, 7 * channel % 21, 22 * channel] = value
+        to_planes(colours, rgb, fault)
+        assert fault.isfinite() == (value == -3)
 
 
 def test_a_frame_of_another_shape_is_refused_before_any_kernel_runs():

@@ -61,6 +61,7 @@ template <class T, class Sample> struct PlanesToRgb {
 // The extent is the frame with the chroma plane's rows below it. Each axis has DOWN_TAPS taps for each chroma sample.
 template <class T, class Sample> struct RgbToPlanes {
     Sample* planes;
+    float* fault;  // It takes a value that is not finite, if the frame has any.
     const T* rgb;
     const float* matrix;
     const int* column_taps;
@@ -69,14 +70,20 @@ template <class T, class Sample> struct RgbToPlanes {
     const float* row_weights;
     int64 width, height, chroma_width, chroma_height, has_alpha, peak;
 
+    // NaN and infinity in any colour reach luma, even with a weight of 0.
+    DEVICE void check(float sum) const {
+        if (sum - sum != 0) *fault = sum;
+    }
+
     DEVICE void operator()(int x, int y, int) const {
         const int64 area = width * height, chroma_area = chroma_width * chroma_height;
         const float top = float(int(peak));
         if (y < height) {
             const int64 at = y * width + x;
-            planes[at] = quantise<Sample>(mix(matrix, rgb[at], rgb[area + at], rgb[2 * area + at]), top);
-            if (has_alpha) planes[area + 2 * chroma_area + at] = quantise<Sample>(rgb[3 * area + at] * top, top);
-            return;
+            const float luma = mix(matrix, rgb[at], rgb[area + at], rgb[2 * area + at]), alpha = has_alpha ? rgb[3 * area + at] : 0;
+            planes[at] = quantise<Sample>(luma, top);
+            if (has_alpha) planes[area + 2 * chroma_area + at] = quantise<Sample>(alpha * top, top);
+            return check(luma + alpha);
         }
         if (x >= chroma_width) return;
         y -= int(height);

@@ -119,27 +119,33 @@ class ColourConverter:
             [Taps(on_device(indices, np.int32), on_device(weights, np.float32)) for indices, weights in tables]
             for tables in ([_up_taps(*axis) for axis in axes], [_down_taps(*axis) for axis in axes])
         )
+        sizes = (picture.width, picture.height, *self._chroma_shape[::-1])
+        self._up_geometry, self._down_geometry = (
+            (*columns, *rows, *sizes, int(picture.layout.alpha), picture.layout.peak)
+            for columns, rows in (self._up, self._down)
+        )
 
-    def planes(self, packed: Tensor) -> list[np.ndarray]:
+    def planes(self, packed: np.ndarray) -> list[np.ndarray]:
         """Views of a packed frame in host memory."""
-        return PackedPlanes(packed.numpy(), self._shapes, self._picture.layout.dtype)
+        return PackedPlanes(packed, self._shapes, self._picture.layout.dtype)
 
     def to_rgb(self, packed: Tensor, rgb: Tensor) -> None:
         """Fills `rgb`."""
         self._check(packed, rgb)
         if self._native:
             extent = (self._columns, self._picture.height, 1)
-            _TO_RGB[self._sample_bytes](rgb, extent, packed, rgb, self._to_rgb, *self._geometry(self._up))
+            _TO_RGB[self._sample_bytes](rgb, extent, packed, rgb, self._to_rgb, *self._up_geometry)
         else:
             rgb.copy_(self._reference_to_rgb(packed))
 
-    def to_planes(self, rgb: Tensor, packed: Tensor) -> None:
-        """Fills `packed`."""
+    def to_planes(self, rgb: Tensor, packed: Tensor, fault: Tensor) -> None:
+        """Fills `packed`. `fault` is one finite float32, and stays finite only if all of `rgb` is."""
         self._check(packed, rgb)
         if self._native:
             extent = (self._columns, self._picture.height + self._chroma_shape[0], 1)
-            _TO_PLANES[self._sample_bytes](rgb, extent, packed, rgb, self._to_samples, *self._geometry(self._down))
+            _TO_PLANES[self._sample_bytes](rgb, extent, packed, fault, rgb, self._to_samples, *self._down_geometry)
         else:
+            fault.copy_(rgb.sum())
             packed.copy_(self._reference_to_planes(rgb))
 
     def _check(self, packed: Tensor, rgb: Tensor) -> None:
@@ -147,11 +153,6 @@ class ColourConverter:
             found = (tuple(tensor.shape), tensor.dtype, tensor.device)
             if found != (shape, dtype, self._to_rgb.device) or not tensor.is_contiguous():
                 raise ValueError(f"expected a contiguous {dtype} {shape} on {self._to_rgb.device}, not {found}")
-
-    def _geometry(self, taps: list[Taps]) -> tuple[Tensor | int, ...]:
-        picture = self._picture
-        sizes = (picture.width, picture.height, *self._chroma_shape[::-1])
-        return (*taps[0], *taps[1], *sizes, int(picture.layout.alpha), picture.layout.peak)
 
     def _reference_to_rgb(self, packed: Tensor) -> Tensor:
         if self._sample_bytes == 2:

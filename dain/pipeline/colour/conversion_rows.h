@@ -91,16 +91,18 @@ template <class T, class Sample> struct RgbToPlanesRows {
         const float top = float(int(pixels.peak));
         const T* rgb = pixels.rgb + y * width;
         Sample* luma = pixels.planes + y * width;
-        float matrix[4];
+        float matrix[4], sum = 0;
         memcpy(matrix, pixels.matrix, sizeof matrix);
-#pragma omp simd
+#pragma omp simd reduction(+ : sum)
         for (int64 x = 0; x < width; ++x) {
-            luma[x] = quantise<Sample>(mix(matrix, rgb[x], rgb[area + x], rgb[2 * area + x]), top);
+            const float value = mix(matrix, rgb[x], rgb[area + x], rgb[2 * area + x]);
+            luma[x] = quantise<Sample>(value, top), sum += value;
         }
-        if (!pixels.has_alpha) return;
+        if (!pixels.has_alpha) return pixels.check(sum);
         Sample* alpha = luma + area + 2 * pixels.chroma_width * pixels.chroma_height;
-#pragma omp simd
-        for (int64 x = 0; x < width; ++x) alpha[x] = quantise<Sample>(rgb[3 * area + x] * top, top);
+#pragma omp simd reduction(+ : sum)
+        for (int64 x = 0; x < width; ++x) alpha[x] = quantise<Sample>(rgb[3 * area + x] * top, top), sum += rgb[3 * area + x];
+        pixels.check(sum);
     }
 
     DEVICE void chroma_run(int step, int start, int count, int y) const {

@@ -48,8 +48,9 @@ class LinearColourConverter(ColourConverter):
         planes = _for_network(packed.view(torch.float32).view(-1, *rgb.shape[2:]))
         rgb[0] = planes if len(planes) == 1 else torch.cat([planes[2:3], planes[:2], planes[3:]])
 
-    def to_planes(self, rgb: Tensor, packed: Tensor) -> None:
+    def to_planes(self, rgb: Tensor, packed: Tensor, fault: Tensor) -> None:
         self._check(packed, rgb)
+        fault.copy_(rgb.sum())
         planes, light = packed.view(torch.float32).view(-1, *rgb.shape[2:]), _light(rgb[0, :3])
         planes[:] = light.mean(0) if len(planes) == 1 else torch.cat([light[1:], light[:1], rgb[0, 3:]])
 

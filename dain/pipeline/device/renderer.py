@@ -121,9 +121,12 @@ class Renderer:
                 try:
                     planes = self._session.finish(output)
                 except NotFiniteError:
+                    again = [step, *(later for later, _ in self._pending)]
+                    self.close()
                     if self._precision == "float32":
                         raise
-                    yield from self._run(self._restart_in_float32(step))
+                    self._go_on_in_float32()
+                    yield from self._run(again)
                     return
                 if self._picture.is_linear:
                     keep_within(planes, step.moments)
@@ -133,15 +136,11 @@ class Renderer:
             else:
                 yield step, None
 
-    def _restart_in_float32(self, failed: Step) -> list[Step]:
-        """Returns the steps to make again."""
+    def _go_on_in_float32(self) -> None:
         if self._settings.precision:
             raise DainError(f"a frame holds NaN in {self._precision}; run again without --precision")
         self._notices.add(f"a frame held NaN in {self._precision}; made it again, and going on in float32")
-        steps = [failed, *(step for step, _ in self._pending)]
-        self.close()
         self._has_overflowed = True
-        return steps
 
     def _fall_back(self) -> None:
         self.close()

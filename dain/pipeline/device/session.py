@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsFloat
 
 import torch
 from torch import Tensor
@@ -24,19 +24,24 @@ _FLOAT_BYTES = 4
 
 
 class NotFiniteError(DainError):
-    """A frame holds NaN or infinity."""
+    """A frame holds NaN or infinity. Its session would say so of later frames too, and must be dropped."""
+
+
+def _check_finite(fault: SupportsFloat) -> None:
+    if not math.isfinite(fault):
+        raise NotFiniteError("the model made a frame with values that are not finite; its weights may be damaged")
 
 
 class _OutputBuffer(NamedTuple):
-    """Device memory for one output frame, followed by the sum of its values, which shows whether any is NaN."""
+    """Device memory for one output frame, followed by a float that shows whether any of its values is not finite."""
 
     whole: Tensor
     packed: Tensor
-    total: Tensor
+    fault: Tensor
 
     @classmethod
     def new(cls, size: int, device: torch.device) -> "_OutputBuffer":
-        whole = torch.empty((math.ceil(size / _FLOAT_BYTES) + 1) * _FLOAT_BYTES, dtype=torch.uint8, device=device)
+        whole = torch.zeros((math.ceil(size / _FLOAT_BYTES) + 1) * _FLOAT_BYTES, dtype=torch.uint8, device=device)
         return cls(whole, whole[:size], whole.view(torch.float32)[-1])
 
 
@@ -70,21 +75,22 @@ class RenderSession:
     @torch.no_grad()
     def start(self, moments: tuple[Moment, ...]) -> Copy:
         """Queues the work for one output frame."""
-        with self._copier.computing():
-            rgb = (self._render(moments[0]) if len(moments) == 1 else self._expose(moments)).float().contiguous()
+        with self._copier.computing(follows_caller=self._tensors or not self._pushed):
+            rgb = self._render(moments[0]) if len(moments) == 1 else self._expose(moments)
+            rgb = rgb if rgb is self._rgb else rgb.float().contiguous()
             buffer = next(self._buffers)
-            self._colours.to_planes(rgb, buffer.packed)
-            torch.sum(rgb, (0, 1, 2, 3), out=buffer.total)
+            self._colours.to_planes(rgb, buffer.packed, buffer.fault)
             return (self._copier.hand_over if self._tensors else self._copier.download)(buffer.whole)
 
     def finish(self, started: Copy) -> Any:
         """The frame's planes, which are the caller's to keep: arrays on the host, or a (C,H,W) tensor on the device."""
         started.wait()
         whole, picture = started.tensor, self._picture
-        if not math.isfinite((whole.view(torch.float32) if self._tensors else whole.numpy().view("f4"))[-1]):
-            raise NotFiniteError("the model made a frame with values that are not finite; its weights may be damaged")
         if not self._tensors:
-            return self._colours.planes(whole)
+            on_host = whole.numpy()
+            _check_finite(on_host.view("f4")[-1])
+            return self._colours.planes(on_host)
+        _check_finite(whole.view(torch.float32)[-1])
         packed = whole[: self._colours.packed_bytes]
         return packed.view(SAMPLE_TYPES[picture.layout.dtype.itemsize]).view(-1, picture.height, picture.width)
 

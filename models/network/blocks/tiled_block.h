@@ -240,10 +240,19 @@ class Tile {
         }
     }
 
+    // The frames push the weights out of the cache between launches, and a warp would wait for each step's in turn.
+    DEVICE void prefetch_weights() const {
+        constexpr int LINES = Weights::VECTORS / 8 * (GROUPS * (STEM_STEPS * STEM_TAPS + 2 * STEPS * 9) + HAS_HEAD * shares(OUTPUTS, GROUP) * STEPS);
+        if (blockIdx.y || blockIdx.z) return;
+        for (int line = blockIdx.x * blockDim.x + threadIdx.x; line < LINES; line += gridDim.x * blockDim.x)
+            asm volatile("prefetch.global.L2 [%0];" : : "l"(block.weights + 8 * line));
+    }
+
 public:
     DEVICE Tile(const TiledBlock& block, uint4* planes) : block(block), planes(planes) {}
 
     DEVICE void run() {
+        prefetch_weights();
         if (HAS_REGION && !read_region()) return;
         fill();
         Sums sums[ROWS];

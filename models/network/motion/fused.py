@@ -46,9 +46,16 @@ class _Level:
 
 class FusedMotion:
     def __init__(
-        self, stage: MotionStage, ring: FrameRing, replayer: Replayer, precision: torch.dtype, tracks: bool = False
+        self,
+        stage: MotionStage,
+        ring: FrameRing,
+        replayer: Replayer,
+        precision: torch.dtype,
+        tracks: bool = False,
+        source: Tensor | None = None,
     ) -> None:
-        self.ring, self.replayer = ring, replayer
+        """With a `source`, each frame is loaded from there, as part of its graph. Otherwise the caller loads it."""
+        self.ring, self.replayer, self._source = ring, replayer, source
         self._blocks = _Blocks(stage, ring, precision)
         self.levels = [
             _Level(index, Size(columns, rows), ring, self._blocks)
@@ -74,6 +81,8 @@ class FusedMotion:
     def encode(self, slot: int) -> tuple[list[Join], Join]:
         """Returns what waits for each level's features, and for the frame's spectrum."""
         ring, joins, transformed = self.ring, [], no_wait
+        if self._source is not None:
+            ring.load(self._source, slot)
         ring.make_seen(slot)
         picture, size = ring.seen[slot], ring.seen_size
         for level in self.levels:
@@ -113,6 +122,8 @@ class FusedMotion:
         with self.replayer.branch(Urgency.LOWEST):
             self.stillness.find(slot)
         with self.replayer.branch() as shifted:
+            for search in filter(None, (level.search for level in self.levels)):
+                search.misfits.clear()
             transformed()
             shifts = self._shifts.find(slot) if self._shifts else None
         for level in reversed(self.levels):

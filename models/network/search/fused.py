@@ -6,8 +6,8 @@ from torch import Tensor
 from dain.models.network.blocks.fused import FusedBlock
 from dain.models.network.common.frames import FrameRing
 from dain.models.network.common.structs import Size
-from dain.models.network.kernels import team_extent
 from dain.models.network.layout import KEYS, STATE_CHANNELS, THUMBNAIL_CELL
+from dain.models.network.search.misfits import new_misfits, search_misfits
 
 
 class FusedSearch:
@@ -18,6 +18,7 @@ class FusedSearch:
         self.key_input, self._gate_input = key.new_input(1, size), gate.new_input(2, size)
         self.keys = ring.new_buffer(ring.slots, 2, size.height, size.width, KEYS // 2, dtype=torch.int8)
         self._matches = ring.new_buffer(2, size.height, size.width, 4)
+        self.misfits = new_misfits(self._matches)
         self._chosen = ring.new_buffer(2, size.height, size.width, STATE_CHANNELS)
 
     def make_keys(self, slot: int) -> None:
@@ -33,11 +34,13 @@ class FusedSearch:
         greys: Tensor,
         overlay_velocities: Tensor | None,
     ) -> Tensor:
-        """`state` with another flow wherever the gate prefers one. `shifts` holds them, if any, and this level."""
+        """`state` with another flow wherever the gate prefers one. `shifts` holds them, if any, and this level.
+
+        `misfits` must have been cleared.
+        """
         ring, size, matches = self._ring, self._size, self._matches
         keys, extent = (self.keys[slot - 1], self.keys[slot], size, 1), (*size, 2)
-        searchers = team_extent(ring.like, *extent)
-        ring.launch("search_widely", searchers, keys=keys, flows=state, flow_channels=STATE_CHANNELS, matches=matches)
+        search_misfits(ring.like, keys[:2], state, matches, self.misfits)
         ring.launch(
             "gate_input",
             extent,

@@ -3,6 +3,7 @@
 
 #include "common/sampling.h"
 #include "common/teams.h"
+#include "common/worklist.h"
 
 static_assert(KEYS == 32, "a key is read as two halves of 16 bytes");
 
@@ -56,12 +57,32 @@ struct KeyPairs {
     DEVICE Keys other(int z) const { return {(z < pairs ? second : first) + 2 * size.before(z % int(pairs)), size}; }
 };
 
-// A team shares a cell's search by columns.
-template <class T> struct SearchWidely {
+// Gives each cell the match that its flow lands on, and lists those where that fits badly.
+template <class T> struct FindMisfits {
     KeyPairs keys;
     const float* flows;
     int64 flow_channels;
     float* matches;  // four for each cell, as `best_matches` returns them
+    Worklist misfits;
+
+    DEVICE void operator()(int x, int y, int z) const {
+        const Size size = keys.size;
+        const int64 cell = size.before(z) + size.at(x, y);
+        const float landing_x = x + flows[flow_channels * cell], landing_y = y + flows[flow_channels * cell + 1];
+        const int centre_x = int(clamp(landing_x + 0.5f, 0.0f, float(int(size.width) - 1)));
+        const int centre_y = int(clamp(landing_y + 0.5f, 0.0f, float(int(size.height) - 1)));
+        const float fit = keys.other(z).fit(keys.own(z).at(size.at(x, y)), landing_x, landing_y);
+        store(matches + 4 * cell, Float4{float(centre_x - x), float(centre_y - y), 0, fit});
+        if (!(fit > GOOD_FIT)) misfits.add(int(cell));
+    }
+};
+FUSED_KERNEL(find_misfits, FindMisfits)
+
+// A team shares a cell's search by columns.
+template <class T> struct SearchWidely {
+    KeyPairs keys;
+    float* matches;
+    Worklist misfits;
 
     // A rank holds a score above its place in the window, so that the largest rank is the first of the best scores.
     static constexpr int SIDE = 2 * SEARCH_REACH + 1, PLACE_BITS = 10, LAST_PLACE = (1 << PLACE_BITS) - 1;
@@ -70,41 +91,38 @@ template <class T> struct SearchWidely {
     static DEVICE float weight(int score) { return exponential(SEARCH_SHARPNESS * (score * (1.0f / (KEY_UNIT * KEY_UNIT)) - 1)); }
     static DEVICE int distance(int a, int b) { return a < b ? b - a : a - b; }
 
-    DEVICE void operator()(int searcher, int y, int z) const {
+    DEVICE void search(int cell, int lane) const {
         const Size size = keys.size;
-        const int x = searcher / TEAM, lane = searcher % TEAM;
-        const int64 cell = size.before(z) + size.at(x, y);
-        const Key own = keys.own(z).at(size.at(x, y));
+        const int z = uint32(cell) / size.cells(), own_cell = cell - z * size.cells();
+        const int y = uint32(own_cell) / uint32(size.width), x = own_cell - size.at(0, y);
+        const Key own = keys.own(z).at(own_cell);
         const Keys other = keys.other(z);
-        const float landing_x = x + flows[flow_channels * cell], landing_y = y + flows[flow_channels * cell + 1];
-        const int last_x = int(size.width) - 1, last_y = int(size.height) - 1;
-        const int centre_x = int(clamp(landing_x + 0.5f, 0.0f, float(last_x)));
-        const int centre_y = int(clamp(landing_y + 0.5f, 0.0f, float(last_y)));
-        const float fit = other.fit(own, landing_x, landing_y);
-        Float4 match = {float(centre_x - x), float(centre_y - y), 0, fit};
-        if (!(fit > GOOD_FIT)) {
-            const int left = centre_x - SEARCH_REACH, top = centre_y - SEARCH_REACH;
-            const int first_row = greater(top, 0), rows = lesser(top + SIDE - 1, last_y) - first_row + 1;
-            int best = -(1 << 30);
-            float total = 0;
-            for (int column = greater(left, 0) + lane; column <= lesser(left + SIDE - 1, last_x); column += TEAM) {
-                int products[SIDE];  // They come first, with no branch among them, so that their loads overlap.
-                UNROLL for (int i = 0; i < SIDE; ++i) products[i] = own.dot(other.at(size.at(column, lesser(first_row + i, last_y))));
-                float weights[SIDE];
-                int ranks[SIDE];
-                EACH_LANE for (int i = 0; i < SIDE; ++i) {
-                    const int row = first_row + i, place = (row - top) * SIDE + column - left;
-                    const int score = products[i] - DISTANCE_COST * (distance(column, centre_x) + distance(row, centre_y));
-                    ranks[i] = i < rows ? score * (1 << PLACE_BITS) + LAST_PLACE - place : -(1 << 30);
-                    weights[i] = weight(score) * float(i < rows);
-                }
-                UNROLL for (int i = 0; i < SIDE; ++i) best = greater(best, ranks[i]), total += weights[i];
+        float* match = matches + 4 * int64(cell);
+        const int centre_x = x + int(match[0]), centre_y = y + int(match[1]), last_x = int(size.width) - 1, last_y = int(size.height) - 1;
+        const int left = centre_x - SEARCH_REACH, top = centre_y - SEARCH_REACH;
+        const int first_row = greater(top, 0), rows = lesser(top + SIDE - 1, last_y) - first_row + 1;
+        int best = -(1 << 30);
+        float total = 0;
+        for (int column = greater(left, 0) + lane; column <= lesser(left + SIDE - 1, last_x); column += LARGE_TEAM) {
+            int products[SIDE];  // They come first, with no branch among them, so that their loads overlap.
+            UNROLL for (int i = 0; i < SIDE; ++i) products[i] = own.dot(other.at(size.at(column, lesser(first_row + i, last_y))));
+            float weights[SIDE];
+            int ranks[SIDE];
+            EACH_LANE for (int i = 0; i < SIDE; ++i) {
+                const int row = first_row + i, place = (row - top) * SIDE + column - left;
+                const int score = products[i] - DISTANCE_COST * (distance(column, centre_x) + distance(row, centre_y));
+                ranks[i] = i < rows ? score * (1 << PLACE_BITS) + LAST_PLACE - place : -(1 << 30);
+                weights[i] = weight(score) * float(i < rows);
             }
-            best = team_largest(best), total = team_sum(total);
-            const int place = LAST_PLACE - (best & LAST_PLACE);
-            match = Float4{float(left + place % SIDE - x), float(top + place / SIDE - y), weight(best >> PLACE_BITS) / total, fit};
+            UNROLL for (int i = 0; i < SIDE; ++i) best = greater(best, ranks[i]), total += weights[i];
         }
-        if (lane == 0) store(matches + 4 * cell, match);
+        best = team_largest<LARGE_TEAM>(best), total = team_sum<LARGE_TEAM>(total);
+        const int place = LAST_PLACE - (best & LAST_PLACE);
+        if (lane == 0) store(match, Float4{float(left + place % SIDE - x), float(top + place / SIDE - y), weight(best >> PLACE_BITS) / total, match[3]});
+    }
+
+    DEVICE void operator()(int x, int y, int) const {
+        misfits.share<LARGE_TEAM>(x, y, [&](int cell, int lane) { search(cell, lane); });
     }
 };
 FUSED_KERNEL(search_widely, SearchWidely)

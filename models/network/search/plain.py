@@ -8,7 +8,7 @@ from torch.nn import functional as F
 
 from dain.models.layers import Block, axes_of, landing, length, opposite, outside, slopes, warp
 from dain.models.network.dominant.plain import shift_flows, shift_inputs, shift_priors
-from dain.models.network.kernels import launch, may_launch, team_extent
+from dain.models.network.kernels import may_launch
 from dain.models.network.layout import (
     CELL,
     FEATURES,
@@ -22,6 +22,7 @@ from dain.models.network.layout import (
     STATE_CHANNELS,
     VECTOR,
 )
+from dain.models.network.search.misfits import new_misfits, search_misfits
 from dain.models.network.search.reference import search_around
 
 
@@ -116,8 +117,7 @@ def best_matches(levels: Tensor, flow: Tensor, dtype: torch.dtype = torch.float3
     first, second = levels.to(torch.int8).unflatten(1, (-1, 16)).permute(0, 1, 3, 4, 2).contiguous().chunk(2)
     flows = flow.permute(0, 2, 3, 1).float().contiguous()
     matches = flows.new_empty(batch, rows, columns, 4)
-    keys, extent = (first, second, (columns, rows), batch // 2), team_extent(flow, columns, rows, batch)
-    launch("search_widely", matches, extent, keys=keys, flows=flows, flow_channels=2, matches=matches)
+    search_misfits(matches, (first, second), flows, matches, new_misfits(matches))
     return matches.permute(0, 3, 1, 2)
 
 

@@ -5,22 +5,54 @@
 
 DEVICE float luma(Float4 colour) { return dot3(colour, Float4{0.299f, 0.587f, 0.114f, 0}); }
 
-// Marks the pixels whose stretch, level or upright, is part of a line.
-template <class Pixels> struct FindLineMiddles {
+// Marks the pixels amid motion that differ from the picture on both sides, in both frames. The mask is twice as high as
+// the frame: level lines come first, and then upright ones.
+template <class Pixels> struct FindRidges {
     PairOf<Pixels> frames;
     const uint8* is_amid_motion;
     Size tiles;
-    uint8 *level, *upright;
-    Size bytes;
+    SparseMask ridges;
+
+    // `aside` is a step of the index, to the picture beside the line.
+    static DEVICE bool is_ridge(const Pixels* frame, int here, int aside) {
+        const Float4 own = pixel(frame, here), before = pixel(frame, here - aside), after = pixel(frame, here + aside);
+        return differ(own, before, LINE_LEAST_CONTRAST) & differ(own, after, LINE_LEAST_CONTRAST);
+    }
+
+    // For a thread with a whole byte, one test rules out most.
+    DEVICE bool may_have_ridge(int first, int aside) const {
+        if (THREADS_PER_BYTE > 1 || first + 8 + aside > frames.size.cells()) return true;
+        Float4 most = {};
+        UNROLL for (int i = 0; i < 8; ++i) most = highest(most, absolute(pixel(frames.first, first + i) - pixel(frames.first, first + aside + i)));
+        return any_above(most, LINE_LEAST_CONTRAST);
+    }
+
+    DEVICE void operator()(int thread, int y, int) const {
+        const int x = thread / THREADS_PER_BYTE, first = frames.size.at(8 * x, y);
+        const int width = int(frames.size.width), height = int(frames.size.height);
+        const bool is_busy = is_amid_motion[tiles.at(8 * x / TILE, y / TILE)];
+        const auto mark = [&](int byte, int aside, int across, int down) {
+            if (!is_busy || !may_have_ridge(first, aside)) ridges.bits[byte] = 0;
+            else ridges.write(byte, [&](int bit) {
+                const bool fits = y >= down && y < height - down && 8 * x + bit >= across && 8 * x + bit < width - across;
+                return fits && is_ridge(frames.first, first + bit, aside) && is_ridge(frames.second, first + bit, aside);
+            });
+        };
+        mark(ridges.bytes.at(x, y), LINE_SIDE * width, LINE_REACH, LINE_SIDE);
+        mark(ridges.bytes.at(x, height + y), LINE_SIDE, LINE_SIDE, LINE_REACH);
+    }
+};
+FRAME_KERNEL(find_ridges, FindRidges)
+
+// Keeps the ridges whose stretch is part of a line.
+template <class Pixels> struct FindLineMiddles {
+    PairOf<Pixels> frames;
+    SparseMask ridges;
 
     DEVICE const Pixels* frame(int side) const { return side ? frames.second : frames.first; }
 
-    // `along` and `aside` are steps of the index: to the line's next pixel, and to the picture beside it.
+    // `along` is a step of the index, to the line's next pixel.
     DEVICE bool is_middle(int here, int along, int aside) const {
-        UNROLL for (int side = 0; side < 2; ++side) {
-            const Float4 own = pixel(frame(side), here), before = pixel(frame(side), here - aside), after = pixel(frame(side), here + aside);
-            if (!(differ(own, before, LINE_LEAST_CONTRAST) & differ(own, after, LINE_LEAST_CONTRAST))) return false;
-        }
         constexpr int LENGTH = 2 * LINE_REACH + 1;
         float contrasts[2][2] = {}, changes[3] = {}, unevenness[2] = {};
         const float middles[2] = {luma(pixel(frames.first, here)), luma(pixel(frames.second, here))};
@@ -41,27 +73,13 @@ template <class Pixels> struct FindLineMiddles {
                lesser(changes[0], changes[2]) > changes[1] + LENGTH * LINE_SIDE_CHANGE;
     }
 
-    // For a thread with a whole byte, one test rules out most.
-    DEVICE bool may_have_middle(int first, int aside) const {
-        if (THREADS_PER_BYTE > 1 || first + 8 + aside > frames.size.cells()) return true;
-        Float4 most = {};
-        UNROLL for (int i = 0; i < 8; ++i) most = highest(most, absolute(pixel(frames.first, first + i) - pixel(frames.first, first + aside + i)));
-        return any_above(most, LINE_LEAST_CONTRAST);
-    }
-
-    DEVICE void operator()(int thread, int y, int) const {
-        const int x = thread / THREADS_PER_BYTE, byte = bytes.at(x, y);
+    DEVICE void operator()(int x, int y, int) const {
         const int width = int(frames.size.width), height = int(frames.size.height);
-        const bool is_busy = is_amid_motion[tiles.at(8 * x / TILE, y / TILE)];
-        const auto fits = [&](int bit, int across, int down) {
-            return y >= down && y < height - down && 8 * x + bit >= across && 8 * x + bit < width - across;
-        };
-        const auto mark = [&](uint8* middles, int along, int aside, int across, int down) {
-            if (!is_busy || !may_have_middle(8 * byte, aside)) middles[byte] = 0;
-            else write_byte(middles + byte, [&](int bit) { return fits(bit, across, down) && is_middle(8 * byte + bit, along, aside); });
-        };
-        mark(level, 1, LINE_SIDE * width, LINE_REACH, LINE_SIDE);
-        mark(upright, width, LINE_SIDE, LINE_SIDE, LINE_REACH);
+        ridges.keep(x, y, [&](int column, int row) {
+            const bool is_level = row < height;
+            const int here = frames.size.at(column, is_level ? row : row - height);
+            return is_middle(here, is_level ? 1 : width, LINE_SIDE * (is_level ? width : 1));
+        });
     }
 };
 FRAME_KERNEL(find_line_middles, FindLineMiddles)
@@ -69,17 +87,17 @@ FRAME_KERNEL(find_line_middles, FindLineMiddles)
 // Adds each marked pixel's whole stretch to the overlays.
 template <class T> struct AddLines {
     const uint8 *level, *upright;
-    Size bytes;
-    uint8* overlays;
+    SparseMask overlays;
 
     DEVICE void operator()(int x, int y, int) const {
         static_assert(LINE_REACH <= 8, "a stretch must not reach past the next byte");
+        const Size bytes = overlays.bytes;
         const uint32 middles = with_neighbours(level, bytes, x, y, 0);
         uint32 found = 0;
         // No middle lies in the first or last row, so repeating those adds none.
         UNROLL for (int i = -LINE_REACH; i <= LINE_REACH; ++i) found |= upright[bytes.at(0, clamp(y + i, 0, int(bytes.height) - 1)) + int64(x)];
         if (middles) UNROLL for (int i = -LINE_REACH; i <= LINE_REACH; ++i) found |= middles >> (8 + i);
-        if (found) overlays[bytes.at(x, y)] |= uint8(found);
+        overlays.write_whole(bytes.at(x, y), overlays.bits[bytes.at(x, y)] | (found & 255));
     }
 };
 FUSED_KERNEL(add_lines, AddLines)

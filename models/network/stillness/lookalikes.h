@@ -7,7 +7,7 @@ template <class Pixels> struct DropLookalikes {
     PairOf<Pixels> frames;
     const float* state;
     Size cells;
-    uint8* overlays;
+    SparseMask overlays;
 
     DEVICE Float4 flow_at(int x, int y, int side) const {
         const int spacing = int(frames.size.width) / int(cells.width);
@@ -33,11 +33,8 @@ template <class Pixels> struct DropLookalikes {
         return follows ? 1 : -3;
     }
 
-    DEVICE void operator()(int thread, int y, int) const {
-        const int x = 8 * (thread / THREADS_PER_BYTE);
-        uint8* byte = overlays + frames.size.at(x, y) / 8;
-        const uint32 held = *byte;
-        if (held) write_byte(byte, [&](int bit) { return (held >> bit & 1) && vote(x + bit, y, 0) + vote(x + bit, y, 1) <= 0; });
+    DEVICE void operator()(int x, int y, int) const {
+        overlays.keep(x, y, [&](int column, int row) { return vote(column, row, 0) + vote(column, row, 1) <= 0; });
     }
 };
 FRAME_KERNEL(drop_lookalikes, DropLookalikes)

@@ -45,7 +45,7 @@ template <class T> struct FindCandidates {
     Size bytes;
     const uint8* is_amid_motion;
     Size tiles;
-    uint8* candidates;
+    SparseMask candidates;
 
     // What lies outside the frame counts as changed.
     DEVICE uint32 unchanged_around(int x, int y) const { return ~with_neighbours(changed, bytes, x, y, 255); }
@@ -72,16 +72,16 @@ template <class T> struct FindCandidates {
 
     DEVICE void operator()(int x, int y, int) const {
         const bool may_have_some = changed[bytes.at(x, y)] != 255 && is_amid_motion[tiles.at(8 * x / TILE, y / TILE)];
-        candidates[bytes.at(x, y)] = uint8(may_have_some ? in_patch(x, y) | in_line(x, y) : 0);
+        candidates.write_whole(bytes.at(x, y), may_have_some ? in_patch(x, y) | in_line(x, y) : 0);
     }
 };
 FUSED_KERNEL(find_candidates, FindCandidates)
 
+// Keeps the candidates that stand out.
 template <class Pixels> struct FindOverlays {
     PairOf<Pixels> frames;
-    const uint8 *changed, *candidates;
-    Size bytes;
-    uint8* overlays;
+    const uint8* changed;
+    SparseMask candidates;
 
     DEVICE bool stands_out(int x, int y) const {
         const Float4 ink = pixel(frames.first, frames.size.at(x, y));
@@ -98,9 +98,8 @@ template <class Pixels> struct FindOverlays {
         return votes > 0;
     }
 
-    DEVICE void operator()(int thread, int y, int) const {
-        const int x = thread / THREADS_PER_BYTE, byte = bytes.at(x, y);
-        write_byte(overlays + byte, [&](int bit) { return (candidates[byte] >> bit & 1) && stands_out(8 * x + bit, y); });
+    DEVICE void operator()(int x, int y, int) const {
+        candidates.keep(x, y, [&](int column, int row) { return stands_out(column, row); });
     }
 };
 FRAME_KERNEL(find_overlays, FindOverlays)

@@ -88,10 +88,12 @@ struct Sides {
 template <class T> struct FindOutliers {
     FramePair thumbnails;
     const float* background;
-    Size cells;
     uint32* outliers;
+    Blobs blobs;     // It clears them.
+    Worklist found;  // the cells that have any
 
     DEVICE void operator()(int thread, int row, int side) const {
+        const Size cells = blobs.cells;
         const float *own = side ? thumbnails.second : thumbnails.first, *other = side ? thumbnails.first : thumbnails.second;
         const Size size = thumbnails.size;
         const int column = thread / TEAM, lane = thread % TEAM;
@@ -113,7 +115,9 @@ template <class T> struct FindOutliers {
             bits |= uint32(largest3(highest(seen - high, low - seen)) > OUTLIER_CONTRAST) << (8 * down + across);
         }
         bits = team_sum(bits);
-        if (lane == 0) outliers[cell] = bits;
+        if (lane) return;
+        outliers[cell] = bits, blobs.side(side).has(column, row) = 0;
+        if (bits) found.add(int(cell));
     }
 };
 FUSED_KERNEL(find_outliers, FindOutliers)
@@ -168,11 +172,10 @@ struct Surroundings {
     }
 };
 
-template <class T> struct FindBlobs {
-    FramePair frames;
-    const float* background;
+// The small patches of outliers that start in one cell. Cells are counted through both frames of the pair.
+struct Patches {
     const uint32* outliers;
-    Blobs blobs;
+    Size cells;
 
     // Sets the box, if a small patch starts at this seed, and has few other outliers around it.
     static DEVICE bool is_small(const Surroundings& all, int x, int y, Point corner, Blob& blob) {
@@ -185,6 +188,42 @@ template <class T> struct FindBlobs {
         blob.low = corner + Point{float(left), float(y)}, blob.high = corner + Point{float(right), float(bottom)};
         return greater(right - left, bottom - y) < LARGEST_BLOB && all.count() - own.count() <= MOST_OTHER_OUTLIERS;
     }
+
+    // Whether accept(side, column, row, blob) holds for one of them. The blob has only its box.
+    template <class Accept> DEVICE bool any(int cell, Accept accept) const {
+        const int side = cell >= cells.cells(), own_cell = cell - side * cells.cells();
+        const int row = uint32(own_cell) / uint32(cells.width), column = own_cell - cells.at(0, row);
+        const Surroundings all = Surroundings::of(outliers + cells.before(side), cells, column, row);
+        if (all.count() > LARGEST_BLOB * LARGEST_BLOB + MOST_OTHER_OUTLIERS) return false;
+        const Point corner = {float(4 * column - Surroundings::LEFT), float(4 * row - Surroundings::TOP)};
+        for (uint32 seeds = all.seeds(); seeds; seeds &= seeds - 1) {
+            const int x = Surroundings::LEFT + lowest_bit(seeds) % 4, y = Surroundings::TOP + lowest_bit(seeds) / 4;
+            Blob blob;
+            if (is_small(all, x, y, corner, blob) && accept(side, column, row, blob)) return true;
+        }
+        return false;
+    }
+};
+
+// Most cells with outliers have no small patch, and one thread can tell that.
+template <class T> struct FindPatches {
+    Patches patches;
+    Worklist with_outliers, with_patches;
+
+    DEVICE void operator()(int x, int y, int) const {
+        with_outliers.share<1>(x, y, [&](int cell, int) {
+            if (patches.any(cell, [](int, int, int, const Blob&) { return true; })) with_patches.add(cell);
+        });
+    }
+};
+FUSED_KERNEL(find_patches, FindPatches)
+
+template <class T> struct FindBlobs {
+    FramePair frames;
+    const float* background;
+    Patches patches;
+    Worklist with_patches;
+    Blobs blobs;
 
     DEVICE bool describe(int side, int lane, Blob& blob) const {
         const Sides pair(frames, side);
@@ -220,25 +259,14 @@ template <class T> struct FindBlobs {
         return blob.mass > LEAST_MASS && blob.clutter < MOST_CLUTTER && camouflage < MOST_CAMOUFLAGE;
     }
 
-    DEVICE bool find(int column, int row, int side, int lane) const {
-        const Size cells = blobs.cells;
-        if (!outliers[cells.before(side) + cells.at(column, row)]) return false;
-        const Surroundings all = Surroundings::of(outliers + cells.before(side), cells, column, row);
-        if (all.count() > LARGEST_BLOB * LARGEST_BLOB + MOST_OTHER_OUTLIERS) return false;
-        const Point corner = {float(4 * column - Surroundings::LEFT), float(4 * row - Surroundings::TOP)};
-        for (uint32 seeds = all.seeds(); seeds; seeds &= seeds - 1) {
-            const int x = Surroundings::LEFT + lowest_bit(seeds) % 4, y = Surroundings::TOP + lowest_bit(seeds) / 4;
-            Blob blob;
-            if (!is_small(all, x, y, corner, blob) || !describe(side, lane, blob)) continue;
-            if (lane == 0) blobs.side(side).records[cells.at(column, row)] = blob;
-            return true;
-        }
-        return false;
-    }
-
-    DEVICE void operator()(int thread, int row, int side) const {
-        const bool is_found = find(thread / TEAM, row, side, thread % TEAM);
-        if (thread % TEAM == 0) blobs.side(side).has(thread / TEAM, row) = is_found;
+    DEVICE void operator()(int x, int y, int) const {
+        with_patches.share<TEAM>(x, y, [&](int cell, int lane) {
+            patches.any(cell, [&](int side, int column, int row, Blob& blob) {
+                if (!describe(side, lane, blob)) return false;
+                if (lane == 0) blobs.records[cell] = blob, blobs.side(side).has(column, row) = 1;
+                return true;
+            });
+        });
     }
 };
 FUSED_KERNEL(find_blobs, FindBlobs)

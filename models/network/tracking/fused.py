@@ -5,8 +5,11 @@ from torch import Tensor
 
 from dain.models.network.common.frames import FrameRing
 from dain.models.network.common.structs import FramePair, Planes, Size
+from dain.models.network.common.worklist import Worklist
 from dain.models.network.kernels import team_extent
 from dain.models.network.layout import BLOB_CHANNELS, THUMBNAIL_CELL, whole_vectors
+
+_WARPS = 1024
 
 
 class FusedTracking:
@@ -16,6 +19,9 @@ class FusedTracking:
         self._ring, self._thumbnails, self._backgrounds, self._states = ring, thumbnails, backgrounds, states
         self._samples, (columns, rows) = ring.cells.times(THUMBNAIL_CELL), ring.cells
         self._outliers = ring.new_buffer(2, rows, columns, dtype=torch.int32)
+        self._with_outliers, self._with_patches = (
+            Worklist.empty(self._outliers.numel(), ring.like.device, _WARPS) for _ in range(2)
+        )
         self.blobs = ring.new_buffer(ring.slots, 2, rows, columns, BLOB_CHANNELS)  # stale wherever `has_blob` is 0
         self.has_blob = ring.new_buffer(ring.slots, 2, rows, whole_vectors(columns), dtype=torch.uint8)[..., :columns]
         self._tracks, self._moves = ring.new_buffer(2, rows, columns, 6), ring.new_buffer(2, rows, columns, 2)
@@ -26,22 +32,34 @@ class FusedTracking:
         return self.blobs[slot, side], self.has_blob[slot, side], self._ring.cells
 
     def find_blobs(self, slot: int) -> None:
-        ring, background = self._ring, self._backgrounds[slot]
+        ring, background, blobs = self._ring, self._backgrounds[slot], self._blobs(slot)
+        patches, with_outliers, with_patches = (self._outliers, ring.cells), self._with_outliers, self._with_patches
+        with_outliers.clear()
+        with_patches.clear()
         ring.launch(
             "find_outliers",
             self._teams,
             thumbnails=FramePair(self._thumbnails[slot - 1], self._thumbnails[slot], self._samples),
             background=background,
-            cells=ring.cells,
             outliers=self._outliers,
+            blobs=blobs,
+            found=with_outliers,
+        )
+        ring.launch(
+            "find_patches",
+            with_outliers.extent,
+            patches=patches,
+            with_outliers=with_outliers,
+            with_patches=with_patches,
         )
         ring.launch(
             "find_blobs",
-            self._teams,
+            with_patches.extent,
             frames=ring.seen_pair(slot),
             background=background,
-            outliers=self._outliers,
-            blobs=self._blobs(slot),
+            patches=patches,
+            with_patches=with_patches,
+            blobs=blobs,
         )
 
     def match(self, slot: int, time: Tensor, intervals: Tensor) -> None:
