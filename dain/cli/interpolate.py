@@ -108,7 +108,7 @@ def job_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def run(arguments: argparse.Namespace) -> int:
     if not arguments.ray:
-        head_start.start(arguments.device)
+        head_start.start(arguments.device, arguments.model or "fast")
     # Imported here, so that --help does not wait for PyAV.
     from dain.jobs.batch import interpolate_videos
     from dain.jobs.handle import start_job

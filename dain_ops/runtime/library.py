@@ -230,9 +230,7 @@ class Kernel:
         gpu.compile_ahead(self._build(_index(device), dtype, defines))
 
     def _build(self, device_index: int, dtype: torch.dtype, defines: Defines | None) -> Build:
-        settings = {"SCALAR": CUDA_TYPE_NAMES[dtype], **(defines or {})}
-        options = tuple(f"{name}={value}" for name, value in settings.items())
-        return Build(self.source, gpu.architecture(device_index), options)
+        return Build.of(self.source, gpu.architecture(device_index), CUDA_TYPE_NAMES[dtype], defines or {})
 
     def _gpu_function(self, like: torch.Tensor, defines: Defines | None) -> gpu.Function:
         key = (like.get_device(), like.dtype, *(defines.items() if defines else ()))

@@ -5,7 +5,8 @@ import torch
 
 from dain.models.layers import Block
 from dain.models.network.blocks.fused import FusedBlock
-from dain.models.network.blocks.tensor_cores import KERNEL, TILES, TiledPair
+from dain.models.network.blocks.tensor_cores import KERNEL, TiledPair
+from dain.models.network.blocks.tiles import TILES
 from dain.models.network.common.structs import EVERYWHERE, Layer, Region, Size
 from dain.models.network.kernels import has_bfloat16_vectors, uses_tensor_cores
 from dain.models.network.layout import REGION_TILE
@@ -125,7 +126,7 @@ def test_tiles_compile_for_cards_with_tensor_cores(architecture, shape, size):
     stem, *pair = (Layer(each.weight, each.bias) for each in (block.stem, *block.pairs[0].children()))
     region = Region.empty(Size(1, 1), "cpu") if shape == BLOCKS[0] else EVERYWHERE
     launch = TiledPair(stem, pair, None if block.head is None else block.head.weight, region)
-    defines = {"SCALAR": "float16", **launch.defines(TILES[shape[1]][size])}
+    defines = {"SCALAR": "float16", **launch.shape.defines(TILES[shape[1]][size])}
     options = tuple(f"{name}={value}" for name, value in defines.items())
     assert b"tiled_block" in nvrtc.compile_source(KERNEL.source, architecture, options)
 

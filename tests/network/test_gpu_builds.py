@@ -3,12 +3,16 @@
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 import torch
 
 import dain
 from dain.models.network import kernels
+from dain.models.network.blocks import fused, tensor_cores
+from dain.models.network.blocks.tiles import TILES
+from dain.models.network.builds import defines_for
 from dain.pipeline.colour import conversion
 from dain_ops.runtime import BackendStatus, Kernel, cache, gpu
 from dain_ops.runtime.rtc import builds, early
@@ -35,6 +39,13 @@ def test_each_header_compiles_alone_in_float32(architecture):
     for source in dict.fromkeys(kernels.gpu_sources().values()):
         if source.name != "motion/matching.h":
             assert builds.compile_source(source, architecture, ("SCALAR=float",)).startswith(b"\x7fELF")
+
+
+def test_the_kernels_for_frames_without_alpha_compile(architecture):
+    own = [source for source in dict.fromkeys(kernels.gpu_sources().values()) if defines_for(source.name, True)]
+    ending = "\n".join(f'#include "{each.name}"\n{each.ending}' for each in own)
+    build = builds.Build.of(kernels.LIBRARY.source("kernel.h", ending), architecture, "float16", {"OPAQUE": 1})
+    assert b"half_input\0" in builds.compile_source(*build)
 
 
 def test_every_kernel_is_declared_where_its_name_is_found():
@@ -70,8 +81,8 @@ import sys
 from dain.cli import head_start
 runtime = head_start._folder("dain_ops") / "runtime"
 head_start._module(runtime, "rtc.early").architecture = lambda index: 90 if index == 1 else None
-head_start._module(runtime, "rtc.builds").compile_source = lambda source, *_: source.name.encode()
-head_start.start("cuda:1")
+head_start._module(runtime, "rtc.builds").compile_source = lambda source, *rest: repr((source.name, rest)).encode()
+head_start.start("cuda:1", "fast")
 while threads := set(head_start.threading.enumerate()) - {head_start.threading.main_thread()}:
     threads.pop().join()
 assert "torch" not in sys.modules
@@ -82,7 +93,11 @@ assert "torch" not in sys.modules
 def test_the_commands_head_start_builds_what_the_job_then_asks_for(architecture, tmp_path, monkeypatch):
     environment = {"DAIN_OPS_CACHE": str(tmp_path), "DAIN_OPS_BACKEND": "auto", "PYTHONPATH": os.pathsep.join(sys.path)}
     subprocess.run([sys.executable, "-c", HEAD_START], env=os.environ | environment, check=True)
-    found, card = set(), torch.device("cuda", 1)
+    found, card, pairs = set(), torch.device("cuda", 1), []
+    with mock.patch.object(fused, "CpuBlock", wraps=fused.CpuBlock) as block:
+        dain.load_model("fast").stream(curves=True).push(torch.rand(1, 3, 64, 64))
+    for (layers, _, region), _ in block.call_args_list:
+        pairs += [pair.shape for pair in tensor_cores.tiled_pairs(layers, region)]
     monkeypatch.setattr(cache, "cache_folder", lambda: tmp_path)
     monkeypatch.setattr(builds, "compile_source", None)
     monkeypatch.setattr(kernels.LIBRARY, "status", lambda _: BackendStatus("cuda", "made up"))
@@ -91,7 +106,10 @@ def test_the_commands_head_start_builds_what_the_job_then_asks_for(architecture,
     monkeypatch.setattr(gpu, "compile_ahead", lambda build: found.add(builds.compile_cached(build)))
     kernels.compile_ahead(card, torch.float16)
     conversion._TO_RGB[1].compile_ahead(card, torch.float32)
-    assert found == {path.read_bytes() for path in tmp_path.iterdir()} and len(found) > 10
+    for pair in pairs:
+        for tile in TILES[pair.width]:
+            tensor_cores.KERNEL.compile_ahead(card, torch.float16, pair.defines(tile))
+    assert found == {path.read_bytes() for path in tmp_path.iterdir()} and len(found) > 30
 
 
 @pytest.mark.gpu

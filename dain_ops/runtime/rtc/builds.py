@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import importlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
@@ -19,6 +19,11 @@ class Build(NamedTuple):
     source: Source
     architecture: Architecture
     defines: tuple[str, ...]  # Each reads NAME=VALUE.
+
+    @classmethod
+    def of(cls, source: Source, architecture: Architecture, scalar: str, defines: Mapping[str, object]) -> "Build":
+        settings = {"SCALAR": scalar, **defines}
+        return cls(source, architecture, tuple(f"{name}={value}" for name, value in settings.items()))
 
 
 def usable_cores() -> int:

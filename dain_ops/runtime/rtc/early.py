@@ -5,7 +5,7 @@ import ctypes
 import os
 import queue
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from ..errors import KernelError
 from ..sources import Source
@@ -32,11 +32,11 @@ def architecture(device_index: int) -> int | None:
     return 10 * numbers[0].value + numbers[1].value
 
 
-def compile_all(target: int, sources: Sequence[tuple[Source, str]]) -> None:
-    """Builds each source for its scalar type, on all cores but one. It gives up when the program ends."""
+def compile_all(target: int, sources: Sequence[tuple[Source, str, Mapping[str, object]]]) -> None:
+    """Builds each source for its scalar type and defines, on all cores but one. It gives up when the program ends."""
     waiting: queue.SimpleQueue[Build] = queue.SimpleQueue()
-    for source, scalar in sources:
-        waiting.put(Build(source, target, (f"SCALAR={scalar}",)))
+    for source, scalar, defines in sources:
+        waiting.put(Build.of(source, target, scalar, defines))
 
     def work() -> None:
         with contextlib.suppress(queue.Empty, KernelError):  # The job meets the same error, and reports it.

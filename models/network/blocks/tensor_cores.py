@@ -3,49 +3,26 @@
 import itertools
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from dain.models.network.blocks.tiles import GROUP, TILES, PairShape, Tile
 from dain.models.network.common.structs import EVERYWHERE, BlockInput, Layer, Layers, Region
 from dain.models.network.kernels import LIBRARY, uses_tensor_cores
 from dain.models.network.layout import WARP
 from dain_ops.runtime.cuda import shared_memory_limit
 
-_GROUP = 32  # the channels that one warp computes
-_STRIP = 16  # the columns that it computes
-_SPOILT = 2  # of a tile's columns, and of its rows
 KERNEL = LIBRARY.kernel("blocks/tiled_block.h", "tiled_block")
-
-
-class Tile(NamedTuple):
-    strips: int
-    bands: int
-    rows: int  # in each band
-
-    def warps(self, width: int) -> int:
-        return self.strips * self.bands * width // _GROUP
-
-    def shared_bytes(self, width: int) -> int:
-        cells = (_STRIP * self.strips + 2) * (self.bands * self.rows + 2)
-        return -(-cells // _STRIP) * _STRIP * width * 2
-
-    def grid(self, batch: int, rows: int, columns: int) -> tuple[int, int, int]:
-        return -(-columns // (_STRIP * self.strips - _SPOILT)), -(-rows // (self.bands * self.rows - _SPOILT)), batch
-
-
-# By width, from small to large. The first of each fits Turing's 64 KiB. From 128 channels on, cuDNN is faster.
-TILES = {32: [Tile(1, 4, 4)], 64: [Tile(1, 4, 2), Tile(1, 4, 4)], 96: [Tile(1, 3, 4), Tile(2, 2, 6)]}
 
 
 def pack(weight: Tensor) -> Tensor:
     """A layer's weights in the order that the lanes load them: by output group, 16 inputs, column, row and lane."""
     outputs, inputs, side, _ = weight.shape
-    weight = F.pad(weight, (0, 0, 0, 0, 0, -inputs % _GROUP, 0, -outputs % _GROUP))
+    weight = F.pad(weight, (0, 0, 0, 0, 0, -inputs % GROUP, 0, -outputs % GROUP))
     # A channel's number is, from its highest digit: its group, a lane of four, a pair of words, a word, and a half.
-    digits = weight.reshape(len(weight) // _GROUP, 4, 2, 2, 2, -1, 4, 2, 2, 2, side, side)
+    digits = weight.reshape(len(weight) // GROUP, 4, 2, 2, 2, -1, 4, 2, 2, 2, side, side)
     return digits.permute(0, 5, 7, 11, 10, 2, 1, 4, 6, 3, 8, 9).flatten()
 
 
@@ -60,29 +37,21 @@ class TiledPair:
         weights = [*(layer.weight for layer in layers), *([] if head is None else [head])]
         self._weights = torch.cat([pack(weight) for weight in weights]).half()
         self._biases = torch.cat([layer.bias for layer in layers]).half()
-        self._width, self._inputs, self._outputs = len(pair[0].weight), weights[0].shape[1], len(weights[-1])
-        self._stem_side, self._has_head = 0 if stem is None else stem.weight.shape[-1], head is not None
-
-    def defines(self, tile: Tile) -> dict[str, int]:
-        channels = {"WIDTH": self._width, "INPUTS": self._inputs, "OUTPUTS": self._outputs}
-        ends = {
-            "STEM_SIDE": self._stem_side,
-            "HAS_HEAD": int(self._has_head),
-            "HAS_REGION": int(self._region.tiles is not None),
-        }
-        return {**channels, **ends, "STRIPS": tile.strips, "BANDS": tile.bands, "ROWS": tile.rows}
+        channels = len(pair[0].weight), weights[0].shape[1], len(weights[-1])
+        stem_side = 0 if stem is None else stem.weight.shape[-1]
+        self.shape = PairShape(*channels, stem_side, head is not None, region.tiles is not None)
 
     def __call__(self, cells: Tensor, tile: Tile, rows: int, columns: int) -> Tensor:
         batch, input_rows, input_columns, _ = cells.shape[-4:]
-        result = cells.new_empty(batch, rows, columns, self._outputs)
+        result = cells.new_empty(batch, rows, columns, self.shape.outputs)
         KERNEL.launch_blocks(
             cells,
             tile.grid(batch, rows, columns),
-            (WARP * tile.warps(self._width), 1, 1),
+            (WARP * tile.warps(self.shape.width), 1, 1),
             *(*BlockInput.of(cells), input_columns, input_rows, self._weights, self._biases, result, columns, rows),
             *self._region,
-            defines=self.defines(tile),
-            shared_bytes=tile.shared_bytes(self._width),
+            defines=self.shape.defines(tile),
+            shared_bytes=tile.shared_bytes(self.shape.width),
         )
         return result
 
@@ -111,7 +80,7 @@ class TiledBlock:
         )
         self._pairs = tiled_pairs(layers, region)
         for pair, tile in itertools.product(self._pairs, self._tiles):
-            KERNEL.compile_ahead(layers.stem.weight.device, torch.float16, pair.defines(tile))
+            KERNEL.compile_ahead(layers.stem.weight.device, torch.float16, pair.shape.defines(tile))
 
     def __call__(self, cells: Tensor) -> Tensor:
         batch, rows, columns = cells.shape[-4], *(-(-side // self._stride) for side in cells.shape[-3:-1])

@@ -20,7 +20,8 @@ class FrameRing:
     def __init__(
         self, shape: torch.Size, device: torch.device, dtype: torch.dtype, slots: int, shrink: int, packs: bool
     ) -> None:
-        compile_ahead(device, dtype, shrink > 1, packs)
+        self._is_opaque = shape[1] == 3
+        compile_ahead(device, dtype, shrink > 1, packs, self._is_opaque)
         self.channels, self.size, self.slots, self.shrink = shape[1], Size(shape[3], shape[2]), slots, shrink
         self.cells = Size(*(-(-side // (CELL * shrink)) for side in self.size))
         self.padded, self.seen_size = self.cells.times(CELL * shrink), self.cells.times(CELL)
@@ -38,7 +39,7 @@ class FrameRing:
         return self.like.new_zeros(shape, dtype=dtype)
 
     def launch(self, name: str, extent: tuple[int, ...], **fields: Any) -> None:
-        launch(name, self.like, extent, **fields)
+        launch(name, self.like, extent, is_opaque=self._is_opaque, **fields)
 
     def launch_on_frames(self, name: str, extent: tuple[int, ...], **fields: Any) -> None:
         """For a kernel that reads `frames`, and so has a second form for packed ones."""

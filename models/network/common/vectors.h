@@ -34,7 +34,15 @@ LANEWISE(+) LANEWISE(-) LANEWISE(*)
 
 DEVICE float inverse_root(float x) { return rsqrtf(x); }
 DEVICE float inverse(float x) { return __fdividef(1.0f, x); }
+#ifdef __HIP__
 DEVICE float exponential(float x) { return __expf(x); }
+#else
+// __expf takes three more steps, for results below 1e-38.
+DEVICE float exponential(float x) {
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(x) : "f"(x * 1.44269504f));
+    return x;
+}
+#endif
 DEVICE void prefetch(const void*) {}
 DEVICE Float4 lowest(Float4 a, Float4 b) { return Float4{fminf(a[0], b[0]), fminf(a[1], b[1]), fminf(a[2], b[2]), fminf(a[3], b[3])}; }
 DEVICE Float4 highest(Float4 a, Float4 b) { return Float4{fmaxf(a[0], b[0]), fmaxf(a[1], b[1]), fmaxf(a[2], b[2]), fmaxf(a[3], b[3])}; }

@@ -191,4 +191,9 @@ template <class T> struct Finish {
     }
 #endif
 };
-FUSED_KERNEL(finish, Finish)
+
+// Finding an item of a batch would be a tenth of the work.
+template <class T> struct FinishOne : Finish<T> {
+    DEVICE void operator()(int x, int y, int) const { Finish<T>::operator()(x, y, 0); }
+};
+FUSED_KERNEL(finish, FinishOne)

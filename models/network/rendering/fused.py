@@ -108,9 +108,8 @@ class FusedRendering:
                 input=quarter.input,
             )
         lit()
-        launch(
+        motion.ring.launch(
             "quarter_quads",
-            like,
             half.size,
             frames=frames,
             time=time,
@@ -123,9 +122,8 @@ class FusedRendering:
         hidden = quarter.block(quarter.input.values)
         self._refine(quarter, hidden, 1.0, half)
         tiles = half.region.tiles if like.is_cuda else None
-        launch(
+        motion.ring.launch(
             "half_input",
-            like,
             half.size if tiles is None else (WARP, -(-half.region.across * REGION_TILE**2 // WARP), len(tiles)),
             frames=frames,
             hidden=hidden,
@@ -224,7 +222,7 @@ class FusedRendering:
             )
 
     def _finish(self, slot: int, prediction: Prediction) -> None:
-        motion, paths, like = self._motion, self._half.paths, prediction.values
+        motion, paths = self._motion, self._half.paths
         frames, frozen, overlays = (
             motion.ring.pair(slot),
             motion.stillness.frozen[slot],
@@ -235,12 +233,11 @@ class FusedRendering:
             synthesis = Synthesis(
                 frames, conditions, frozen, prediction, self._time, paths, self._holding, self._half.region
             )
-            launch("finish", like, motion.ring.size, synthesis=synthesis, result=result, overlays=overlays)
+            motion.ring.launch("finish", motion.ring.size, synthesis=synthesis, result=result, overlays=overlays)
             return
         final, staying = self._final, self._staying
-        launch(
+        motion.ring.launch(
             "pixel_paths",
-            like,
             final.size,
             prediction=prediction,
             coarse=paths,

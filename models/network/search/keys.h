@@ -17,8 +17,7 @@ struct alignas(16) HalfKey {
 struct Key {
     HalfKey low, high;
 
-    DEVICE int dot(const Key& other) const {
-        int total = 0;
+    DEVICE int dot(const Key& other, int total = 0) const {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 610
         UNROLL for (int i = 0; i < 4; ++i) {
             asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(total) : "r"(low.words[i]), "r"(other.low.words[i]));
@@ -87,6 +86,7 @@ template <class T> struct SearchWidely {
     // A rank holds a score above its place in the window, so that the largest rank is the first of the best scores.
     static constexpr int SIDE = 2 * SEARCH_REACH + 1, PLACE_BITS = 10, LAST_PLACE = (1 << PLACE_BITS) - 1;
     static_assert(SIDE * SIDE <= LAST_PLACE, "a rank has too few bits for this reach");
+    static constexpr int BEYOND_THE_EDGE = -(1 << 20);  // A score that never wins, and has no weight.
 
     static DEVICE float weight(int score) { return exponential(SEARCH_SHARPNESS * (score * (1.0f / (KEY_UNIT * KEY_UNIT)) - 1)); }
     static DEVICE int distance(int a, int b) { return a < b ? b - a : a - b; }
@@ -100,21 +100,28 @@ template <class T> struct SearchWidely {
         float* match = matches + 4 * int64(cell);
         const int centre_x = x + int(match[0]), centre_y = y + int(match[1]), last_x = int(size.width) - 1, last_y = int(size.height) - 1;
         const int left = centre_x - SEARCH_REACH, top = centre_y - SEARCH_REACH;
-        const int first_row = greater(top, 0), rows = lesser(top + SIDE - 1, last_y) - first_row + 1;
-        int best = -(1 << 30);
+        const int first_row = greater(-top, 0), last_row = lesser(last_y - top, SIDE - 1);
+        const uint32 inside = (2u << last_row) - (1u << first_row);  // a bit for each of the window's rows
+        int best = BEYOND_THE_EDGE * (1 << PLACE_BITS);
         float total = 0;
-        for (int column = greater(left, 0) + lane; column <= lesser(left + SIDE - 1, last_x); column += LARGE_TEAM) {
-            int products[SIDE];  // They come first, with no branch among them, so that their loads overlap.
-            UNROLL for (int i = 0; i < SIDE; ++i) products[i] = own.dot(other.at(size.at(column, lesser(first_row + i, last_y))));
+        // The lanes start at a whole line of the cache, so that their loads span the fewest.
+        for (int column = greater(left, 0) / TEAM * TEAM + lane; column <= lesser(left + SIDE - 1, last_x); column += LARGE_TEAM) {
+            if (column < left) continue;
+            const int aside = -DISTANCE_COST * distance(column, centre_x);
+            Keys row = {other.halves + size.at(column, top + first_row), size};
+            int scores[SIDE];  // They come first, with no branch among them, so that their loads overlap.
+            UNROLL for (int i = 0; i < SIDE; ++i) {
+                scores[i] = own.dot(row.at(0), inside >> i & 1 ? aside : BEYOND_THE_EDGE);
+                if ((inside & inside >> 1) >> i & 1) row.halves += size.width;
+            }
             float weights[SIDE];
             int ranks[SIDE];
             EACH_LANE for (int i = 0; i < SIDE; ++i) {
-                const int row = first_row + i, place = (row - top) * SIDE + column - left;
-                const int score = products[i] - DISTANCE_COST * (distance(column, centre_x) + distance(row, centre_y));
-                ranks[i] = i < rows ? score * (1 << PLACE_BITS) + LAST_PLACE - place : -(1 << 30);
-                weights[i] = weight(score) * float(i < rows);
+                const int score = scores[i] - DISTANCE_COST * distance(i, SEARCH_REACH);
+                ranks[i] = score * (1 << PLACE_BITS) + LAST_PLACE - i * SIDE, weights[i] = weight(score);
             }
-            UNROLL for (int i = 0; i < SIDE; ++i) best = greater(best, ranks[i]), total += weights[i];
+            UNROLL for (int i = 1; i < SIDE; ++i) ranks[0] = greater(ranks[0], ranks[i]), weights[0] += weights[i];
+            best = greater(best, ranks[0] - (column - left)), total += weights[0];
         }
         best = team_largest<LARGE_TEAM>(best), total = team_sum<LARGE_TEAM>(total);
         const int place = LAST_PLACE - (best & LAST_PLACE);

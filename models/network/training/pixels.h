@@ -127,6 +127,7 @@ template <class T> struct FinishGradient {
     }
 };
 FUSED_KERNEL(finish_gradient, FinishGradient)
+FUSED_KERNEL(finish_batch, Finish)
 
 // The transpose of upsampling: each cell collects from the pixels that read it.
 template <class T> struct CollectGradient {

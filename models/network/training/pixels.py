@@ -105,7 +105,7 @@ class _Finish(torch.autograd.Function):
             work.holding,
         )
         frame = paths.new_empty(work.shape)
-        work.launch("finish", work.size, synthesis=context.synthesis, result=work.planes(frame), overlays=None)
+        work.launch("finish_batch", work.size, synthesis=context.synthesis, result=work.planes(frame), overlays=None)
         return frame
 
     @staticmethod
