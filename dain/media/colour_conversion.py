@@ -1,6 +1,7 @@
 """Converts pictures from one set of primaries and one transfer function to another, with tone mapping."""
 
 import dataclasses
+import functools
 import math
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from .picture import BT709, FULL_RANGE, HDR_TRANSFERS, HLG, PQ, RGB_MATRIX, UNSPECIFIED, Layout, PictureFormat
+from .picture import BT709, FULL_RANGE, HDR_TRANSFERS, HLG, RGB_MATRIX, UNSPECIFIED, Layout, PictureFormat
 from .planes import FilterChain, new_frame, plane_views, scaling
 from .transfer_functions import curve_of
 
@@ -110,26 +111,37 @@ class ColourConverter:
         targets = plane_views(converted, layout)[:3]
         rows = math.ceil(_PIXELS_AT_ONCE / frame.width)
         for band in (slice(top, top + rows) for top in range(0, frame.height, rows)):
-            values = torch.from_numpy(np.stack([plane[band] for plane in targets], dtype=np.float32)) / _WORD_PEAK
-            for plane, words in zip(targets, (self.convert_values(values) * _WORD_PEAK).round().numpy(), strict=True):
+            light = _light_table(self._from.transfer).take([plane[band] for plane in targets])
+            values = self._convert_light(torch.from_numpy(light))
+            for plane, words in zip(targets, (values * _WORD_PEAK).round().numpy(), strict=True):
                 plane[band] = words
         converted.pts = frame.pts
         return converted
 
     def convert_values(self, values: Tensor) -> Tensor:
         """For green, blue and red planes of any size, in 0..1."""
-        light = apply_matrix(self._matrix, _to_display_light(values, self._from.transfer)).clamp(min=0)
+        return self._convert_light(_to_light(values, self._from.transfer))
+
+    def _convert_light(self, light: Tensor) -> Tensor:
+        if self._from.transfer == HLG:  # Its light is the scene's, and a display adds this.
+            light = light * _luminance(light) ** (_HLG_GAMMA - 1)
+        light = apply_matrix(self._matrix, light).clamp(min=0)
         if self._from.transfer in HDR_TRANSFERS and self._to.transfer not in HDR_TRANSFERS:
             light = _tone_mapped(light)
         return _from_display_light(light, self._to.transfer).clamp(0, 1)
 
 
-def _to_display_light(values: Tensor, transfer: int) -> Tensor:
+def _to_light(values: Tensor, transfer: int) -> Tensor:
     """Diffuse white is 1."""
     if transfer not in HDR_TRANSFERS:
         return values**_SDR_GAMMA
-    light = curve_of(transfer).to_light(values) / curve_of(transfer).white
-    return light if transfer == PQ else light * _luminance(light) ** (_HLG_GAMMA - 1)
+    return curve_of(transfer).to_light(values) / curve_of(transfer).white
+
+
+@functools.cache
+def _light_table(transfer: int) -> np.ndarray:
+    """Looking a sample up is far quicker than the curve's powers."""
+    return _to_light(torch.arange(_WORD_PEAK + 1, device="cpu") / _WORD_PEAK, transfer).numpy()
 
 
 def _from_display_light(light: Tensor, transfer: int) -> Tensor:
