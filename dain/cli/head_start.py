@@ -41,7 +41,7 @@ def _compile(device_index: int, model: str) -> None:
     builds, tiles, tensor_cores = _module(network, "builds"), _module(network, "blocks.tiles"), target > 75
     units = builds.units_by_kernel(sources.source_files(network))
     needed = dict.fromkeys(unit for name, unit in units.items() if builds.stream_needs(name, unit[0], tensor_cores))
-    fused = [(sources.Source(network, *unit), "float16", builds.defines_for(unit[0], True)) for unit in needed]
+    fused = [(sources.Source(network, *unit), "float16", dict[str, int]()) for unit in needed]
     blocks = [
         (sources.Source(network, "blocks/tiled_block.h"), "float16", pair.defines(tile))
         for pair in (tiles.FAST_PAIRS if tensor_cores and model == "fast" else [])

@@ -16,12 +16,6 @@ _RESIDENT_BLOCKS = {
     "rendering/skipping.h": 1,
     "search/keys.h": 2,
 }
-# These save a quarter of their arithmetic in a build for frames without alpha.
-_QUICKER_IF_OPAQUE = ("rendering/enlarged.h", "rendering/finish.h", "rendering/quads.h")
-
-
-def defines_for(header: str, is_opaque: bool) -> dict[str, int]:
-    return {"OPAQUE": 1} if is_opaque and header in _QUICKER_IF_OPAQUE else {}
 
 
 def _ending(header: str, names: list[str]) -> str:

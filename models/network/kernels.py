@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from dain.models.network.builds import defines_for, stream_needs, units_by_kernel
+from dain.models.network.builds import stream_needs, units_by_kernel
 from dain.models.network.layout import GPU_TEAM
 from dain.models.tracing import is_traced
 from dain_ops.runtime import Kernel, KernelLibrary
@@ -33,16 +33,14 @@ def _kernel(name: str) -> Kernel:
     return Kernel(LIBRARY, gpu_sources().get(name, LIBRARY.source("cpu.cpp")), name)
 
 
-def compile_ahead(
-    device: torch.device, dtype: torch.dtype, shrinks: bool = False, packs: bool = False, is_opaque: bool = True
-) -> None:
+def compile_ahead(device: torch.device, dtype: torch.dtype, shrinks: bool = False, packs: bool = False) -> None:
     """On a GPU, starts to compile a stream's kernels side by side."""
     if device.type != "cuda" or LIBRARY.status(device).backend == "reference":
         return
     tensor_cores = uses_tensor_cores(device, dtype)
     for name, source in gpu_sources().items():
         if stream_needs(name, source.name, tensor_cores, shrinks, packs):
-            _kernel(name).compile_ahead(device, dtype, defines_for(source.name, is_opaque))
+            _kernel(name).compile_ahead(device, dtype)
 
 
 def may_launch(like: Tensor) -> bool:
@@ -50,22 +48,13 @@ def may_launch(like: Tensor) -> bool:
     return not is_traced() and not like.is_meta and LIBRARY.is_native(like.device)
 
 
-def launch(
-    name: str,
-    like: Tensor,
-    extent: tuple[int, ...],
-    *,
-    whole_planes: bool = False,
-    is_opaque: bool = False,
-    **fields: Any,
-) -> None:
+def launch(name: str, like: Tensor, extent: tuple[int, ...], *, whole_planes: bool = False, **fields: Any) -> None:
     """Runs a kernel for the device and type of `like`, over (width, height) or (width, height, depth).
 
     `fields` are those of its struct, in their order. A tuple stands for a struct within it.
     """
-    kernel, (width, height, depth) = _kernel(name), (*extent, 1)[:3]
-    defines = defines_for(kernel.source.name, is_opaque)
-    kernel(like, (width, height, depth), *_flattened(fields.values()), defines=defines, whole_planes=whole_planes)
+    width, height, depth = (*extent, 1)[:3]
+    _kernel(name)(like, (width, height, depth), *_flattened(fields.values()), whole_planes=whole_planes)
 
 
 def trains_on_kernels(device: torch.device) -> bool:

@@ -12,7 +12,6 @@ import dain
 from dain.models.network import kernels
 from dain.models.network.blocks import fused, tensor_cores
 from dain.models.network.blocks.tiles import TILES
-from dain.models.network.builds import defines_for
 from dain.pipeline.colour import conversion
 from dain_ops.runtime import BackendStatus, Kernel, cache, gpu
 from dain_ops.runtime.rtc import builds, early
@@ -39,13 +38,6 @@ def test_each_header_compiles_alone_in_float32(architecture):
     for source in dict.fromkeys(kernels.gpu_sources().values()):
         if source.name != "motion/matching.h":
             assert builds.compile_source(source, architecture, ("SCALAR=float",)).startswith(b"\x7fELF")
-
-
-def test_the_kernels_for_frames_without_alpha_compile(architecture):
-    own = [source for source in dict.fromkeys(kernels.gpu_sources().values()) if defines_for(source.name, True)]
-    ending = "\n".join(f'#include "{each.name}"\n{each.ending}' for each in own)
-    build = builds.Build.of(kernels.LIBRARY.source("kernel.h", ending), architecture, "float16", {"OPAQUE": 1})
-    assert b"half_input\0" in builds.compile_source(*build)
 
 
 def test_every_kernel_is_declared_where_its_name_is_found():

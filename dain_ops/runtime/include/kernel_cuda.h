@@ -54,6 +54,5 @@ DEVICE uint32 blocks_for(uint32 width) { return blockDim.x == 32 ? (width + 31) 
         const uint32 z = extent.z == 1 ? 0 : blockIdx.x / blocks_across;                                 \
         const int x = (blockIdx.x - z * blocks_across) * blockDim.x + threadIdx.x;                       \
         const int y = (blockIdx.z * gridDim.y + blockIdx.y) * blockDim.y + threadIdx.y;                  \
-        __builtin_assume(x >= 0 && y >= 0); /* Halving them then takes one shift. */                     \
         if (x < int(extent.x) && y < int(extent.y)) kernel(x, y, int(z));                                \
     }

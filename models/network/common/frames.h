@@ -65,7 +65,7 @@ struct Planes {
 
     DEVICE float* at(int x, int y, int z, int c) const { return values + size.before(z * int(channels) + c) + size.at(x, y); }
     DEVICE void write(int x, int y, int z, Float4 colour) const {
-        UNROLL for (int c = 0; c < 4; ++c) if (c < (OPAQUE ? 3 : channels)) *at(x, y, z, c) = colour[c];
+        UNROLL for (int c = 0; c < 4; ++c) if (c < channels) *at(x, y, z, c) = colour[c];
     }
     // Of the first picture, which is opaque if it has no alpha.
     DEVICE Float4 sample(float x, float y) const {

@@ -20,8 +20,7 @@ class FrameRing:
     def __init__(
         self, shape: torch.Size, device: torch.device, dtype: torch.dtype, slots: int, shrink: int, packs: bool
     ) -> None:
-        self._is_opaque = shape[1] == 3
-        compile_ahead(device, dtype, shrink > 1, packs, self._is_opaque)
+        compile_ahead(device, dtype, shrink > 1, packs)
         self.channels, self.size, self.slots, self.shrink = shape[1], Size(shape[3], shape[2]), slots, shrink
         self.cells = Size(*(-(-side // (CELL * shrink)) for side in self.size))
         self.padded, self.seen_size = self.cells.times(CELL * shrink), self.cells.times(CELL)
@@ -39,7 +38,7 @@ class FrameRing:
         return self.like.new_zeros(shape, dtype=dtype)
 
     def launch(self, name: str, extent: tuple[int, ...], **fields: Any) -> None:
-        launch(name, self.like, extent, is_opaque=self._is_opaque, **fields)
+        launch(name, self.like, extent, **fields)
 
     def launch_on_frames(self, name: str, extent: tuple[int, ...], **fields: Any) -> None:
         """For a kernel that reads `frames`, and so has a second form for packed ones."""

@@ -3,11 +3,6 @@
 
 #include "common/vectors.h"
 
-// Python sets it in a GPU's build for frames without alpha (builds.py). All work on the fourth lane then falls away.
-#ifndef OPAQUE
-#define OPAQUE 0
-#endif
-
 struct Size {
     int64 width, height;
     DEVICE int cells() const { return int(width) * int(height); }
@@ -72,4 +67,4 @@ template <class N> DEVICE Float4 for_both_frames(N across, N down) { return as_f
 
 DEVICE Float4 pixel(const float* frame, int index) { return load4(frame + 4 * int64(index)); }
 DEVICE void set_pixel(float* frame, int index, Float4 colour) { store(frame + 4 * int64(index), colour); }
-DEVICE Float4 visible_colour(Float4 rgba) { return OPAQUE ? rgba - 0.5f : (rgba - 0.5f) * rgba[3]; }
+DEVICE Float4 visible_colour(Float4 rgba) { return (rgba - 0.5f) * rgba[3]; }

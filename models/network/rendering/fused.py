@@ -108,8 +108,9 @@ class FusedRendering:
                 input=quarter.input,
             )
         lit()
-        motion.ring.launch(
+        launch(
             "quarter_quads",
+            like,
             half.size,
             frames=frames,
             time=time,
@@ -122,8 +123,9 @@ class FusedRendering:
         hidden = quarter.block(quarter.input.values)
         self._refine(quarter, hidden, 1.0, half)
         tiles = half.region.tiles if like.is_cuda else None
-        motion.ring.launch(
+        launch(
             "half_input",
+            like,
             half.size if tiles is None else (WARP, -(-half.region.across * REGION_TILE**2 // WARP), len(tiles)),
             frames=frames,
             hidden=hidden,
@@ -222,7 +224,7 @@ class FusedRendering:
             )
 
     def _finish(self, slot: int, prediction: Prediction) -> None:
-        motion, paths = self._motion, self._half.paths
+        motion, paths, like = self._motion, self._half.paths, prediction.values
         frames, frozen, overlays = (
             motion.ring.pair(slot),
             motion.stillness.frozen[slot],
@@ -233,11 +235,12 @@ class FusedRendering:
             synthesis = Synthesis(
                 frames, conditions, frozen, prediction, self._time, paths, self._holding, self._half.region
             )
-            motion.ring.launch("finish", motion.ring.size, synthesis=synthesis, result=result, overlays=overlays)
+            launch("finish", like, motion.ring.size, synthesis=synthesis, result=result, overlays=overlays)
             return
         final, staying = self._final, self._staying
-        motion.ring.launch(
+        launch(
             "pixel_paths",
+            like,
             final.size,
             prediction=prediction,
             coarse=paths,

@@ -4,7 +4,7 @@
 #include "common/frames.h"
 #include "common/masks.h"
 
-DEVICE float change(Float4 a, Float4 b) { return OPAQUE ? difference3(a, b) : largest4(absolute(a - b)); }
+DEVICE float change(Float4 a, Float4 b) { return largest4(absolute(a - b)); }
 DEVICE bool differ(Float4 a, Float4 b, float limit) { return any_above(absolute(a - b), limit); }
 DEVICE float alike(Float4 a, Float4 b) {
     return clamp((ALIKE_WITHIN - change(a, b)) * (1 / (ALIKE_WITHIN - EQUAL_WITHIN)), 0.0f, 1.0f);
