@@ -89,7 +89,7 @@ PIXEL_OUTPUTS = 8
 
 # Skipping. In an easy tile the two warps differ, on average, by no more than this noise and this share of the detail.
 # Faint detail may be grain, which a plain blend would dull, so the share grows with the detail.
-EASY_NOISE, EASY_SHARE, EASY_SHARE_GROWTH = 0.15 / 255, 0.15, 0.04 * 255
+EASY_NOISE, EASY_SHARE, EASY_SHARE_GROWTH = 0.15 / 255, 0.3, 0.04 * 255
 CLASHES_FROM = 36.5 / 255  # One pixel that differs by more makes its tile hard.
 CLASH = 1e6  # Its difference then counts as this, and so outweighs any detail.
 REGION_TILE = 14  # cells of a block, as many as one tile of tiled_block.h gives
