@@ -94,11 +94,7 @@ class Bench:
         if self.device.type == "cuda":
             print(f"most memory reserved: {torch.cuda.max_memory_reserved() / 1e9:.1f} GB", flush=True)
 
-    def tuned(self) -> None:
-        """With torch's defaults. Trying several forms of each small kernel takes several times as long to compile."""
-        self.compiled(tunes=True)
-
-    def compiled(self, tunes: bool = False) -> None:
+    def compiled(self) -> None:
         """A stream's three steps, with no curves."""
         model = load_model(self.name, self.device).to(torch.float16, memory_format=torch.channels_last)
         frames = self.frames(self.size, self.device)[:2]
@@ -110,7 +106,7 @@ class Bench:
         }
         works = []
         for name, arguments in inputs.items():
-            step = torch.compile(getattr(model, name), fullgraph=True, options={"triton.autotune_pointwise": tunes})
+            step = torch.compile(getattr(model, name), fullgraph=True)
             works.append(functools.partial(step, *arguments))
             started = time.perf_counter()
             result = works[-1]()
@@ -212,7 +208,7 @@ def _decibels(found: Tensor, expected: Tensor) -> float:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("clip", type=Path)
-    parser.add_argument("parts", nargs="+", choices=["calls", "stream", "compiled", "tuned", "webgpu", "agreement"])
+    parser.add_argument("parts", nargs="+", choices=["calls", "stream", "compiled", "webgpu", "agreement"])
     parser.add_argument("--size", default="1920x1080")
     parser.add_argument("--model", default="fast")
     parser.add_argument("--device", default="cpu")
