@@ -1,5 +1,6 @@
 // Sparse work: few cells have any, but those have much. On a GPU a team of lanes shares each cell, as one thread alone
-// would wait long for its loads. On a CPU a team is one thread. x counts the lanes of all teams (`team_extent`).
+// would wait long for its loads. On a CPU a team is one thread. x counts the lanes of all teams (`team_extent`),
+// unless they share a worklist.
 #pragma once
 
 #include "common/vectors.h"

@@ -11,6 +11,8 @@ _CPU_ROWS = 64
 
 
 class Worklist(NamedTuple):
+    """It has room for each place once, so it must be cleared before it is filled again."""
+
     values: Tensor  # the count, and then the items
     rows: int
 
