@@ -59,6 +59,7 @@ DEVICE int highest_bit(uint32 bits) { return 31 - __clz(bits); }
 // Whole numbers give the same result in any order, so these keep a GPU's frames the same on every run.
 DEVICE void accumulate(int64* total, int64 value) { atomicAdd(reinterpret_cast<unsigned long long*>(total), value); }
 template <class N> DEVICE void keep_largest(N* target, N value) { atomicMax(target, value); }
+DEVICE int count_up(int* counter) { return atomicAdd(counter, 1) + 1; }
 
 DEVICE Float4 load4(const float* source) {
     const float4 raw = __ldg(reinterpret_cast<const float4*>(source));
@@ -160,6 +161,7 @@ template <class N> DEVICE void keep_largest(N* target, N value) {
     N old = __atomic_load_n(target, __ATOMIC_RELAXED);
     while (old < value && !__atomic_compare_exchange_n(target, &old, value, true, __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {}
 }
+DEVICE int count_up(int* counter) { return __atomic_add_fetch(counter, 1, __ATOMIC_RELAXED); }
 
 // Within 4e-6 of expf. Unlike a library call it inlines, so the vector registers need not be saved around it.
 DEVICE float exponential(float x) {

@@ -9,17 +9,18 @@ struct Worklist {
     int* count;  // The items follow it.
     int64 rows;  // in the extent of a kernel that shares them
 
-#ifdef __CUDACC_RTC__
-    DEVICE void add(int item) const { count[1 + atomicAdd(count, 1)] = item; }
+    DEVICE void add(int item) const { count[count_up(count)] = item; }
 
-    // Calls visit(item, lane) for thread (x, y). LANES threads take each item together.
-    template <int LANES, class Visit> DEVICE void share(int x, int y, Visit visit) const {
-        const int listed = *count;
-        for (int i = (WARP * y + x) / LANES; i < listed; i += WARP / LANES * int(rows)) visit(count[1 + i], x % LANES);
+#ifdef __CUDACC_RTC__
+    // Calls visit(item, lane) for thread (x, y). LANES threads take each item together. A block takes one stretch
+    // of the list, as items that were listed together tend to read the same memory.
+    template <int LANES, class Visit> DEVICE void share(int x, int, Visit visit) const {
+        const uint32 listed = *count, teams = WARP / LANES * blockDim.y, all_teams = WARP / LANES * uint32(rows);
+        const uint32 stretch = (listed + all_teams - 1) / all_teams * teams, start = blockIdx.y * stretch;
+        for (uint32 i = start + (WARP * threadIdx.y + x) / LANES; i < lesser(start + stretch, listed); i += teams)
+            visit(count[1 + i], x % LANES);
     }
 #else
-    DEVICE void add(int item) const { count[__atomic_add_fetch(count, 1, __ATOMIC_RELAXED)] = item; }
-
     template <int LANES, class Visit> DEVICE void share(int, int y, Visit visit) const {
         static_assert(LANES == 1, "a CPU's threads work alone");
         for (int64 i = *count * int64(y) / rows, end = *count * int64(y + 1) / rows; i < end; ++i) visit(count[1 + i], 0);

@@ -56,7 +56,8 @@ struct KeyPairs {
     DEVICE Keys other(int z) const { return {(z < pairs ? second : first) + 2 * size.before(z % int(pairs)), size}; }
 };
 
-// Gives each cell the match that its flow lands on, and lists those where that fits badly.
+// Gives each cell the match that its flow lands on, and lists those where that fits badly. A warp takes a patch of
+// cells, whose searches then read much the same keys.
 template <class T> struct FindMisfits {
     KeyPairs keys;
     const float* flows;
@@ -64,8 +65,10 @@ template <class T> struct FindMisfits {
     float* matches;  // four for each cell, as `best_matches` returns them
     Worklist misfits;
 
-    DEVICE void operator()(int x, int y, int z) const {
+    DEVICE void operator()(int thread, int patch_row, int z) const {
         const Size size = keys.size;
+        const int x = thread / WARP * SEARCH_PATCH + thread % SEARCH_PATCH, y = (patch_row * WARP + thread % WARP) / SEARCH_PATCH;
+        if (!size.holds(x, y)) return;
         const int64 cell = size.before(z) + size.at(x, y);
         const float landing_x = x + flows[flow_channels * cell], landing_y = y + flows[flow_channels * cell + 1];
         const int centre_x = int(clamp(landing_x + 0.5f, 0.0f, float(int(size.width) - 1)));
@@ -86,10 +89,19 @@ template <class T> struct SearchWidely {
     // A rank holds a score above its place in the window, so that the largest rank is the first of the best scores.
     static constexpr int SIDE = 2 * SEARCH_REACH + 1, PLACE_BITS = 10, LAST_PLACE = (1 << PLACE_BITS) - 1;
     static_assert(SIDE * SIDE <= LAST_PLACE, "a rank has too few bits for this reach");
+    static constexpr uint32 EVERY_ROW = (1u << SIDE) - 1;
     static constexpr int BEYOND_THE_EDGE = -(1 << 20);  // A score that never wins, and has no weight.
 
-    static DEVICE float weight(int score) { return exponential(SEARCH_SHARPNESS * (score * (1.0f / (KEY_UNIT * KEY_UNIT)) - 1)); }
+    static DEVICE float weight(int score) { return exponential(score * (float(SEARCH_SHARPNESS) / (KEY_UNIT * KEY_UNIT)) - SEARCH_SHARPNESS); }
     static DEVICE int distance(int a, int b) { return a < b ? b - a : a - b; }
+
+    // `row` starts at the first row in the picture. No branch lies among the loads, so that they overlap.
+    static DEVICE void score_column(int (&scores)[SIDE], const Key& own, Keys row, uint32 inside, int aside) {
+        UNROLL for (int i = 0; i < SIDE; ++i) {
+            scores[i] = own.dot(row.at(0), inside >> i & 1 ? aside : BEYOND_THE_EDGE);
+            if ((inside & inside >> 1) >> i & 1) row.halves += row.size.width;
+        }
+    }
 
     DEVICE void search(int cell, int lane) const {
         const Size size = keys.size;
@@ -108,12 +120,10 @@ template <class T> struct SearchWidely {
         for (int column = greater(left, 0) / TEAM * TEAM + lane; column <= lesser(left + SIDE - 1, last_x); column += LARGE_TEAM) {
             if (column < left) continue;
             const int aside = -DISTANCE_COST * distance(column, centre_x);
-            Keys row = {other.halves + size.at(column, top + first_row), size};
-            int scores[SIDE];  // They come first, with no branch among them, so that their loads overlap.
-            UNROLL for (int i = 0; i < SIDE; ++i) {
-                scores[i] = own.dot(row.at(0), inside >> i & 1 ? aside : BEYOND_THE_EDGE);
-                if ((inside & inside >> 1) >> i & 1) row.halves += size.width;
-            }
+            const Keys rows = {other.halves + size.at(column, top + first_row), size};
+            int scores[SIDE];
+            if (inside == EVERY_ROW) score_column(scores, own, rows, EVERY_ROW, aside);  // The compiler drops the tests.
+            else score_column(scores, own, rows, inside, aside);
             float weights[SIDE];
             int ranks[SIDE];
             EACH_LANE for (int i = 0; i < SIDE; ++i) {

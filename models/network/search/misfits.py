@@ -5,6 +5,7 @@ from torch import Tensor
 from dain.models.network.common.structs import Size
 from dain.models.network.common.worklist import Worklist
 from dain.models.network.kernels import launch
+from dain.models.network.layout import SEARCH_PATCH, WARP
 
 _WARPS = 4096
 
@@ -22,7 +23,7 @@ def search_misfits(
     launch(
         "find_misfits",
         like,
-        (columns, rows, batch),
+        (WARP * -(-columns // SEARCH_PATCH), -(-rows * SEARCH_PATCH // WARP), batch),
         keys=pairs,
         flows=flows,
         flow_channels=channels,

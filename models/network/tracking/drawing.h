@@ -5,17 +5,23 @@
 #include "tracking/tracks.h"
 
 // For each sample of the thumbnails, the blob whose ghost is erased there and the one that is drawn, or 0. Blobs count
-// from 1, over both frames of the pair.
+// from 1, over both frames of the pair. A third number counts the claims, of which the first lists the sample.
 struct Owners {
     int* values;
     Size size;
+    Worklist claimed;
+
+    DEVICE int* of(int sample) const { return values + 3 * sample; }
 
     DEVICE void claim(int lane, int layer, int index, const Blob& blob, Point shift) const {
         const int left = greater(whole(floorf(blob.low.x - 1 + shift.x)), 0), top = greater(whole(floorf(blob.low.y - 1 + shift.y)), 0);
         const int right = lesser(whole(ceilf(blob.high.x + 1 + shift.x)), int(size.width) - 1);
         const int bottom = lesser(whole(ceilf(blob.high.y + 1 + shift.y)), int(size.height) - 1);
         if (left > right || top > bottom) return;
-        share_box(lane, left, top, right, bottom, [&](int x, int y) { keep_largest(values + 2 * size.at(x, y) + layer, index + 1); });
+        share_box(lane, left, top, right, bottom, [&](int x, int y) {
+            keep_largest(of(size.at(x, y)) + layer, index + 1);
+            if (count_up(of(size.at(x, y)) + 2) == 1) claimed.add(size.at(x, y));
+        });
     }
 };
 
@@ -24,6 +30,7 @@ template <class T> struct PlaceTracks {
     FramePair frames;
     const float* time;
     const Track* tracks;
+    Worklist sure;
     Owners owners;
     Point* moves;  // for each blob of the pair
     Planes result;
@@ -44,11 +51,10 @@ template <class T> struct PlaceTracks {
         return team_sum(error) < tolerance * team_sum(contrast);
     }
 
-    DEVICE void operator()(int thread, int y, int side) const {
-        const int x = thread / TEAM, lane = thread % TEAM, index = int(pair.cells.before(side)) + pair.cells.at(x, y);
-        if (!pair.side(side).has(x, y) || !(*time > 0 && *time < 1)) return;
+    DEVICE void place(int index, int lane) const {
+        const int side = index >= pair.cells.cells();
         const Track track = tracks[index];
-        if (track.tolerance == 0 || tracks[track.partner].partner != index) return;
+        if (tracks[track.partner].partner != index) return;
         const Blob blob = pair.records[index], other = pair.records[track.partner];
         const bool is_two_sided = track.partner != index;
         const bool swaps = is_two_sided && (*time > 0.5f) != bool(side) && blob.strength() < MUCH_CLEARER * other.strength();
@@ -62,10 +68,14 @@ template <class T> struct PlaceTracks {
         if (is_two_sided) owners.claim(lane, 0, track.partner, other, other.drift * (1 - t));
         owners.claim(lane, 1, source, swaps ? other : blob, move);
     }
+
+    DEVICE void operator()(int x, int y, int) const {
+        if (*time > 0 && *time < 1) sure.share<TEAM>(x, y, [&](int index, int lane) { place(index, lane); });
+    }
 };
 FUSED_KERNEL(place_tracks, PlaceTracks)
 
-// It runs for each sample of the thumbnails, and leaves the owners at 0 for the next frame.
+// It draws each claimed sample, and leaves the owners at 0 for the next frame.
 template <class Pixels> struct DrawTracks {
     PairOf<Pixels> frames;
     const uint8* overlays;
@@ -97,11 +107,10 @@ template <class Pixels> struct DrawTracks {
         return exact_mix(colour, seen, blob.opacity(visible_colour(seen), visible_colour(behind)));
     }
 
-    DEVICE void operator()(int column, int row, int) const {
-        int* own = owners.values + 2 * owners.size.at(column, row);
-        const int ghost = own[0], sprite = own[1];
-        if (!(ghost | sprite)) return;
-        own[0] = own[1] = 0;
+    DEVICE void draw(int sample) const {
+        int* own = owners.of(sample);
+        const int ghost = own[0], sprite = own[1], row = sample / int(owners.size.width), column = sample - owners.size.at(0, row);
+        own[0] = own[1] = own[2] = 0;
         const int factor = int(frames.size.width) / int(owners.size.width);
         for (int y = factor * row; y < lesser(factor * (row + 1), int(result.size.height)); ++y)
             for (int x = factor * column; x < lesser(factor * (column + 1), int(result.size.width)); ++x) {
@@ -112,6 +121,10 @@ template <class Pixels> struct DrawTracks {
                 if (sprite) colour = with_blob(colour, sprite - 1, x, y, float(factor));
                 result.write(x, y, 0, colour);
             }
+    }
+
+    DEVICE void operator()(int x, int y, int) const {
+        owners.claimed.share<1>(x, y, [&](int sample, int) { draw(sample); });
     }
 };
 FRAME_KERNEL(draw_tracks, DrawTracks)

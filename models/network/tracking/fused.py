@@ -19,14 +19,15 @@ class FusedTracking:
         self._ring, self._thumbnails, self._backgrounds, self._states = ring, thumbnails, backgrounds, states
         self._samples, (columns, rows) = ring.cells.times(THUMBNAIL_CELL), ring.cells
         self._outliers = ring.new_buffer(2, rows, columns, dtype=torch.int32)
-        self._with_outliers, self._with_patches = (
-            Worklist.empty(self._outliers.numel(), ring.like.device, _WARPS) for _ in range(2)
+        self._with_outliers, self._with_patches, self._sure = (
+            Worklist.empty(self._outliers.numel(), ring.like.device, _WARPS) for _ in range(3)
         )
         self.blobs = ring.new_buffer(ring.slots, 2, rows, columns, BLOB_CHANNELS)  # stale wherever `has_blob` is 0
         self.has_blob = ring.new_buffer(ring.slots, 2, rows, whole_vectors(columns), dtype=torch.uint8)[..., :columns]
         self._tracks, self._moves = ring.new_buffer(2, rows, columns, 6), ring.new_buffer(2, rows, columns, 2)
         self._teams, self._factor = team_extent(ring.like, *ring.cells, 2), ring.padded.width // self._samples.width
-        self._owners = ring.new_buffer(*self._samples[::-1], 2, dtype=torch.int32), self._samples
+        self._claimed = Worklist.empty(self._samples.width * self._samples.height, ring.like.device, _WARPS)
+        self._owners = ring.new_buffer(*self._samples[::-1], 3, dtype=torch.int32), self._samples, self._claimed
 
     def _blobs(self, slot: int, side: int = 0) -> tuple[Tensor, Tensor, Size]:
         return self.blobs[slot, side], self.has_blob[slot, side], self._ring.cells
@@ -65,6 +66,8 @@ class FusedTracking:
     def match(self, slot: int, time: Tensor, intervals: Tensor) -> None:
         """It needs nothing from the network's frame, so it can run beside the rendering."""
         ring, earlier, later = self._ring, (slot - 1) % self._ring.slots, (slot + 1) % self._ring.slots
+        self._sure.clear()
+        self._claimed.clear()
         ring.launch(
             "match_blobs",
             self._teams,
@@ -76,17 +79,19 @@ class FusedTracking:
             time=time,
             factor=self._factor,
             tracks=self._tracks,
+            sure=self._sure,
         )
 
     def draw(self, slot: int, time: Tensor, overlays: Tensor, result: Planes) -> None:
         ring, pair = self._ring, self._blobs(slot)
         ring.launch(
             "place_tracks",
-            self._teams,
+            self._sure.extent,
             pair=pair,
             frames=ring.seen_pair(slot),
             time=time,
             tracks=self._tracks,
+            sure=self._sure,
             owners=self._owners,
             moves=self._moves,
             result=result,
@@ -94,7 +99,7 @@ class FusedTracking:
         )
         ring.launch_on_frames(
             "draw_tracks",
-            self._samples,
+            self._claimed.extent,
             frames=ring.pair(slot),
             overlays=overlays,
             pair=pair,

@@ -63,6 +63,7 @@ template <class T> struct MatchBlobs {
     const float *states, *time;
     int64 factor;  // pixels across one sample
     Track* tracks;
+    Worklist sure;  // the blobs whose tracks may be drawn
 
     enum { OPPOSITE, NEAR, FAR };
     static constexpr float NO_TRACK = 1000;
@@ -192,7 +193,9 @@ template <class T> struct MatchBlobs {
         const int x = thread / TEAM, lane = thread % TEAM, cell = pair.cells.at(x, y);
         if (!pair.side(side).has(x, y)) return;
         const Track track = follow({pair.side(side).records[cell], side, cell}, lane);
-        if (lane == 0) tracks[pair.cells.before(side) + cell] = track;
+        if (lane) return;
+        tracks[pair.cells.before(side) + cell] = track;
+        if (track.tolerance != 0) sure.add(int(pair.cells.before(side)) + cell);
     }
 };
 FUSED_KERNEL(match_blobs, MatchBlobs)
