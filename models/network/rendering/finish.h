@@ -192,8 +192,12 @@ template <class T> struct Finish {
 #endif
 };
 
-// Finding an item of a batch would be a tenth of the work.
+#ifdef __CUDACC_RTC__
+// Finding an item of a batch would be a tenth of each thread's work.
 template <class T> struct FinishOne : Finish<T> {
     DEVICE void operator()(int x, int y, int) const { Finish<T>::operator()(x, y, 0); }
 };
+#else
+template <class T> using FinishOne = Finish<T>;
+#endif
 FUSED_KERNEL(finish, FinishOne)

@@ -23,6 +23,19 @@ struct Key {
             asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(total) : "r"(low.words[i]), "r"(other.low.words[i]));
             asm("dp4a.s32.s32 %0, %1, %2, %0;" : "+r"(total) : "r"(high.words[i]), "r"(other.high.words[i]));
         }
+#elif defined(__AVX2__) && !defined(__CUDACC_RTC__)
+        // Compilers do not find the instruction that multiplies and adds pairs, and take three times the steps.
+        typedef signed char Levels __attribute__((vector_size(16)));
+        typedef short Shorts __attribute__((vector_size(32)));
+        const auto widened = [](const HalfKey& half) {
+            Levels levels;
+            memcpy(&levels, half.levels, sizeof levels);
+            return __builtin_convertvector(levels, Shorts);
+        };
+        const auto sums = __builtin_ia32_pmaddwd256(widened(low), widened(other.low)) + __builtin_ia32_pmaddwd256(widened(high), widened(other.high));
+        Int4 four = Int4{sums[0], sums[1], sums[2], sums[3]} + Int4{sums[4], sums[5], sums[6], sums[7]};
+        four += Int4{four[2], four[3], four[0], four[1]};
+        total += (four + Int4{four[1], four[0], four[3], four[2]})[0];
 #else
         ROLLED for (int i = 0; i < 16; ++i) total += low.levels[i] * other.low.levels[i] + high.levels[i] * other.high.levels[i];
 #endif
