@@ -18,7 +18,10 @@ class Worklist(NamedTuple):
 
     @classmethod
     def empty(cls, places: int, device: torch.device, warps: int) -> "Worklist":
-        """A GPU shares it among `warps`. More of them end a long list sooner, but cost time when it is short."""
+        """A GPU shares it among `warps`, which must fill blocks of 8.
+
+        More of them end a long list sooner, but cost time when it is short.
+        """
         values = torch.zeros(1 + places, dtype=torch.int32, device=device)
         return cls(values, warps if values.is_cuda else _CPU_ROWS)
 
