@@ -107,8 +107,9 @@ def job_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    keywords = job_keywords(arguments)
     if not arguments.ray:
-        head_start.start(arguments.device, arguments.model or "fast")
+        head_start.start(arguments.device, keywords["model"])
     # Imported here, so that --help does not wait for PyAV.
     from dain.jobs.batch import interpolate_videos
     from dain.jobs.handle import start_job
@@ -121,7 +122,6 @@ def run(arguments: argparse.Namespace) -> int:
     output = _either(arguments.output, "-o", frame_folder, "--frame_output_dir")
     if output == "-" and arguments.json:
         raise InputError("--json and `-o -` both need standard output")
-    keywords = job_keywords(arguments)
     if find_inputs(inputs).kind == "batch":
         with shown_notices(), start_job(interpolate_videos, inputs, output, **keywords) as batch:
             items = follow(batch)
