@@ -31,7 +31,7 @@ THUMBNAIL_CELL = 4  # A level's thumbnail is its picture at half the size, so a 
 # The wide search.
 SEARCHED_LEVELS = 2  # the finest
 SEARCH_REACH = 12  # cells
-SEARCH_PATCH = 8  # cells across, of the WARP that the kernels list together
+SEARCH_PATCH = 8  # The kernels list cells in patches of WARP, which are this many cells wide.
 KEYS = 32
 KEY_UNIT = 127  # Keys are rounded to whole levels, and this many make 1.
 DISTANCE_COST = 64  # in squared levels for each cell, so that the nearest of equal matches wins
